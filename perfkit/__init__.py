@@ -1,0 +1,74 @@
+"""Find where implementations cross over, tune the threshold, and dispatch by it."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from perfkit import thresholds
+    from perfkit._machine.threads import get_num_threads, set_num_threads
+    from perfkit._measure import sizes, sweep
+    from perfkit._ops import (
+        add,
+        explain,
+        implementations,
+        mean,
+        multiply,
+        parallel_for,
+        relu,
+        sigmoid,
+        sum,
+    )
+    from perfkit._results import Crossover, Result
+    from perfkit._studies import list_studies, study, tune
+    from perfkit._widgets import tuner
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Crossover",
+    "Result",
+    "add",
+    "explain",
+    "get_num_threads",
+    "implementations",
+    "list_studies",
+    "mean",
+    "multiply",
+    "parallel_for",
+    "relu",
+    "set_num_threads",
+    "sigmoid",
+    "sizes",
+    "study",
+    "sum",
+    "sweep",
+    "thresholds",
+    "tune",
+    "tuner",
+]
+
+# Names load on first use, which keeps `import perfkit` free of Numba, matplotlib and widgets.
+_NAMES_BY_MODULE = {
+    "_machine.threads": "get_num_threads set_num_threads",
+    "_measure": "sizes sweep",
+    "_ops": "add explain implementations mean multiply parallel_for relu sigmoid sum",
+    "_results": "Crossover Result",
+    "_studies": "list_studies study tune",
+    "_widgets": "tuner",
+}
+_PUBLIC_MODULES = ("thresholds",)
+
+if not _TYPE_CHECKING:  # a visible __getattr__ would hide misspelt names from type checkers
+
+    def __getattr__(name: str) -> object:
+        if name in _PUBLIC_MODULES:
+            return _import_module(f"perfkit.{name}")
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names.split():
+                value = globals()[name] = getattr(_import_module(f"perfkit.{module}"), name)
+                return value
+        raise AttributeError(f"module 'perfkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

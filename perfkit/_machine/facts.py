@@ -1,0 +1,51 @@
+"""The description of a machine that travels with results and rules."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from perfkit._machine.cpu import cpu_name, usable_cores
+from perfkit._machine.threads import get_num_threads
+
+_LIBRARIES = ("perfkit", "numpy", "scipy", "numba", "numexpr", "torch", "onednn-cpu-gomp")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where something was measured. An empty or zero field is unknown."""
+
+    host: str = ""
+    cpu: str = ""
+    cores: int = 0
+    threads: int = 0
+    system: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}" if self.threads else ""
+        return ", ".join(filter(None, [self.host, self.cpu, threads])) or "unknown machine"
+
+
+def this_machine() -> Machine:
+    return Machine(
+        host=platform.node(),
+        cpu=cpu_name(),
+        cores=usable_cores(),
+        threads=get_num_threads(),
+        system=f"{platform.system()} {platform.machine()}",
+        versions=dict(_versions()),
+    )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    from importlib import metadata
+
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions

@@ -1,0 +1,72 @@
+"""The thread count of perfkit, and of the libraries that it is compared with."""
+
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from perfkit._machine.cpu import usable_cores
+
+MAX_THREADS = 256
+
+_count: int | None = None
+on_change: list[Callable[[], None]] = []
+
+
+def get_num_threads() -> int:
+    """The most threads that a perfkit call uses, the calling thread included.
+
+    The default is `PERFKIT_NUM_THREADS`, or else the cores that CPU affinity and the
+    container's quota leave to this process.
+    """
+    global _count
+    if _count is None:
+        _count = _default_count()
+    return _count
+
+
+def set_num_threads(n: int) -> None:
+    """Set the most threads that a perfkit call uses, for the whole process."""
+    global _count
+    _count = checked_count(n)
+    for notify in on_change:
+        notify()
+
+
+def checked_count(n: int, name: str = "the thread count") -> int:
+    if isinstance(n, bool) or not hasattr(n, "__index__"):
+        raise TypeError(f"{name} must be a whole number, got {n!r}")
+    if not 1 <= n <= MAX_THREADS:
+        raise ValueError(f"{name} must be from 1 to {MAX_THREADS}, got {n}")
+    return operator.index(n)
+
+
+@contextmanager
+def limit_threads(n: int) -> Iterator[None]:
+    """Give perfkit, BLAS, OpenMP, numexpr and PyTorch `n` threads, then restore each."""
+    import numexpr
+    from threadpoolctl import threadpool_limits
+
+    n = checked_count(n, "threads")
+    with ExitStack() as restore:
+        restore.callback(set_num_threads, get_num_threads())
+        set_num_threads(n)
+        restore.callback(numexpr.set_num_threads, numexpr.get_num_threads())
+        numexpr.set_num_threads(min(n, numexpr.MAX_THREADS))
+        torch = sys.modules.get("torch")
+        if torch is not None:
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+        restore.enter_context(threadpool_limits(limits=n))
+        if torch is not None:
+            torch.set_num_threads(n)
+        yield
+
+
+def _default_count() -> int:
+    setting = os.environ.get("PERFKIT_NUM_THREADS", "").strip()
+    if not setting:
+        return min(usable_cores(), MAX_THREADS)
+    if not setting.isdecimal():
+        raise ValueError(f"PERFKIT_NUM_THREADS must be a whole number, got {setting!r}")
+    return checked_count(int(setting), "PERFKIT_NUM_THREADS")
