@@ -1,0 +1,48 @@
+# Every target creates the virtual environment and installs what it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# A stamp per extra, so that `make lab` never waits for test or lint tools.
+INSTALLED := $(VENV)/.installed
+
+.PHONY: help lab tune test lint
+
+help:
+	@echo "make lab    open the first notebook in JupyterLab"
+	@echo "make tune   measure and store this machine's thresholds"
+	@echo "make test   run the tests"
+	@echo "make lint   run ruff, mypy and import-linter"
+	@echo "ARGS=... goes to the tool; PYTHON=... and VENV=... choose the environment."
+
+lab: $(INSTALLED)
+	$(BIN)/jupyter lab $(ARGS) notebooks/01-tune-a-threshold.ipynb
+
+tune: $(INSTALLED)
+	$(BIN)/perfkit tune $(ARGS)
+
+test: $(INSTALLED)-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(INSTALLED)-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --editable .
+	@touch $@
+
+$(INSTALLED)-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --editable ".[$*]"
+	@touch $@ $(INSTALLED)
+
+# pip, not python, is the mark of a finished environment: venv writes it last.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "perfkit needs Python 3.11 or newer, but $(PYTHON) is:" \
+			"$$($(PYTHON) --version 2>&1)" >&2; \
+		echo "Name another one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv $(VENV)
