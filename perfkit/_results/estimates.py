@@ -1,0 +1,208 @@
+"""Log times and log ratios with their errors. docs/method.md gives the model."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from perfkit._results.samples import Samples
+from perfkit._results.student import MOST_DEGREES, t_quantile
+
+MISS = 0.05
+
+# Standard deviations of a log time, assumed until the data can say.
+VISIT_SPREAD = 0.02
+LONE_SAMPLE_SPREAD = 0.10
+ASSUMED_DEGREES = 4
+
+# Sizes on each side that lend their variance, and the degrees of freedom it may count for.
+NEIGHBOURS = 3
+LENT_DEGREES = 6
+
+_MEDIAN_INEFFICIENCY = math.pi / 2
+_MEDIAN_GAP_OF_NORMALS = 0.954  # median |x - y| of two standard normal values
+
+
+class Estimate(NamedTuple):
+    """A log time, or a log ratio of times."""
+
+    value: float
+    error: float  # standard error; 0 where the spread is unknown
+    degrees: int
+    visits: int
+    visit_variance: float = 0.0  # what revisits add to the noise of repeats
+    has_spread: bool = True
+
+    def margin(self, miss: float = MISS) -> float:
+        """Half the width of an interval that misses with probability `miss`."""
+        return t_quantile(miss, self.degrees) * self.error
+
+    def band(self) -> tuple[float, float, float]:
+        """The time or ratio itself and its 95% limits, which are NaN without a spread."""
+        margin = min(self.margin(), 100.0) if self.has_spread else math.nan
+        return math.exp(self.value), math.exp(self.value - margin), math.exp(self.value + margin)
+
+
+class _Summary(NamedTuple):
+    """What one size says without help from its neighbours."""
+
+    centre: float
+    visits: int
+    repeats: int  # samples beyond the first of each visit
+    between: float  # variance of the visits' medians
+    within: float  # the part of it that the noise of repeats explains
+
+
+class Estimates:
+    """Estimates for a table of samples (kernels x sizes), each computed on first use."""
+
+    def __init__(self, samples: Sequence[Sequence[Samples]]) -> None:
+        self._samples = samples
+        self._summaries: dict[tuple[int, int | None], list[_Summary | None]] = {}
+        self._ratios: dict[tuple[int, int, int], Estimate | None] = {}
+
+    def time(self, kernel: int, index: int) -> Estimate | None:
+        """The log of a kernel's time at the size with this index; None if it was skipped."""
+        cell = self._samples[kernel][index]
+        if not cell:
+            return None
+        value = math.log(cell.median)
+        if cell.error is not None:
+            return Estimate(value, cell.error / cell.median, MOST_DEGREES, 1)
+        if cell.visits is None and len(cell) == 1:
+            return Estimate(value, 0.0, MOST_DEGREES, 1, has_spread=False)
+        estimate = _moderated(self._curve(kernel, None), index)
+        return estimate and estimate._replace(value=value)
+
+    def ratio(self, a: int, b: int, index: int) -> Estimate | None:
+        """The log of a's time over b's, so negative where `a` is faster."""
+        if (a, b, index) not in self._ratios:
+            self._ratios[a, b, index] = self._ratio(a, b, index)
+        return self._ratios[a, b, index]
+
+    def _ratio(self, a: int, b: int, index: int) -> Estimate | None:
+        if a > b:
+            mirror = self.ratio(b, a, index)
+            return mirror and Estimate(-mirror.value, *mirror[1:])
+        if a == b:
+            return Estimate(0.0, 0.0, MOST_DEGREES, 1) if self._samples[a][index] else None
+        paired = _moderated(self._curve(a, b), index)
+        return paired or difference(self.time(a, index), self.time(b, index))
+
+    def _curve(self, a: int, b: int | None) -> list[_Summary | None]:
+        if (a, b) not in self._summaries:
+            rows = [self._samples[a]] if b is None else [self._samples[a], self._samples[b]]
+            summarise = _time_summary if b is None else _ratio_summary
+            self._summaries[a, b] = list(map(summarise, *rows))
+        return self._summaries[a, b]
+
+
+def difference(a: Estimate | None, b: Estimate | None) -> Estimate | None:
+    """a - b for independent estimates, with Welch's degrees of freedom."""
+    if a is None or b is None:
+        return None
+    variance = a.error**2 + b.error**2
+    doubt = a.error**4 / a.degrees + b.error**4 / b.degrees
+    degrees = max(1, int(min(variance**2 / doubt, MOST_DEGREES))) if doubt else MOST_DEGREES
+    return Estimate(
+        a.value - b.value,
+        math.sqrt(variance),
+        degrees,
+        min(a.visits, b.visits),
+        a.visit_variance + b.visit_variance,
+        a.has_spread and b.has_spread,
+    )
+
+
+# A sweep analyses its samples after every few visits, and most are the same objects as before.
+@lru_cache(maxsize=1024)
+def _time_summary(cell: Samples) -> _Summary | None:
+    return _summarise(map(math.log, cell.seconds), cell.visits) if cell else None
+
+
+@lru_cache(maxsize=4096)
+def _ratio_summary(a: Samples, b: Samples) -> _Summary | None:
+    if not a.rounds or not b.rounds:
+        return None
+    partner = dict(zip(b.rounds, b.seconds, strict=True))
+    shared = [i for i, round_ in enumerate(a.rounds) if round_ in partner]
+    if not shared:
+        return None
+    ratios = [math.log(a.seconds[i] / partner[a.rounds[i]]) for i in shared]
+    return _summarise(ratios, a.visits and [a.visits[i] for i in shared])
+
+
+def _summarise(logs: Iterable[float], visits: Sequence[int] | None) -> _Summary:
+    values = list(logs)
+    groups: dict[int, list[float]] = {}
+    for visit, value in zip(visits or range(len(values)), values, strict=True):
+        groups.setdefault(visit, []).append(value)
+    # Gaps between successive repeats see neither a drift nor the odd outlier.
+    gaps = [abs(y - x) for group in groups.values() for x, y in pairwise(group)]
+    repeat_variance = (median(gaps) / _MEDIAN_GAP_OF_NORMALS) ** 2 if gaps else 0.0
+    return _Summary(
+        centre=median(values),
+        visits=len(groups),
+        repeats=len(gaps),
+        between=_winsorised_variance([median(group) for group in groups.values()]),
+        within=_MEDIAN_INEFFICIENCY * repeat_variance * len(groups) / len(values),
+    )
+
+
+def _winsorised_variance(values: list[float]) -> float:
+    """The variance with a fifth of each tail pulled in, scaled as for Yuen's trimmed mean."""
+    count = len(values)
+    if count < 2:
+        return 0.0
+    cut = count // 5
+    kept = sorted(values)[cut : count - cut]
+    pulled_in = kept[:1] * cut + kept + kept[-1:] * cut
+    mean = sum(pulled_in) / count
+    return sum((x - mean) ** 2 for x in pulled_in) * count / (len(kept) * (len(kept) - 1))
+
+
+def _degrees(summary: _Summary) -> int:
+    return summary.visits - 2 * (summary.visits // 5) - 1
+
+
+def _moderated(curve: Sequence[_Summary | None], index: int) -> Estimate | None:
+    """The estimate at one size. Its neighbours may raise its variance, but never lower it."""
+    own = curve[index]
+    if own is None:
+        return None
+    near = [*curve[max(0, index - NEIGHBOURS) : index], *curve[index + 1 : index + 1 + NEIGHBOURS]]
+    prior, prior_degrees = _prior(own, [summary for summary in near if summary])
+    own_degrees = _degrees(own)
+    degrees = own_degrees + prior_degrees
+    blend = (own_degrees * own.between + prior_degrees * prior) / degrees
+    variance = max(own.between, own.within, blend)
+    excess = variance - own.within
+    # The centre is a median over visits too, which costs efficiency once there are three.
+    of_centre = variance + (_MEDIAN_INEFFICIENCY - 1) * excess * (own.visits > 2)
+    return Estimate(
+        value=own.centre,
+        error=math.sqrt(of_centre / own.visits),
+        degrees=min(degrees, MOST_DEGREES),
+        visits=own.visits,
+        visit_variance=excess if own.repeats else 0.0,
+    )
+
+
+def _prior(own: _Summary, near: list[_Summary]) -> tuple[float, int]:
+    """The variance of one visit's median that other evidence suggests, and its weight."""
+    if own.visits + own.repeats < 3:
+        lone = max([LONE_SAMPLE_SPREAD**2, *(summary.between for summary in near)])
+        return lone, ASSUMED_DEGREES
+    lenders = [(summary.between, _degrees(summary)) for summary in near if summary.visits > 1]
+    lent = sum(degrees for _, degrees in lenders)
+    if lent >= ASSUMED_DEGREES:
+        # The divisor is the median of chi-squared over its degrees (Wilson and Hilferty).
+        typical = median([variance / (1 - 2 / (9 * k)) ** 3 for variance, k in lenders])
+        return typical, min(lent, LENT_DEGREES)
+    repeated = [summary for summary in (own, *near) if summary.repeats]
+    noise = median([summary.within for summary in repeated]) if repeated else own.between
+    repeats = sum(summary.repeats for summary in repeated)
+    weight = max(2, min(repeats // 2, LENT_DEGREES))
+    return max(noise, own.within) + VISIT_SPREAD**2 * bool(own.repeats), weight

@@ -1,0 +1,256 @@
+"""What a sweep measured."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from perfkit._machine.facts import Machine
+from perfkit._results.contest import Contest
+from perfkit._results.crossovers import Crossover, locate
+from perfkit._results.samples import Samples
+from perfkit._results.table import Table, tabulate
+from perfkit._results.verdict import verdict
+
+NOISE_BAND = 0.03
+
+Cell = Samples | float | Iterable[float] | None
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Result:
+    """Timings of kernels over sizes. Frozen; `dataclasses.replace` makes a changed copy.
+
+    `sweep` returns one. To build one from other timings, give `samples` as kernels x sizes, where
+    a cell is a `Samples`, a list of independent times in seconds, one time, or None or NaN.
+
+    Attributes:
+        labels: The kernels' names.
+        n_range: The sizes in rising order, refined ones included.
+        samples: The raw timings, as `samples[kernel][size]`.
+        work: For each size, the number that code tests against a threshold; by default the size.
+        flops, bytes: For each size, the operations and memory traffic of one call, or None.
+        warnings: What a reader should know before trusting the numbers, each with its cure.
+        noise_band: The relative difference up to which two kernels tie.
+        interrupted: Whether Ctrl-C or a listener stopped the sweep.
+    """
+
+    labels: tuple[str, ...]
+    n_range: NDArray[Any]
+    samples: tuple[tuple[Samples, ...], ...]
+    work: NDArray[Any]
+    flops: NDArray[Any] | None
+    bytes: NDArray[Any] | None
+    xlabel: str
+    title: str
+    warnings: tuple[str, ...]
+    machine: Machine
+    noise_band: float
+    interrupted: bool
+
+    def __init__(
+        self,
+        labels: Iterable[str],
+        n_range: ArrayLike,
+        samples: Iterable[Iterable[Cell]],
+        *,
+        work: ArrayLike | None = None,
+        flops: ArrayLike | None = None,
+        bytes: ArrayLike | None = None,
+        xlabel: str | None = None,
+        title: str | None = None,
+        warnings: Iterable[str] = (),
+        machine: Machine | None = None,
+        noise_band: float = NOISE_BAND,
+        interrupted: bool = False,
+    ) -> None:
+        names = checked_labels(labels)
+        sizes = _numbers("n_range", n_range)
+        if len(set(sizes.tolist())) < len(sizes):
+            raise ValueError("n_range must not repeat a size")
+        rows = [[_as_samples(cell) for cell in row] for row in samples]
+        if [len(row) for row in rows] != [len(sizes)] * len(names):
+            raise ValueError(
+                f"samples must have {len(names)} rows (kernels) of {len(sizes)} cells (sizes), "
+                f"got rows of {[len(row) for row in rows]}"
+            )
+        order = np.argsort(sizes)
+
+        def per_size(name: str, values: ArrayLike) -> NDArray[Any]:
+            numbers = _numbers(name, values)
+            if len(numbers) != len(sizes):
+                raise ValueError(f"{name} has {len(numbers)} entries for {len(sizes)} sizes")
+            return _frozen(numbers[order])
+
+        vars(self).update(
+            labels=names,
+            n_range=per_size("n_range", sizes),
+            samples=tuple(tuple(row[index] for index in order) for row in rows),
+            work=per_size("work", sizes if work is None else work),
+            flops=None if flops is None else per_size("flops", flops),
+            bytes=None if bytes is None else per_size("bytes", bytes),
+            xlabel=str(xlabel or ""),
+            title=str(title or ""),
+            warnings=tuple(warnings),
+            machine=machine or Machine(),
+            noise_band=checked_noise_band(noise_band),
+            interrupted=bool(interrupted),
+        )
+
+    @cached_property
+    def timings_s(self) -> NDArray[np.float64]:
+        """Median seconds per call, kernels x sizes; NaN where a kernel was skipped."""
+        return _frozen(np.array([[cell.median for cell in row] for row in self.samples]))
+
+    @cached_property
+    def low_s(self) -> NDArray[np.float64]:
+        """The lower 95% limit of each of `timings_s`; NaN where the spread is unknown."""
+        return self._limits(1)
+
+    @cached_property
+    def high_s(self) -> NDArray[np.float64]:
+        """The upper 95% limit of each of `timings_s`; NaN where the spread is unknown."""
+        return self._limits(2)
+
+    @cached_property
+    def verdict(self) -> str:
+        """The answer in words: the crossovers, one winner, a tie, or too noisy to say."""
+        return verdict(self._contest, self.labels, self.n_range.tolist(), self.crossovers())
+
+    def crossovers(self, a: str | None = None, b: str | None = None) -> list[Crossover]:
+        """The changes of the fastest kernel by rising size, or the changes between `a` and `b`.
+
+        One is reported only if each side wins somewhere by more than the noise band.
+        """
+        contest = self._contest
+        if a is not None or b is not None:
+            if a is None or b is None or a == b:
+                raise ValueError(f"give two different labels or none, got {a!r} and {b!r}")
+            pair = [self._index(a), self._index(b)]
+            contest = Contest(self.samples, self.noise_band, pair, contest.estimates)
+        sizes, work = self.n_range.tolist(), self.work.tolist()
+        return [locate(contest, bracket, self.labels, sizes, work) for bracket in contest.brackets]
+
+    def table(self, relative_to: str | int | None = None) -> Table:
+        """Time, ratio and added time with intervals, against one kernel or else the fastest."""
+        baseline = None if relative_to is None else self._index(relative_to)
+        rows = tabulate(self._contest, self.labels, self.n_range.tolist(), baseline)
+        return Table(rows, self.xlabel)
+
+    def to_pandas(self, relative_to: str | int | None = None) -> Any:
+        """The rows of `table` as a DataFrame, with each size's work, flops and bytes."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_pandas() needs pandas: pip install pandas") from error
+        frame = pandas.DataFrame([asdict(row) for row in self.table(relative_to).rows])
+        for name in ("work", "flops", "bytes"):
+            if (values := getattr(self, name)) is not None:
+                frame[name] = np.repeat(values, len(self.labels))
+        return frame
+
+    def plot(self, ax: Any = None, relative_to: str | int | None = None, **options: Any) -> Any:
+        """Draw the curves with their bands and crossovers, and return the matplotlib Axes."""
+        from perfkit._plots.curves import plot
+
+        return plot(self, ax=ax, relative_to=relative_to, **options)
+
+    def show(self, relative_to: str | int | None = None, **options: Any) -> None:
+        """Draw as `plot` does, and show the figure."""
+        from perfkit._plots.curves import show
+
+        show(self, relative_to=relative_to, **options)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
+        from perfkit._plots.display import mimebundle
+
+        return mimebundle(self)
+
+    def __repr__(self) -> str:
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join(filter(None, [self.title, repr(self.table()), self.verdict, *warnings]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Result.__init__(self, **state)  # a copied array would be writeable again
+
+    @cached_property
+    def _contest(self) -> Contest:
+        return Contest(self.samples, self.noise_band)
+
+    def _limits(self, side: int) -> NDArray[np.float64]:
+        limits = np.full(self.timings_s.shape, np.nan)
+        for kernel, index in np.ndindex(limits.shape):
+            if estimate := self._contest.estimates.time(kernel, index):
+                band = estimate.band()
+                limits[kernel, index] = self.timings_s[kernel, index] * (band[side] / band[0])
+        return _frozen(limits)
+
+    def _index(self, kernel: str | int) -> int:
+        """A kernel's row, from its label or, as in perfplot, its position."""
+        if str(kernel) in self.labels:
+            return self.labels.index(str(kernel))
+        if isinstance(kernel, int | np.integer) and -len(self.labels) <= kernel < len(self.labels):
+            return int(kernel) % len(self.labels)
+        raise ValueError(f"no kernel is labelled {kernel!r}; the labels are {list(self.labels)}")
+
+
+def ratios(result: Result, relative_to: str | int) -> NDArray[np.float64]:
+    """Each kernel's paired time ratio to one of them: (ratio, low, high) x kernels x sizes."""
+    baseline = result._index(relative_to)
+    bands = np.full((3, *result.timings_s.shape), np.nan)
+    for kernel, index in np.ndindex(result.timings_s.shape):
+        if ratio := result._contest.estimates.ratio(kernel, baseline, index):
+            bands[:, kernel, index] = ratio.band()
+    return bands
+
+
+def checked_labels(labels: Iterable[object]) -> tuple[str, ...]:
+    if isinstance(labels, str):
+        raise TypeError(f"labels must be a list with one name for each kernel, got {labels!r}")
+    names = tuple(map(str, labels))
+    if not names:
+        raise ValueError("there must be at least one kernel")
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"labels must differ, but {name!r} is used {names.count(name)} times")
+    return names
+
+
+def checked_noise_band(noise_band: float) -> float:
+    if not isinstance(noise_band, Real) or not 0 <= float(noise_band) < 1:
+        raise ValueError(
+            f"noise_band must be a fraction from 0 to below 1 (0.03 is 3%), got {noise_band!r}"
+        )
+    return float(noise_band)
+
+
+def _as_samples(cell: Cell) -> Samples:
+    if isinstance(cell, Samples):
+        return cell
+    if isinstance(cell, Iterable):
+        return Samples(cell)
+    return Samples() if cell is None or math.isnan(cell) else Samples([cell])
+
+
+def _numbers(name: str, values: ArrayLike) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.dtype == object and all(isinstance(value, Real) for value in array.flat):
+        array = array.astype(float)  # whole numbers beyond 64 bits
+    if array.ndim != 1 or not array.size or array.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must be a list of one or more numbers, got {values!r}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, got {values!r}")
+    return array.astype(np.int64 if np.can_cast(array.dtype, np.int64) else np.float64)
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,127 @@
+"""Times, ratios and added times with their intervals, as text and as HTML."""
+
+import html
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from perfkit._results.contest import Contest
+from perfkit._results.units import MISSING, format_ratio, format_size, format_time
+
+_UNKNOWN = (math.nan, math.nan, math.nan)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One kernel at one size. Each `low` and `high` is a 95% limit; NaN is unknown.
+
+    `ratio` is this kernel's time over that of the kernel `relative_to`, and `added_s` is their
+    difference. `outcome` is "faster", "slower", "tie", "baseline" or "skipped", and is empty
+    where the baseline was skipped.
+    """
+
+    size: float
+    label: str
+    relative_to: str
+    time_s: float
+    time_low_s: float
+    time_high_s: float
+    ratio: float
+    ratio_low: float
+    ratio_high: float
+    added_s: float
+    added_low_s: float
+    added_high_s: float
+    outcome: str
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """The kernels at each size, fastest first. Prints as text, and as HTML in a notebook."""
+
+    rows: tuple[Row, ...]
+    xlabel: str = ""
+
+    def __repr__(self) -> str:
+        lines = [[_one_line(cell) for cell in line] for line in self._lines()]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+    def _repr_html_(self) -> str:
+        def markup(tag: str, line: list[str]) -> str:
+            cells = (f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in line)
+            return f"<tr>{''.join(cells)}</tr>"
+
+        head, *body = self._lines()
+        # The classes keep a notebook from typesetting a label such as $x_$.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{markup("th", head)}</thead>'
+            f"<tbody>{''.join(markup('td', line) for line in body)}</tbody></table>"
+        )
+
+    def _lines(self) -> list[list[str]]:
+        lines = [[self.xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
+        for row in self.rows:
+            time = _interval(format_time, row.time_s, row.time_low_s, row.time_high_s)
+            ratio = _interval(format_ratio, row.ratio, row.ratio_low, row.ratio_high)
+            added = _interval(_signed_time, row.added_s, row.added_low_s, row.added_high_s)
+            if row.outcome == "baseline":
+                ratio, added = format_ratio(1), ""
+            lines.append([format_size(row.size), row.label, time, ratio, added, row.outcome])
+        one_size = len({row.size for row in self.rows}) == 1
+        return [line[one_size:] for line in lines]
+
+
+def tabulate(
+    contest: Contest, labels: Sequence[str], sizes: Sequence[float], baseline: int | None
+) -> tuple[Row, ...]:
+    rows = []
+    for index, size in enumerate(sizes):
+        ranked = contest.ranking.get(index, [])
+        base = next(iter(ranked), 0) if baseline is None else baseline
+        base_time = contest.estimates.time(base, index)
+        for kernel in [*ranked, *(k for k in contest.kernels if k not in ranked)]:
+            time = contest.estimates.time(kernel, index)
+            ratio = contest.estimates.ratio(kernel, base, index)
+            seconds = contest.samples[kernel][index].median
+            times = (seconds, *time.band()[1:]) if time else _UNKNOWN
+            ratios = ratio.band() if ratio else _UNKNOWN
+            added = _added(ratios, base_time.band()) if base_time else _UNKNOWN
+            outcome = _outcome(contest, kernel, base, index)
+            rows.append(Row(size, labels[kernel], labels[base], *times, *ratios, *added, outcome))
+    return tuple(rows)
+
+
+def _added(
+    ratio: tuple[float, float, float], base: tuple[float, float, float]
+) -> tuple[float, float, float]:
+    """From the paired ratio, since a drift that both kernels share cancels there."""
+    corners = [(r - 1) * time for r in ratio[1:] for time in base[1:]]
+    return (ratio[0] - 1) * base[0], min(corners), max(corners)
+
+
+def _outcome(contest: Contest, kernel: int, base: int, index: int) -> str:
+    if not contest.samples[kernel][index]:
+        return "skipped"
+    if not contest.samples[base][index]:
+        return ""
+    if kernel == base:
+        return "baseline"
+    if contest.beats(kernel, base, index):
+        return "faster"
+    return "slower" if contest.beats(base, kernel, index) else "tie"
+
+
+def _interval(show: Callable[[float], str], value: float, low: float, high: float) -> str:
+    if math.isnan(value):
+        return MISSING
+    return show(value) if math.isnan(low) else f"{show(value)} ({show(low)} to {show(high)})"
+
+
+def _signed_time(seconds: float) -> str:
+    return "+" * (seconds > 0) + format_time(seconds)
+
+
+def _one_line(text: str) -> str:
+    """A label from a file must not move the cursor or colour the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

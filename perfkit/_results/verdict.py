@@ -1,0 +1,114 @@
+"""A result in words."""
+
+import math
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+from perfkit._results.contest import Contest, Reign
+from perfkit._results.crossovers import Crossover
+from perfkit._results.units import format_ratio, format_size, format_time, join_words
+
+# A tie means little once differences this large, or three noise bands, could have gone unseen.
+TOO_NOISY = 0.10
+
+
+def verdict(
+    contest: Contest, labels: Sequence[str], sizes: Sequence[float], crossovers: Sequence[Crossover]
+) -> str:
+    if not contest.reigns:
+        return "Nothing was measured."
+    timed = sorted({kernel for ranked in contest.ranking.values() for kernel in ranked})
+    if len(timed) == 1:
+        return _alone(contest, labels, sizes, timed[0])
+    if len(contest.reigns) == 1:
+        sentences = _one_leader(contest, labels, contest.reigns[0])
+    else:
+        sentences = _changes(contest, labels, sizes, crossovers)
+    sentences += [
+        f"'{labels[kernel]}' also wins at {format_size(sizes[index])} alone, which the sizes "
+        "around it do not support."
+        for index, kernel in sorted(contest.spikes.items())
+    ]
+    estimates = (contest.estimates.time(k, i) for i, ks in contest.ranking.items() for k in ks)
+    if not all(estimate.has_spread for estimate in estimates if estimate):
+        sentences.append("These timings have no spread, so noise cannot be ruled out.")
+    return " ".join(sentences)
+
+
+def _alone(contest: Contest, labels: Sequence[str], sizes: Sequence[float], kernel: int) -> str:
+    ends = sorted({min(contest.ranking), max(contest.ranking)})
+    times = [
+        format_time(contest.samples[kernel][index].median)
+        + f" at {format_size(sizes[index])}" * (len(sizes) > 1)
+        for index in ends
+    ]
+    return f"'{labels[kernel]}' takes {join_words(times)}; no other kernel was timed."
+
+
+def _changes(
+    contest: Contest, labels: Sequence[str], sizes: Sequence[float], crossovers: Sequence[Crossover]
+) -> list[str]:
+    sentences = [f"{crossover}." for crossover in crossovers]
+    if len(crossovers) < len(contest.reigns) - 1:
+        spans = []
+        for leader, indices in contest.reigns:
+            first, last = format_size(sizes[indices[0]]), format_size(sizes[indices[-1]])
+            where = f"at {first}" if len(indices) == 1 else f"from {first} to {last}"
+            spans.append(f"'{labels[leader]}' {where}")
+        opening = "Not every kernel ran at every size" if crossovers else "No crossover was seen"
+        sentences.append(f"{opening}; of the kernels that ran, nothing beats {join_words(spans)}.")
+    return sentences
+
+
+def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[str]:
+    leader, indices = reign
+    compared = {
+        rival: ratios
+        for rival in contest.kernels
+        if rival != leader
+        and (ratios := [r for i in indices if (r := contest.estimates.ratio(rival, leader, i))])
+    }
+    if not compared:
+        return ["No two kernels were timed at the same size."]
+    level = [k for k in compared if not any(k in contest.beaten[i] for i in indices)]
+    several = len(contest.ranking) > 1
+    if not level:
+        leads = [
+            min(ratio.value for ratio in ratios)
+            for index in indices
+            if (ratios := [r for k in compared if (r := contest.estimates.ratio(k, leader, index))])
+        ]
+        most = format_ratio(math.exp(max(leads)))
+        if not several:
+            runner_up = min(compared, key=lambda rival: compared[rival][0].value)
+            return [f"'{labels[leader]}' is fastest: '{labels[runner_up]}' takes {most} as long."]
+        if all(contest.beaten[i] >= set(contest.ranking[i]) - {leader} for i in indices):
+            claim = "is fastest at every size, by up to " + most
+        else:
+            claim = "is never clearly beaten, and each other kernel is at some size"
+        return [f"No crossover in this range: '{labels[leader]}' {claim}."]
+
+    names = _names(labels, [leader, *level])
+    unseen = max(
+        median([abs(ratio.value) + ratio.margin() for ratio in compared[rival]]) for rival in level
+    )
+    if unseen > max(math.log1p(TOO_NOISY), 3 * contest.band):
+        sentences = [
+            f"Too noisy to say: {names} tie, but a factor of "
+            f"{format_ratio(math.exp(min(unseen, 100)))} could have gone unseen. "
+            "Raise budget=, or close other programs."
+        ]
+    else:
+        sentences = [
+            f"A tie: {names} do not clearly differ by more than "
+            f"{100 * math.expm1(contest.band):.3g}%{' at any size' * several}."
+        ]
+    if slower := [kernel for kernel in compared if kernel not in level]:
+        verb = "is" if len(slower) == 1 else "are"
+        where = " at some or all sizes" * several
+        sentences.append(f"{_names(labels, slower)} {verb} slower{where}.")
+    return sentences
+
+
+def _names(labels: Sequence[str], kernels: Iterable[int]) -> str:
+    return join_words([f"'{labels[kernel]}'" for kernel in sorted(kernels)])
