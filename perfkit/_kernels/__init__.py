@@ -1,0 +1,1 @@
+"""perfkit's own kernels. They trust their arguments: `_ops` checks them first."""

@@ -1,0 +1,105 @@
+"""The inner loop of every elementwise operation: outputs[i] = formula(inputs[i]).
+
+A loop is called as `loop(n, table, stream)`. The table holds the address of each operand's n
+adjacent elements, outputs first; a uniform input has just one element.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from perfkit._kernels import storage
+from perfkit._kernels.chunks import smaller
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.native import finish_streaming, words_at
+from perfkit._runtime.target import CACHE_LINE, lanes_of
+from perfkit._runtime.tracing import traced
+from perfkit._runtime.vectors import Pointer, Vec, first_lanes, pointer_at
+
+_REGISTERS_PER_STEP = 4
+_WORTH_ALIGNING = 512
+
+
+class Input(NamedTuple):
+    stored: str
+    computed: str
+    uniform: bool
+
+
+@cache
+def loop_for(
+    formula: Callable[..., Any], outputs: tuple[str, ...], inputs: tuple[Input, ...]
+) -> Entry:
+    names = (*outputs, *(operand.computed for operand in inputs))
+    lanes = min(lanes_of(storage.computed_as(name)) for name in names)
+    wide = lanes * _REGISTERS_PER_STEP
+    itemsize = storage.stored_as(outputs[0]).itemsize
+    alignment = min(CACHE_LINE, wide * itemsize)
+    can_stream = len(outputs) == 1 and outputs[0] != "bool"
+
+    def read(source: Pointer, operand: Input, width: int, mask: Vec | None) -> Vec:
+        value = storage.load(source, operand.stored, width, mask)
+        return value.astype(storage.computed_as(operand.computed))
+
+    @traced
+    def open_operands(table: Pointer) -> tuple[Any, ...]:
+        stored = (*outputs, *(operand.stored for operand in inputs))
+        pointers = [pointer_at(table[k], storage.stored_as(name)) for k, name in enumerate(stored)]
+        sources = [
+            read(source, operand, 1, None) if operand.uniform else source
+            for source, operand in zip(pointers[len(outputs) :], inputs, strict=True)
+        ]
+        return *pointers[: len(outputs)], *sources
+
+    def results(operands: Any, i: Vec, width: int, mask: Vec | None = None) -> Any:
+        values = formula(*(
+            source.splat(width) if operand.uniform else read(source + i, operand, width, mask)
+            for source, operand in zip(operands[len(outputs) :], inputs, strict=True)
+        ))  # fmt: skip
+        values = values if isinstance(values, tuple) else (values,)
+        return [
+            (operands[k] + i, storage.narrow(value, name))
+            for k, (value, name) in enumerate(zip(values, outputs, strict=True))
+        ]
+
+    @traced
+    def whole_step(operands: Any, i: Vec) -> None:
+        for destination, value in results(operands, i, wide):
+            destination.store(value)
+
+    @traced
+    def streamed_step(operands: Any, i: Vec) -> None:
+        if can_stream:
+            ((destination, value),) = results(operands, i, wide)
+            destination.stream(value)
+
+    @traced
+    def partial_step(operands: Any, i: Vec, count: Vec) -> None:
+        mask = first_lanes(count, lanes)
+        for destination, value in results(operands, i, lanes, mask):
+            destination.store(value, mask)
+
+    @jit("int int int")
+    def loop(n: int, table: int, stream: int) -> None:
+        operands = open_operands(words_at(table))
+        # Stores that straddle cache lines are slow, so a head brings the output to a boundary.
+        gap = -words_at(table)[0] % alignment
+        aligns = n >= _WORTH_ALIGNING and gap % itemsize == 0
+        i, edge = 0, gap // itemsize if aligns else 0
+        while True:
+            while i < edge:
+                partial_step(operands, i, edge - i)
+                i = smaller(i + lanes, edge)
+            if i == n:
+                return
+            if can_stream and stream and aligns:
+                while i + wide <= n:
+                    streamed_step(operands, i)
+                    i += wide
+                finish_streaming()
+            while i + wide <= n:
+                whole_step(operands, i)
+                i += wide
+            edge = n
+
+    return loop

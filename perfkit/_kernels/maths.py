@@ -1,0 +1,92 @@
+"""Lane-by-lane formulas. A lane's result never depends on its neighbours or its position."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from perfkit._runtime.vectors import FLOAT32, FLOAT64, Vec, branch, constant, fma, where
+
+# Chebyshev fits of (exp(r) - 1 - r) / r² on |r| <= ln(2)/2, lowest power first.
+_EXP_SERIES = {
+    FLOAT32: (
+        0.5, 0.16666576666119928, 0.04166655421298415, 0.008363232883682618, 0.0013926250831497611,
+    ),
+    FLOAT64: (
+        0.5000000000000001, 0.16666666666666669, 0.041666666666623824, 0.008333333333330039,
+        0.0013888888917367081, 0.00019841269863171557, 2.4801521057868204e-05,
+        2.7557268276905696e-06, 2.7620201591031547e-07, 2.5100472505694996e-08,
+    ),
+}  # fmt: skip
+# ln 2 in two parts. The first is so short that its product with any exponent is exact.
+_LN2 = {
+    FLOAT32: (0.693115234375, 3.1946184945309415e-05),
+    FLOAT64: (0.6931471806019545, -4.2009150726810846e-11),
+}
+
+
+def add(a: Vec, b: Vec) -> Vec:
+    return a + b
+
+
+def multiply(a: Vec, b: Vec) -> Vec:
+    return a * b
+
+
+def relu(x: Vec) -> Vec:
+    return where(x < 0, 0, x)
+
+
+def sigmoid(x: Vec) -> Vec:
+    """1 / (1 + exp(-x)), through exp(-|x|) so that tiny results keep their digits. 3 ULP."""
+    small = exp(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
+
+
+def exp(x: Vec) -> Vec:
+    """exp(x) = 2^k · exp(r), where x = k·ln 2 + r. 2 ULP."""
+    info = np.finfo(x.dtype)
+    normal = -math.log(info.smallest_normal) - 1
+
+    def in_one_step() -> Vec:
+        k, growth = _split_exponential(x)
+        scale = _power_of_two(k, x.dtype)
+        return (growth + 1) * scale
+
+    def in_two_steps() -> Vec:
+        # Halving the exponent lets the last product overflow or underflow as it should.
+        limit = 1.25 * normal
+        k, growth = _split_exponential(where(x > limit, limit, where(x < -limit, -limit, x)))
+        half = k >> 1
+        return (growth + 1) * _power_of_two(half, x.dtype) * _power_of_two(k - half, x.dtype)
+
+    return branch((abs(x) > normal).any(), in_two_steps, in_one_step)
+
+
+def _split_exponential(x: Vec) -> tuple[Vec, Vec]:
+    """The integer k, and exp(r) - 1."""
+    # Adding this pushes the fraction out of the mantissa, and leaves k in its lowest bits.
+    rounder = constant(1.5 * 2.0 ** np.finfo(x.dtype).nmant, x.dtype, x.lanes)
+    shifted = fma(x, 1 / math.log(2), rounder)
+    k = shifted - rounder
+    high, low = _LN2[x.dtype]
+    r = fma(k, -low, fma(k, -high, x))
+    integers = _integers_like(x.dtype)
+    growth = fma(_polynomial(r, _EXP_SERIES[x.dtype]), r * r, r)
+    return shifted.view(integers) - rounder.view(integers), growth
+
+
+def _power_of_two(k: Vec, dtype: np.dtype) -> Vec:
+    info = np.finfo(dtype)
+    return ((k + (info.maxexp - 1)) << info.nmant).view(dtype)
+
+
+def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+    total = constant(coefficients[-1], x.dtype, x.lanes)
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+def _integers_like(dtype: np.dtype) -> np.dtype:
+    return np.dtype(f"i{dtype.itemsize}")

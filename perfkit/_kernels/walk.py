@@ -1,0 +1,107 @@
+"""The strided iterator: any set of equally shaped views, in memory order.
+
+`plan` sorts the axes by stride and merges those that are adjacent in memory. The result is a
+table of words: the number of axes, their lengths, then each operand's strides in bytes, all
+innermost first. Compiled code addresses elements by their position in that order, so that a
+thread can begin anywhere.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.native import pointer_to, words_at
+from perfkit._runtime.tracing import traced
+from perfkit._runtime.vectors import Pointer
+
+
+class Walk(NamedTuple):
+    """At least two axes, innermost first, and the strides of each operand along them."""
+
+    shape: tuple[int, ...]
+    strides: tuple[tuple[int, ...], ...]
+
+    def words(self) -> list[int]:
+        return [len(self.shape), *self.shape, *(step for steps in self.strides for step in steps)]
+
+    def is_dense(self, operand: int, itemsize: int) -> bool:
+        """Whether the whole walk reads this operand's memory in one forward run."""
+        expected = itemsize
+        for length, stride in zip(self.shape, self.strides[operand], strict=True):
+            if length > 1 and stride != expected:
+                return False
+            expected *= length
+        return True
+
+
+def plan(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> Walk:
+    """The walk in the memory order of the first operand."""
+    axes = [(n, [steps[axis] for steps in strides]) for axis, n in enumerate(shape) if n != 1]
+    axes.reverse()
+    axes.sort(key=lambda axis: (axis[1][0] == 0, abs(axis[1][0])))
+    merged: list[tuple[int, list[int]]] = []
+    for length, steps in axes:
+        if merged and steps == [merged[-1][0] * inner for inner in merged[-1][1]]:
+            merged[-1] = (merged[-1][0] * length, merged[-1][1])
+        else:
+            merged.append((length, steps))
+    merged += [(1, [0] * len(strides))] * (2 - len(merged))
+    lengths, steps_by_axis = zip(*merged, strict=True)
+    return Walk(lengths, tuple(zip(*steps_by_axis, strict=True)))
+
+
+def broadcast_strides(shape: Sequence[int], strides: Sequence[int], ndim: int) -> tuple[int, ...]:
+    """An operand's strides when it is broadcast to `ndim` axes."""
+    own = (0 if length == 1 else stride for length, stride in zip(shape, strides, strict=True))
+    return (*[0] * (ndim - len(shape)), *own)
+
+
+row_length = traced(lambda walk: walk[1])
+strides_in = traced(lambda walk, operand: walk + (1 + walk[0] * (operand + 1)))
+
+
+@jit
+def offset_at(walk: Pointer, operand: int, position: int) -> Any:
+    """Bytes from an operand's first element to the one at `position`."""
+    strides = strides_in(walk, operand)
+    offset = axis = 0
+    while position >= walk[1 + axis]:
+        rest = position // walk[1 + axis]
+        offset += (position - rest * walk[1 + axis]) * strides[axis]
+        position = rest
+        axis += 1
+    return offset + position * strides[axis]
+
+
+@cache
+def mover(itemsize: int, scatter: bool) -> Entry:
+    """Copies `count` elements of a walk into a dense buffer, or with `scatter` out of it."""
+    items_at = pointer_to(np.dtype(f"u{itemsize}"))
+
+    @jit(inline=True)
+    def copy_run(address: int, stride: int, buffer: Pointer, count: int) -> None:
+        for i in range(count):
+            if scatter:
+                items_at(address + i * stride)[0] = buffer[i]
+            else:
+                buffer[i] = items_at(address + i * stride)[0]
+
+    @jit("int int int int int int")
+    def move(table: int, operand: int, base: int, position: int, count: int, dense: int) -> None:
+        walk, buffer = words_at(table), items_at(dense)
+        strides = strides_in(walk, operand)
+        stride, row_stride, columns, rows = strides[0], strides[1], walk[1], walk[2]
+        while count > 0:
+            column, row = position % columns, position // columns % rows
+            address = base + offset_at(walk, operand, position)
+            while count > 0 and row < rows:
+                run = columns - column if columns - column < count else count
+                copy_run(address, stride, buffer, run)
+                address += row_stride - column * stride
+                buffer, position, count = buffer + run, position + run, count - run
+                column, row = 0, row + 1
+
+    return move

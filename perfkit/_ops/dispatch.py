@@ -1,0 +1,103 @@
+"""From a rule to a decision: which implementation, and with which crew of threads."""
+
+from bisect import bisect_right
+from typing import Any, NamedTuple
+
+from perfkit._backends import Backend
+from perfkit._kernels.storage import stored_as
+from perfkit._machine.cpu import caches
+from perfkit._machine.threads import get_num_threads
+from perfkit._ops.operation import OWN, Call, Operation
+from perfkit._rules import book
+from perfkit._rules.heuristics import Model, Processor
+from perfkit._rules.rule import Rule
+from perfkit._runtime import pool
+from perfkit._runtime.target import VECTOR_BYTES
+
+current_scope = book.scope.get
+
+
+class Route(NamedTuple):
+    """A rule laid out for look-up: entry `bisect_right(limits, work)` of the other two."""
+
+    limits: list[int]
+    impls: list[str]
+    crews: list[int]  # for perfkit's own kernel, which also stands in when a backend declines
+
+
+def model_of(operation: Operation, dtype: str) -> Model:
+    processor = Processor(get_num_threads(), caches(), VECTOR_BYTES)
+    return Model(operation.cost, stored_as(dtype).itemsize, processor)
+
+
+def rule_for(operation: Operation, dtype: str) -> Rule:
+    return book.find((operation.name, dtype)) or model_of(operation, dtype).rule()
+
+
+def route_for(operation: Operation, dtype: str, impl: str | None) -> Route:
+    derived, key = current_scope().derived, (operation.name, dtype, impl)
+    route: Route | None = derived.get(key)
+    if route is None:
+        route = derived[key] = _build_route(operation, dtype, impl)
+    return route
+
+
+def _build_route(operation: Operation, dtype: str, forced: str | None) -> Route:
+    model = model_of(operation, dtype)
+    heuristic = model.rule()
+    rule = Rule([(0, forced)], wake=0) if forced else rule_for(operation, dtype)
+    wake = rule.wake if rule.wake is not None else heuristic.wake or 0
+    thread_steps, long_work = model.thread_steps(), model.long_work()
+    edges = {wake, long_work, *(work for work, _ in (*rule, *heuristic, *thread_steps))}
+    starts = sorted(int(edge) for edge in edges if edge != float("inf"))
+    impls, crews = [], []
+    for work in starts:
+        impl = rule.choose(work)
+        own = impl if impl in OWN else heuristic.choose(work)
+        threads = max(n for start, n in thread_steps if start <= work) if own == "parallel" else 1
+        impls.append(impl if _may_choose(operation, impl) or forced else own)
+        crews.append(threads | pool.WAKE * (work >= wake) | pool.RELEASE_GIL * (work >= long_work))
+    return Route(starts[1:], impls, crews)
+
+
+def _may_choose(operation: Operation, impl: str) -> bool:
+    backend = None if operation.own_only else operation.backends.get(impl)
+    return impl in OWN or (backend is not None and not backend.missing())
+
+
+class Decision(NamedTuple):
+    impl: str
+    crew: int
+    backend: Backend | None = None
+    note: str = ""
+
+
+def decide(call: Call, impl: str | None) -> Decision:
+    """Follow the rule, or check that the `impl` asked for can take this call."""
+    operation = call.operation
+    if impl is not None:
+        check_impl(operation, impl)
+    if call.unsupported:
+        if impl not in (None, "numpy"):
+            raise ValueError(f"impl={impl!r} cannot run this {operation.name}: {call.unsupported}")
+        return Decision("numpy", 1, None, call.unsupported)
+    route = route_for(operation, call.dtype, impl)
+    step = bisect_right(route.limits, call.work)
+    name, crew = route.impls[step], route.crews[step]
+    if name in OWN:
+        return Decision(name, crew)
+    backend = operation.backends[name]
+    objection = backend.declines(*call.arguments)
+    if objection is None:
+        return Decision(name, crew, backend)
+    if impl is not None:
+        raise ValueError(f"impl={impl!r} cannot run this {operation.name}: {objection}")
+    return Decision(OWN[crew & pool.THREADS > 1], crew, None, f"{name} declined: {objection}")
+
+
+def check_impl(operation: Operation, impl: Any) -> None:
+    if not isinstance(impl, str) or impl not in operation.implementations:
+        names = ", ".join(operation.implementations)
+        raise ValueError(f"{operation.name} has no implementation {impl!r}; it has {names}")
+    if impl not in OWN and (problem := operation.backends[impl].missing()):
+        raise ImportError(f"impl={impl!r} is not available: {problem}")

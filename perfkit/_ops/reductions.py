@@ -1,0 +1,122 @@
+"""Sums and means."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
+
+from perfkit._backends import with_numexpr, with_numpy
+from perfkit._kernels.reductions import plan_reduction
+from perfkit._ops.checks import as_operand, check_out, name_of, overlap, why_unsupported
+from perfkit._ops.dispatch import decide
+from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Operation, random_array
+from perfkit._rules.heuristics import Cost
+
+Axis = int | tuple[int, ...] | None
+
+
+class Reduction:
+    def __init__(self, function: Callable[..., Any], in_numpy: Callable[..., Any]) -> None:
+        self.in_numpy, self.average = in_numpy, in_numpy is np.mean
+        self.operation = Operation(
+            name=function.__name__,
+            function=function,
+            cost=Cost(flops=2, items=1),
+            inputs=lambda n, dtype, rng: (random_array(n, dtype, rng),),
+            reference=in_numpy,
+            tolerance=4,
+            backends={
+                "numpy": with_numpy.reduction(in_numpy),
+                "numexpr": with_numexpr.reduction(self.average),
+            },
+            sizes=(1024, 1 << 23),
+            own_only=True,
+            customary=ELEMENT_THRESHOLDS,
+        )
+
+    def prepare(
+        self, x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None
+    ) -> Call:
+        x = as_operand(x)
+        axes = tuple(range(x.ndim)) if axis is None else _axes(axis, x.ndim)
+        shape = tuple(n for k, n in enumerate(x.shape) if k not in axes)
+        unsupported = why_unsupported([x], self.operation.dtypes)
+        if x.size == 0:
+            unsupported = "there is nothing to add"
+        if unsupported and out is None:
+            return Call(self.operation, name_of(x.dtype), x.size, (x,), unsupported)
+        dtype = _result_dtype(self.in_numpy, x.dtype)
+        if out is None:
+            target = np.empty(shape, dtype)
+        else:
+            kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
+            check_out(out, kept if keepdims else shape, dtype)
+            unsupported = unsupported or why_unsupported([out], (name_of(dtype),))
+            target = out.squeeze(axes) if keepdims else out
+        return Call(self.operation, name_of(x.dtype), x.size, (x, axes, target), unsupported)
+
+    def run(self, x: Any, axis: Axis, keepdims: bool, out: Any, impl: str | None) -> Any:
+        call = self.prepare(x, axis, keepdims=keepdims, out=out)
+        decision = decide(call, impl)
+        if call.unsupported:
+            return self.in_numpy(call.arguments[0], axis=axis, out=out, keepdims=keepdims)
+        x, axes, target = call.arguments
+        result = np.empty_like(target) if out is not None and overlap(x, out) else target
+        if decision.backend:
+            decision.backend.run(x, axes, result)
+        else:
+            kernel, program, scratch_words = plan_reduction(
+                x.shape,
+                x.strides,
+                axes,
+                result.strides,
+                call.dtype,
+                name_of(result.dtype),
+                self.average,
+            )
+            kernel(program, x, result, np.empty(scratch_words), decision.crew)
+        if result is not target:
+            target[...] = result
+        if out is not None:
+            return out
+        return np.expand_dims(result, axes)[()] if keepdims else result[()]
+
+
+def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+
+
+@lru_cache(maxsize=256)
+def _result_dtype(in_numpy: Callable[..., Any], dtype: np.dtype) -> np.dtype:
+    return np.asarray(in_numpy(np.zeros((1, 1), dtype), axis=0)).dtype
+
+
+def sum(
+    x: ArrayLike,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    out: np.ndarray | None = None,
+    impl: str | None = None,
+) -> Any:
+    """The sum over `axis`, as `np.sum`: accurate along any axis, the same on any thread count."""
+    return _sum(x, axis, keepdims, out, impl)
+
+
+def mean(
+    x: ArrayLike,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    out: np.ndarray | None = None,
+    impl: str | None = None,
+) -> Any:
+    """The mean over `axis`, as `np.mean`, with the accuracy of `perfkit.sum`."""
+    return _mean(x, axis, keepdims, out, impl)
+
+
+FAMILY = (Reduction(sum, np.sum), Reduction(mean, np.mean))
+_sum, _mean = (member.run for member in FAMILY)

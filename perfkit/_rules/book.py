@@ -1,0 +1,103 @@
+"""The rules in force, by precedence: overridden here, changed in this process, stored on disk.
+
+Rules belong to a thread count, so each count has its own changes and its own file.
+"""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from perfkit._machine import threads
+from perfkit._rules import store
+from perfkit._rules.rule import Rule
+from perfkit._rules.store import Key
+
+
+class Scope:
+    """A set of overrides, with what dispatch has derived from the rules under them."""
+
+    def __init__(self, overrides: Mapping[Key, Rule]) -> None:
+        self.overrides = overrides
+        self.derived: dict[Any, Any] = {}
+        with _lock:
+            _scopes.add(self)
+
+
+_lock = threading.RLock()
+_scopes: WeakSet[Scope] = WeakSet()
+_stored: dict[int, dict[Key, Rule]] = {}
+_changes: defaultdict[int, dict[Key, Rule | None]] = defaultdict(dict)  # None: the heuristic
+
+_PROCESS_SCOPE = Scope({})
+scope = ContextVar("perfkit_rules", default=_PROCESS_SCOPE)
+
+
+def find(key: Key) -> Rule | None:
+    """The rule for an operation and dtype, or None where the heuristic holds."""
+    return scope.get().overrides.get(key) or lasting().get(key)
+
+
+def lasting() -> dict[Key, Rule]:
+    """Every stored or changed rule."""
+    count = threads.get_num_threads()
+    with _lock:
+        if count not in _stored:
+            _stored[count] = store.read_own()
+        merged = {**_stored[count], **_changes[count]}
+    return {key: rule for key, rule in merged.items() if rule is not None}
+
+
+def change(changes: Mapping[Key, Rule | None]) -> None:
+    with _lock:
+        _changes[threads.get_num_threads()].update(changes)
+        _invalidate()
+
+
+def save(only: Key | None = None) -> Path:
+    """Store the changes made in this process, or just one of them."""
+    count = threads.get_num_threads()
+    with _lock:
+        saved = {key: rule for key, rule in _changes[count].items() if only in (None, key)}
+        path = store.update_own(saved)
+        for key in saved:
+            del _changes[count][key]
+        _stored.pop(count, None)
+        _invalidate()
+    return path
+
+
+def forget() -> None:
+    """Drop unsaved changes, and read the stored rules again when they are next needed."""
+    with _lock:
+        _stored.clear()
+        _changes.clear()
+        _invalidate()
+
+
+@contextmanager
+def overriding(key: Key, rule: Rule) -> Iterator[None]:
+    token = scope.set(Scope({**scope.get().overrides, key: rule}))
+    try:
+        yield
+    finally:
+        scope.reset(token)
+
+
+def _invalidate() -> None:
+    # Replaced, not cleared: a thread that is still deriving from old rules fills the old dict.
+    with _lock:
+        for each in _scopes:
+            each.derived = {}
+
+
+threads.on_change.append(_invalidate)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )

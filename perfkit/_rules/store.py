@@ -1,0 +1,151 @@
+"""Rules on disk: one JSON file for each processor, thread count and set of library versions."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from perfkit._machine.facts import this_machine
+from perfkit._machine.files import data_directory, write_atomically
+from perfkit._rules.rule import Rule
+
+Key = tuple[str, str]  # operation, dtype
+
+FORMAT, VERSION = "perfkit-rules", 1
+MAX_BYTES = 16 << 20
+_LIBRARIES = ("numba", "numexpr", "numpy", "scipy")
+_LOCK_TIMEOUT_S = 30
+
+
+class NewerFormatError(ValueError):
+    pass
+
+
+def identity() -> dict[str, Any]:
+    """What must match for stored rules to hold here. Patch releases do not count."""
+    machine = this_machine()
+    versions = {n: ".".join(machine.versions.get(n, "").split(".")[:2]) for n in _LIBRARIES}
+    return {"cpu": machine.cpu, "threads": machine.threads, "versions": versions}
+
+
+def own_path() -> Path:
+    machine = identity()
+    digest = hashlib.sha256(json.dumps(machine, sort_keys=True).encode()).hexdigest()[:10]
+    cpu = re.sub(r"[^a-z0-9]+", "-", machine["cpu"].lower()).strip("-")[:48]
+    return data_directory() / "rules" / f"{cpu}-{machine['threads']}t-{digest}.json"
+
+
+def read(path: Path) -> tuple[dict[Key, Rule], Any]:
+    """The rules in a file, and the identity of the machine that they are for."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{path} is larger than the {MAX_BYTES >> 20} MiB that rules may take")
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'{path} does not hold perfkit rules: it lacks "format": "{FORMAT}"')
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise NewerFormatError(
+            f"{path} is in version {version} of the rules format, and this perfkit reads up to "
+            f"version {VERSION}; upgrade perfkit"
+        )
+    try:
+        if version != VERSION:
+            raise ValueError(f"its version is {version!r}")
+        return dict(map(_decode, document["rules"])), document["machine"]
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: the field {error} is missing") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def read_own() -> dict[Key, Rule]:
+    """This machine's stored rules. Whatever is wrong with the file, computing goes on."""
+    if not os.path.isdir(data_directory() / "rules"):  # noqa: PTH112 - never raises
+        return {}
+    path = own_path()
+    try:
+        rules, machine = read(path)
+    except FileNotFoundError:
+        return {}
+    except (OSError, NewerFormatError) as error:
+        problem = str(error)
+    except ValueError as error:
+        problem = f"{error}{_set_aside(path)}"
+    else:
+        if machine == identity():
+            return rules
+        problem = f"{path} was made for another machine{_set_aside(path)}"
+    warnings.warn(f"{problem}. Using heuristic rules; `perfkit tune` makes new ones.", stacklevel=2)
+    return {}
+
+
+def write(path: Path, rules: Mapping[Key, Rule]) -> None:
+    entries = [_encode(key, rule) for key, rule in sorted(rules.items())]
+    document = {"format": FORMAT, "version": VERSION, "machine": identity(), "rules": entries}
+    text = json.dumps(document, indent=1, allow_nan=False)
+    # Lists of plain values read better on one line. A JSON string never holds a line break.
+    text = re.sub(r"\[\n[^\[\]{}]*\n *\]", lambda m: re.sub(r"\n *", " ", m[0]), text)
+    write_atomically(path, text.encode() + b"\n")
+
+
+def update_own(changes: Mapping[Key, Rule | None]) -> Path:
+    """Merge changes into this machine's file, keeping what other processes have saved."""
+    from filelock import FileLock
+
+    path = own_path()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock"), timeout=_LOCK_TIMEOUT_S):
+        try:
+            stored = read(path)[0]
+        except FileNotFoundError:
+            stored = {}
+        except NewerFormatError:
+            raise
+        except ValueError:
+            stored = read_own()  # which sets the file aside, and says so
+        merged = {**stored, **changes}
+        write(path, {key: rule for key, rule in merged.items() if rule is not None})
+    return path
+
+
+def _set_aside(path: Path) -> str:
+    aside = path.with_suffix(f".damaged-{os.urandom(3).hex()}")
+    with suppress(OSError):
+        path.rename(aside)
+        return f"; it is now {aside.name}"
+    return ""
+
+
+def _encode(key: Key, rule: Rule) -> dict[str, Any]:
+    return {
+        "operation": key[0],
+        "dtype": key[1],
+        "source": rule.source,
+        "steps": rule,
+        "wake": "never" if rule.wake == math.inf else rule.wake,
+        "evidence": dict(rule.evidence),
+    }
+
+
+def _decode(entry: Any) -> tuple[Key, Rule]:
+    if not isinstance(entry, dict):
+        raise TypeError(f"a rule must be an object, got {entry!r:.40}")
+    key, evidence = (entry["operation"], entry["dtype"]), entry.get("evidence", {})
+    if not all(isinstance(part, str) for part in key) or not isinstance(evidence, dict):
+        raise TypeError(f"the operation, dtype or evidence of {key} has the wrong type")
+    if entry["source"] not in ("tuned", "set"):
+        raise ValueError(f"the source of {key} is {entry['source']!r}, not 'tuned' or 'set'")
+    json.dumps(evidence, allow_nan=False)  # NaN would make every later save fail
+    wake = math.inf if entry.get("wake") == "never" else entry.get("wake")
+    return key, Rule(entry["steps"], entry["source"], wake, evidence)

@@ -1,0 +1,1 @@
+"""What kernels stand on: compilation and its cache, vectors, atomics and the thread pool."""

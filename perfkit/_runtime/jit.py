@@ -1,0 +1,106 @@
+"""The `jit` decorator: how every kernel is compiled, named and cached.
+
+Compiled code holds no references and raises nothing. It works on raw pointers, and callers
+check their arguments first.
+"""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from types import CodeType, FunctionType
+from typing import Any, TypeVar, cast, overload
+
+import numpy as np
+from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from perfkit._runtime.cache import DiskCache, digest
+from perfkit._runtime.tracing import ObjectType
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ARGUMENT_TYPES = {"int": types.int64, "float": types.float64, "object": ObjectType()}
+_OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_rewrites": True}
+
+# A child forked while another thread compiles would inherit this lock, held for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class Entry:
+    """A function that Python, or other compiled code, can call. It compiles on first use."""
+
+    def __init__(self, function: FunctionType, arguments: str) -> None:
+        self._types = tuple(_ARGUMENT_TYPES[name] for name in arguments.split())
+        self._dispatcher = _dispatcher_for(function, arguments)
+        self._dispatcher._cache = DiskCache(self._dispatcher.py_func.__qualname__)
+
+    def _compiled(self) -> Any:
+        self._dispatcher.compile(self._types)
+        return self._dispatcher.overloads[self._types]
+
+    @cached_property
+    def call(self) -> Callable[..., Any]:
+        """The compiled function, called from Python with no dispatch on types."""
+        return cast("Callable[..., Any]", self._compiled().entry_point)
+
+    @cached_property
+    def address(self) -> int:
+        """The compiled function as a C function pointer."""
+        compiled = self._compiled()
+        name = compiled.fndesc.llvm_cfunc_wrapper_name
+        return int(compiled.library.get_pointer_to_function(name))
+
+
+@overload
+def jit(target: str, /) -> Callable[[Callable[..., Any]], Entry]: ...
+@overload
+def jit(target: F, /) -> F: ...
+@overload
+def jit(*, inline: bool) -> Callable[[F], F]: ...
+def jit(target: Any = None, /, *, inline: bool = False) -> Any:
+    """Compile a function with Numba.
+
+    `@jit` makes a helper, which is linked into its callers; `@jit(inline=True)` one that is
+    always inlined. `@jit("object int float")` names the argument types of an `Entry`, which is
+    cached on disk. An `object` arrives as a pointer to the Python object's words.
+    """
+    if isinstance(target, str):
+        return lambda function: Entry(function, target)
+    if target is None:
+        return lambda function: jit(function, inline=inline)  # type: ignore[call-overload]
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
+    return _dispatcher_for(target, "", **options)
+
+
+def _dispatcher_for(function: FunctionType, arguments: str, **options: bool) -> Any:
+    # The digest goes into the symbol's name, or the linker would merge a factory's variants.
+    options = {**_OPTIONS, **options}
+    variant = digest(_describe(function), arguments, options)
+    function.__qualname__ = f"{function.__name__}_{variant}"
+    return CPUDispatcher(function, targetoptions=options)
+
+
+def _describe(value: Any) -> object:
+    """What a function or a captured value contributes to compiled code, alike in any process."""
+    if value is None or isinstance(value, bool | int | float | complex | str | bytes | np.dtype):
+        return repr(value)
+    if isinstance(value, tuple):
+        return [_describe(item) for item in value]
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, CPUDispatcher):
+        return value.py_func.__qualname__
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, _describe(value.co_consts)
+    if isinstance(value, FunctionType):
+        captured = tuple(cell.cell_contents for cell in value.__closure__ or ())
+        return value.__module__, _describe((value.__code__, value.__defaults__, captured))
+    if hasattr(value, "traced"):
+        return _describe(value.traced)
+    raise TypeError(f"compiled code captures a {type(value).__name__}, which has no cache key")
