@@ -1,0 +1,1 @@
+"""Pictures of results. Nothing here changes matplotlib's settings, style or backend."""

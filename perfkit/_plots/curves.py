@@ -1,0 +1,149 @@
+"""A result as curves over its sizes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from perfkit._plots import marks, scales, style
+from perfkit._plots.bars import draw_bars
+from perfkit._plots.series import Series, series
+from perfkit._results import Result
+from perfkit._results.units import format_count
+
+_MOST_MARKERS = 60
+_BAND_IN_VIEW = 1.5  # a band wider than this factor may run off the plot
+
+
+def plot(
+    result: Result,
+    ax: Axes | None = None,
+    relative_to: str | int | None = None,
+    *,
+    view: str = "time",
+    time_unit: str = "auto",
+    rate: str | None = None,
+    logx: scales.Scale = "auto",
+    logy: scales.Scale = "auto",
+    title: str | None = None,
+    xlabel: str | None = None,
+    legend: bool = True,
+) -> Axes:
+    """Draw a result, and return the Axes. A result with one size becomes ranked bars.
+
+    Args:
+        ax: Where to draw. By default pyplot's current axes if they are empty, else a new figure.
+        relative_to: A kernel's label or position; every curve is divided by that kernel's.
+        view: "time", "ratio" (to the first kernel, unless `relative_to` says) or "throughput".
+        time_unit: "s", "ms", "us" or "ns". With "auto" the data are seconds, and each tick has
+            the unit that suits it.
+        rate: What throughput counts: "flops", "bytes" or "work". By default the first of these
+            that the result has.
+        logx, logy: True, False or "auto". For bars, `logy` is the scale of their length.
+        title, xlabel: Replace those of the result.
+        legend: Whether to name the curves.
+    """
+    if ax is not None and not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}")
+    # Everything is checked before a figure is opened, so that an error leaves none behind.
+    shown = series(result, view, relative_to, time_unit, rate)
+    sizes = result.n_range
+    log_sizes = scales.is_logarithmic("logx", logx, sizes, scales.looks_geometric(sizes))
+    wide = scales.spread(shown.values) > (4 if log_sizes or shown.relative else 1000)
+    log_values = scales.is_logarithmic("logy", logy, shown.values, wide)
+    title = result.title if title is None else title
+    xlabel = result.xlabel if xlabel is None else xlabel
+
+    ax = ax or _pyplot_axes(figure_size(result))
+    if len(sizes) == 1:
+        draw_bars(ax, result, shown, logy, title, xlabel)
+        return ax
+
+    ax.set_xscale("log" if log_sizes else "linear")
+    ax.set_yscale("log" if log_values else "linear")
+    scales.set_ticks(ax.xaxis, format_count, log_sizes, whole=sizes.dtype.kind == "i")
+    scales.set_ticks(ax.yaxis, shown.format, log_values)
+    style.dress(ax, xlabel or "size", shown.name, title)
+    lines = _draw_curves(ax, result, shown)
+    ax.margins(x=0.03, y=0.13)  # room for the winners above and the crossovers below
+    marks.mark_crossovers(ax, result)
+    if len(result.labels) > 1:
+        marks.mark_winners(ax, result)
+    if legend:
+        add_legend(ax, lines, result.labels)
+    return ax
+
+
+def show(result: Result, relative_to: str | int | None = None, **keywords: Any) -> None:
+    """Draw as `plot` does, and show the figure."""
+    from matplotlib import pyplot
+
+    plot(result, relative_to=relative_to, **keywords)
+    pyplot.show()
+
+
+def figure_size(result: Result) -> tuple[float, float]:
+    """Inches that leave room for every kernel's name."""
+    names = [style.printable(label, 32) for label in result.labels]
+    rows = sum(name.count("\n") + 1 for name in names)
+    width = 7.4 + 0.075 * max(len(line) for name in names for line in name.split("\n"))
+    if len(result.n_range) == 1:
+        return width, 1.2 + 0.18 * (rows + len(names))
+    return width, max(4.4, 1.0 + 0.22 * rows)
+
+
+def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """Beside the axes where the figure's layout makes room for it, else inside them."""
+    place: dict[str, Any] = {"loc": "best", "ncols": 1 + (len(labels) > 6)}
+    if ax.figure.get_constrained_layout():
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.3}
+    else:
+        place["bbox_to_anchor"] = (0, 0, 1, 1 - marks.STRIP_HEIGHT)
+    legend = ax.legend(
+        handles,
+        ["kernel"] * len(handles),  # named below: matplotlib may drop a label that starts with _
+        frameon=False,
+        fontsize=style.SMALL_FONT_SIZE,
+        labelcolor=style.ink(ax),
+        handlelength=2.8,
+        **place,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=style.printable(label, 32), **style.LITERAL)
+
+
+def _draw_curves(ax: Axes, result: Result, shown: Series) -> list[Artist]:
+    sizes = result.n_range
+    lines: list[Artist] = []
+    for kernel, (label, values) in enumerate(zip(result.labels, shown.values, strict=True)):
+        # A point between two gaps has no line, so it needs its marker however many there are.
+        crowded = len(sizes) > _MOST_MARKERS and bool(np.isfinite(values).all())
+        every = 0.05 if crowded else None
+        lines += ax.plot(sizes, values, label=label, markevery=every, **style.line_style(kernel))
+
+    limits = ax.dataLim.frozen()
+    opacity = 0.22 if len(lines) <= 6 else 0.12
+    for kernel, (low, high) in enumerate(zip(shown.low, shown.high, strict=True)):
+        if np.isfinite(low).any():
+            colour = style.colour(kernel)
+            ax.fill_between(sizes, low, high, color=colour, alpha=opacity, lw=0, gid="band")
+    ax.dataLim.set(limits)
+    for edge in (shown.low, shown.high):
+        near = np.clip(edge, shown.values / _BAND_IN_VIEW, shown.values * _BAND_IN_VIEW)
+        ax.update_datalim(np.column_stack([np.tile(sizes, len(near)), near.ravel()]))
+    if shown.relative:  # or a tie would be magnified until its noise looked like a finding
+        ax.update_datalim([(1, 0.9), (1, 1.1)], updatex=False)
+    ax.update_datalim([(sizes[0], 1), (sizes[-1], 1)], updatey=False)
+    return lines
+
+
+def _pyplot_axes(size: tuple[float, float]) -> Axes:
+    from matplotlib import pyplot
+
+    if pyplot.get_fignums():
+        current = pyplot.gcf()
+        if not current.axes or not current.gca().has_data():
+            return current.gca()
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot()

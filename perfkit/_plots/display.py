@@ -1,0 +1,38 @@
+"""How a notebook shows a result: the plot, the verdict in words, and any warnings."""
+
+import base64
+import html
+from collections.abc import Iterable
+
+from perfkit._plots.curves import figure_size
+from perfkit._plots.render import render
+from perfkit._results import Result
+
+_PIXELS_PER_INCH = 96
+
+
+def mimebundle(result: Result) -> dict[str, str]:
+    """Alternatives for one output. The bare PNG serves exports that cannot use HTML."""
+    png = base64.b64encode(render(result)).decode("ascii")
+    width = round(figure_size(result)[0] * _PIXELS_PER_INCH)
+    picture = (
+        f'<img src="data:image/png;base64,{png}" alt="Plot of the timings" width="{width}" '
+        'style="max-width:100%;height:auto">'
+    )
+    return {
+        "text/html": f"<div>{picture}{words([result.verdict], result.warnings)}</div>",
+        "image/png": png,
+        "text/plain": repr(result),
+    }
+
+
+def words(sentences: Iterable[str], warnings: Iterable[str] = ()) -> str:
+    """Text as HTML that takes its colours from the page."""
+    layout = "margin:0.4em 0;line-height:1.45;max-width:60em;overflow-wrap:anywhere"
+    warning_layout = f"{layout};border-left:3px solid #E69F00;padding-left:0.6em"
+    paragraphs = [f'<p style="{layout}">{html.escape(text)}</p>' for text in sentences]
+    paragraphs += [
+        f'<p style="{warning_layout}"><b>Warning:</b> {html.escape(text)}</p>' for text in warnings
+    ]
+    # The classes keep a notebook from typesetting a label such as $x_$.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(paragraphs)}</div>'

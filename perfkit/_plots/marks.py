@@ -1,0 +1,103 @@
+"""What is drawn over the curves: crossovers with their intervals, and who wins where."""
+
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from perfkit._plots import style
+from perfkit._plots.series import Region, regions
+from perfkit._results import Result
+from perfkit._results.units import format_size
+
+STRIP_HEIGHT = 0.065  # of the axes
+
+_CHARACTER_WIDTH = 0.62 * style.SMALL_FONT_SIZE  # points, on average
+_LABEL_ROWS = 3
+
+
+def mark_crossovers(ax: Axes, result: Result) -> None:
+    """A dashed line at each crossover, over a band from `low` to `high`."""
+    row_ends = [float("-inf")] * _LABEL_ROWS
+    top = 1 - STRIP_HEIGHT
+    for crossover in result.crossovers():
+        size, low, high = crossover.size, crossover.low, crossover.high
+        ax.axvspan(low, high, ymax=top, color=style.GREY, alpha=0.18, lw=0, gid="interval")
+        ax.axvline(size, ymax=top, color=style.ink(ax), ls="--", lw=0.9, gid="crossover")
+
+        text = format_size(size)
+        width = (len(text) + 1) * _CHARACTER_WIDTH
+        leftward = _points(ax, size) + width > _width(ax)
+        start = _points(ax, size) - width * leftward
+        row = next((row for row, end in enumerate(row_ends) if end <= start), None)
+        if row is None:
+            continue  # no room; the verdict names every crossover
+        row_ends[row] = start + width
+        ax.annotate(
+            text,
+            (size, 0),
+            xycoords=ax.get_xaxis_transform(),
+            xytext=(-3 if leftward else 3, 4 + row * (style.SMALL_FONT_SIZE + 3)),
+            textcoords="offset points",
+            ha="right" if leftward else "left",
+            color=style.ink(ax),
+            fontsize=style.SMALL_FONT_SIZE,
+            fontweight="bold",
+            in_layout=False,
+        )
+
+
+def mark_winners(ax: Axes, result: Result) -> None:
+    """A strip along the top, in the colour and with the name of the fastest kernel."""
+    along_x = ax.get_xaxis_transform()
+    for region in regions(result):
+        won = region.contested and len(region.kernels) == 1
+        strip = Rectangle(
+            (region.start, 1 - STRIP_HEIGHT),
+            region.stop - region.start,
+            STRIP_HEIGHT,
+            transform=along_x,
+            facecolor=style.colour(region.kernels[0]) if won else style.GREY,
+            alpha=0.35 if won else 0.15,
+            linewidth=0,
+            gid="winner",
+        )
+        ax.add_artist(strip)
+        left, right = _points(ax, region.start), _points(ax, region.stop)
+        captions = _captions(result, region)
+        fitting = [text for text in captions if len(text) * _CHARACTER_WIDTH <= right - left]
+        if fitting:
+            scale = ax.xaxis.get_transform()
+            middle = scale.inverted().transform([scale.transform(region[:2]).mean()])[0]
+            ax.text(
+                middle,
+                1 - STRIP_HEIGHT / 2,
+                fitting[0],
+                transform=along_x,
+                ha="center",
+                va="center_baseline",
+                color=style.ink(ax),
+                fontsize=style.SMALL_FONT_SIZE,
+                clip_on=True,
+                in_layout=False,
+                **style.LITERAL,
+            )
+
+
+def _captions(result: Result, region: Region) -> list[str]:
+    """Ways to name a region, the longest first."""
+    names = [style.printable(result.labels[k]).replace("\n", " ") for k in sorted(region.kernels)]
+    if not region.contested:
+        return [f"only {names[0]} ran"]
+    if len(names) > 1:
+        return [f"tie: {', '.join(names)}", "tie"]
+    return [f"{names[0]} is fastest", names[0]]
+
+
+def _width(ax: Axes) -> float:
+    """In points. The layout has not run yet, and a legend may still take its share."""
+    return 0.9 * ax.bbox.width * 72 / ax.figure.dpi
+
+
+def _points(ax: Axes, size: float) -> float:
+    """How far a size lies from the left edge."""
+    left, right, place = ax.xaxis.get_transform().transform([*ax.get_xlim(), size])
+    return float((place - left) / (right - left)) * _width(ax)

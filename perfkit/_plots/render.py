@@ -1,0 +1,37 @@
+"""A result as the bytes of an image. No pyplot, so it needs no screen and no main thread."""
+
+import io
+from typing import Any
+
+from perfkit._plots import style
+from perfkit._plots.curves import figure_size, plot
+from perfkit._results import Result
+
+DPI = 150
+
+_METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}}
+
+
+def render(
+    result: Result,
+    format: str = "png",
+    *,
+    dpi: float = DPI,
+    transparent: bool = False,
+    **keywords: Any,
+) -> bytes:
+    """The picture that `plot(result, **keywords)` draws, as "png" or "svg"."""
+    if format not in _METADATA:
+        raise ValueError(f"format must be 'png' or 'svg', got {format!r}")
+    figure, (ax,) = style.paper(figure_size(result), dpi)
+    plot(result, ax, **keywords)
+    image = io.BytesIO()
+    figure.savefig(
+        image,
+        format=format,
+        dpi=dpi,
+        transparent=transparent,
+        facecolor="none" if transparent else style.PAPER,
+        metadata=_METADATA[format],
+    )
+    return image.getvalue()
