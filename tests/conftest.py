@@ -1,10 +1,16 @@
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
+import perfkit as pk
+
+ROOT = Path(__file__).parent.parent
 # Compiled code is shared by all tests and kept between runs; rules never are.
-COMPILED = Path(__file__).parent.parent / ".compiled_cache"
+COMPILED = ROOT / ".compiled_cache"
 
 
 def _home_in(folder):
@@ -24,3 +30,51 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("PERFKIT_HOME", _home_in(folder))
     return folder
+
+
+def _forget_rules():
+    book = sys.modules.get("perfkit._rules.book")
+    if book:
+        book.forget()
+
+
+@pytest.fixture(autouse=True)
+def _fresh_settings(home):
+    threads = pk.get_num_threads()
+    _forget_rules()
+    yield
+    pk.set_num_threads(threads)
+    _forget_rules()
+
+
+@pytest.fixture
+def python():
+    """Runs a program in a new process, and returns what it printed."""
+
+    def run(program, *, timeout=240, **environment):
+        command = [sys.executable, "-c", textwrap.dedent(program)]
+        environment = {**os.environ, **environment}
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=timeout, cwd=ROOT
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _refusing_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refusing_skips((yield))
+
+
+def _refusing_skips(report):
+    if report.skipped and os.environ.get("PERFKIT_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped although PERFKIT_NO_SKIPS is set: {report.longrepr}"
+    return report

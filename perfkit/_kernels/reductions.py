@@ -1,15 +1,13 @@
 """Sums over any axes: out[j] = Σ_i x[j, i] / divisor.
 
-A few vectors at a time are added pairwise, and those sums go into a total of higher precision:
-float64 for float32, and a compensated pair for float64. Long sums are cut into splits, which are
-added in order at the end. Every cut follows from the operand's shape and strides, never from the
-thread count, so the bits do too.
+Long sums are cut into splits, which are added in order at the end. Every cut follows from the
+operand's shape and strides, never from the thread count, so the bits do too.
 
 `along` vectorises over i, for one j at a time. `across` vectorises over a tile of j.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -17,6 +15,7 @@ import numpy as np
 
 from perfkit._kernels import storage
 from perfkit._kernels.chunks import chunk_count, share_of, smaller
+from perfkit._kernels.totals import Arithmetic, pairwise, running_total
 from perfkit._kernels.walk import Walk, mover, offset_at, plan, row_length
 from perfkit._runtime import pool
 from perfkit._runtime.arrays import address_in, data_as, words_in
@@ -27,15 +26,11 @@ from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import (
     FLOAT64,
     INT64,
-    Pointer,
     Vec,
-    constant,
     first_lanes,
     pointer_at,
-    where,
 )
 
-_VECTORS_PER_STEP = 16
 _ROWS_PER_STEP = 8
 _TILE = 1024
 _SPLIT_ELEMENTS = 8192
@@ -46,79 +41,11 @@ _SHORT_ROW = 32
     _OUTPUTS, _TERMS, _DIVISOR, _SPLITS, _SPLIT_TERMS, _TILES, _TILE_WIDTH, _GATHER, _SUMMED, _KEPT,
 ) = range(10)  # fmt: skip
 
-Total = tuple[Vec, Vec]  # a sum and, in float64, the rounding errors that it has dropped
 
-
-def _pairwise(terms: Sequence[Vec]) -> Vec:
-    half = len(terms) // 2
-    return _pairwise(terms[:half]) + _pairwise(terms[half:]) if half else terms[0]
-
-
-class _Arithmetic(NamedTuple):
-    """The dtypes of one kind of sum."""
-
-    source: str
-    result: str
-
-    @property
-    def partial(self) -> np.dtype:
-        own, result = storage.computed_as(self.source), storage.computed_as(self.result)
-        if own.itemsize == 1:
-            return np.dtype(np.uint32)
-        return own if own.kind == "f" else result
-
-    @property
-    def total(self) -> np.dtype:
-        result = storage.computed_as(self.result)
-        return FLOAT64 if result.kind == "f" else result
-
-    def read(self, source: Pointer, lanes: int, mask: Vec | None = None) -> Vec:
-        return storage.load(source, self.source, lanes, mask).astype(self.partial)
-
-    def add(self, total: Total, term: Vec) -> Total:
-        high, low = total
-        term = term.astype(self.total)
-        new = high + term
-        if self.partial != FLOAT64:
-            return new, low
-        absorbed = new - high
-        return new, low + ((high - (new - absorbed)) + (term - absorbed))
-
-    def merge(self, a: Total, b: Total) -> Total:
-        high, low = self.add(a, b[0])
-        return high, low + b[1] if self.partial == FLOAT64 else low
-
-    def finish(self, total: Total, divisor: Vec) -> Vec:
-        high, low = total
-        if self.total.kind != "f":
-            return high
-        # An infinite sum has NaN for its error.
-        value = where(low.equals(low), high + low, high) / divisor.astype(FLOAT64)
-        return storage.narrow(value, self.result)
-
-
-def _along(kind: _Arithmetic) -> Callable[..., None]:
-    lanes = lanes_of(kind.partial)
-    step = lanes * _VECTORS_PER_STEP
+def _along(kind: Arithmetic) -> Callable[..., None]:
     items_at = pointer_to(storage.stored_as(kind.source))
     new_buffer = stack_array(storage.stored_as(kind.source), _TILE)
-    zero = traced(lambda: (constant(0, kind.total, lanes),) * 2)
-
-    @traced
-    def add_step(total: Total, x: Pointer) -> Total:
-        vectors = [kind.read(x + k * lanes, lanes) for k in range(_VECTORS_PER_STEP)]
-        return kind.add(total, _pairwise(vectors))
-
-    @traced
-    def add_rest(total: Total, x: Pointer, count: Vec) -> Total:
-        return kind.add(total, kind.read(x, lanes, first_lanes(count, lanes)))
-
-    @traced
-    def fold_lanes(total: Total) -> Total:
-        while total[0].lanes > 1:
-            first, second = zip(total[0].halves(), total[1].halves(), strict=True)
-            total = kind.merge(first, second)
-        return total
+    zero, add_run, fold_lanes = running_total(kind)
 
     @jit
     def sum_tile(program: Any, x: int, first: int, width: int, span: Any, totals: Any) -> None:
@@ -136,20 +63,14 @@ def _along(kind: _Arithmetic) -> Callable[..., None]:
                     row = row_length(summed)
                     run = items_at(base + offset_at(summed, 0, position))
                     count = smaller(stop - position, row - (position % row if position else 0))
-                i = 0
-                while i + step <= count:
-                    total = add_step(total, run + i)
-                    i += step
-                while i < count:
-                    total = add_rest(total, run + i, count - i)
-                    i += lanes
+                total = add_run(total, run, count)
                 position += count
             high[j], low[j] = fold_lanes(total)
 
     return sum_tile
 
 
-def _across(kind: _Arithmetic) -> Callable[..., None]:
+def _across(kind: Arithmetic) -> Callable[..., None]:
     lanes = lanes_of(kind.partial)
     stored = storage.stored_as(kind.source)
     new_buffers = stack_array(stored, _TILE * _ROWS_PER_STEP)
@@ -158,7 +79,7 @@ def _across(kind: _Arithmetic) -> Callable[..., None]:
 
     def accumulate(totals: Any, rows: Any, j: Vec, mask: Vec | None) -> None:
         high, low = (part + j for part in totals)
-        term = _pairwise([kind.read(row + j, lanes, mask) for row in rows])
+        term = pairwise([kind.read(row + j, lanes, mask) for row in rows])
         total = kind.add((high.load(lanes), low.load(lanes)), term)
         high.store(total[0])
         if kind.partial == FLOAT64:
@@ -203,7 +124,7 @@ def _across(kind: _Arithmetic) -> Callable[..., None]:
 
 @cache
 def _driver(source: str, result: str, across: bool) -> Entry:
-    kind = _Arithmetic(source, result)
+    kind = Arithmetic(source, result)
     sum_tile = _across(kind) if across else _along(kind)
     new_totals = stack_array(kind.total, 2 * _TILE)
     totals_in = data_as(kind.total)
@@ -285,8 +206,7 @@ def plan_reduction(
     row = kept.shape[0] if across and direct else outputs
     width = min(row, _TILE if across else max(1, min(_TILE, _SPLIT_ELEMENTS // terms)))
     tiles = outputs // row * -(-row // width)
-    most = max(_ENOUGH_TASKS // tiles, min(1024, terms >> 18) if outputs == 1 else 0)
-    splits = max(1, min(most, terms // max(_SPLIT_ELEMENTS // width, 64)))
+    splits = max(1, min(_ENOUGH_TASKS // tiles, terms // max(_SPLIT_ELEMENTS // width, 64)))
     grain = _ROWS_PER_STEP if across else _TILE
     split_terms = -(-terms // (splits * grain)) * grain
     splits = -(-terms // split_terms)

@@ -14,7 +14,11 @@ def computed_as(name: str) -> np.dtype:
 
 
 def load(source: Pointer, name: str, lanes: int = 1, mask: Vec | None = None) -> Vec:
-    return source.load(lanes, mask)
+    return widen(source.load(lanes, mask), name)
+
+
+def widen(stored: Vec, name: str) -> Vec:
+    return stored
 
 
 def narrow(value: Vec, name: str) -> Vec:

@@ -1,5 +1,6 @@
 """Sums and means."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -10,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from perfkit._backends import with_numexpr, with_numpy
 from perfkit._kernels.reductions import plan_reduction
+from perfkit._kernels.totals import whole_sum
 from perfkit._ops.checks import as_operand, check_out, name_of, overlap, why_unsupported
-from perfkit._ops.dispatch import decide
-from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Operation, random_array
+from perfkit._ops.dispatch import current_scope, decide, route_for
+from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Operation, random_array
 from perfkit._rules.heuristics import Cost
 
 Axis = int | tuple[int, ...] | None
@@ -44,8 +46,6 @@ class Reduction:
         axes = tuple(range(x.ndim)) if axis is None else _axes(axis, x.ndim)
         shape = tuple(n for k, n in enumerate(x.shape) if k not in axes)
         unsupported = why_unsupported([x], self.operation.dtypes)
-        if x.size == 0:
-            unsupported = "there is nothing to add"
         if unsupported and out is None:
             return Call(self.operation, name_of(x.dtype), x.size, (x,), unsupported)
         dtype = _result_dtype(self.in_numpy, x.dtype)
@@ -59,14 +59,41 @@ class Reduction:
         return Call(self.operation, name_of(x.dtype), x.size, (x, axes, target), unsupported)
 
     def run(self, x: Any, axis: Axis, keepdims: bool, out: Any, impl: str | None) -> Any:
+        if axis is None and out is None and type(x) is np.ndarray and not keepdims:
+            try:
+                limits, crews, kernel, scalar = current_scope().derived[self, x.dtype, impl]
+            except (KeyError, TypeError):
+                limits, crews, kernel, scalar = self._shortcut(x.dtype, impl)
+            n = x.size
+            if kernel and n and x.flags.forc:
+                return scalar(
+                    kernel(x, n, n if self.average else 1, crews[bisect_right(limits, n)])
+                )
+        return self._run_any(x, axis, keepdims, out, impl)
+
+    def _shortcut(self, dtype: np.dtype, impl: str | None) -> tuple[Any, ...]:
+        derived, name = current_scope().derived, name_of(dtype)
+        if name not in self.operation.dtypes or impl not in (None, *OWN):
+            return None, None, None, None
+        route, result = route_for(self.operation, name, impl), _result_dtype(self.in_numpy, dtype)
+        kernel = whole_sum(name, name_of(result)).call
+        shortcut = derived[self, dtype, impl] = (route.limits, route.crews, kernel, result.type)
+        return shortcut
+
+    def _run_any(self, x: Any, axis: Axis, keepdims: bool, out: Any, impl: str | None) -> Any:
         call = self.prepare(x, axis, keepdims=keepdims, out=out)
         decision = decide(call, impl)
         if call.unsupported:
             return self.in_numpy(call.arguments[0], axis=axis, out=out, keepdims=keepdims)
         x, axes, target = call.arguments
         result = np.empty_like(target) if out is not None and overlap(x, out) else target
-        if decision.backend:
+        if x.size == 0:
+            self.in_numpy(x, axis=axes, out=result)
+        elif decision.backend:
             decision.backend.run(x, axes, result)
+        elif result.size == 1 and x.flags.forc:
+            kernel = whole_sum(call.dtype, name_of(result.dtype)).call
+            result[...] = kernel(x, x.size, x.size if self.average else 1, decision.crew)
         else:
             kernel, program, scratch_words = plan_reduction(
                 x.shape,

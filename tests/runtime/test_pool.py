@@ -1,0 +1,115 @@
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import perfkit as pk
+
+
+@pytest.mark.parametrize("threads", [2, 7, 64])
+def test_eight_callers_at_once_all_get_right_answers(threads):
+    pk.set_num_threads(threads)
+
+    def caller(seed):
+        rng = np.random.default_rng(seed)
+        for _ in range(150):
+            a = rng.integers(0, 9, rng.integers(1, 300_000)).astype(np.float32)
+            assert np.array_equal(pk.add(a, a, impl="parallel"), 2 * a)
+            assert pk.sum(a, impl="parallel") == a.sum()
+
+    with ThreadPoolExecutor(8) as callers:
+        list(callers.map(caller, range(8)))
+
+
+def test_every_chunk_runs_once_as_the_crew_changes_and_workers_park():
+    rng = np.random.default_rng(0)
+    counts, ones = np.zeros(40_000, np.float32), np.ones(40_000, np.float32)
+    calls = 0
+    for _ in range(200):
+        pk.set_num_threads(rng.integers(2, 9))
+        for _ in range(100):
+            pk.add(counts, ones, out=counts, impl="parallel")
+            calls += 1
+        time.sleep(rng.uniform(0, 2e-4))
+    assert (counts == calls).all()
+
+
+def test_workers_really_take_part_after_parking():
+    pk.set_num_threads(3)
+    for _ in range(3):
+        everyone = threading.Barrier(3, timeout=60)
+        pk.parallel_for(3, lambda start, stop, everyone=everyone: everyone.wait())
+        assert not everyone.broken
+        time.sleep(0.01)
+
+
+def test_idle_workers_sleep_and_do_not_hold_up_exit(python):
+    program = """
+        import time, numpy as np, perfkit as pk, psutil
+        pk.set_num_threads(8)
+        before = {thread.id for thread in psutil.Process().threads()}
+        pk.parallel_for(8, lambda start, stop: None)
+        def used():
+            return [t.user_time + t.system_time
+                    for t in psutil.Process().threads() if t.id not in before]
+        time.sleep(0.5)
+        resting = used()
+        time.sleep(0.5)
+        print(len(resting), used() == resting)
+        pk.sum(np.ones(10**6), impl="parallel")
+    """
+    assert python(program) == "7 True"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_computes_in_parallel_while_the_parent_is_busy(python):
+    program = """
+        import os, threading, numpy as np, perfkit as pk
+        from perfkit._runtime.jit import jit
+        pk.set_num_threads(2)
+        x = np.ones(10**6, np.float32)
+        pk.sum(x, impl="parallel")
+        def keep_busy():
+            for k in range(10**9):
+                pk.sum(x, impl="parallel")
+                if k % 1000 == 0:
+                    jit("int")(lambda n: n).call(1)
+        threading.Thread(target=keep_busy, daemon=True).start()
+        for _ in range(10):
+            if (child := os.fork()) == 0:
+                both = threading.Barrier(2, timeout=60)
+                pk.parallel_for(2, lambda start, stop: both.wait())
+                os._exit(0 if pk.mean(x, impl="parallel") == 1 else 1)
+            assert pk.sum(x, impl="parallel") == 10**6
+            assert os.waitpid(child, 0)[1] == 0
+        print("done", flush=True)
+        os._exit(0)
+    """
+    assert python(program) == "done"
+
+
+@pytest.mark.parametrize(("n", "min_chunk"), [(0, 1), (1, 5), (10, 3), (1000, 1), (1000, 400)])
+def test_parallel_for_covers_the_range_once(n, min_chunk):
+    pk.set_num_threads(4)
+    ranges = []
+    pk.parallel_for(n, lambda start, stop: ranges.append(range(start, stop)), min_chunk=min_chunk)
+    assert sorted(i for part in ranges for i in part) == list(range(n))
+    assert all(len(part) >= min(n, min_chunk) for part in ranges)
+
+
+@pytest.mark.parametrize("min_chunk", [0, -1])
+def test_parallel_for_refuses_an_empty_chunk(min_chunk):
+    with pytest.raises(ValueError, match="min_chunk must be at least 1"):
+        pk.parallel_for(10, print, min_chunk=min_chunk)
+
+
+def test_parallel_for_raises_the_bodys_error_and_can_be_nested():
+    pk.set_num_threads(4)
+    with pytest.raises(ZeroDivisionError):
+        pk.parallel_for(8, lambda start, stop: 1 / (start - 5))
+    sums = []
+    pk.parallel_for(8, lambda *_: sums.append(pk.sum(np.ones(10**5), impl="parallel")))
+    assert sums == [10**5] * 8
