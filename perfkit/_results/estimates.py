@@ -173,7 +173,8 @@ def _moderated(curve: Sequence[_Summary | None], index: int) -> Estimate | None:
     if own is None:
         return None
     near = [*curve[max(0, index - NEIGHBOURS) : index], *curve[index + 1 : index + 1 + NEIGHBOURS]]
-    prior, prior_degrees = _prior(own, [summary for summary in near if summary])
+    lenders = [summary for summary in near if summary]
+    prior, prior_degrees = _prior(own, lenders)
     own_degrees = _degrees(own)
     degrees = own_degrees + prior_degrees
     blend = (own_degrees * own.between + prior_degrees * prior) / degrees
@@ -186,8 +187,16 @@ def _moderated(curve: Sequence[_Summary | None], index: int) -> Estimate | None:
         error=math.sqrt(of_centre / own.visits),
         degrees=min(degrees, MOST_DEGREES),
         visits=own.visits,
-        visit_variance=excess if own.repeats else 0.0,
+        visit_variance=_visit_variance(blend, [own, *lenders]) if own.repeats else 0.0,
     )
+
+
+def _visit_variance(total: float, summaries: list[_Summary]) -> float:
+    """The part of a visit's variance that repeats do not explain.
+
+    Both terms are smoothed over sizes: their plain difference at one size is mostly noise.
+    """
+    return max(0.0, total - median([summary.within for summary in summaries]))
 
 
 def _prior(own: _Summary, near: list[_Summary]) -> tuple[float, int]:

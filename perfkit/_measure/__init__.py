@@ -1,0 +1,8 @@
+"""Timing: the sweep engine. Free of Numba and matplotlib."""
+
+from perfkit._measure.equality import MismatchError
+from perfkit._measure.events import Event
+from perfkit._measure.grid import Sizes, sizes
+from perfkit._measure.sweeping import sweep
+
+__all__ = ["Event", "MismatchError", "Sizes", "sizes", "sweep"]

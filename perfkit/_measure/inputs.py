@@ -1,0 +1,117 @@
+"""The arguments of one visit: which a kernel uses up, and which it only writes to."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from perfkit._measure.copies import Array, bits, changed_arrays, copy_of, footprint
+from perfkit._measure.equality import difference
+
+# For each changed argument, its changed (saved, live) arrays; None if more than those changed.
+Changes = dict[int, list[tuple[Array, Array]] | None]
+
+# The copies for one batch should stay in cache, as a hot loop's inputs do.
+_BATCH_BYTES = 256 << 10
+_MOST_COPIES = 32
+
+
+class Inputs:
+    """One result of `setup`. Between checks its arguments hold what `setup` gave."""
+
+    def __init__(self, made: object) -> None:
+        self.arguments: list[Any] = list(made) if isinstance(made, tuple) else [made]
+        self.saved: dict[int, Any] = {}
+
+    def save(self) -> list[str]:
+        """Copy the arguments, if that is not done yet; return the types that cannot be copied."""
+        refused = []
+        for place, argument in enumerate(self.arguments):
+            if place not in self.saved:
+                try:
+                    self.saved[place] = copy_of(argument)
+                except Exception:  # a generator, a lock, an open file, or no memory left
+                    self.saved[place] = argument
+                    refused.append(type(argument).__name__)
+        return refused
+
+    def changes(self) -> Changes:
+        found = {p: changed_arrays(saved, self.arguments[p]) for p, saved in self.saved.items()}
+        return {place: arrays for place, arrays in found.items() if arrays != []}
+
+    def restore(self, changes: Changes) -> None:
+        for place, arrays in changes.items():
+            if arrays is not None and all(live.flags.writeable for _, live in arrays):
+                for saved, live in arrays:
+                    np.copyto(live, saved)
+            else:
+                self.arguments[place] = copy_of(self.saved[place])
+
+    def fresh(self, places: Iterable[int]) -> list[Any]:
+        """The arguments, with new copies at `places`."""
+        memo: dict[int, Any] = {}
+        return [copy_of(x, memo) if p in places else x for p, x in enumerate(self.arguments)]
+
+    def copies_per_batch(self, places: Iterable[int]) -> int:
+        size = sum(footprint(x) for place, x in enumerate(self.arguments) if place in places)
+        return max(1, min(_MOST_COPIES, _BATCH_BYTES // max(size, 1)))
+
+    def is_output(
+        self, place: int, changes: Changes, returned: object, call: Callable[[], object]
+    ) -> bool:
+        """Whether the old contents of a changed argument do not matter.
+
+        They do not if the kernel writes and returns the same when they are replaced. This expects
+        the arguments as `call` left them, and leaves them so.
+        """
+        arrays = changes[place]
+        if arrays is None or not all(_may_be_output(*pair) for pair in arrays):
+            return False
+        every = [pair for pairs in changes.values() for pair in pairs or ()]
+        written = {id(live): live.copy() for _, live in every}
+        self.restore(changes)
+        decoys = [_decoy(saved) for saved, _ in arrays]
+        for (_, live), decoy in zip(arrays, decoys, strict=True):
+            np.copyto(live, decoy)
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                again = call()
+            same = all(
+                _same_where_written(saved, written[id(live)], decoy, live)
+                for (saved, live), decoy in zip(arrays, decoys, strict=True)
+            )
+        except Exception:
+            return False  # it read the decoy and refused it
+        finally:
+            for _, live in every:
+                np.copyto(live, written[id(live)])
+        return same and difference(returned, again) is None
+
+
+def elements(arrays: Sequence[tuple[Array, Array]] | None) -> int:
+    return sum(live.size for _, live in arrays or ())
+
+
+def _may_be_output(saved: Array, live: Array) -> bool:
+    if live.dtype.kind not in "biufc" or not live.flags.writeable:
+        return False
+    # Equal checksums mean a rearrangement, such as a sort, which need not be shown a decoy.
+    return live.itemsize > 8 or live.dtype == bool or bits(saved).sum() != bits(live).sum()
+
+
+def _decoy(saved: Array) -> Array:
+    """Other contents. Integers stay within their old range, since they may be indices."""
+    if saved.dtype.kind in "fc":
+        pattern = np.array([-7.31, 0.269, 13.7], saved.dtype)
+        return np.tile(pattern, saved.size // 3 + 1)[: saved.size].reshape(saved.shape)
+    least, most = saved.min(), saved.max()
+    if least == most:
+        return np.full_like(saved, least == 0)
+    return np.where(saved == most, least, most)
+
+
+def _same_where_written(before: Array, after: Array, decoy: Array, after_decoy: Array) -> bool:
+    """A kernel may fill only a part of its output, such as one triangle."""
+    before, after, decoy, after_decoy = map(bits, (before, after, decoy, after_decoy))
+    return bool(np.all((after == after_decoy) | ((after == before) & (after_decoy == decoy))))

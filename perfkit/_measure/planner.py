@@ -1,0 +1,128 @@
+"""Which sizes to measure next."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from perfkit._measure.grid import distance
+from perfkit._measure.record import Record
+from perfkit._results.contest import Bracket, Contest
+
+# Visits for a size that a conclusion rests on, for any size, and for one that stays in doubt.
+CONFIRMING_VISITS = 3
+USUAL_VISITS = 5
+MOST_VISITS = 30
+# A gap at the end of a bracket is split until it is this small, or this share of the bracket.
+FINEST_GAP = 0.015
+GAP_SHARE = 1 / 10
+# How closely sizes are placed around a lone win, to see whether it is a region.
+SPIKE_GAP = 0.10
+MOST_ADDED_SIZES = 100
+
+
+class Planner:
+    """The visits that would help, given the samples at one moment."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._sizes = record.sizes
+        self._visits = [record.visits[size] for size in self._sizes]
+        self._contest = Contest(record.samples(), record.job.noise_band)
+
+    def pressing(self) -> list[float]:
+        """Visits that bear on which kernel is fastest where."""
+        contest = self._contest
+        wanted = [size for bracket in contest.brackets for size in self._tighten(bracket)]
+        return list(dict.fromkeys([*wanted, *self._settle_doubts(), *self._probe_spikes()]))
+
+    def for_other_pairs(self) -> list[float]:
+        """Visits that tighten crossovers between kernels that are not the fastest."""
+        whole, band = self._contest, self._record.job.noise_band
+        pairs = combinations(whole.kernels, 2)
+        contests = (Contest(whole.samples, band, pair, whole.estimates) for pair in pairs)
+        brackets = (bracket for contest in contests for bracket in contest.brackets)
+        return list(dict.fromkeys(size for bracket in brackets for size in self._tighten(bracket)))
+
+    def routine(self, precise: bool) -> list[float]:
+        """Sizes with few visits or, if `precise`, with a band wider than the noise band."""
+        contest = self._contest
+
+        def wanted(index: int) -> bool:
+            if self._visits[index] < USUAL_VISITS:
+                return True
+            times = (contest.estimates.time(kernel, index) for kernel in contest.ranking[index])
+            wide = (time.margin() > contest.band / 2 for time in times if time)
+            return precise and self._visits[index] < MOST_VISITS and any(wide)
+
+        return [self._sizes[index] for index in contest.ranking if wanted(index)]
+
+    def unrefined(self) -> bool:
+        """Whether a bracket is still so coarse that one more size would shrink it a lot."""
+        return any(
+            self._split(bracket.low, bracket.high, SPIKE_GAP) is not None
+            for bracket in self._contest.brackets
+            if bracket.high - bracket.low <= 2
+        )
+
+    def _tighten(self, bracket: Bracket) -> Iterator[float]:
+        """Move each end inward: by deciding the next size, or by adding one before it."""
+        below, above, low, high = bracket
+        gap = max(FINEST_GAP, GAP_SHARE * distance(self._sizes[low], self._sizes[high]))
+        splitting = False
+        for end, inner, a, b in ((low, low + 1, below, above), (high, high - 1, above, below)):
+            hopeful = low < inner < high and self._could_get_ahead(a, b, inner)
+            if hopeful and self._visits[inner] < CONFIRMING_VISITS:
+                yield self._sizes[inner]
+            elif (added := self._split(min(end, inner), max(end, inner), gap)) is not None:
+                splitting = True
+                yield added
+            elif hopeful and self._visits[inner] < MOST_VISITS:
+                yield self._sizes[inner]
+        if not splitting:
+            yield from (self._sizes[i] for i in range(low, high + 1) if self._is_rough(bracket, i))
+
+    def _is_rough(self, bracket: Bracket, index: int) -> bool:
+        """Whether another visit would improve the estimate that rests on this size."""
+        visits = self._visits[index]
+        ratio = self._contest.estimates.ratio(bracket.below, bracket.above, index)
+        if ratio is None or visits >= MOST_VISITS:
+            return False
+        inside = bracket.low < index < bracket.high
+        return visits < CONFIRMING_VISITS or (inside and ratio.margin() > self._contest.band / 2)
+
+    def _could_get_ahead(self, a: int, b: int, index: int) -> bool:
+        ratio = self._contest.estimates.ratio(a, b, index)
+        if ratio is None:
+            return False
+        return ratio.value - ratio.error < -self._contest.process_margin(ratio)
+
+    def _settle_doubts(self) -> Iterator[float]:
+        """For each rival that looks faster than the leader but not clearly, its best size."""
+        contest = self._contest
+        for leader, indices in contest.reigns:
+            best: dict[int, tuple[float, int]] = {}
+            for index in indices:
+                rival = contest.ranking[index][0]
+                ratio = contest.estimates.ratio(leader, rival, index)
+                if ratio and ratio.value > contest.band and self._visits[index] < MOST_VISITS:
+                    best[rival] = max(best.get(rival, (0.0, 0)), (ratio.value, index))
+            yield from (self._sizes[index] for _, index in best.values())
+
+    def _probe_spikes(self) -> Iterator[float]:
+        for index in self._contest.spikes:
+            if self._visits[index] < CONFIRMING_VISITS:
+                yield self._sizes[index]
+                continue
+            for low in (index - 1, index):
+                inside = 0 <= low < len(self._sizes) - 1
+                if inside and (added := self._split(low, low + 1, SPIKE_GAP)) is not None:
+                    yield added
+
+    def _split(self, low: int, high: int, gap: float) -> float | None:
+        sizes, grid = self._sizes, self._record.grid
+        crowded = len(sizes) - len(grid.given) >= MOST_ADDED_SIZES
+        if crowded or distance(sizes[low], sizes[high]) <= gap:
+            return None
+        size = grid.between(sizes[low], sizes[high])
+        # A size that was tried and gave no timing is not tried again.
+        tried = size is not None and self._record.visits[size] and size not in sizes
+        return None if tried else size

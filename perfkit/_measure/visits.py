@@ -1,0 +1,206 @@
+"""One visit to a size: set up, check on the first occasion, then time the kernels in turns."""
+
+import random
+import traceback
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import median
+
+from perfkit._measure import advice
+from perfkit._measure.bench import Bench, Failure
+from perfkit._measure.budget import Budget
+from perfkit._measure.record import Record
+from perfkit._results.units import format_time
+
+# Rounds in a visit. It takes more where setting up and waiting cost more than the rounds do.
+FEWEST_ROUNDS = 3
+ROUNDS = 7
+ROUNDS_IF_COSTLY = 21
+COSTLY_S = 0.01
+# A kernel this many times slower than the fastest is not worth much time.
+HOPELESS = 4
+_SHORTEST_SAMPLE_S = 0.0005
+
+
+class FractionalSize(Exception):
+    """The code under test refuses sizes that are not ints."""
+
+
+class Visitor:
+    def __init__(self, record: Record, bench: Bench, budget: Budget, pause: Callable[[], None]):
+        self.record = record
+        self.first_error: BaseException | None = None
+        self.slowest_first_call = 0.0
+        self._bench = bench
+        self._budget = budget
+        self._pause = pause  # lets listeners run, and may end the sweep
+        self._random = random.Random(0)
+        self._visits = 0
+        self._rounds = 0
+        self._last_kernel = 0
+        self._waits: deque[float] = deque([0.0], maxlen=2)  # the longest of each recent visit
+        self._spinners: set[int] = set()  # kernels after which there was a long wait
+        self._durations: dict[float, float] = {}
+
+    def expected_duration(self, size: float) -> float:
+        """As the last visit to this size, or else to the next larger one."""
+        if size not in self._durations:
+            size = min((known for known in self._durations if known > size), default=size)
+        return self._durations.get(size, 0.0)
+
+    def visit(self, size: float, allowance: float, ceiling: float) -> None:
+        """Aim at `allowance` seconds of timing, and give up the fewest rounds at `ceiling`."""
+        start = self._budget.elapsed()
+        first = not self.record.visits[size]
+        self.record.visits[size] += 1
+        self._visits += 1
+        try:
+            self._bench.load(size)
+        except Failure as failure:
+            self._fail(None, size, failure.error)
+            return
+        overhead = self._budget.elapsed() - start
+        if first:
+            costs = self._check(size)
+        else:
+            costs = {
+                k: median(self.record.times(k, size) or [0]) for k in self.record.runnable(size)
+            }
+        checked = self._budget.elapsed()
+        first_calls = dict(costs) if first else {}
+        self._time(size, costs, first, overhead, allowance, ceiling)
+        self._durations[size] = overhead + self._budget.elapsed() - checked
+        for kernel, seconds in first_calls.items():
+            if (times := self.record.times(kernel, size)) and seconds > 5 * min(times):
+                self._budget.forgive(seconds)
+
+    def _check(self, size: float) -> dict[int, float]:
+        """The seconds of each kernel's first call."""
+        seconds = {}
+        for kernel in self.record.runnable(size):
+            if self._budget.left() <= 0:
+                self.record.visits[size] = 0  # so that nothing is ever timed here unchecked
+                return {}
+            try:
+                checked = self._bench.check(kernel, self._budget.left())
+            except Failure as failure:
+                self._fail(kernel, size, failure.error)
+                continue
+            seconds[kernel] = checked.seconds
+            self.slowest_first_call = max(self.slowest_first_call, checked.seconds)
+            self.record.notes.update(dict.fromkeys(checked.warnings))
+            if checked.changes_input:
+                self.record.changed_input[kernel].add(size)
+            self._pause()
+        if size not in self.record.grid.given and not self.record.grid.refine:
+            return {}  # a kernel failed at an added size, which would only leave a hole
+        return seconds
+
+    def _time(
+        self,
+        size: float,
+        costs: dict[int, float],
+        first: bool,
+        overhead: float,
+        allowance: float,
+        ceiling: float,
+    ) -> None:
+        """Run rounds of the kernels in `costs`, which holds their seconds per sample."""
+        wait, longest_wait, spent, done = max(self._waits), 0.0, 0.0, 0
+        while self._budget.left() > 0:
+            for kernel in [k for k in costs if self._has_enough(k, size, costs[k], allowance)]:
+                del costs[kernel]
+            if not costs:
+                break
+            cost = sum(max(each, 1e-9) for each in costs.values())
+            most = ROUNDS_IF_COSTLY if overhead + wait > COSTLY_S else ROUNDS
+            affordable = int((max(allowance, (overhead + wait) / 2) - spent) / cost)
+            fewest = max(1 - done, min(FEWEST_ROUNDS - done, int((ceiling - spent) / cost)))
+            # Where switching kernels means waiting, each takes several rounds in one turn.
+            in_a_row = 1 + int(wait / max(cost / len(costs), _SHORTEST_SAMPLE_S))
+            count = min(in_a_row, most - done, max(fewest, affordable))
+            if count <= 0:
+                break
+            start = self._budget.elapsed()
+            waits = self._take_turns(size, costs, count, first and not done, in_a_row > 1)
+            spent += self._budget.elapsed() - start - sum(waits)
+            done += count
+            longest_wait = max([longest_wait, *waits])
+            wait = max(wait, longest_wait)
+            self._pause()
+        self._waits.append(longest_wait)
+
+    def _take_turns(
+        self, size: float, costs: dict[int, float], count: int, opening: bool, waiting: bool
+    ) -> list[float]:
+        """Give each kernel a turn of `count` rounds, and return the waits before the turns."""
+        record, max_time = self.record, self.record.job.max_time
+        order = list(costs)
+        self._random.shuffle(order)
+        if waiting and opening:
+            order.sort(key=self._spinners.__contains__)  # the checks have left their pools spinning
+        elif waiting:
+            order.sort(key=lambda kernel: kernel != self._last_kernel)
+        waits, taken = [], {}
+        try:
+            for kernel in order:
+                start = self._budget.elapsed()
+                if self._budget.left_with_grace() <= 0:
+                    break
+                suspect = opening and max_time is not None and costs[kernel] > max_time
+                try:
+                    turn = self._bench.time(
+                        kernel, 1 if suspect else count, self._budget.left_with_grace()
+                    )
+                except Failure as failure:
+                    self._fail(kernel, size, failure.error)
+                    del costs[kernel]
+                    continue
+                if turn.waited > COSTLY_S and waits:
+                    self._spinners.add(self._last_kernel)
+                self._last_kernel = kernel
+                waits.append(turn.waited)
+                taken[kernel] = turn.seconds
+                if turn.crowded:
+                    record.crowded.add(size)
+                if not turn.seconds:
+                    continue
+                busy = self._budget.elapsed() - start - turn.waited
+                costs[kernel] = min(turn.seconds) if opening else busy / len(turn.seconds)
+                if suspect and max_time is not None and turn.seconds[0] > max_time:
+                    record.limit(kernel, size, f"passed max_time ({format_time(max_time)})")
+                    del costs[kernel]
+        finally:
+            # An added size with only some of the kernels would look like a change of winner.
+            complete = all(taken.get(kernel) for kernel in order)
+            if complete or not opening or size in record.grid.given:
+                for kernel, seconds in taken.items():
+                    record.add(kernel, size, seconds, self._visits, self._rounds)
+            self._rounds += count
+        return waits
+
+    def _has_enough(self, kernel: int, size: float, cost: float, allowance: float) -> bool:
+        """Whether more samples of a far slower kernel would only take time from the contest."""
+        if cost <= allowance:
+            return False
+        times = self.record.times(kernel, size)
+        if len(times) < (FEWEST_ROUNDS if size in self.record.grid.given else 1):
+            return False
+        rivals = (self.record.times(k, size) for k in self.record.runnable(size))
+        return min(times) > HOPELESS * min(median(rival) for rival in rivals if rival)
+
+    def _fail(self, who: int | None, size: float, error: BaseException) -> None:
+        record = self.record
+        if isinstance(error, TypeError | IndexError) and record.grid.truncated():
+            raise FractionalSize
+        traceback.clear_frames(error.__traceback__)  # they hold the inputs
+        self.first_error = self.first_error or error
+        cause = f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0][:200]
+        if size not in record.sizes:
+            record.notes[advice.refinement_failed(record, who, size, cause)] = None
+            record.grid = replace(record.grid, refine=False)
+        elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+            record.limit(who, size, f"ran out of memory ({cause})")
+        else:
+            record.failures[who][size] = cause
