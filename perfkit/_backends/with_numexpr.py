@@ -47,21 +47,23 @@ def declines(*arrays: np.ndarray) -> str | None:
 
 
 def elementwise(expression: str) -> Backend:
-    def run(*arrays: np.ndarray) -> None:
-        *operands, out = arrays
-        program(expression, "ab"[: len(operands)], out.dtype)(*operands, out=out)
+    def direct(*operands: np.ndarray, out: np.ndarray | None = None) -> Any:
+        return program(expression, "ab"[: len(operands)], operands[0].dtype)(*operands, out=out)
 
-    return Backend(run, declines)
+    return Backend(lambda *arrays: direct(*arrays[:-1], out=arrays[-1]), direct, declines)
 
 
 def reduction(average: bool) -> Backend:
+    def direct(x: np.ndarray) -> Any:
+        # It adds in one running total, which would drift in float32.
+        total = program("sum(a)", "a", np.dtype(np.float64))(x)
+        return total / x.size if average else total
+
+    @np.errstate(all="ignore")
     def run(x: np.ndarray, axes: tuple[int, ...], out: np.ndarray) -> None:
-        # It adds in one running total, which the factor makes float64.
-        total = program("sum(a * 1.0)", "a", x.dtype)(x)
-        with np.errstate(all="ignore"):
-            out[...] = total / x.size if average else total
+        out[...] = direct(x)
 
     def declines_sum(x: np.ndarray, axes: tuple[int, ...], out: np.ndarray) -> str | None:
         return declines(x, x) or (None if len(axes) == x.ndim else "it only sums whole arrays")
 
-    return Backend(run, declines_sum)
+    return Backend(run, direct, declines_sum)

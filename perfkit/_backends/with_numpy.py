@@ -18,7 +18,7 @@ def sigmoid(x: Any, out: Any = None) -> Any:
 
 
 def elementwise(function: Callable[..., Any]) -> Backend:
-    return Backend(np.errstate(all="ignore")(function))
+    return Backend(np.errstate(all="ignore")(function), function)
 
 
 def reduction(function: Callable[..., Any]) -> Backend:
@@ -29,4 +29,4 @@ def reduction(function: Callable[..., Any]) -> Backend:
         dtype = np.float64 if out.dtype.kind not in "iu" and not pairwise else None
         out[...] = function(x, axis=axes, dtype=dtype)
 
-    return Backend(run)
+    return Backend(run, function)

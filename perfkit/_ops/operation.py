@@ -27,6 +27,7 @@ class Operation:
     work: Callable[[int], int] = lambda size: size
     unit: str = "elements"
     size_name: str = "elements"
+    takes_out: bool = True  # whether a hot loop would pass it an output to reuse
     own_only: bool = False  # rules may not choose another library, which would change the bits
     customary: Mapping[str, int] = field(default_factory=dict)  # fixed thresholds in use elsewhere
 

@@ -35,6 +35,7 @@ class Reduction:
                 "numexpr": with_numexpr.reduction(self.average),
             },
             sizes=(1024, 1 << 23),
+            takes_out=False,
             own_only=True,
             customary=ELEMENT_THRESHOLDS,
         )

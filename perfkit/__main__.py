@@ -1,0 +1,3 @@
+from perfkit._cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""`perfkit race`."""
+
+from dataclasses import asdict
+from statistics import geometric_mean
+from typing import Annotated
+
+import typer
+
+from perfkit._cli.output import Json, Threads, print_json, print_table
+
+
+def race(
+    only: Annotated[
+        list[str] | None, typer.Argument(help="Run the rows whose family or name has this text.")
+    ] = None,
+    threads: Threads = None,
+    processes: Annotated[int, typer.Option(min=1, help="Fresh processes to time in.")] = 3,
+    budget: Annotated[float, typer.Option(min=0.1, help="Seconds per row and process.")] = 2.0,
+    as_json: Json = False,
+) -> None:
+    """Race perfkit's own kernels against every installed peer.
+
+    A ratio is the fastest peer's time over perfkit's: the median of the processes, with their
+    range. "Of limit" is perfkit's share of the best rate that any probe or peer reached.
+
+    Example: perfkit race sigmoid sum --threads 2
+    """
+    from perfkit._machine.facts import this_machine
+    from perfkit._results.units import format_time
+    from perfkit._studies.progress import drawn_progress
+    from perfkit._studies.race import standings
+
+    with drawn_progress() as draw:
+        rows = standings.race(only or (), threads, processes, budget, draw)
+    families, groups = (standings.means_by(rows, field) for field in ("family", "group"))
+    overall = geometric_mean(families.values())
+    if as_json:
+        print_json({
+            "machine": asdict(this_machine()),
+            "rows": [{**asdict(row), "outcome": row.outcome} for row in rows],
+            "means": {**groups, **families, "overall": overall},
+        })  # fmt: skip
+        return
+    lines = [["case", "threads", "perfkit", "peer", "ratio (range)", "of limit", "target"]]
+    lines += [
+        [
+            row.name,
+            str(row.threads),
+            format_time(row.seconds),
+            f"{row.peer} {format_time(row.peer_seconds[row.peer])}",
+            f"{row.ratio:.2f} ({row.low:.2f}-{row.high:.2f})",
+            f"{row.share_of_limit:.0%}" if row.share_of_limit else "",
+            f"{row.target} {row.outcome}" if row.target else "",
+        ]
+        for row in rows
+    ]
+    peers = sorted({name for row in rows for name in row.peer_seconds})
+    print(f"{this_machine().cpu}; peers: {', '.join(peers)}\n")
+    print_table(lines)
+    print()
+    means = {**groups, **families, "all, with families weighted equally": overall}
+    print_table([["rows", "geometric mean"], *([name, f"{m:.2f}"] for name, m in means.items())])

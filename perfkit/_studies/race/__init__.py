@@ -1,0 +1,1 @@
+"""perfkit's own kernels against every installed peer, and against the machine's limits."""

@@ -1,0 +1,108 @@
+"""The race: each row timed in several fresh processes, and summed up."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean, median
+from typing import Any
+
+from perfkit._machine.threads import checked_count, get_num_threads
+from perfkit._studies.race import heats
+from perfkit._studies.race.case import Case
+
+NEAR_THE_LIMIT = 0.9
+
+
+@dataclass(frozen=True)
+class Row:
+    """Medians over the processes. Ratios are taken within a process, and above 1 perfkit wins."""
+
+    family: str
+    name: str
+    group: str
+    threads: int
+    seconds: float
+    peer: str
+    peer_seconds: dict[str, float]
+    ratio: float
+    low: float
+    high: float
+    share_of_limit: float | None
+    target: float | None
+
+    @property
+    def outcome(self) -> str:
+        if self.target is None:
+            return ""
+        if self.ratio >= self.target:
+            return "met"
+        return "at limit" if (self.share_of_limit or 0) >= NEAR_THE_LIMIT else "missed"
+
+
+def race(
+    only: Sequence[str] = (),
+    threads: int | None = None,
+    processes: int = 3,
+    budget: float = 2.0,
+    on_progress: Callable[[float, str], None] = lambda fraction, label: None,
+) -> list[Row]:
+    threads = get_num_threads() if threads is None else checked_count(threads)
+    cases = heats.select(list(only))
+    request = {"only": list(only), "threads": threads, "budget": budget}
+    timings: list[list[dict[str, Any]]] = [[] for _ in cases]
+    for process in range(processes):
+        for index, timing in enumerate(in_fresh_process(heats.__name__, request)):
+            timings[index].append(timing)
+            on_progress((process + (index + 1) / len(cases)) / processes, cases[index].name)
+    return [summarise(case, runs, threads) for case, runs in zip(cases, timings, strict=True)]
+
+
+def in_fresh_process(module: str, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    command = [sys.executable, "-m", module, json.dumps(request)]
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as child,
+    ):
+        try:
+            yield from (json.loads(line) for line in child.stdout or () if line.startswith("{"))
+            if child.wait():
+                errors.seek(0)
+                cause = errors.read().strip().rpartition("\n")[2] or f"status {child.returncode}"
+                raise RuntimeError(f"a race process failed: {cause}")
+        finally:
+            child.kill()
+
+
+def summarise(case: Case, runs: list[dict[str, Any]], threads: int) -> Row:
+    peer_seconds = {name: median(run["peers"][name] for run in runs) for name in runs[0]["peers"]}
+    rivals = [case.rival] if case.rival and case.rival in peer_seconds else list(peer_seconds)
+    ratios = [min(run["peers"][name] for name in rivals) / run["ours"] for run in runs]
+    # The limit is the best that anything reached, so it is never below perfkit's own rate.
+    shares = [
+        min(run["probe"], run["ours"], *run["peers"].values()) / run["ours"]
+        for run in runs
+        if run["probe"]
+    ]
+    return Row(
+        family=case.family,
+        name=case.name,
+        group=case.group,
+        threads=case.threads or threads,
+        seconds=median(run["ours"] for run in runs),
+        peer=min(rivals, key=peer_seconds.__getitem__),
+        peer_seconds=peer_seconds,
+        ratio=median(ratios),
+        low=min(ratios),
+        high=max(ratios),
+        share_of_limit=median(shares) if shares else None,
+        target=case.target,
+    )
+
+
+def means_by(rows: Sequence[Row], field: str) -> dict[str, float]:
+    """The geometric mean of the ratios for each family, or each group."""
+    names = dict.fromkeys(filter(None, (getattr(row, field) for row in rows)))
+    return {n: geometric_mean(r.ratio for r in rows if getattr(r, field) == n) for n in names}
