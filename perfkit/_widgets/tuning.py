@@ -1,0 +1,91 @@
+"""`perfkit.tuner`, and the object that it returns."""
+
+import base64
+from pathlib import Path
+from typing import Any, cast
+
+from numpy.typing import DTypeLike
+
+from perfkit._ops.rulebook import Op
+from perfkit._results import Result
+from perfkit._widgets.tuner_model import TunerModel
+from perfkit._widgets.tuner_view import TunerView
+
+
+class Tuner:
+    """A notebook widget that tunes the work from which an operation uses threads.
+
+    The methods do what the buttons do, but raise where a button shows its error in the widget.
+    """
+
+    __slots__ = ("_model", "_view")
+
+    def __init__(self, model: TunerModel) -> None:
+        self._model = model
+        self._view = TunerView(model)
+
+    @property
+    def operation(self) -> str:
+        """The name of the chosen operation."""
+        return self._model.operation
+
+    @property
+    def dtype(self) -> str:
+        """The name of the chosen dtype."""
+        return self._model.dtype
+
+    @property
+    def threads(self) -> int:
+        """The chosen thread count."""
+        return self._model.threads
+
+    @property
+    def result(self) -> Result | None:
+        """What has been measured for these choices, if anything."""
+        return self._model.result
+
+    @property
+    def threshold(self) -> float:
+        """The slider's value; `math.inf` is never. It takes effect with `apply` or `save`."""
+        return cast(float, self._model.threshold)
+
+    @threshold.setter
+    def threshold(self, work: float) -> None:
+        self._model.threshold = work
+
+    def run(self) -> Result:
+        """Measure, and return when done. Interrupting the kernel stops it and keeps the points."""
+        return self._model.run()
+
+    def apply(self) -> None:
+        """Put the threshold in force for this process."""
+        self._model.apply()
+
+    def save(self) -> Path:
+        """Apply the threshold, and store this one rule for the machine. Returns the file."""
+        return self._model.save()
+
+    def reset(self) -> None:
+        """Return to the heuristic for this process. `save` makes that last."""
+        self._model.reset()
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._model.rules, *self._model.findings])
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
+        bundle = {**self._view.box._repr_mimebundle_(**keywords), "text/plain": repr(self)}
+        if self.result is not None:  # for viewers that cannot show widgets
+            bundle["image/png"] = base64.b64encode(self._model.picture).decode("ascii")
+        return bundle
+
+
+def tuner(
+    op: Op = "add", dtype: DTypeLike = "float32", *, threads: int | None = None, budget: float = 10
+) -> Tuner:
+    """A widget that measures an operation, shows its crossover and sets its threshold.
+
+    Args:
+        op, dtype, threads: What is chosen at first; by default the thread count in force.
+        budget: The most seconds that one Run spends on timing.
+    """
+    return Tuner(TunerModel(op, dtype, threads, budget))

@@ -1,0 +1,153 @@
+"""The first notebook in real JupyterLab, driven as a person would."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import perfkit as pk
+
+playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+expect = playwright.expect
+
+NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "01-tune-a-threshold.ipynb"
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
+PATIENCE_S = 120  # for a slow machine that compiles first; nothing waits this long when it works
+
+pytestmark = pytest.mark.skipif(BROWSER is None, reason="no chromium on PATH")
+
+
+def write_settings(folder, plugin, **settings):
+    path = folder / "@jupyterlab" / "apputils-extension" / f"{plugin}.jupyterlab-settings"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(settings))
+
+
+@pytest.fixture
+def lab_url(tmp_path, jupyter_environment, request):
+    """A server on loopback with its own settings, serving a copy of the notebook."""
+    theme, subshells = request.param
+    settings = Path(jupyter_environment["JUPYTERLAB_SETTINGS_DIR"])
+    write_settings(settings, "themes", theme=f"JupyterLab {theme}")
+    write_settings(settings, "kernels-settings", commsOverSubshells=subshells)
+    write_settings(settings, "notification", fetchNews="false", checkForUpdates=False)
+    root = tmp_path / "notebooks"
+    root.mkdir()
+    shutil.copy(NOTEBOOK, root)
+
+    token = secrets.token_hex(16)
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--ip=127.0.0.1", "--port=0"]
+    command += ["--LabApp.extension_manager=readonly", "--expose-app-in-browser"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")
+    environment = {**os.environ, "JUPYTER_TOKEN": token, "PERFKIT_NUM_THREADS": "2"}
+    log = tmp_path / "server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(command, cwd=root, env=environment, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + PATIENCE_S
+        while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/", log.read_text())):
+            assert server.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield f"{address[0]}lab/tree/{NOTEBOOK.name}?token={token}"
+    finally:
+        server.terminate()  # which shuts its kernels down
+        try:
+            server.wait(30)
+        except subprocess.TimeoutExpired:
+            server.kill()
+            server.wait()
+
+
+@pytest.fixture
+def page(lab_url, tmp_path):
+    expect.set_options(timeout=PATIENCE_S * 1000)
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=BROWSER)
+        page = browser.new_page(viewport={"width": 1280, "height": 1100})
+        page.set_default_timeout(PATIENCE_S * 1000)
+        page.goto(lab_url)
+        # A cell that is run before the kernel answers is silently dropped.
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
+            " === 'idle'"
+        )
+        page.locator("#jupyterlab-splash").wait_for(state="detached")
+        yield page
+        page.screenshot(path=tmp_path / "last.png")  # to look at after a failure
+        browser.close()
+
+
+def run_cell(page, containing):
+    cell = page.locator(".jp-CodeCell", has_text=containing)
+    cell.locator(".jp-InputPrompt").click()
+    page.keyboard.press("Control+Enter")
+    return cell
+
+
+@pytest.mark.parametrize(
+    "lab_url", [("Light", "disabled"), ("Dark", "perCommTarget")], indirect=True, ids="-".join
+)
+def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
+    cell = run_cell(page, "tuner = pk.tuner()")
+    tuner = cell.locator(".perfkit-tuner")
+    status, picture = tuner.get_by_role("status"), tuner.locator("img")
+    exact = tuner.get_by_label("exactly")
+
+    def button(name):
+        return tuner.get_by_role("button", name=name, exact=True)
+
+    tuner.get_by_label("Operation").select_option("sigmoid")
+    expect(tuner).to_contain_text("sigmoid of float32 on 2 threads")
+    empty = picture.get_attribute("src")
+    button("Run").click()
+    expect(button("Stop")).to_be_enabled()
+    expect(picture).not_to_have_attribute("src", empty)
+    expect(status).to_contain_text("Measured")
+    expect(button("Run")).to_be_enabled()
+    # Which of these it is depends on the machine.
+    expect(tuner).to_contain_text(re.compile("95% interval|No crossover|tie"))
+    tuner.screenshot(path=tmp_path / "measured.png")
+
+    exact.fill("many")
+    exact.press("Enter")
+    expect(tuner.get_by_role("alert")).to_contain_text("'many'")
+    exact.fill("1000")
+    exact.press("Enter")
+    expect(tuner).to_contain_text("parallel from 1,000")
+    expect(tuner.get_by_role("alert")).to_have_count(0)
+
+    before = picture.get_attribute("src")
+    track = tuner.locator(".noUi-base").bounding_box()
+    tuner.locator(".noUi-handle").hover()
+    page.mouse.down()
+    page.mouse.move(track["x"] + 0.7 * track["width"], track["y"], steps=25)
+    page.mouse.up()
+    expect(picture).not_to_have_attribute("src", before)
+    button("Save").click()
+    expect(status).to_contain_text("Saved")
+    threshold = int(exact.input_value().replace(",", ""))
+    assert threshold > 1000
+
+    expect(cell.locator("img")).to_have_count(1)
+    expect(cell.locator(".jp-OutputArea-child")).to_have_count(1)
+    assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+    assert tuner.evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert tuner.bounding_box()["x"] + tuner.bounding_box()["width"] <= 1280
+    tuner.screenshot(path=tmp_path / "saved.png")
+
+    expect(run_cell(page, "tuner.result or").locator(".jp-OutputArea img")).to_have_count(1)
+    explained = run_cell(page, "pk.explain(").locator(".jp-OutputArea")
+    expect(explained).to_contain_text(f"work {threshold:,}: parallel")
+    expect(explained).to_contain_text(re.compile(f"work {threshold - 1:,}: (?!parallel)"))
+
+    pk.set_num_threads(2)  # this process has read no rules yet, so it finds only what was stored
+    assert pk.thresholds.get("sigmoid", "float32").threshold("parallel") == threshold
