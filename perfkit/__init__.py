@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _TYPE_CHECKING:
     from perfkit import thresholds
     from perfkit._machine.threads import get_num_threads, set_num_threads
-    from perfkit._measure import sizes, sweep
+    from perfkit._measure import MismatchError, sizes, sweep
     from perfkit._ops import (
         add,
         explain,
@@ -26,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Crossover",
+    "MismatchError",
     "Result",
     "add",
     "explain",
@@ -50,7 +51,7 @@ __all__ = [
 # Names load on first use, which keeps `import perfkit` free of Numba, matplotlib and widgets.
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
-    "_measure": "sizes sweep",
+    "_measure": "MismatchError sizes sweep",
     "_ops": "add explain implementations mean multiply parallel_for relu sigmoid sum",
     "_results": "Crossover Result",
     "_studies": "list_studies study tune",

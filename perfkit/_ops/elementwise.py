@@ -98,7 +98,7 @@ class Elementwise:
         arrays = [x for x in given if type(x) not in _PYTHON_NUMBERS]
         shape = common_shape(operation.name, arrays)
         # Python's numbers take their type from the arrays, as in NumPy.
-        kinds = tuple(type(x) if type(x) in _PYTHON_NUMBERS else x.dtype for x in given)
+        kinds: Any = tuple(type(x) if type(x) in _PYTHON_NUMBERS else x.dtype for x in given)
         dtype = _result_dtype(self.in_numpy, kinds)
         target = new_result(shape, dtype, arrays) if out is None else out
         if out is not None:

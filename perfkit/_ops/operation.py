@@ -52,10 +52,10 @@ class Call(NamedTuple):
 ELEMENT_THRESHOLDS = {"numexpr": 2_048, "PyTorch": 32_768, "50,000": 50_000, "65,536": 65_536}
 
 
-def random_array(shape: Any, dtype: np.dtype, rng: np.random.Generator) -> np.ndarray:
+def random_array(shape: Any, dtype: np.dtype, rng: np.random.Generator) -> Any:
     if dtype.kind in "iu":
         return rng.integers(1, 100, shape, dtype=dtype)
-    values = rng.random(shape, dtype=np.float64 if dtype == np.float64 else np.float32)
+    values: Any = rng.random(shape, dtype=np.float64 if dtype == np.float64 else np.float32)
     values -= 0.5
     values *= 4
     return values.astype(dtype, copy=False)

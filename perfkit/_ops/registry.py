@@ -29,6 +29,7 @@ def find_operation(op: Any) -> Operation:
 
 def find_dtype(operation: Operation, dtype: Any) -> np.dtype:
     """The dtype, if the operation has a kernel for it."""
+    found: np.dtype | None
     try:
         found = None if dtype is None else np.dtype(dtype)
     except TypeError:

@@ -87,7 +87,7 @@ def _new_rule(op: Op, dtype: DTypeLike, threshold: Threshold, impl: str) -> tupl
     if isinstance(threshold, Iterable) and not isinstance(threshold, str):
         rule = Rule(threshold, wake=threshold.wake if isinstance(threshold, Rule) else None)
     else:
-        rule = moved(rule_for(operation, name), impl, threshold)  # type: ignore[arg-type]
+        rule = moved(rule_for(operation, name), impl, threshold)
     allowed = OWN if operation.own_only else operation.implementations
     for chosen in (impl, *(step[1] for step in rule)):
         if chosen not in allowed:

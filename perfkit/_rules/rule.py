@@ -64,7 +64,7 @@ def checked_work(work: object) -> float:
         raise TypeError(f"a threshold must be a number, got {work!r}")
     if not float(work) >= 0:
         raise ValueError(f"a threshold must be 0 or more (math.inf for never), got {work}")
-    return math.inf if work == math.inf else math.ceil(work)
+    return math.inf if work == math.inf else math.ceil(float(work))
 
 
 def _tidy(steps: Iterable[tuple[float, str]]) -> list[Step]:

@@ -78,7 +78,7 @@ def jit(target: Any = None, /, *, inline: bool = False) -> Any:
     return _dispatcher_for(target, "", **options)
 
 
-def _dispatcher_for(function: FunctionType, arguments: str, **options: bool) -> Any:
+def _dispatcher_for(function: FunctionType, arguments: str, **options: object) -> Any:
     # The digest goes into the symbol's name, or the linker would merge a factory's variants.
     options = {**_OPTIONS, **options}
     variant = digest(_describe(function), arguments, options)

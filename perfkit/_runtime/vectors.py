@@ -8,7 +8,7 @@ it, which unrolls the loop that uses it.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -98,8 +98,8 @@ class Vec:
     __le__: Binary = _comparison("<=")
     __gt__: Binary = _comparison(">")
     __ge__: Binary = _comparison(">=")
-    equals: Binary = _comparison("==")
-    differs: Binary = _comparison("!=")
+    equals: ClassVar[Binary] = _comparison("==")
+    differs: ClassVar[Binary] = _comparison("!=")
 
     def __bool__(self) -> bool:
         raise TypeError("a vector has no value while it is traced: use where() or branch()")

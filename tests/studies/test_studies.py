@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import perfkit as pk
+
+
+@pytest.mark.parametrize("name", pk.list_studies())
+def test_every_study_runs_and_its_kernels_agree(name):
+    study = pk.study(name)
+    assert set(study.kernels) > {next(iter(study.kernels))}
+    result = study.run(n_range=study.n_range[:2], budget=None, target_time_per_measurement=0.01)
+    assert result.labels == tuple(study.kernels)
+    assert np.isfinite(result.timings_s).all(), result.warnings
+
+
+def test_a_study_runs_through_the_real_perfplot(python):
+    program = """
+        import perfplot, perfkit as pk
+        arguments = {**pk.study("add").perfplot_args(), "n_range": [100, 1000]}
+        data = perfplot.bench(**arguments, target_time_per_measurement=0.001, show_progress=False)
+        print(data.labels[:3], bool((data.timings_s > 0).all()))
+    """
+    assert python(program) == "['serial', 'parallel', 'numpy'] True"
+
+
+def test_a_users_kernel_is_raced_and_checked():
+    extra = {"mine": lambda x: x * (x > 0), "into": lambda x, out: np.clip(x, 0, None, out=out)}
+    result = pk.study("relu", inplace=True, extra=extra).run(n_range=[1000], budget=0.5)
+    assert result.labels[-2:] == ("mine", "into")
+    with pytest.raises(ValueError, match="'wrong' differ"):
+        pk.study("relu", extra={"wrong": np.abs}).run(n_range=[1000])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("ad", {}, "unknown study 'ad'; there are add"),
+        ("add", {"type": "float32"}, "takes dtype"),
+        ("add", {"dtype": "complex64"}, "no kernel for dtype"),
+        ("add", {"extra": {"numpy": np.add}}, "already has"),
+        ("sum", {"inplace": True}, "cannot write"),
+    ],
+)
+def test_bad_options_are_named(name, options, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        pk.study(name, **options)
