@@ -6,6 +6,9 @@ BIN := $(VENV)/bin
 # A stamp per extra, so that `make lab` never waits for test or lint tools.
 INSTALLED := $(VENV)/.installed
 
+# Jupyter refuses to start as root, which is the only user in many containers.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+
 .PHONY: help lab tune test lint
 
 help:
@@ -16,7 +19,8 @@ help:
 	@echo "ARGS=... goes to the tool; PYTHON=... and VENV=... choose the environment."
 
 lab: $(INSTALLED)
-	$(BIN)/jupyter lab $(ARGS) notebooks/01-tune-a-threshold.ipynb
+	$(BIN)/python -m jupyterlab --ServerApp.root_dir=notebooks \
+		--LabApp.default_url=/lab/tree/01-tune-a-threshold.ipynb $(AS_ROOT) $(ARGS)
 
 tune: $(INSTALLED)
 	$(BIN)/perfkit tune $(ARGS)

@@ -68,7 +68,7 @@ def plot(
     style.dress(ax, xlabel or "size", shown.name, title)
     lines = _draw_curves(ax, result, shown)
     ax.margins(x=0.03, y=0.13)  # room for the winners above and the crossovers below
-    marks.mark_crossovers(ax, result)
+    marks.mark_crossovers(ax, result.crossovers())
     if len(result.labels) > 1:
         marks.mark_winners(ax, result)
     if legend:

@@ -1,11 +1,13 @@
 """What is drawn over the curves: crossovers with their intervals, and who wins where."""
 
+from collections.abc import Iterable
+
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from perfkit._plots import style
-from perfkit._plots.series import Region, regions
-from perfkit._results import Result
+from perfkit._plots.regions import Region, regions
+from perfkit._results import Crossover, Result
 from perfkit._results.units import format_size
 
 STRIP_HEIGHT = 0.065  # of the axes
@@ -14,11 +16,11 @@ _CHARACTER_WIDTH = 0.62 * style.SMALL_FONT_SIZE  # points, on average
 _LABEL_ROWS = 3
 
 
-def mark_crossovers(ax: Axes, result: Result) -> None:
+def mark_crossovers(ax: Axes, crossovers: Iterable[Crossover], first_row: int = 0) -> None:
     """A dashed line at each crossover, over a band from `low` to `high`."""
     row_ends = [float("-inf")] * _LABEL_ROWS
     top = 1 - STRIP_HEIGHT
-    for crossover in result.crossovers():
+    for crossover in crossovers:
         size, low, high = crossover.size, crossover.low, crossover.high
         ax.axvspan(low, high, ymax=top, color=style.GREY, alpha=0.18, lw=0, gid="interval")
         ax.axvline(size, ymax=top, color=style.ink(ax), ls="--", lw=0.9, gid="crossover")
@@ -35,7 +37,7 @@ def mark_crossovers(ax: Axes, result: Result) -> None:
             text,
             (size, 0),
             xycoords=ax.get_xaxis_transform(),
-            xytext=(-3 if leftward else 3, 4 + row * (style.SMALL_FONT_SIZE + 3)),
+            xytext=(-3 if leftward else 3, 4 + (first_row + row) * (style.SMALL_FONT_SIZE + 3)),
             textcoords="offset points",
             ha="right" if leftward else "left",
             color=style.ink(ax),

@@ -1,4 +1,4 @@
-"""The numbers behind a plot: what a view shows of a result, and who wins where."""
+"""The numbers behind a plot: what a view shows of a result."""
 
 from collections.abc import Callable
 from functools import partial
@@ -29,15 +29,6 @@ class Series(NamedTuple):
     relative: bool = False
 
 
-class Region(NamedTuple):
-    """Sizes from `start` to `stop`, and the kernels that nothing beats there."""
-
-    start: float
-    stop: float
-    kernels: list[int]
-    contested: bool  # False where no other kernel ran
-
-
 def series(
     result: Result, view: str, relative_to: str | int | None, time_unit: str, rate: str | None
 ) -> Series:
@@ -50,24 +41,6 @@ def series(
     if relative_to is not None or view == "ratio":
         return _relative(result, view, result.labels[0] if relative_to is None else relative_to)
     return _throughput(result, rate) if view == "throughput" else _time(result, time_unit)
-
-
-def regions(result: Result) -> list[Region]:
-    """Regions meet at crossovers. Where none was seen, a gap is left between them."""
-    contest, sizes = result._contest, result.n_range.tolist()
-    crossovers = result.crossovers()
-    found: list[Region] = []
-    for leader, indices in contest.reigns:
-        rivals = {kernel for index in indices for kernel in contest.ranking[index]} - {leader}
-        level = [k for k in sorted(rivals) if not any(k in contest.beaten[i] for i in indices)]
-        start = sizes[indices[0]]
-        if found and crossovers:
-            change = result.labels[found[-1].kernels[0]], result.labels[leader]
-            if (crossovers[0].below, crossovers[0].above) == change:
-                start = crossovers.pop(0).size
-                found[-1] = found[-1]._replace(stop=start)
-        found.append(Region(start, sizes[indices[-1]], [leader, *level], bool(rivals)))
-    return found
 
 
 def _time(result: Result, time_unit: str) -> Series:

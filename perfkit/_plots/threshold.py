@@ -21,17 +21,24 @@ _THRESHOLD_SPAN = (0.08, 1 - marks.STRIP_HEIGHT)  # clear of the crossovers' lab
 
 
 class ThresholdPicture:
-    """Times and ratios over work. They are drawn once; a new threshold is laid over a copy."""
+    """Times and ratios over work. They are drawn once; a new threshold is laid over a copy.
 
-    def __init__(self, result: Result, baseline: str, unit: str) -> None:
+    The ratios are to the first kernel of `pair`. The pair's crossovers are marked there even where
+    a third kernel is faster than both.
+    """
+
+    def __init__(self, result: Result, pair: tuple[str, str], unit: str) -> None:
         if not np.array_equal(result.work, result.n_range):
             result = replace(result, n_range=result.work)
         self._result = result
         self._figure, panels = style.paper(_SIZE, _DPI, panels=2)
         self._overlays = []
-        for ax, relative_to in zip(panels, (None, baseline), strict=True):
+        for ax, relative_to in zip(panels, (None, pair[0]), strict=True):
             plot(result, ax, relative_to, logx=True, title="", xlabel=unit, legend=False)
             self._overlays.append(_Overlay(ax, len(result.labels)))
+        marked = [(c.below, c.above) for c in result.crossovers()]
+        hidden = [c for c in result.crossovers(*pair) if (c.below, c.above) not in marked]
+        marks.mark_crossovers(panels[-1], hidden, first_row=1 if marked else 0)
         last = self._overlays[-1]
         handles = [*last.curves, last.dispatched, last.threshold]
         add_legend(panels[-1], handles, [*result.labels, "dispatched", "threshold"])

@@ -18,6 +18,7 @@ from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
 from perfkit._ops import rulebook
 from perfkit._ops.checks import name_of
+from perfkit._ops.operation import OWN
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._plots.threshold import ThresholdPicture, placeholder
 from perfkit._results import Crossover, Result
@@ -225,23 +226,27 @@ class TunerModel(traitlets.HasTraits):
 
     def _read_result(self) -> None:
         result = self.result
-        if result is None or not {"serial", "parallel"} <= set(result.labels):
+        if result is None:
             self.crossover, self.findings = None, []
             return
-        pair = result.crossovers("serial", "parallel")
-        self.crossover = pair[-1] if pair and pair[-1].above == "parallel" else None
+        overall = result.crossovers()
+        # The pair comes first: a rule may not be allowed to choose another library.
+        candidates = [*result.crossovers(*OWN)[-1:], *overall[-1:]]
+        self.crossover = next((c for c in candidates if c.above == "parallel"), None)
         findings = [result.verdict]
-        if self.crossover is not None and self.crossover not in result.crossovers():
-            findings.append(f"Of perfkit's own two, {self.crossover}.")
+        if self.crossover is not None and not any(
+            (c.below, c.above) == (self.crossover.below, "parallel") for c in overall
+        ):
+            findings = [f"{self.crossover}.", f"Among all implementations: {result.verdict}"]
         self.findings = findings
 
     def _draw(self) -> None:
         result = self.result
-        if result is None or not _has_curves(result):
+        if result is None:
             self.picture = placeholder(f"Press Run to measure {self.operation} of {self.dtype}")
             return
         if self._drawn is None or self._drawn[0] is not result:
-            self._drawn = result, ThresholdPicture(result, "serial", self.unit)
+            self._drawn = result, ThresholdPicture(result, OWN, self.unit)
         self.picture = self._drawn[1].png(self.threshold, self._trial.choose)
 
     def _begin(self) -> None:
@@ -255,18 +260,24 @@ class TunerModel(traitlets.HasTraits):
         outcome = "Not measured."
         try:
             with turns.timing():
-                self.status = f"{status} The first run compiles first."
+                self.status = "Compiling…"
                 if self.result is None:
                     self.picture = placeholder("Waiting for the first points…")
-                result: Result = study(self.operation, dtype=self.dtype).run(
+                # Other libraries are timed through perfkit, since that is how a rule calls them.
+                chosen = study(self.operation, dtype=self.dtype, dispatched=True)
+                for kernel in chosen.kernels.values():  # here, or compiling would use up the budget
+                    kernel(*chosen.setup(min(chosen.n_range)))
+                self.status = status
+                result = chosen.run(
                     threads=self.threads,
                     budget=self._budget,
                     show_progress=False,
-                    on_event=lambda event: self._hear(event, status),
+                    on_event=self._hear,
                 )
                 if self._disturbed:
                     result = replace(result, warnings=(*result.warnings, _OVERLAP))
-                self._results[self._choice] = result
+                if _has_curves(result):  # or an early Stop would wipe out the last sweep
+                    self._results[self._choice] = result
             sizes = sum(map(any, zip(*result.samples, strict=True)))
             outcome = f"{'Stopped after' if result.interrupted else 'Measured'} {sizes} sizes."
             return result
@@ -275,7 +286,7 @@ class TunerModel(traitlets.HasTraits):
             turns.draw(self._draw)
             self.status = outcome
 
-    def _hear(self, event: Event, status: str) -> None:
+    def _hear(self, event: Event) -> None:
         """Called by the sweep between two timings: the only place where a sweep draws."""
         if self._stopping:
             event.stop()
@@ -286,7 +297,7 @@ class TunerModel(traitlets.HasTraits):
             result = event.result()
             if _has_curves(result):
                 self._results[self._choice] = result
-                self.status, self.findings = status, []  # a verdict waits for the whole sweep
+                self.findings = []  # a verdict waits for the whole sweep
                 turns.draw(self._draw)
                 turns.pause()
                 end = time.perf_counter()

@@ -12,7 +12,9 @@ from IPython.core.getipython import get_ipython
 from perfkit._plots.display import words
 from perfkit._widgets.tuner_model import TunerModel, threshold_text
 
-_SLIDER_STEPS_PER_DECADE = 50
+# The slider counts whole notches. A FloatLogSlider would snap an exact threshold to its nearest
+# step in the browser, and send that back as if a person had moved it.
+_NOTCHES_PER_DECADE = 50
 
 
 class TunerView:
@@ -28,9 +30,8 @@ class TunerView:
         self.progress = widgets.FloatProgress(max=1, layout={"flex": "1 1 6em", "width": "auto"})
         self.picture = widgets.Image(format="png", layout={"width": "100%", "margin": "4px 0"})
 
-        self.slider = widgets.FloatLogSlider(
+        self.slider = widgets.IntSlider(
             description="Threads from",
-            step=1 / _SLIDER_STEPS_PER_DECADE,
             readout=False,
             style={"description_width": "initial"},
             layout={"flex": "1 1 20em", "width": "auto"},
@@ -43,7 +44,7 @@ class TunerView:
             layout={"width": "13em"},
         )
         self.unit = widgets.Label()
-        self._on_input(self.slider, lambda value: model.set_trait("threshold", _rounded(value)))
+        self._on_input(self.slider, lambda notch: model.set_trait("threshold", _work_at(notch)))
         self._on_input(self.exact, model.enter_threshold)
 
         self.use_crossover = self._button(
@@ -102,12 +103,12 @@ class TunerView:
 
     def _follow_threshold(self) -> None:
         model = self._model
-        low, high = (math.log10(work) for work in model.work_range)
+        low, high = model.work_range
         with self.slider.hold_trait_notifications():
-            self.slider.min, self.slider.max = math.floor(low), math.ceil(high)
+            self.slider.min, self.slider.max = _notch_of(low), _notch_of(high)
         # A slider that already means this threshold may be under a moving mouse.
-        if _rounded(self.slider.value) != model.threshold:
-            self.slider.value = min(max(model.threshold, 10**self.slider.min), 10**self.slider.max)
+        if _work_at(self.slider.value) != model.threshold:
+            self.slider.value = _notch_of(min(max(model.threshold, low), high))
         self.exact.value = threshold_text(model.threshold)
         self.unit.value = model.unit
 
@@ -153,9 +154,13 @@ def _row(*children: Any) -> Any:
     return widgets.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center"})
 
 
-def _rounded(work: float) -> int:
-    """Three digits: a slider cannot mean more."""
-    return round(float(f"{work:.3g}"))
+def _notch_of(work: float) -> int:
+    return round(_NOTCHES_PER_DECADE * math.log10(work))
+
+
+def _work_at(notch: int) -> int:
+    """To three digits: a slider cannot mean more."""
+    return round(float(f"{10 ** (notch / _NOTCHES_PER_DECADE):.3g}"))
 
 
 def _alert(message: str) -> str:

@@ -65,6 +65,13 @@ def test_a_tie_names_no_winner(simulate, ax):
     assert not marked(ax, "crossover")
 
 
+def test_a_winner_is_not_credited_with_sizes_at_which_it_only_ties(simulate, ax):
+    simulate({"a": lambda n: n, "b": lambda n: n / 2 if 1e3 <= n <= 1e5 else n}).plot(ax)
+    assert texts(ax) == ["tie: a, b", "b is fastest", "tie: a, b"]
+    spans = [tuple(strip.get_bbox().intervalx) for strip in marked(ax, "winner")]
+    assert spans == [(10, 1e3), (1e3, 1e5), (1e5, 1e7)]
+
+
 def test_a_skipped_size_is_a_gap_and_no_victory(simulate, ax):
     simulate({"a": lambda n: n if n < 10**4 else None, "b": lambda n: 2 * n}).plot(ax)
     assert np.isnan(curve(ax, "a")).tolist() == [False] * 3 + [True] * 4

@@ -89,7 +89,7 @@ def test_notebook_display_is_one_figure_the_verdict_and_the_warnings(simulate):
 
 
 def test_a_moved_threshold_leaves_no_trace(crossing):
-    picture = ThresholdPicture(crossing, "small", "elements")
+    picture = ThresholdPicture(crossing, ("small", "large"), "elements")
 
     def at(threshold):
         return picture.png(threshold, lambda work: "large" if work >= threshold else "small")

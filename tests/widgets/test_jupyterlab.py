@@ -120,9 +120,12 @@ def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
     exact.fill("many")
     exact.press("Enter")
     expect(tuner.get_by_role("alert")).to_contain_text("'many'")
-    exact.fill("1000")
+    exact.fill("1234")  # between two notches of the slider, which must not round it
     exact.press("Enter")
-    expect(tuner).to_contain_text("parallel from 1,000")
+    button("Apply").click()
+    expect(status).to_contain_text("Applied")
+    expect(tuner).to_contain_text(re.compile(r"\(set\): [^.]*parallel from 1,234"))
+    expect(exact).to_have_value("1,234")
     expect(tuner.get_by_role("alert")).to_have_count(0)
 
     before = picture.get_attribute("src")
@@ -135,7 +138,7 @@ def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
     button("Save").click()
     expect(status).to_contain_text("Saved")
     threshold = int(exact.input_value().replace(",", ""))
-    assert threshold > 1000
+    assert threshold > 1234
 
     expect(cell.locator("img")).to_have_count(1)
     expect(cell.locator(".jp-OutputArea-child")).to_have_count(1)

@@ -11,36 +11,38 @@ from IPython.core.events import EventManager, available_events
 from matplotlib.image import imread
 
 import perfkit as pk
+from perfkit._studies import Study
 from perfkit._widgets import tuner_model, tuner_view
 
 
 class Machine:
-    """Stands in for a study. Threads pay from 100,000 elements."""
+    """A simulated one, on which threads pay from 100,000 elements."""
 
     def __init__(self):
         self.now = self.calls = 0
-        self.threads_seen = set()
+        self.threads = None
         self.during_call = lambda n: None
 
     def kernel(self, cost):
         def call(n):
             self.calls += 1
-            self.threads_seen.add(pk.get_num_threads())
+            self.threads = pk.get_num_threads()
             self.during_call(n)
             self.now += 100 * cost(n)
 
         return call
 
-    def run(self, **keywords):
+    def study(self, name, **options):
         costs = {"serial": lambda n: 1000 + n, "parallel": lambda n: 51_000 + n / 2}
-        kernels = {name: self.kernel(cost) for name, cost in costs.items()}
-        return pk.sweep(kernels, pk.sizes(1e3, 1e6), clock=lambda: self.now, **keywords)
+        kernels = {impl: self.kernel(cost) for impl, cost in costs.items()}
+        clock = {"clock": lambda: self.now}
+        return Study(name, kernels, lambda n: (n,), pk.sizes(1e3, 1e6), "elements", clock)
 
 
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
-    monkeypatch.setattr(tuner_model, "study", lambda name, dtype: machine)
+    monkeypatch.setattr(tuner_model, "study", machine.study)
     pk.set_num_threads(2)
     return machine
 
@@ -70,7 +72,7 @@ def test_it_opens_on_the_rule_in_force_with_a_picture(machine):
     tuner = pk.tuner(pk.sum, np.float64)
     view = tuner._view
     assert (view.operation.value, view.dtype.value, view.threads.value) == ("sum", "float64", 2)
-    assert (tuner.threshold, view.exact.value, view.slider.value) == (12_345, "12,345", 12_345)
+    assert (tuner.threshold, view.exact.value, view.slider.value) == (12_345, "12,345", 205)
     assert imread(io.BytesIO(view.picture.value))[..., :3].min() < 0.5
     assert (tuner.result, machine.calls) == (None, 0)
 
@@ -105,15 +107,22 @@ def test_stop_keeps_the_points(tuner, view, machine):
     assert not tuner.run().interrupted
 
 
+def test_stop_before_the_first_point_keeps_the_last_sweep(tuner, view, machine):
+    result = tuner.run()
+    machine.during_call = lambda n: view.stop.click()
+    press_run(tuner)
+    assert tuner.result is result
+
+
 def test_the_slider_redraws_without_measuring_or_applying(tuner, view, machine):
     tuner.run()
     calls, rule = machine.calls, pk.thresholds.get("add")
     pictures = set()
-    for work in np.geomspace(2e3, 5e5, 25):
-        view.slider.value = work
+    for notch in range(154, 251, 4):  # 50 to a decade
+        view.slider.value = notch
         pictures.add(view.picture.value)
     assert len(pictures) == 25
-    assert (tuner.threshold, view.exact.value) == (500_000, "500,000")
+    assert (tuner.threshold, view.exact.value) == (100_000, "100,000")
     assert (machine.calls, pk.thresholds.get("add")) == (calls, rule)
     assert "Not applied" in view.status.value
 
@@ -170,7 +179,7 @@ def test_each_thread_count_has_its_own_result_and_rule(machine):
     result = tuner.run()
     tuner.threshold = 777_000
     tuner.apply()
-    assert (machine.threads_seen, pk.get_num_threads()) == ({3}, 2)
+    assert (machine.threads, pk.get_num_threads()) == (3, 2)
     assert "set_num_threads(3)" in tuner._view.rules.value
 
     tuner._view.threads.value = 2

@@ -1,0 +1,72 @@
+"""Who wins over which sizes, as a plot marks it."""
+
+import math
+from statistics import median
+from typing import NamedTuple
+
+from perfkit._results import Result
+
+
+class Region(NamedTuple):
+    """Sizes from `start` to `stop`, and the kernels that nothing beats there."""
+
+    start: float
+    stop: float
+    kernels: list[int]
+    contested: bool  # False where no other kernel ran
+
+
+def regions(result: Result) -> list[Region]:
+    """Regions meet at crossovers. Where none was seen, a gap is left between them."""
+    contest, sizes = result._contest, result.n_range.tolist()
+    crossovers = result.crossovers()
+    found: list[Region] = []
+    for leader, indices in contest.reigns:
+        region = _region(result, leader, indices)
+        if len(contest.reigns) > 1:
+            # The verdict names this leader, so only a near twin ties with it, not a noisy rival.
+            near = [k for k in region.kernels if _lead(result, leader, k, indices) <= contest.band]
+            region = region._replace(kernels=near)
+        if found and crossovers:
+            change = result.labels[found[-1].kernels[0]], result.labels[leader]
+            if (crossovers[0].below, crossovers[0].above) == change:
+                region = region._replace(start=crossovers.pop(0).size)
+                found[-1] = found[-1]._replace(stop=region.start)
+        found.append(region)
+    if not found:
+        return found
+
+    # A leader's reign reaches the ends of the range even where it only ties there.
+    first, last = contest.reigns[0], contest.reigns[-1]
+    if len(found[0].kernels) == 1 and (tied := _tied_run(result, first.leader, first.indices)):
+        edge = sizes[first.indices[len(tied)]]
+        tie = _region(result, first.leader, tied)._replace(stop=edge)
+        found[:1] = [tie, found[0]._replace(start=edge)]
+    if len(found[-1].kernels) == 1 and (tied := _tied_run(result, last.leader, last.indices[::-1])):
+        edge = sizes[last.indices[-1 - len(tied)]]
+        tie = _region(result, last.leader, tied[::-1])._replace(start=edge)
+        found[-1:] = [found[-1]._replace(stop=edge), tie]
+    return found
+
+
+def _region(result: Result, leader: int, indices: list[int]) -> Region:
+    contest, sizes = result._contest, result.n_range.tolist()
+    rivals = {kernel for index in indices for kernel in contest.ranking[index]} - {leader}
+    level = [k for k in sorted(rivals) if not any(k in contest.beaten[i] for i in indices)]
+    return Region(sizes[indices[0]], sizes[indices[-1]], [leader, *level], bool(rivals))
+
+
+def _tied_run(result: Result, leader: int, inward: list[int]) -> list[int]:
+    """The sizes before the first at which `leader` is ahead of all; none if it never is."""
+    contest = result._contest
+    for place, index in enumerate(inward):
+        rivals = set(contest.ranking[index]) - contest.beaten[index] - {leader}
+        if all(_lead(result, leader, rival, [index]) > contest.band for rival in rivals):
+            return inward[:place]
+    return []
+
+
+def _lead(result: Result, leader: int, rival: int, indices: list[int]) -> float:
+    """The typical log of the rival's time over the leader's, where both ran."""
+    found = (result._contest.estimates.ratio(rival, leader, index) for index in indices)
+    return median([ratio.value for ratio in found if ratio] or [math.inf])
