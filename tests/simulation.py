@@ -2,8 +2,10 @@
 
 import math
 import random
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import median
 
 from perfkit._measure import sizes, sweep
 
@@ -117,3 +119,22 @@ SCENARIOS = {
         LINEAR, 100_000, {"noise": 0.02, "visit_noise": 0.04, "process_noise": 0.01}
     ),
 }
+
+SEEDS = range(200)
+# A tenth of the default: quicker to simulate, and harder, since there are fewer samples.
+BUDGET = 0.24
+
+
+def answers(name):
+    """The crossover of each seed that found exactly one."""
+    found = (SCENARIOS[name].run(seed, budget=BUDGET).crossovers() for seed in SEEDS)
+    return [crossovers[0] for crossovers in found if len(crossovers) == 1]
+
+
+if __name__ == "__main__":  # the table in docs/method.md
+    for name in sys.argv[1:] or SCENARIOS:
+        planted, found = SCENARIOS[name].planted, answers(name)
+        held = sum(c.low <= planted <= c.high for c in found)
+        width = median(c.high / c.low for c in found)
+        error = median(abs(c.size / planted - 1) for c in found)
+        print(f"| {name} | {len(found)} | {held} | {width:.2f} | {error:.1%} |")

@@ -85,7 +85,10 @@ def bits(array: Array) -> Array:
 def changed_arrays(saved: object, live: object) -> list[tuple[Array, Array]] | None:
     """The (saved, live) arrays whose contents differ; None if anything else has changed."""
     walk = _Walk()
-    return walk.arrays if walk.same_shape(saved, live) else None
+    try:
+        return walk.arrays if walk.same_shape(saved, live) else None
+    except Exception:  # nested too deeply, or an odd `==`: a needless copy is the safe mistake
+        return None
 
 
 class _Walk:

@@ -13,7 +13,7 @@ from perfkit._measure.grid import Grid
 from perfkit._measure.job import Job
 from perfkit._measure.planner import Planner
 from perfkit._measure.record import Record
-from perfkit._measure.visits import FractionalSize, Visitor
+from perfkit._measure.visits import SuspectFailed, Visitor
 from perfkit._results import Result
 
 SURVEY_SHARE = 0.2
@@ -75,19 +75,31 @@ class Engine:
         self._visitor = Visitor(self._record, self._bench, self._budget, self._pause)
 
     def _survey(self) -> None:
+        """Visit each given size. Sizes such as np.logspace's become ints if only those work."""
+        given = self._record.grid
+        whole = given.truncated()
+        try:
+            self._visit_each({None, *range(len(self._record.labels))} if whole else set())
+        except SuspectFailed as failure:
+            try:
+                self._begin(whole or given)
+                self._visit_each({failure.who})
+            except SuspectFailed:
+                self._begin(given)
+                self._visit_each(set())
+        self._budget.survey_done()
+        self._stage, self._survey_end = "refine", self._budget.elapsed()
+
+    def _visit_each(self, suspects: set[int | None]) -> None:
         budget, given = self._budget, self._record.grid.given
+        allowance = SURVEY_SHARE * budget.nominal / len(given)
         for place, size in enumerate(given):
             if budget.left() <= 0:
                 break
-            allowance = SURVEY_SHARE * budget.nominal / len(given)
-            try:
-                self._visit(size, allowance, budget.left() / (len(given) - place))
-            except FractionalSize:
-                self._begin(self._record.grid.truncated() or self._record.grid)
-                self._survey()
-                return
-        budget.survey_done()
-        self._stage, self._survey_end = "refine", budget.elapsed()
+            # The first size is often whole, and passes where the second does not.
+            self._visitor.suspects = suspects if place < 2 else set()
+            self._visit(size, allowance, budget.left() / (len(given) - place))
+        self._visitor.suspects = set()
 
     def _refine(self) -> None:
         budget = self._budget

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -257,7 +258,8 @@ def _fields(value: Any) -> list[str] | None:
     """The attributes to compare an object by, if its own `==` would not do."""
     if dataclasses.is_dataclass(value):
         return [field.name for field in dataclasses.fields(value) if field.compare]
-    if type(value).__eq__ is object.__eq__ and not callable(value):
+    kind: Any = type(value)
+    if kind.__eq__ in (object.__eq__, SimpleNamespace.__eq__) and not callable(value):
         return [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
     return None
 

@@ -19,7 +19,7 @@ from perfkit._measure.equality import (
 )
 from perfkit._measure.inputs import Changes, Inputs, elements
 from perfkit._measure.job import Function, Subject
-from perfkit._measure.other_threads import OtherThreads
+from perfkit._measure.other_threads import watch_threads
 from perfkit._measure.sync import Wait, detect_wait, finish, user_wait
 from perfkit._measure.timer import UNSEEN_NS, Timer
 from perfkit._results.units import format_size
@@ -57,7 +57,7 @@ class LocalBench:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._timer = Timer(subject.clock)
-        self._others = OtherThreads() if self._timer.is_real else None
+        self._others = watch_threads(self._timer.is_real)
         self._habits: dict[tuple[float, int], _Habits] = defaultdict(_Habits)
         self._used_up: dict[float, set[int]] = defaultdict(set)  # argument positions, by size
         self._is_output: dict[tuple[int, int], bool] = {}  # by kernel and argument position

@@ -14,7 +14,7 @@ LONGEST_WAIT_S = 0.4
 _AWAKE_S = 0.0005
 _NAP_S = 0.001
 _TASKS = "/proc/self/task"
-_UNKNOWN_THREAD = -1
+UNKNOWN_THREAD = -1
 
 
 class OtherThreads:
@@ -28,10 +28,8 @@ class OtherThreads:
 
     def native_pool(self) -> set[int]:
         """The running threads that belong to a library, rather than to Python code."""
-        python_threads = {thread.native_id for thread in threading.enumerate()}
-        return {thread for thread in self.running() if thread not in python_threads} - {
-            _UNKNOWN_THREAD
-        }
+        python_threads = {thread.native_id or 0 for thread in threading.enumerate()}
+        return self.running() - python_threads - {UNKNOWN_THREAD}
 
     def settle(self, own: Set[int], within: float) -> bool:
         """Wait until no thread but those in `own` runs; return whether that came about."""
@@ -79,7 +77,12 @@ class OtherThreads:
         if self._cpu_s - before < probe_s / 4:
             return set()
         self._cpu_s = before  # so that the next look probes again
-        return {_UNKNOWN_THREAD}
+        return {UNKNOWN_THREAD}
+
+
+def watch_threads(real_clock: bool) -> OtherThreads | None:
+    """On an injected clock nothing sleeps, so there is nothing to watch for."""
+    return OtherThreads() if real_clock else None
 
 
 def _others_cpu_s() -> float:

@@ -17,6 +17,8 @@ GAP_SHARE = 1 / 10
 # How closely sizes are placed around a lone win, to see whether it is a region.
 SPIKE_GAP = 0.10
 MOST_ADDED_SIZES = 100
+# With more kernels than this, refining every pair would bury the sizes that matter.
+FEW_KERNELS = 4
 
 
 class Planner:
@@ -37,7 +39,7 @@ class Planner:
     def for_other_pairs(self) -> list[float]:
         """Visits that tighten crossovers between kernels that are not the fastest."""
         whole, band = self._contest, self._record.job.noise_band
-        pairs = combinations(whole.kernels, 2)
+        pairs = combinations(whole.kernels if len(whole.kernels) <= FEW_KERNELS else (), 2)
         contests = (Contest(whole.samples, band, pair, whole.estimates) for pair in pairs)
         brackets = (bracket for contest in contests for bracket in contest.brackets)
         return list(dict.fromkeys(size for bracket in brackets for size in self._tighten(bracket)))

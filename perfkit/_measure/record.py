@@ -57,17 +57,18 @@ class Record:
         if size not in self._per_size:
             self._per_size[size] = self._quantities(size)
         seconds, visits, rounds = self._raw.setdefault((kernel, size), ([], [], []))
-        seconds += times
+        self._frozen.pop((kernel, size), None)
         visits += [visit] * len(times)
         rounds += range(first, first + len(times))
-        self._frozen.pop((kernel, size), None)
+        seconds += times  # last, so that Ctrl-C cannot leave a time without its visit and round
 
     def times(self, kernel: int, size: float) -> Sequence[float]:
         return self._raw[kernel, size][0] if (kernel, size) in self._raw else ()
 
     def samples(self) -> list[list[Samples]]:
         for cell in self._raw.keys() - self._frozen.keys():
-            self._frozen[cell] = Samples(*self._raw[cell])
+            seconds, visits, rounds = self._raw[cell]
+            self._frozen[cell] = Samples(seconds, visits[: len(seconds)], rounds[: len(seconds)])
         sizes = self.sizes
         return [
             [self._frozen.get((kernel, size), _NOTHING) for size in sizes]

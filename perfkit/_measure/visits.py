@@ -23,8 +23,11 @@ HOPELESS = 4
 _SHORTEST_SAMPLE_S = 0.0005
 
 
-class FractionalSize(Exception):
-    """The code under test refuses sizes that are not ints."""
+class SuspectFailed(Exception):
+    """A kernel, or setup (None), failed where the type of the sizes may be to blame."""
+
+    def __init__(self, who: int | None) -> None:
+        self.who = who
 
 
 class Visitor:
@@ -32,6 +35,7 @@ class Visitor:
         self.record = record
         self.first_error: BaseException | None = None
         self.slowest_first_call = 0.0
+        self.suspects: set[int | None] = set()  # whose failure raises SuspectFailed
         self._bench = bench
         self._budget = budget
         self._pause = pause  # lets listeners run, and may end the sweep
@@ -109,7 +113,7 @@ class Visitor:
         """Run rounds of the kernels in `costs`, which holds their seconds per sample."""
         wait, longest_wait, spent, done = max(self._waits), 0.0, 0.0, 0
         while self._budget.left() > 0:
-            for kernel in [k for k in costs if self._has_enough(k, size, costs[k], allowance)]:
+            for kernel in [k for k in costs if self._has_enough(k, size)]:
                 del costs[kernel]
             if not costs:
                 break
@@ -129,6 +133,10 @@ class Visitor:
             longest_wait = max([longest_wait, *waits])
             wait = max(wait, longest_wait)
             self._pause()
+            if wait > COSTLY_S and done >= FEWEST_ROUNDS:
+                break  # another wait is better spent on another visit
+            if first and size not in self.record.sizes:
+                break  # the first round at an added size was not completed
         self._waits.append(longest_wait)
 
     def _take_turns(
@@ -142,7 +150,8 @@ class Visitor:
             order.sort(key=self._spinners.__contains__)  # the checks have left their pools spinning
         elif waiting:
             order.sort(key=lambda kernel: kernel != self._last_kernel)
-        waits, taken = [], {}
+        waits: list[float] = []
+        taken: dict[int, list[float]] = {}
         try:
             for kernel in order:
                 start = self._budget.elapsed()
@@ -180,20 +189,23 @@ class Visitor:
             self._rounds += count
         return waits
 
-    def _has_enough(self, kernel: int, size: float, cost: float, allowance: float) -> bool:
-        """Whether more samples of a far slower kernel would only take time from the contest."""
-        if cost <= allowance:
-            return False
+    def _has_enough(self, kernel: int, size: float) -> bool:
+        """Whether a far slower kernel has had its share: twice the time of the fastest."""
         times = self.record.times(kernel, size)
         if len(times) < (FEWEST_ROUNDS if size in self.record.grid.given else 1):
             return False
-        rivals = (self.record.times(k, size) for k in self.record.runnable(size))
-        return min(times) > HOPELESS * min(median(rival) for rival in rivals if rival)
+        if times[-1] < 2 * _SHORTEST_SAMPLE_S:
+            return False
+        timed = filter(None, (self.record.times(k, size) for k in self.record.runnable(size)))
+        fastest = min(timed, key=median, default=times)
+        pace, best = min(times), median(fastest)
+        share = 2 * len(fastest) * max(best, _SHORTEST_SAMPLE_S)
+        return pace > HOPELESS * best and len(times) * pace > share
 
     def _fail(self, who: int | None, size: float, error: BaseException) -> None:
         record = self.record
-        if isinstance(error, TypeError | IndexError) and record.grid.truncated():
-            raise FractionalSize
+        if who in self.suspects:
+            raise SuspectFailed(who)
         traceback.clear_frames(error.__traceback__)  # they hold the inputs
         self.first_error = self.first_error or error
         cause = f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0][:200]

@@ -9,6 +9,8 @@ from itertools import pairwise
 from perfkit._results.contest import Bracket, Contest
 from perfkit._results.units import format_size
 
+Point = tuple[float, float, float]  # size or its log, log ratio, weight
+
 
 @dataclass(frozen=True)
 class Crossover:
@@ -57,25 +59,40 @@ def _crossing(contest: Contest, bracket: Bracket, sizes: Sequence[float]) -> flo
     """The zero of a rising fit to the log ratios in the bracket."""
     below, above, low, high = bracket
     logarithmic = sizes[low] > 0
-    points = []
+    points: list[Point] = []
     for index in range(low, high + 1):
         ratio = contest.estimates.ratio(below, above, index)
         if ratio and index not in contest.spikes:
             x = math.log(sizes[index]) if logarithmic else sizes[index]
             # The floor keeps a size that happens to look exact from taking all the weight.
             points.append((x, ratio.value, 1 / (ratio.error**2 + 0.002**2)))
+    if len(points) < 2:
+        return (sizes[low] + sizes[high]) / 2
     if high == low + 1 and (size := _crossing_of_lines(contest, bracket, sizes)) is not None:
         return size
     zero = (points[0][0] + points[-1][0]) / 2
-    for (x0, y0, _), (x1, y1, _) in pairwise(_rising_fit(points)):
+    for (x0, y0, _), (x1, y1, _) in pairwise(_straight_fit(points) or _rising_fit(points)):
         if y0 < 0 <= y1:
             zero = x0 - y0 * (x1 - x0) / (y1 - y0)
     return math.exp(zero) if logarithmic else zero
 
 
-def _rising_fit(points: list[tuple[float, float, float]]) -> list[tuple[float, float, float]]:
-    """Centred isotonic regression of (x, y, weight): pool neighbours that fall."""
-    blocks: list[tuple[float, float, float]] = []
+def _straight_fit(points: list[Point]) -> list[Point]:
+    """The ends of the weighted least-squares line, if it fits and crosses zero; else nothing."""
+    total = sum(weight for _, _, weight in points)
+    mean_x = sum(weight * x for x, _, weight in points) / total
+    mean_y = sum(weight * y for _, y, weight in points) / total
+    covariance = sum(weight * (x - mean_x) * y for x, y, weight in points)
+    slope = covariance / sum(weight * (x - mean_x) ** 2 for x, _, weight in points)
+    line = [(x, mean_y + slope * (x - mean_x), weight) for x, _, weight in points]
+    misfit = sum(weight * (y - on[1]) ** 2 for (_, y, weight), on in zip(points, line, strict=True))
+    fits = misfit < 2 * (len(points) - 2) and line[0][1] < 0 < line[-1][1]
+    return [line[0], line[-1]] if fits else []
+
+
+def _rising_fit(points: list[Point]) -> list[Point]:
+    """Centred isotonic regression: pool neighbours that fall."""
+    blocks: list[Point] = []
     for x, y, weight in points:
         while blocks and blocks[-1][1] >= y:
             x0, y0, weight0 = blocks.pop()

@@ -6,7 +6,7 @@ from statistics import median
 
 from perfkit._results.contest import Contest, Reign
 from perfkit._results.crossovers import Crossover
-from perfkit._results.units import format_ratio, format_size, format_time, join_words
+from perfkit._results.units import format_ratio, format_size, format_sizes, format_time, join_words
 
 # A tie means little once differences this large, or three noise bands, could have gone unseen.
 TOO_NOISY = 0.10
@@ -24,6 +24,8 @@ def verdict(
         sentences = _one_leader(contest, labels, contest.reigns[0])
     else:
         sentences = _changes(contest, labels, sizes, crossovers)
+    if len(contest.ranking) > 1 and not sentences[0].startswith(("A tie", "Too noisy")):
+        sentences += _open_questions(contest, labels, sizes)
     sentences += [
         f"'{labels[kernel]}' also wins at {format_size(sizes[index])} alone, which the sizes "
         "around it do not support."
@@ -60,6 +62,26 @@ def _changes(
     return sentences
 
 
+def _open_questions(contest: Contest, labels: Sequence[str], sizes: Sequence[float]) -> list[str]:
+    """Where a rival looks much faster than the leader, but noise leaves that in doubt."""
+    bracketed = {i for bracket in contest.brackets for i in range(bracket.low, bracket.high + 1)}
+    doubts: dict[int, list[float]] = {}
+    for leader, indices in contest.reigns:
+        for index in sorted(set(indices) - bracketed):
+            rival = contest.ranking[index][0]
+            ratio = contest.estimates.ratio(leader, rival, index)
+            if ratio and ratio.value > _large(contest):
+                doubts.setdefault(rival, []).append(sizes[index])
+    return [
+        f"Too noisy to say whether '{labels[rival]}' wins at {format_sizes(where)}."
+        for rival, where in doubts.items()
+    ]
+
+
+def _large(contest: Contest) -> float:
+    return max(math.log1p(TOO_NOISY), 3 * contest.band)
+
+
 def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[str]:
     leader, indices = reign
     compared = {
@@ -85,14 +107,14 @@ def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[s
         if all(contest.beaten[i] >= set(contest.ranking[i]) - {leader} for i in indices):
             claim = "is fastest at every size, by up to " + most
         else:
-            claim = "is never clearly beaten, and each other kernel is at some size"
+            claim = "is faster at some sizes, and clearly slower at none"
         return [f"No crossover in this range: '{labels[leader]}' {claim}."]
 
     names = _names(labels, [leader, *level])
     unseen = max(
         median([abs(ratio.value) + ratio.margin() for ratio in compared[rival]]) for rival in level
     )
-    if unseen > max(math.log1p(TOO_NOISY), 3 * contest.band):
+    if unseen > _large(contest):
         sentences = [
             f"Too noisy to say: {names} tie, but a factor of "
             f"{format_ratio(math.exp(min(unseen, 100)))} could have gone unseen. "

@@ -1,0 +1,83 @@
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.simulation import SimulatedMachine
+
+
+class Device(SimulatedMachine):
+    """Work is queued in a microsecond, and takes a millisecond once it is waited for."""
+
+    queued = 0
+    type = "cuda"
+
+    def launch(self, result):
+        self.spend(1e3)
+        self.queued += 1e6
+        return result
+
+    def synchronize(self, device=None):
+        assert device in (None, self)
+        self.spend(self.queued)
+        self.queued = 0
+
+    def time(self, result, **options):
+        kernels = [lambda *_: self.launch(result)]
+        return self.run(kernels, [1], budget=0.02, **options).timings_s[0, 0]
+
+
+WAITED = pytest.approx(1.001e-3)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: (1, {"k": [x]})])
+def test_results_that_can_block_are_waited_for(wrap):
+    device = Device()
+    future = type("Future", (), {"block_until_ready": lambda _: device.synchronize()})()
+    assert device.time(wrap(future)) == WAITED
+    assert device.time(wrap(future), sync=False) == pytest.approx(1e-6)
+
+
+def test_sync_is_given_the_result_only_if_it_asks():
+    device, seen = Device(), set()
+    assert device.time("r", sync=device.synchronize) == WAITED
+    assert device.time("r", sync=lambda result: device.synchronize(seen.add(result))) == WAITED
+    assert seen == {"r"}
+
+
+def test_cupy_arrays_are_waited_for():
+    device = Device()
+    assert device.time(type("ndarray", (), {"__module__": "cupy", "device": device})()) == WAITED
+
+
+def test_cuda_tensors_are_waited_for_even_as_arguments(monkeypatch):
+    device = Device()
+    tensor = type("Tensor", (), {"device": SimpleNamespace(type="cuda")})
+    cuda = SimpleNamespace(synchronize=lambda _: device.synchronize())
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=tensor, cuda=cuda))
+    assert device.time(tensor()) == WAITED
+    assert device.time(None, setup=lambda n: tensor(), fresh=False, equality_check=None) == WAITED
+
+
+def test_real_jax_has_finished_whenever_the_clock_is_read():
+    jax = pytest.importorskip("jax")
+    product = jax.jit(lambda a: jax.numpy.tanh(a @ a) @ a)
+    machine, results, unfinished = SimulatedMachine(), [], []
+
+    def kernel(a):
+        machine.spend(1e6)
+        results.append(product(a))
+        return {"y": results[-1]}
+
+    def clock():
+        unfinished.extend(result for result in results[-1:] if not result.is_ready())
+        return machine.now
+
+    machine.clock = clock
+    kernels = {"jax": kernel, "numpy": machine.taking(1e6, lambda a: {"y": np.tanh(a @ a) @ a})}
+    setups = [jax.numpy.eye, np.eye]
+    assert np.isfinite(machine.run(kernels, [400], setup=setups, budget=0.02).timings_s).all()
+    assert unfinished == []
+    machine.run([kernel], [400], setup=jax.numpy.eye, budget=0.02, sync=False)
+    assert unfinished
