@@ -103,8 +103,9 @@ def _may_be_output(saved: Array, live: Array) -> bool:
 def _decoy(saved: Array) -> Array:
     """Other contents. Integers stay within their old range, since they may be indices."""
     if saved.dtype.kind in "fc":
-        pattern = np.array([-7.31, 0.269, 13.7], saved.dtype)
-        return np.reshape(np.tile(pattern, saved.size // 3 + 1)[: saved.size], saved.shape)
+        values = np.tile(np.array([-7.31, 0.269, 13.7], saved.dtype), saved.size // 3 + 1)
+        decoy: Array = values[: saved.size].reshape(saved.shape)
+        return decoy
     least, most = saved.min(), saved.max()
     if least == most:
         return np.full_like(saved, least == 0)
