@@ -104,11 +104,10 @@ def _decoy(saved: Array) -> Array:
     """Other contents. Integers stay within their old range, since they may be indices."""
     if saved.dtype.kind in "fc":
         values = np.tile(np.array([-7.31, 0.269, 13.7], saved.dtype), saved.size // 3 + 1)
-        decoy: Array = values[: saved.size].reshape(saved.shape)
-        return decoy
+        return np.asarray(values[: saved.size].reshape(saved.shape))
     least, most = saved.min(), saved.max()
     if least == most:
-        return np.full_like(saved, least == 0)
+        return np.full(saved.shape, least == 0, saved.dtype)
     return np.where(saved == most, least, most)
 
 
