@@ -102,13 +102,15 @@ def _may_be_output(saved: Array, live: Array) -> bool:
 
 def _decoy(saved: Array) -> Array:
     """Other contents. Integers stay within their old range, since they may be indices."""
+    decoy: Array
     if saved.dtype.kind in "fc":
         values = np.tile(np.array([-7.31, 0.269, 13.7], saved.dtype), saved.size // 3 + 1)
-        return np.asarray(values[: saved.size].reshape(saved.shape))
-    least, most = saved.min(), saved.max()
-    if least == most:
-        return np.full(saved.shape, least == 0, saved.dtype)
-    return np.where(saved == most, least, most)
+        decoy = values[: saved.size].reshape(saved.shape)
+    elif (least := saved.min()) == (most := saved.max()):
+        decoy = np.full_like(saved, least == 0)
+    else:
+        decoy = np.where(saved == most, least, most)
+    return decoy
 
 
 def _same_where_written(before: Array, after: Array, decoy: Array, after_decoy: Array) -> bool:
