@@ -140,10 +140,10 @@ class Map:
             title = self._title_at(self.xlabel, value)
             return replace(self._column(value), title=title, warnings=self.warnings)
         if y is not None and x is None:
-            every = self.y_range.tolist()
-            value = _measured("y", y, every)
+            ys: list[float] = self.y_range.tolist()
+            value = _measured("y", y, ys)
             title = self._title_at(self.ylabel, value)
-            return replace(self.slices[every.index(value)], xlabel=self.xlabel, title=title)
+            return replace(self.slices[ys.index(value)], xlabel=self.xlabel, title=title)
         raise TypeError("slice() takes either x= or y=")
 
     def to_pandas(self, relative_to: str | int | None = None) -> Any:

@@ -67,7 +67,8 @@ def _no_border(rows: Sequence[Result]) -> str:
         if all(each == level for each in standing):
             return f"No boundary on this map: {names} is fastest at every point."
         return f"No boundary on this map: {names} is never clearly beaten, and each other one is."
-    ratios = (contest.estimates.ratio(*sorted(level)[:2], index) for contest, index, _ in cells)
+    a, b = sorted(level)[:2]
+    ratios = (contest.estimates.ratio(a, b, index) for contest, index, _ in cells)
     unseen = sorted(abs(ratio.value) + ratio.margin() for ratio in ratios if ratio)
     if not unseen:
         return f"No boundary on this map: {names} were never timed at the same point."

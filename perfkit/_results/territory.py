@@ -69,7 +69,7 @@ class Territory:
 
         def blend(knots: Sequence[tuple[Floats, Floats]]) -> Floats:
             rows = np.array([np.interp(at_x, *each) for each in knots])
-            return (1 - share) * rows[lower] + share * rows[upper]
+            return np.asarray((1 - share) * rows[lower] + share * rows[upper])
 
         ran = np.array([blend(knots) >= 0.5 for knots in self._presence])
         standing, lag = ran.copy(), np.zeros(ran.shape)

@@ -1,0 +1,232 @@
+"""A map as regions in the colour of their winner."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from numpy.typing import NDArray
+
+from perfkit._plots import scales, style
+from perfkit._plots.curves import _pyplot_axes, add_legend
+from perfkit._plots.display import _PIXELS_PER_INCH, words
+from perfkit._plots.render import _METADATA, DPI
+from perfkit._results.map import Map
+from perfkit._results.units import format_count, format_size
+
+_CELLS = 240  # along each axis
+_OPACITY = 0.45
+_TIE = to_rgba(style.GREY, 0.13)
+_UNTIMED, _TIED = -2, -1
+
+Floats = NDArray[np.float64]
+
+
+def plot(
+    found: Map,
+    ax: Axes | None = None,
+    *,
+    logx: scales.Scale = "auto",
+    logy: scales.Scale = "auto",
+    title: str | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    legend: bool = True,
+    points: bool = True,
+) -> Axes:
+    """Draw a map, and return the Axes.
+
+    Args:
+        ax: Where to draw. By default pyplot's current axes if they are empty, else a new figure.
+        logx, logy: True, False or "auto".
+        title, xlabel, ylabel: Replace those of the map.
+        legend: Whether to name the colours and marks.
+        points: Whether to mark the measured points.
+    """
+    if ax is not None and not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}")
+    all_x = np.unique(np.concatenate([row.n_range for row in found.slices]))
+    log_x, log_y = _is_log("logx", logx, all_x), _is_log("logy", logy, found.y_range)
+    ax = ax or _pyplot_axes(figure_size(found))
+    for axis, values, log in ((ax.xaxis, all_x, log_x), (ax.yaxis, found.y_range, log_y)):
+        ax.set(**{f"{axis.axis_name}scale": "log" if log else "linear"})
+        scales.set_ticks(axis, _tick, log, whole=values.dtype.kind == "i")
+        if len(values) == 1:
+            axis.set_ticks(values, [format_size(values[0].item())])
+    style.dress(
+        ax,
+        found.xlabel if xlabel is None else xlabel,
+        found.ylabel if ylabel is None else ylabel,
+        found.title if title is None else title,
+    )
+    entries = _draw_regions(ax, found, _cells(all_x, log_x), _cells(found.y_range, log_y))
+    limits = ax.get_xlim(), ax.get_ylim()
+    entries += _draw_boundary(ax, found)
+    if points:
+        entries += _draw_points(ax, found)
+    ax.set(xlim=limits[0], ylim=limits[1])
+    if legend and entries:
+        add_legend(ax, [handle for handle, _ in entries], [name for _, name in entries])
+    return ax
+
+
+def show(found: Map, **keywords: Any) -> None:
+    """Draw as `plot` does, and show the figure."""
+    from matplotlib import pyplot
+
+    plot(found, **keywords)
+    pyplot.show()
+
+
+def render(
+    found: Map, format: str = "png", *, dpi: float = DPI, transparent: bool = False, **keywords: Any
+) -> bytes:
+    """The picture that `plot(found, **keywords)` draws, as "png" or "svg". It needs no pyplot."""
+    if format not in _METADATA:
+        raise ValueError(f"format must be 'png' or 'svg', got {format!r}")
+    figure, (ax,) = style.paper(figure_size(found), dpi)
+    plot(found, ax, **keywords)
+    image = io.BytesIO()
+    figure.savefig(
+        image,
+        format=format,
+        dpi=dpi,
+        transparent=transparent,
+        facecolor="none" if transparent else style.PAPER,
+        metadata=_METADATA[format],
+    )
+    return image.getvalue()
+
+
+def mimebundle(found: Map) -> dict[str, str]:
+    """How a notebook shows a map: the plot, the verdict in words, and any warnings."""
+    png = base64.b64encode(render(found)).decode("ascii")
+    width = round(figure_size(found)[0] * _PIXELS_PER_INCH)
+    picture = (
+        f'<img src="data:image/png;base64,{png}" alt="Map of the fastest kernel" width="{width}" '
+        'style="max-width:100%;height:auto">'
+    )
+    return {
+        "text/html": f"<div>{picture}{words([found.verdict], found.warnings)}</div>",
+        "image/png": png,
+        "text/plain": repr(found),
+    }
+
+
+def figure_size(found: Map) -> tuple[float, float]:
+    """Inches that leave room for every kernel's name."""
+    lines = [line for label in found.labels for line in style.printable(label, 32).split("\n")]
+    return 7.0 + 0.075 * max(14, *map(len, lines)), max(5.0, 1.8 + 0.22 * len(lines))
+
+
+def _tick(value: float) -> str:
+    return format_count(value) if abs(value) >= 1 else f"{value:.3g}"
+
+
+def _is_log(name: str, choice: scales.Scale, values: NDArray[Any]) -> bool:
+    log = scales.is_logarithmic(name, choice, values, scales.looks_geometric(values))
+    if log and values[0] <= 0:
+        raise ValueError(f"{name}=True needs positive values, but the map starts at {values[0]}")
+    return log
+
+
+def _cells(values: NDArray[Any], log: bool) -> tuple[Floats, Floats]:
+    """The edges and centres of cells that cover the values, with a rim for the outer marks."""
+    low, high = np.log(values[[0, -1]]) if log else values[[0, -1]].astype(float)
+    rim = 0.015 * (high - low) or 0.5
+    edges = np.linspace(low - rim, high + rim, _CELLS + 1)
+    centres = np.clip((edges[1:] + edges[:-1]) / 2, low, high)
+    return (np.exp(edges), np.exp(centres)) if log else (edges, centres)
+
+
+def _draw_regions(
+    ax: Axes, found: Map, across: tuple[Floats, Floats], up: tuple[Floats, Floats]
+) -> list[tuple[Artist, str]]:
+    standing, ran, _ = found._territory.judge(across[1], up[1])
+    count = standing.sum(axis=0)
+    owner = np.select([count == 0, count > 1], [_UNTIMED, _TIED], standing.argmax(axis=0))
+    colours = [to_rgba(style.colour(k), _OPACITY) for k in range(len(found.labels))]
+    palette = np.array([*colours, (0, 0, 0, 0), _TIE])  # the last two by their negative indices
+    ax.pcolormesh(
+        across[0], up[0], palette[owner], rasterized=True, antialiased=False, lw=0, gid="winner"
+    )
+    entries: list[tuple[Artist, str]] = []
+    for kernel, label in enumerate(found.labels):
+        if (owner == kernel).any():
+            entries.append((Patch(facecolor=colours[kernel], lw=0), label))
+            _name_region(ax, label, owner == kernel, across[1], up[1])
+    if (owner == _TIED).any():
+        entries.append((Patch(facecolor=_TIE, lw=0), "tie"))
+        _name_region(ax, "tie", owner == _TIED, across[1], up[1])
+    if len(found.labels) > 1 and (alone := ran.sum(axis=0) == 1).any():
+        hatch = ax.contourf(across[1], up[1], alone, [0.5, 1.5], colors="none", hatches=["///"])
+        hatch.set(edgecolor=style.GREY, linewidth=0, gid="alone")
+        entries.append((Patch(fc="none", ec=style.GREY, hatch="///", lw=0), "only one ran"))
+    if (owner == _UNTIMED).any():
+        entries.append((Patch(fc="none", ec=style.GREY, lw=0.6), "not timed"))
+    return entries
+
+
+def _name_region(ax: Axes, label: str, inside: NDArray[np.bool_], xs: Floats, ys: Floats) -> None:
+    """Write the name deep inside its region, if it fits, so that colour is not the only cue."""
+    text = style.printable(label, 20)
+    letters = max(map(len, text.split("\n")))
+    core, depth = np.pad(inside, 1), 0
+    while True:
+        inner = core.copy()
+        for axis, step in ((0, 1), (0, -1), (1, 1), (1, -1)):
+            inner &= np.roll(inner, step, axis)
+        if not inner.any():
+            break
+        core, depth = inner, depth + 1
+    if depth < max(8, 2.2 * letters):  # a letter is about four cells wide
+        return
+    cells = np.argwhere(core)
+    row, column = cells[len(cells) // 2] - 1
+    ax.text(
+        xs[column],
+        ys[row],
+        text,
+        ha="center",
+        va="center",
+        color=style.ink(ax),
+        fontsize=style.FONT_SIZE,
+        fontweight="bold",
+        in_layout=False,
+        zorder=5,
+        **style.LITERAL,
+    )
+
+
+def _draw_boundary(ax: Axes, found: Map) -> list[tuple[Artist, str]]:
+    boundary, ink = found.boundary(), style.ink(ax)
+    if not boundary:
+        return []
+    xs: list[float] = []
+    ys: list[float] = []
+    for point in boundary:
+        ends = [point.low, point.high, np.nan]
+        xs += ends if point.along == "x" else [point.x] * 3
+        ys += ends if point.along == "y" else [point.y] * 3
+    ax.plot(xs, ys, color=ink, lw=1.1, ls="-", marker="", gid="interval")
+    mark: dict[str, Any] = {"color": ink, "marker": "o", "markersize": 3.5}
+    ax.plot([p.x for p in boundary], [p.y for p in boundary], ls="", gid="boundary", **mark)
+    return [(Line2D([], [], lw=1.1, ls="-", **mark), "boundary,\n95% interval")]
+
+
+def _draw_points(ax: Axes, found: Map) -> list[tuple[Artist, str]]:
+    measured = [
+        (x, y)
+        for y, row in zip(found.y_range, found.slices, strict=True)
+        for x in row.n_range[np.isfinite(row.timings_s).any(axis=0)]
+    ]
+    if not measured:
+        return []
+    mark: dict[str, Any] = {"marker": ".", "markersize": 3.5, "markeredgewidth": 0, "alpha": 0.5}
+    (dots,) = ax.plot(*np.transpose(measured), ls="", color=style.ink(ax), gid="measured", **mark)
+    return [(dots, "measured")]
