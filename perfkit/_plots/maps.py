@@ -162,7 +162,8 @@ def _draw_regions(
             _name_region(ax, label, owner == kernel, across[1], up[1])
     if (owner == _TIED).any():
         entries.append((Patch(facecolor=_TIE, lw=0), "tie"))
-        _name_region(ax, "tie", owner == _TIED, across[1], up[1])
+        if not found.boundary():  # or the word would lie under its marks
+            _name_region(ax, "tie", owner == _TIED, across[1], up[1])
     if len(found.labels) > 1 and (alone := ran.sum(axis=0) == 1).any():
         hatch = ax.contourf(across[1], up[1], alone, [0.5, 1.5], colors="none", hatches=["///"])
         hatch.set(edgecolor=style.GREY, linewidth=0, gid="alone")

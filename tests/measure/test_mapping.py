@@ -20,7 +20,7 @@ THREE = {**FLAT, "B": lambda x, y: 3e6 / x**0.5, "C": lambda x, y: 3e6 / y**0.5}
 def simulate(costs, xs=AXIS, ys=AXIS, machine=None, **options):
     machine = machine or SimulatedMachine(noise=0.02)
     kernels = {label: machine.kernel(lambda p, f=f: f(*p)) for label, f in costs.items()}
-    options.setdefault("setup", lambda x, y: ((x, y),))
+    options.setdefault("setup", lambda x, y: (machine.setup((x, y)),))
     return sweep2d(kernels, xs, ys, clock=machine.clock, **options)
 
 
@@ -51,6 +51,17 @@ def test_a_horizontal_boundary_gets_slices():
         assert point.along == "y"
         assert point.low < 700 <= point.high < 1.05 * point.low
     assert (found.winner(50, 660), found.winner(50, 740)) == ("A", "B")
+
+
+def test_intervals_along_y_hold_the_planted_value():
+    held = []
+    for seed in range(20):
+        planted = 700 + 20 * seed
+        costs = {**FLAT, "B": lambda x, y, at=planted: 100_000 * (y / at) ** -0.5}
+        machine = SimulatedMachine(seed, noise=0.02, visit_noise=0.02)
+        points = simulate(costs, [1, 2], machine=machine, budget=1.5).boundary()
+        held += [any(p.x == x and p.low <= planted <= p.high for p in points) for x in (1, 2)]
+    assert np.mean(held) >= 0.9
 
 
 def test_a_vertical_boundary_needs_no_more_slices():
@@ -120,7 +131,7 @@ def test_a_map_checks_its_parts(diagonal):
         Map([1, 1], diagonal.slices[:2])
 
 
-@pytest.mark.parametrize("budget", [0.002, 0.1, 3])
+@pytest.mark.parametrize("budget", [0.002, 0.1, 6])
 def test_the_budget_is_for_the_whole_map(budget):
     machine = SimulatedMachine(noise=0.02)
     found = simulate(DIAGONAL, machine=machine, budget=budget)
