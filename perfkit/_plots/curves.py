@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
-from perfkit._plots import marks, scales, style
+from perfkit._plots import marks, overlay, scales, style
 from perfkit._plots.bars import draw_bars
 from perfkit._plots.series import Series, series
 from perfkit._results import Result
@@ -35,6 +36,7 @@ def plot(
 
     Args:
         ax: Where to draw. By default pyplot's current axes if they are empty, else a new figure.
+            Results that share an Axes are labelled by host.
         relative_to: A kernel's label or position; every curve is divided by that kernel's.
         view: "time", "ratio" (to the first kernel, unless `relative_to` says) or "throughput".
         time_unit: "s", "ms", "us" or "ns". With "auto" the data are seconds, and each tick has
@@ -61,18 +63,28 @@ def plot(
         draw_bars(ax, result, shown, logy, title, xlabel)
         return ax
 
+    earlier = overlay.results_on(ax)
+    if earlier:  # the first result has settled the scales
+        log_sizes = ax.get_xscale() == "log" and sizes[0] > 0 if logx == "auto" else log_sizes
+        log_values = ax.get_yscale() == "log" if logy == "auto" else log_values
     ax.set_xscale("log" if log_sizes else "linear")
     ax.set_yscale("log" if log_values else "linear")
     scales.set_ticks(ax.xaxis, format_count, log_sizes, whole=sizes.dtype.kind == "i")
     scales.set_ticks(ax.yaxis, shown.format, log_values)
     style.dress(ax, xlabel or "size", shown.name, title)
-    lines = _draw_curves(ax, result, shown)
+    lines = _draw_curves(ax, result, shown, overlay.looks(earlier, result))
+    overlay.remember(lines, result)
     ax.margins(x=0.03, y=0.13)  # room for the winners above and the crossovers below
-    marks.mark_crossovers(ax, result.crossovers())
-    if len(result.labels) > 1:
-        marks.mark_winners(ax, result)
+    labels = result.labels
+    if earlier:
+        lines = overlay.tell_apart(ax)
+        labels = tuple(str(line.get_label()) for line in lines)
+    else:
+        marks.mark_crossovers(ax, result.crossovers())
+        if len(labels) > 1:
+            marks.mark_winners(ax, result)
     if legend:
-        add_legend(ax, lines, result.labels)
+        add_legend(ax, lines, labels)
     return ax
 
 
@@ -114,20 +126,20 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> No
         text.set(text=style.printable(label, 32), **style.LITERAL)
 
 
-def _draw_curves(ax: Axes, result: Result, shown: Series) -> list[Artist]:
+def _draw_curves(ax: Axes, result: Result, shown: Series, looks: list[int]) -> list[Line2D]:
     sizes = result.n_range
-    lines: list[Artist] = []
-    for kernel, (label, values) in enumerate(zip(result.labels, shown.values, strict=True)):
+    lines: list[Line2D] = []
+    for look, label, values in zip(looks, result.labels, shown.values, strict=True):
         # A point between two gaps has no line, so it needs its marker however many there are.
         crowded = len(sizes) > _MOST_MARKERS and bool(np.isfinite(values).all())
         every = 0.05 if crowded else None
-        lines += ax.plot(sizes, values, label=label, markevery=every, **style.line_style(kernel))
+        lines += ax.plot(sizes, values, label=label, markevery=every, **style.line_style(look))
 
     limits = ax.dataLim.frozen()
     opacity = 0.22 if len(lines) <= 6 else 0.12
-    for kernel, (low, high) in enumerate(zip(shown.low, shown.high, strict=True)):
+    for look, low, high in zip(looks, shown.low, shown.high, strict=True):
         if np.isfinite(low).any():
-            colour = style.colour(kernel)
+            colour = style.colour(look)
             ax.fill_between(sizes, low, high, color=colour, alpha=opacity, lw=0, gid="band")
     ax.dataLim.set(limits)
     for edge in (shown.low, shown.high):

@@ -16,7 +16,15 @@ _CHARACTER_WIDTH = 0.62 * style.SMALL_FONT_SIZE  # points, on average
 _LABEL_ROWS = 3
 
 
-def mark_crossovers(ax: Axes, crossovers: Iterable[Crossover], first_row: int = 0) -> None:
+def remove_marks(ax: Axes) -> None:
+    for artist in ax.get_children():
+        if artist.get_gid() in ("interval", "crossover", "winner", "caption"):
+            artist.remove()
+
+
+def mark_crossovers(
+    ax: Axes, crossovers: Iterable[Crossover], first_row: int = 0, note: str = ""
+) -> None:
     """A dashed line at each crossover, over a band from `low` to `high`."""
     row_ends = [float("-inf")] * _LABEL_ROWS
     top = 1 - STRIP_HEIGHT
@@ -25,7 +33,7 @@ def mark_crossovers(ax: Axes, crossovers: Iterable[Crossover], first_row: int = 
         ax.axvspan(low, high, ymax=top, color=style.GREY, alpha=0.18, lw=0, gid="interval")
         ax.axvline(size, ymax=top, color=style.ink(ax), ls="--", lw=0.9, gid="crossover")
 
-        text = format_size(size)
+        text = f"{format_size(size)} {note}".rstrip()
         width = (len(text) + 1) * _CHARACTER_WIDTH
         leftward = _points(ax, size) + width > _width(ax)
         start = _points(ax, size) - width * leftward
@@ -44,6 +52,8 @@ def mark_crossovers(ax: Axes, crossovers: Iterable[Crossover], first_row: int = 
             fontsize=style.SMALL_FONT_SIZE,
             fontweight="bold",
             in_layout=False,
+            gid="caption",
+            **style.LITERAL,
         )
 
 
@@ -79,6 +89,7 @@ def mark_winners(ax: Axes, result: Result) -> None:
                 color=style.ink(ax),
                 fontsize=style.SMALL_FONT_SIZE,
                 clip_on=True,
+                gid="caption",
                 in_layout=False,
                 **style.LITERAL,
             )

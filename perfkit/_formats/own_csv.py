@@ -1,0 +1,172 @@
+"""A result as a long table, with one row for each raw sample."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from perfkit._formats.source import Source
+from perfkit._machine.facts import Machine
+from perfkit._results import Result, Samples
+from perfkit._results.map import Map
+
+_PER_SIZE = ("work", "flops", "bytes")
+_NUMBERS = ("size", "seconds", "visit", "round", "error_s", *_PER_SIZE, "peak_bytes", "noise_band")
+COLUMNS = ("kernel", *_NUMBERS, "host")
+
+# What a spreadsheet may take for a formula. A leading quote counts too, so quoting can be undone.
+_NEEDS_QUOTE = re.compile(r"\s*[=+\-@]|['\t\r\n]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_HEADER = re.compile(r'^[ "]*kernel[ "]*([,;\t])[ "]*size[ "]*\1.*noise_band', re.M | re.I)
+
+_LOSS = (
+    "This result was read from CSV, which keeps neither the sweep's warnings nor most facts about "
+    "the machine. Save as .json to keep everything."
+)
+
+
+def write(result: Result | Map) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    if isinstance(result, Map):
+        writer.writerow([*COLUMNS, "y"])
+        for y, each in zip(result.y_range.tolist(), result.slices, strict=True):
+            writer.writerows([*row, y] for row in _rows(each))
+    else:
+        writer.writerows([COLUMNS, *_rows(result)])
+    return text.getvalue()
+
+
+def as_text(label: str) -> str:
+    """`label` in a form that no spreadsheet will evaluate."""
+    return f"'{label}" if _NEEDS_QUOTE.match(label) else label
+
+
+def _rows(result: Result) -> Iterator[list[Any]]:
+    per_size = [getattr(result, name) for name in _PER_SIZE]
+    for row, label in enumerate(result.labels):
+        for index, size in enumerate(result.n_range.tolist()):
+            cell = result.samples[row][index]
+            peak = math.nan if result.peak_bytes is None else result.peak_bytes[row, index].item()
+            shared = [
+                cell.error,
+                *(None if values is None else values[index].item() for values in per_size),
+                None if math.isnan(peak) else peak,
+                result.noise_band,
+                as_text(result.machine.host),
+            ]
+            for place in range(max(len(cell), 1)):  # a skipped kernel keeps a row with no time
+                own = (cell.seconds, cell.visits, cell.rounds)
+                yield [as_text(label), size, *(v[place] if v else None for v in own), *shared]
+
+
+def recognises(source: Source) -> bool:
+    return bool(_HEADER.search(source.text, 0, 4096))
+
+
+def read(source: Source) -> Result | Map:
+    rows = list(_records(source.text))
+    if not rows:
+        raise ValueError("it has a header but no rows")
+    if "y" not in rows[0]:
+        return _sweep(rows)
+    slices: dict[float, list[dict[str, Any]]] = {}
+    for row in rows:
+        slices.setdefault(row["y"], []).append(row)
+    return Map(list(slices), map(_sweep, slices.values()), warnings=[_LOSS])
+
+
+def _sweep(rows: list[dict[str, Any]]) -> Result:
+    cells: dict[tuple[str, float], list[dict[str, Any]]] = {}
+    by_size: dict[float, list[dict[str, Any]]] = {}
+    for row in rows:
+        cells.setdefault((row["kernel"], row["size"]), []).append(row)
+        by_size.setdefault(row["size"], []).append(row)
+    labels = list(dict.fromkeys(label for label, _ in cells))
+    table = [[cells.get((label, size), []) for size in by_size] for label in labels]
+    per_size = {name: [_agreed(group, name) for group in by_size.values()] for name in _PER_SIZE}
+    peaks = [[_agreed(cell, "peak_bytes") for cell in line] for line in table]
+    given: dict[str, Any] = {k: v for k, v in per_size.items() if v.count(None) < len(v)}
+    if any(row["peak_bytes"] is not None for row in rows):
+        given["peak_bytes"] = [[math.nan if n is None else n for n in line] for line in peaks]
+    return Result(
+        labels,
+        list(by_size),
+        [[_samples(cell) for cell in line] for line in table],
+        noise_band=_agreed(rows, "noise_band"),
+        machine=Machine(host=_agreed(rows, "host")),
+        warnings=[_LOSS],
+        **given,
+    )
+
+
+def _records(text: str) -> Iterator[dict[str, Any]]:
+    header = _HEADER.search(text)
+    assert header is not None
+    above, delimiter = text.count("\n", 0, header.start()), header[1]
+    lines = csv.reader(io.StringIO(text[header.start() :], newline=""), delimiter=delimiter)
+    decimal_comma = delimiter != "," and bool(re.search(rf"{delimiter}\"?0,\d", text))
+    try:
+        names = [name.strip().lower() for name in next(lines)]
+        if wrong := [name for name in COLUMNS if names.count(name) != 1]:
+            raise ValueError(f"the column {wrong[0]!r} is missing or repeated")
+        numbers = (*_NUMBERS, "y") if "y" in names else _NUMBERS
+        for line in lines:
+            if not "".join(line).strip():
+                continue
+            if len(line) != len(names):
+                raise ValueError(f"there are {len(line)} cells under {len(names)} headings")
+            cells = dict(zip(names, line, strict=True))
+            record: dict[str, Any] = {n: _number(n, cells[n], decimal_comma) for n in numbers}
+            if empty := [
+                name for name in ("size", "y", "noise_band") if record.get(name, 0) is None
+            ]:
+                raise ValueError(f"{empty[0]} is empty")
+            texts = {name: cells[name].removeprefix("'") for name in ("kernel", "host")}
+            yield {**record, **texts, "line": above + lines.line_num}
+    except (csv.Error, ValueError) as error:
+        raise ValueError(f"at line {above + lines.line_num}, {error}") from None
+
+
+def _number(column: str, cell: str, decimal_comma: bool) -> float | None:
+    text = cell.strip()
+    if not text:
+        return None
+    if decimal_comma:  # a point may then group thousands, so it is refused
+        text = text.translate(str.maketrans(",.", ".,"))
+    if not _NUMBER.fullmatch(text):
+        raise ValueError(f"{column} is {cell!r}, which is not a plain number")
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def _agreed(rows: list[dict[str, Any]], column: str) -> Any:
+    for row in rows:
+        if row[column] != rows[0][column]:
+            raise ValueError(
+                f"{column} is {rows[0][column]!r} at line {rows[0]['line']} but {row[column]!r} "
+                f"at line {row['line']}; a file holds one sweep"
+            )
+    return rows[0][column] if rows else None
+
+
+def _samples(rows: list[dict[str, Any]]) -> Samples:
+    timed = [row for row in rows if row["seconds"] is not None]
+    if not timed:
+        return Samples()
+
+    def counts(column: str) -> list[int] | None:
+        values = [row[column] for row in timed]
+        if all(value is None for value in values):
+            return None
+        if any(value is None or value % 1 for value in values):
+            raise ValueError(f"every {column} must be a whole number")
+        return list(map(int, values))
+
+    error = _agreed(timed, "error_s")
+    try:
+        return Samples([row["seconds"] for row in timed], counts("visit"), counts("round"), error)
+    except ValueError as cause:
+        where = f"{rows[0]['kernel']!r} at size {rows[0]['size']} (from line {rows[0]['line']})"
+        raise ValueError(f"for {where}, {cause}") from None

@@ -1,0 +1,214 @@
+"""perfkit's own file: all of a result, as JSON. docs/formats.md describes the fields."""
+
+import json
+import math
+import reprlib
+from typing import Any
+
+from perfkit._formats.source import Source
+from perfkit._machine.facts import Machine
+from perfkit._results import Result, Samples
+from perfkit._results.map import Map
+
+FORMAT = "perfkit-result"
+VERSION = 1
+
+_KINDS: dict[str, tuple[type, ...]] = {
+    "text": (str,),
+    "number": (int, float),
+    "whole number": (int,),
+    "true or false": (bool,),
+    "object": (dict,),
+    "list": (list,),
+}
+_MACHINE = {
+    "host": "text",
+    "cpu": "text",
+    "cores": "whole number",
+    "threads": "whole number",
+    "system": "text",
+}
+
+
+def write(result: Result | Map) -> str:
+    kind, fields = ("map", _map(result)) if isinstance(result, Map) else ("sweep", _sweep(result))
+    return _laid_out({"format": FORMAT, "version": VERSION, "kind": kind, **fields}) + "\n"
+
+
+def recognises(source: Source) -> bool:
+    return isinstance(source.json, dict) and source.json.get("format") == FORMAT
+
+
+def read(source: Source) -> Result | Map:
+    fields = _Fields(source.json, "")
+    version = fields.one("version", "whole number")
+    if version > VERSION:
+        raise ValueError(
+            f"it has format version {version}, from a newer perfkit, and this one reads up to "
+            f"version {VERSION}; upgrade perfkit"
+        )
+    if version < 1:
+        raise ValueError(f"there is no format version {version}")
+    kind = fields.one("kind", "text")
+    if kind == "sweep":
+        return _read_sweep(fields)
+    if kind == "map":
+        return _read_map(fields)
+    raise ValueError(f"it holds a {kind!r}, which this perfkit does not know; upgrade perfkit")
+
+
+def _shared(result: Result | Map) -> dict[str, Any]:
+    machine = {name: getattr(result.machine, name) for name in _MACHINE}
+    return {
+        "title": result.title,
+        "xlabel": result.xlabel,
+        "machine": {**machine, "versions": dict(result.machine.versions)},
+        "warnings": list(result.warnings),
+        "interrupted": result.interrupted,
+    }
+
+
+def _map(result: Map) -> dict[str, Any]:
+    slices = zip(result.y_range.tolist(), result.slices, strict=True)
+    return {
+        **_shared(result),
+        "ylabel": result.ylabel,
+        "slices": [{"y": y, **_sweep(row)} for y, row in slices],
+    }
+
+
+def _sweep(result: Result) -> dict[str, Any]:
+    sizes = result.n_range.tolist()
+    return {
+        **_shared(result),
+        "noise_band": result.noise_band,
+        "sizes": sizes,
+        "work": result.work.tolist(),
+        "flops": None if result.flops is None else result.flops.tolist(),
+        "bytes": None if result.bytes is None else result.bytes.tolist(),
+        "kernels": [
+            {
+                "label": label,
+                "peak_bytes": None
+                if result.peak_bytes is None
+                else [None if math.isnan(n) else n for n in result.peak_bytes[row].tolist()],
+                "samples": list(map(_cell, sizes, result.samples[row])),
+            }
+            for row, label in enumerate(result.labels)
+        ],
+    }
+
+
+def _cell(size: float, cell: Samples) -> dict[str, Any]:
+    return {
+        "size": size,
+        "seconds": cell.seconds,
+        "visits": cell.visits,
+        "rounds": cell.rounds,
+        "error_s": cell.error,
+    }
+
+
+def _laid_out(value: Any, indent: str = "") -> str:
+    """Indented, but with each list of numbers on one line."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{_laid_out(key)}: {_laid_out(v, inner)}" for key, v in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict | str):
+        return "[\n" + ",\n".join(inner + _laid_out(v, inner) for v in value) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+class _Fields:
+    """A JSON object whose fields are checked as they are taken. A kind ending in ? allows null."""
+
+    def __init__(self, values: dict[str, Any], place: str) -> None:
+        self.values = values
+        self.place = place
+
+    def one(self, key: str, kind: str) -> Any:
+        if key not in self.values and not kind.endswith("?"):
+            raise ValueError(f"the field {self.place}{key} is missing")
+        return self._checked(self.values.get(key), kind, key)
+
+    def many(self, key: str, kind: str, outer: str = "list") -> Any:
+        values = self.one(key, outer)
+        return values and [self._checked(v, kind, f"{key}[{i}]") for i, v in enumerate(values)]
+
+    def child(self, key: str) -> "_Fields":
+        return _Fields(self.one(key, "object"), f"{self.place}{key}.")
+
+    def children(self, key: str) -> list["_Fields"]:
+        objects = enumerate(self.many(key, "object"))
+        return [_Fields(values, f"{self.place}{key}[{i}].") for i, values in objects]
+
+    def _checked(self, value: Any, kind: str, key: str) -> Any:
+        name = kind.removesuffix("?")
+        if type(value) in _KINDS[name] or (value is None and name != kind):
+            return value
+        if name == "whole number" and isinstance(value, float) and value.is_integer():
+            return int(value)
+        raise ValueError(
+            f"the field {self.place}{key} holds {reprlib.repr(value)}; expected: {name}"
+        )
+
+
+def _read_sweep(fields: _Fields) -> Result:
+    sizes = fields.many("sizes", "number")
+    kernels = fields.children("kernels")
+    peaks = [kernel.many("peak_bytes", "number?", "list?") for kernel in kernels]
+    peaks = [[None] * len(sizes) if row is None else row for row in peaks] if any(peaks) else []
+    if any(len(row) != len(sizes) for row in peaks):
+        raise ValueError(f"peak_bytes must have an entry for each of the {len(sizes)} sizes")
+    return Result(
+        [kernel.one("label", "text") for kernel in kernels],
+        sizes,
+        [_read_row(kernel, sizes) for kernel in kernels],
+        work=fields.many("work", "number"),
+        flops=fields.many("flops", "number", "list?"),
+        bytes=fields.many("bytes", "number", "list?"),
+        peak_bytes=[[math.nan if n is None else n for n in row] for row in peaks] or None,
+        noise_band=fields.one("noise_band", "number"),
+        **_read_shared(fields),
+    )
+
+
+def _read_map(fields: _Fields) -> Map:
+    slices = fields.children("slices")
+    return Map(
+        [row.one("y", "number") for row in slices],
+        [_read_sweep(row) for row in slices],
+        ylabel=fields.one("ylabel", "text"),
+        **_read_shared(fields),
+    )
+
+
+def _read_shared(fields: _Fields) -> dict[str, Any]:
+    machine = fields.child("machine")
+    versions = machine.child("versions")
+    return {
+        "xlabel": fields.one("xlabel", "text"),
+        "title": fields.one("title", "text"),
+        "warnings": fields.many("warnings", "text"),
+        "machine": Machine(
+            **{name: machine.one(name, kind) for name, kind in _MACHINE.items()},
+            versions={name: versions.one(name, "text") for name in versions.values},
+        ),
+        "interrupted": fields.one("interrupted", "true or false"),
+    }
+
+
+def _read_row(kernel: _Fields, sizes: list[float]) -> list[Samples]:
+    cells = kernel.children("samples")
+    if [cell.one("size", "number") for cell in cells] != sizes:
+        raise ValueError(f"{kernel.place}samples must have one entry for each of sizes, in order")
+    row = []
+    for cell in cells:
+        seconds, error = cell.many("seconds", "number"), cell.one("error_s", "number?")
+        visits, rounds = (cell.many(key, "whole number", "list?") for key in ("visits", "rounds"))
+        try:
+            row.append(Samples(seconds, visits, rounds, error))
+        except ValueError as cause:
+            raise ValueError(f"in {cell.place.rstrip('.')}, {cause}") from None
+    return row

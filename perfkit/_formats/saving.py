@@ -1,0 +1,52 @@
+"""`save`: the extension chooses the format."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from perfkit._formats import own_csv, own_json, source
+from perfkit._machine.files import write_atomically
+from perfkit._results import Result
+from perfkit._results.map import Map
+
+DATA_SUFFIXES = (".json", ".csv")
+SUFFIXES = (*DATA_SUFFIXES, ".html", ".png", ".svg")
+
+
+def save(result: Result | Map, path: str | os.PathLike[str], **options: Any) -> None:
+    """Write `result` as .json, .csv, .html, .png or .svg, replacing any old file in one step.
+
+    Pictures and the report take the keywords of `plot`; pictures also `dpi` and `transparent`.
+    """
+    file = Path(path).expanduser()
+    suffix = file.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise ValueError(f"cannot save {file}: the name must end in one of {', '.join(SUFFIXES)}")
+    write = _data if suffix in DATA_SUFFIXES else _drawing
+    write_atomically(file, write(result, suffix, options))
+
+
+def _data(result: Result | Map, suffix: str, options: dict[str, Any]) -> bytes:
+    if options:
+        raise TypeError(f"a {suffix} file takes no options, got {', '.join(options)}")
+    content = _encoded(own_json.write(result) if suffix == ".json" else own_csv.write(result))
+    if len(content) > source.MOST_BYTES:
+        raise ValueError(
+            f"the file would take {len(content) / 2**20:.0f} MiB, and could not be loaded again: "
+            f"the limit is {source.MOST_BYTES // 2**20} MiB"
+        )
+    return content
+
+
+def _drawing(result: Result | Map, suffix: str, options: dict[str, Any]) -> bytes:
+    # Imported here, so that data files need no matplotlib.
+    from perfkit._formats.report import picture, report
+
+    if suffix == ".html":
+        return _encoded(report(result, **options))
+    return picture(result, suffix[1:], **options)
+
+
+def _encoded(text: str) -> bytes:
+    # A lone surrogate, as in an undecodable file name, becomes the escape that JSON has for it.
+    return text.encode("utf-8", "backslashreplace")

@@ -1,0 +1,182 @@
+import csv
+import json
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from perfkit._formats import load, save, source
+from perfkit._machine.facts import Machine
+from perfkit._results import Result, Samples
+from perfkit._results.map import Map
+from tests.simulation import LINEAR, SimulatedMachine
+
+SAMPLE = Path(__file__).with_name("result-v1.json")
+HOSTILE = ["=1+1", "<script>alert(1)</script>", "$x_$", '\'é, "q"\nnext']
+
+
+@pytest.fixture(scope="module")
+def result():
+    costs = dict(zip(HOSTILE, [*LINEAR.values(), lambda n: 9 * n, lambda n: 7 * n], strict=True))
+    swept = SimulatedMachine(noise=0.02).sweep(
+        costs, [10**3, 10**4, 10**6], bytes=lambda n: 8 * n, max_time=5e-5 * 1.5
+    )
+    return replace(
+        swept,
+        title="</title><script>",
+        warnings=["<script>"],
+        machine=Machine("@<script>", "cpu", 2, 2, "Linux", {"<script>": "1"}),
+        peak_bytes=[[1.0, math.nan, 3.0]] * 4,
+    )
+
+
+def numbers(result):
+    arrays = (result.n_range, result.work, result.flops, result.bytes, result.peak_bytes)
+    cells = [(c.seconds, c.visits, c.rounds, c.error) for row in result.samples for c in row]
+    return result.labels, [a is not None and (a.dtype, a.tobytes()) for a in arrays], cells
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv", ".JSON"])
+def test_numbers_come_back_exactly(result, tmp_path, suffix):
+    save(result, tmp_path / f"run{suffix}")
+    loaded = load((tmp_path / f"run{suffix}").rename(tmp_path / "any name"))
+    assert numbers(loaded) == numbers(result)
+    assert loaded.verdict == result.verdict
+    if suffix != ".csv":
+        assert (repr(loaded), loaded.machine) == (repr(result), result.machine)
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv"])
+def test_a_map_comes_back(result, tmp_path, suffix):
+    slices = [result, replace(result, samples=result.samples[::-1])]
+    save(Map([0.1, 0.5], slices, ylabel="density"), tmp_path / f"map{suffix}")
+    loaded = load(tmp_path / f"map{suffix}")
+    assert loaded.y_range.tolist() == [0.1, 0.5]
+    assert list(map(numbers, loaded.slices)) == list(map(numbers, slices))
+    assert loaded.ylabel == ("density" if suffix == ".json" else "y")
+
+
+def test_a_version_1_file_opens_whole():
+    loaded = load(SAMPLE)
+    assert (loaded.labels, loaded.title, loaded.xlabel) == (("loop", "numpy"), "Sum", "rows")
+    assert loaded.machine == Machine("ada", "EPYC", 4, 2, "Linux x86_64", {"numpy": "2.1.0"})
+    assert (loaded.warnings, loaded.noise_band, loaded.interrupted) == (("Busy.",), 0.05, True)
+    per_size = (loaded.n_range, loaded.work, loaded.flops, loaded.bytes)
+    assert [a.tolist() for a in per_size] == [[10, 1000], [20, 2000], [9, 999], [80, 8000]]
+    np.testing.assert_array_equal(loaded.peak_bytes, [[64, math.nan], [96, 8096]])
+    assert numbers(loaded)[2] == [
+        ((1e-6, 1.25e-6), (0, 1), (0, 1), None),
+        ((), None, None, None),
+        ((3e-6, 3.5e-6), (0, 1), (0, 1), None),
+        ((4e-6,), None, None, 1e-7),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_json_as_editors_save_it(tmp_path, encoding):
+    text = json.dumps(json.loads(SAMPLE.read_text()), indent="\t", sort_keys=True)
+    (tmp_path / "run").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert numbers(load(tmp_path / "run")) == numbers(load(SAMPLE))
+
+
+def test_csv_with_semicolons_and_decimal_commas(tmp_path):
+    path = tmp_path / "run.csv"
+    save(load(SAMPLE), path)
+    path.write_text("Title\n" + path.read_text().replace(",", ";").replace(".", ",") + ";;\n")
+    assert numbers(load(path)) == numbers(load(SAMPLE))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"version": 1', '"version": 2', "newer perfkit"),
+        ('"sizes"', '"sises"', "sizes is missing"),
+        ("1.25e-06", '"fast"', "kernels[0].samples[0].seconds[1] holds 'fast'"),
+        ("1.25e-06", "NaN", "kernels[0].samples[0], a time must be positive"),
+        ("1.25e-06", "1" * 400, "too large"),
+        ("1.25e-06", "1.25e-06,", "damaged at line"),
+        ("[10, 1000]", "[1000, 10]", "in order"),
+        ('"xlabel"', '"title"', "'title' appears twice"),
+        ("perfkit-result", "other", "no result that perfkit knows"),
+        ("  ]\n}", "", "cut short"),
+    ],
+)
+def test_damage_is_named(tmp_path, old, new, cause):
+    (tmp_path / "run.json").write_text(SAMPLE.read_text().replace(old, new))
+    with pytest.raises(ValueError, match=rf"cannot load .*run\.json: .*{re.escape(cause)}"):
+        load(tmp_path / "run.json")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "empty"), (b"\x89PNG\r\n", "not UTF-8"), (b"[" * 10**5, "nested"), (b"<p>", "report")],
+    ids=["empty", "picture", "deep", "page"],
+)
+def test_other_files_are_refused(tmp_path, content, cause):
+    (tmp_path / "run").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        load(tmp_path / "run")
+
+
+def test_a_refused_save_leaves_the_old_file(result, tmp_path, monkeypatch):
+    path = tmp_path / "run.json"
+    path.write_text("old" * 50)
+    monkeypatch.setattr(source, "MOST_BYTES", 100)
+    with pytest.raises(ValueError, match="limit"):
+        load(path)
+    with pytest.raises(ValueError, match="limit"):
+        save(result, path)
+    with pytest.raises(ValueError, match="must end in"):
+        save(result, tmp_path / "run.pkl")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old" * 50]
+
+
+@pytest.mark.parametrize("label", ["=1+1", "+a", "-a", "@a", " =a", "\t=a"])
+def test_csv_holds_no_formula(tmp_path, label):
+    save(Result([label], [1], [[Samples([1.0])]]), tmp_path / "run.csv")
+    with (tmp_path / "run.csv").open(newline="") as file:
+        assert next(csv.DictReader(file))["kernel"] == f"'{label}"
+
+
+def test_the_report_is_self_contained_and_inert(result, tmp_path):
+    save(result, tmp_path / "run.html")
+    page = (tmp_path / "run.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)" in page
+    assert re.findall(r'(?:src|href)="(\w*)', page) == ["data"] * 3
+    assert all(text in page for text in ("Warning:", "fixed overhead", "added time", "Linux"))
+
+
+@pytest.mark.parametrize("as_map", [False, True])
+def test_pictures(result, tmp_path, as_map):
+    for suffix in ("png", "svg", "html"):
+        save(Map([1, 2], [result] * 2) if as_map else result, tmp_path / f"run.{suffix}")
+    assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
+    assert ElementTree.parse(tmp_path / "run.svg").getroot().tag.endswith("svg")
+    assert "<script" not in (tmp_path / "run.html").read_text(encoding="utf-8")
+
+
+def test_two_hosts_share_a_plot_in_a_new_process(tmp_path, python):
+    expected = {}
+    for seed, host in enumerate(["ada", "bob"]):
+        swept = SimulatedMachine(seed, noise=0.02).sweep(LINEAR, [10**3, 10**4, 10**6])
+        save(replace(swept, machine=Machine(host)), tmp_path / f"{host}.json")
+        expected |= {
+            f"{k} ({host})": t for k, t in zip("AB", swept.timings_s.tolist(), strict=True)
+        }
+    program = """
+        import json, os
+        from perfkit._formats import load
+        ax = None
+        for host in ("ada", "bob"):
+            ax = load(os.path.join(os.environ["RUNS"], host + ".json")).plot(ax=ax)
+        curves = {line.get_label(): line for line in ax.lines}
+        names = [text.get_text() for text in ax.get_legend().get_texts()]
+        assert len({(curves[n].get_color(), curves[n].get_linestyle()) for n in names}) == 4
+        print(json.dumps({name: list(curves[name].get_ydata()) for name in names}))
+    """
+    assert json.loads(python(program, RUNS=str(tmp_path), MPLBACKEND="agg")) == expected

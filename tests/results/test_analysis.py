@@ -1,0 +1,86 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from perfkit._measure import sizes
+from perfkit._results import Result
+from perfkit._results.analysis import analyse
+from tests.simulation import SimulatedMachine
+
+
+def analysed(cost, start=10, stop=1e6, seed=0, **options):
+    machine = SimulatedMachine(seed, noise=0.02)
+    return analyse(machine.sweep({"f": cost}, list(sizes(start, stop)), **options))["f"]
+
+
+def holds(figure, planted):
+    return figure.low <= planted <= figure.high
+
+
+def test_intervals_hold_a_planted_line():
+    runs = [analysed(lambda n: 5000 + 2 * n, seed=seed) for seed in range(20)]
+    for name, planted in {"overhead_s": 5e-6, "per_element_s": 2e-9, "order": 1}.items():
+        figures = [getattr(run, name) for run in runs]
+        assert sum(holds(figure, planted) for figure in figures) >= 18
+        assert np.median([figure.high / figure.low for figure in figures]) < 1.15
+
+
+@pytest.mark.parametrize(
+    ("cost", "stop", "law", "order"),
+    [
+        (lambda n: 5000 + 2 * n, 1e6, "linear", 1),
+        (lambda n: 5000 + n * math.log(n), 1e6, "n log n", 1.08),
+        (lambda n: 5000 + n * n / 10, 1e4, "quadratic", 2),
+        (lambda n: 5000, 1e6, "constant", 0),
+    ],
+)
+def test_growth_is_named(cost, stop, law, order):
+    kernel = analysed(cost, stop=stop)
+    assert kernel.growth == law
+    assert kernel.order.value == pytest.approx(order, abs=0.03)
+    assert kernel.overhead_s.value == pytest.approx(5e-6, rel=0.04)
+    assert (kernel.per_element_s is None) == (law in ("quadratic", "constant"))
+
+
+def test_a_cache_cliff_among_the_largest_sizes_is_not_taken_for_growth():
+    kernel = analysed(lambda n: 5000 + n * (1 if n < 300_000 else 4))
+    assert (kernel.order, kernel.per_element_s) == (None, None)
+    assert "bends" in kernel.notes[0]
+
+
+def test_an_earlier_cache_cliff_leaves_the_cost_beyond_it():
+    kernel = analysed(lambda n: 5000 + n * (1 if n < 20_000 else 4))
+    assert kernel.growth == "linear"
+    assert kernel.per_element_s.value == pytest.approx(4e-9, rel=0.03)
+
+
+def test_large_sizes_cannot_tell_the_overhead():
+    kernel = analysed(lambda n: 500 + n, start=1e4)
+    assert kernel.overhead_s is None
+    assert "add smaller" in kernel.notes[0]
+
+
+@pytest.mark.parametrize("stop", [20, 300, 3000, 10_000, 30_000])
+def test_small_sizes_cannot_tell_the_growth(stop):
+    assert analysed(lambda n: 5000 + n, stop=stop).order is None
+
+
+def test_throughput_and_memory():
+    result = SimulatedMachine(noise=0.01).sweep(
+        {"f": lambda n: n}, [10**4, 10**5], flops=lambda n: 2 * n, bytes=lambda n: 8 * n
+    )
+    analysis = analyse(replace(result, peak_bytes=[[2048, math.nan]]))
+    assert analysis["f"].flops_per_s.value == pytest.approx(2e9, rel=0.02)
+    assert analysis["f"].bytes_per_s.value == pytest.approx(8e9, rel=0.02)
+    assert all(text in repr(analysis) for text in ("GFLOP/s", "GB/s", "2 KiB", "cannot tell"))
+
+
+def test_timings_without_spread_give_no_limits_and_labels_stay_text():
+    ns = [10**k for k in range(7)]
+    analysis = analyse(Result(["<script>", "idle"], ns, [[n * 1e-9 for n in ns], [None] * 7]))
+    assert analysis[0].order.value == pytest.approx(1)
+    assert math.isnan(analysis[0].order.low)
+    assert analysis["idle"].notes == ("nothing was timed.",)
+    assert "<script>" not in analysis._repr_html_()
