@@ -17,9 +17,9 @@ _NUMBERS = ("size", "seconds", "visit", "round", "error_s", *_PER_SIZE, "peak_by
 COLUMNS = ("kernel", *_NUMBERS, "host")
 
 # What a spreadsheet may take for a formula. A leading quote counts too, so quoting can be undone.
-_NEEDS_QUOTE = re.compile(r"\s*[=+\-@]|['\t\r\n]")
+_NEEDS_QUOTE = re.compile(r"[=+\-@'\s]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_HEADER = re.compile(r'^[ "]*kernel[ "]*([,;\t])[ "]*size[ "]*\1.*noise_band', re.M | re.I)
+_HEADER = re.compile(r"^(?=.*\bkernel\b)(?=.*\bnoise_band\b).*?([,;\t])", re.M | re.I)
 
 _LOSS = (
     "This result was read from CSV, which keeps neither the sweep's warnings nor most facts about "
@@ -63,7 +63,7 @@ def _rows(result: Result) -> Iterator[list[Any]]:
 
 
 def recognises(source: Source) -> bool:
-    return bool(_HEADER.search(source.text, 0, 4096))
+    return bool(_HEADER.search(source.text, 0, 4096)) and source.json is None
 
 
 def read(source: Source) -> Result | Map:
@@ -106,7 +106,9 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
     header = _HEADER.search(text)
     assert header is not None
     above, delimiter = text.count("\n", 0, header.start()), header[1]
-    lines = csv.reader(io.StringIO(text[header.start() :], newline=""), delimiter=delimiter)
+    lines = csv.reader(
+        io.StringIO(text[header.start() :], newline=""), delimiter=delimiter, skipinitialspace=True
+    )
     decimal_comma = delimiter != "," and bool(re.search(rf"{delimiter}\"?0,\d", text))
     try:
         names = [name.strip().lower() for name in next(lines)]

@@ -180,3 +180,11 @@ def test_two_hosts_share_a_plot_in_a_new_process(tmp_path, python):
         print(json.dumps({name: list(curves[name].get_ydata()) for name in names}))
     """
     assert json.loads(python(program, RUNS=str(tmp_path), MPLBACKEND="agg")) == expected
+
+
+def test_csv_with_moved_columns_and_spaces(tmp_path):
+    path = tmp_path / "run.csv"
+    save(load(SAMPLE), path)
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join(", ".join(line.split(",")[::-1]) for line in lines))
+    assert numbers(load(path)) == numbers(load(SAMPLE))
