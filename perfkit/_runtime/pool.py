@@ -24,6 +24,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from perfkit._machine.threads import MAX_THREADS
+from perfkit._runtime import placement
 from perfkit._runtime.jit import jit
 from perfkit._runtime.native import (
     address_of,
@@ -55,9 +56,9 @@ _NAP_US = 50
 _LAUNCH, _WORKER = 0, 1
 _BUSY, _STARTED, _NAP_LOCK, _STREAK_START, _LAST_END = range(16, 21)
 _DONE = 32
-_SLOTS, _SLOT_WORDS = 48, 32
+_SLOTS, _SLOT_WORDS = 48, 48
 _COUNTDOWN, _FUNCTION, _ARGUMENTS, _END, _GOAL = range(5)  # countdown: threads << 32 | chunks left
-_PARKED, _LOCK, _INDEX = range(16, 19)
+_PARKED, _LOCK, _INDEX, _PLACEMENT = range(16, 20)
 _LEFT = 0xFFFF_FFFF
 _WORDS = _SLOTS + _SLOT_WORDS * MAX_THREADS
 
@@ -140,12 +141,14 @@ def _worker(slot_address: int) -> None:
         if spins == 64 or slot[_GOAL] != seen:
             idle_since, seen = _now(), slot[_GOAL]
         elif _now() - idle_since > SPIN_NS:
+            placement.remember(slot + _PLACEMENT)
             atomic_store(slot + _PARKED, 1)
             fence()
             # Whoever clears the flag owns the wake-up: if the caller did, its release is due.
             has_work = atomic_load(slot + _COUNTDOWN) & _LEFT
             if not (has_work and compare_and_swap(slot + _PARKED, 1, 0)):
                 _acquire((slot[_LOCK], 1))
+                placement.restore(slot + _PLACEMENT)
             spins = 0
 
 
@@ -191,6 +194,7 @@ def _share(function: int, arguments: int, chunks: int, threads: int) -> None:
     for thread in range(1, threads):
         slot = state + (_SLOTS + _SLOT_WORDS * thread)
         if atomic_load(slot + _PARKED) and compare_and_swap(slot + _PARKED, 1, 0):
+            placement.send_elsewhere(slot + _PLACEMENT)
             _release((slot[_LOCK],))
     _work(0, threads)
     spins = waiting_since = 0
