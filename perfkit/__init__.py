@@ -4,9 +4,11 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from perfkit import thresholds
+    from perfkit import perfplot, thresholds
+    from perfkit._formats import from_perfplot, load
     from perfkit._machine.threads import get_num_threads, set_num_threads
     from perfkit._measure import MismatchError, sizes, sweep
+    from perfkit._measure.mapping import sweep2d
     from perfkit._ops import (
         add,
         explain,
@@ -19,6 +21,7 @@ if _TYPE_CHECKING:
         sum,
     )
     from perfkit._results import Crossover, Result
+    from perfkit._results.map import Map
     from perfkit._studies import list_studies, study, tune
     from perfkit._widgets import tuner
 
@@ -26,16 +29,20 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Crossover",
+    "Map",
     "MismatchError",
     "Result",
     "add",
     "explain",
+    "from_perfplot",
     "get_num_threads",
     "implementations",
     "list_studies",
+    "load",
     "mean",
     "multiply",
     "parallel_for",
+    "perfplot",
     "relu",
     "set_num_threads",
     "sigmoid",
@@ -43,6 +50,7 @@ __all__ = [
     "study",
     "sum",
     "sweep",
+    "sweep2d",
     "thresholds",
     "tune",
     "tuner",
@@ -52,12 +60,15 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
     "_measure": "MismatchError sizes sweep",
+    "_measure.mapping": "sweep2d",
+    "_results.map": "Map",
+    "_formats": "from_perfplot load",
     "_ops": "add explain implementations mean multiply parallel_for relu sigmoid sum",
     "_results": "Crossover Result",
     "_studies": "list_studies study tune",
     "_widgets": "tuner",
 }
-_PUBLIC_MODULES = ("thresholds",)
+_PUBLIC_MODULES = ("perfplot", "thresholds")
 
 if not _TYPE_CHECKING:  # a visible __getattr__ would hide misspelt names from type checkers
 

@@ -26,8 +26,8 @@ def race(
     Example: perfkit race sigmoid sum --threads 2
     """
     from perfkit._machine.facts import this_machine
+    from perfkit._measure.progress import drawn_progress
     from perfkit._results.units import format_time
-    from perfkit._studies.progress import drawn_progress
     from perfkit._studies.race import standings
 
     with drawn_progress() as draw:

@@ -16,6 +16,16 @@ class Failure(Exception):
         self.error = error
 
 
+class Crash(RuntimeError):
+    """The process that ran a kernel or a setup died."""
+
+
+class Hang(Crash):
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class Checked(NamedTuple):
     seconds: float  # of the first call, which is never a sample
     changes_input: bool = False
@@ -40,6 +50,9 @@ class Bench(Protocol):
 
     def time(self, kernel: int, count: int, within: float) -> Turn:
         """Warm the kernel up, then time `count` batches in a row."""
+
+    def peak_bytes(self, kernel: int) -> int:
+        """The memory that one more call takes. It is not timed."""
 
     def close(self) -> None:
         """Release the inputs, and whatever else the bench holds."""

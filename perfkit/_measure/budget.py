@@ -41,6 +41,10 @@ class Budget:
         """Compilation says nothing about how long measuring takes."""
         self._forgiven += seconds
 
+    def excuse(self, seconds: float) -> None:
+        """A hung call must not use up the time of the kernels that work."""
+        self._started_ns += seconds * 1e9
+
     def survey_done(self) -> None:
         if not self.is_given:
             survey = self.elapsed() - self._forgiven

@@ -28,10 +28,10 @@ _CALLS_BESIDE_SAMPLES = 4  # a turn also warms up
 _SLACK = 4
 
 
-def patience_for(job: Job, timeout: float | None) -> float:
+def patience_for(job: Job) -> float:
     """The seconds after which a first call counts as hung."""
-    if timeout is not None:
-        return timeout
+    if job.timeout is not None:
+        return job.timeout
     if job.max_time is not None:
         return LEAST_PATIENCE_S + _SLACK * job.max_time
     return DEFAULT_PATIENCE_S if job.budget is None else max(LEAST_PATIENCE_S, job.budget / 2)
@@ -98,7 +98,7 @@ class _Worker:
 class IsolatedBench:
     """The `Bench` for `isolate=True`."""
 
-    def __init__(self, job: Job, threads: int | None, timeout: float | None) -> None:
+    def __init__(self, job: Job, threads: int | None) -> None:
         import cloudpickle
 
         try:
@@ -107,7 +107,7 @@ class IsolatedBench:
             message = f"isolate=True cannot send the kernels or setup to a worker process: {error}"
             raise TypeError(message) from error
         self._greeting = (sys.path, get_num_threads(), threads, subject)
-        self._patience = patience_for(job, timeout)
+        self._patience = patience_for(job)
         self._worker: _Worker | None = None
         self._size = math.nan
         # Seconds of each kernel's first call, by size, and which of them this worker has made.

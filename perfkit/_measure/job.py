@@ -44,6 +44,9 @@ class Job:
     per_size: Mapping[str, Function]  # those of work, flops and bytes that were given
     xlabel: str | None
     title: str | None
+    memory: bool = False
+    isolate: bool = False
+    timeout: float | None = None
 
 
 def named_kernels(

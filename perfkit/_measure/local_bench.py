@@ -19,6 +19,7 @@ from perfkit._measure.equality import (
 )
 from perfkit._measure.inputs import Changes, Inputs, elements
 from perfkit._measure.job import Function, Subject
+from perfkit._measure.memory import peak_bytes
 from perfkit._measure.other_threads import watch_threads
 from perfkit._measure.sync import Wait, detect_wait, finish, user_wait
 from perfkit._measure.timer import UNSEEN_NS, Timer
@@ -148,6 +149,14 @@ class LocalBench:
             habits.pool = self._others.native_pool()
         habits.timed = True
         return Turn([time * 1e-9 for time in times], waited, not quiet)
+
+    def peak_bytes(self, kernel: int) -> int:
+        arguments = self._inputs[kernel].fresh(self._used_up[self._size])
+        function, wait = self._subject.kernels[kernel], self._habits[self._size, kernel].wait
+        try:
+            return peak_bytes(lambda: wait(function(*arguments)) if wait else function(*arguments))
+        except _FAILURES as error:
+            raise Failure(error) from None
 
     def _set_up(self, setup: Function | None) -> Inputs:
         size = (self._size,) if self._subject.sized else ()

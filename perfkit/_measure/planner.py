@@ -60,9 +60,10 @@ class Planner:
     def unrefined(self) -> bool:
         """Whether a bracket is still so coarse that one more size would shrink it a lot."""
         return any(
-            self._split(bracket.low, bracket.high, SPIKE_GAP) is not None
+            self._split(index, index + 1, SPIKE_GAP) is not None
             for bracket in self._contest.brackets
             if bracket.high - bracket.low <= 2
+            for index in range(bracket.low, bracket.high)
         )
 
     def _tighten(self, bracket: Bracket) -> Iterator[float]:

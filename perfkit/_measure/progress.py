@@ -1,8 +1,9 @@
 """A progress bar: one listener among others."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from perfkit._measure.events import Event, Listener
@@ -12,32 +13,56 @@ from perfkit._results.units import format_size
 REDRAW_S = 0.25
 
 
+Draw = Callable[[float, str], None]
+
+
+@contextmanager
+def drawn_progress(
+    wanted: bool = True, now: Callable[[], float] = time.monotonic
+) -> Iterator[Draw]:
+    """`draw(fraction, text)`, which shows in a notebook or on a terminal and leaves no trace."""
+    bar = _bar() if wanted else None
+    if bar is None:
+        yield lambda done, text: None
+        return
+    drawn_at = now()
+
+    def now_and_then(done: float, text: str) -> None:
+        nonlocal drawn_at
+        if now() - drawn_at >= REDRAW_S:
+            draw(done, text)
+            drawn_at = now()
+
+    with bar as draw:
+        yield now_and_then
+
+
 @contextmanager
 def progress_bar() -> Iterator[Listener | None]:
-    """A listener that draws in a notebook or on a terminal and leaves no trace; else None."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if hasattr(shell, "kernel"):
-        bar = _notebook_bar()
-    elif sys.stderr is not None and sys.stderr.isatty():
-        bar = _terminal_bar()
-    else:
-        yield None
-        return
-    drawn_at = 0.0
+    """A listener that draws a sweep's progress; None where there is nothing to draw on."""
+
+    elapsed_s = 0.0
 
     def listen(event: Event) -> None:
-        nonlocal drawn_at
-        if event.size is not None and event.elapsed_s - drawn_at >= REDRAW_S:
-            drawn_at = event.elapsed_s
+        nonlocal elapsed_s
+        elapsed_s = event.elapsed_s
+        if event.size is not None:
             verb = "Measuring" if event.stage == "survey" else "Refining"
             draw(event.progress, f"{verb} size {format_size(event.size)}")
 
-    with bar as draw:
-        yield listen
+    with drawn_progress(now=lambda: elapsed_s) as draw:
+        yield listen if _bar() else None
+
+
+def _bar() -> AbstractContextManager[Draw] | None:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel"):
+        return _notebook_bar()
+    return _terminal_bar() if sys.stderr is not None and sys.stderr.isatty() else None
 
 
 @contextmanager
-def _terminal_bar() -> Iterator[Callable[[float, str], None]]:
+def _terminal_bar() -> Iterator[Draw]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn
 
@@ -57,7 +82,7 @@ def _terminal_bar() -> Iterator[Callable[[float, str], None]]:
 
 
 @contextmanager
-def _notebook_bar() -> Iterator[Callable[[float, str], None]]:
+def _notebook_bar() -> Iterator[Draw]:
     """One output that is updated in place. Rich would leave a widget in the saved notebook."""
     import IPython.display
 

@@ -25,6 +25,7 @@ class Record:
         # The size from which a kernel (or setup) is no longer run, and why.
         self.limits: dict[int | None, tuple[float, str]] = {}
         self.changed_input: dict[int, set[float]] = defaultdict(set)
+        self.peak_bytes: dict[tuple[int, float], int] = {}
         self.crowded: set[float] = set()
         self.notes: dict[str, None] = {}  # warnings, in order and without repeats
         self._per_size = {size: self._quantities(size) for size in grid.given}
@@ -78,6 +79,8 @@ class Record:
     def result(self, warnings: Iterable[str], interrupted: bool = False) -> Result:
         job, sizes = self.job, self.sizes
         columns = {name: [self._per_size[size][name] for size in sizes] for name in job.per_size}
+        kernels = range(len(self.labels))
+        peaks = [[self.peak_bytes.get((k, size), math.nan) for size in sizes] for k in kernels]
         return Result(
             self.labels,
             sizes,
@@ -85,6 +88,7 @@ class Record:
             work=columns.get("work"),
             flops=columns.get("flops"),
             bytes=columns.get("bytes"),
+            peak_bytes=peaks if job.memory else None,
             xlabel=job.xlabel,
             title=job.title,
             warnings=warnings,

@@ -1,5 +1,6 @@
 """`sweep`, the way in."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
@@ -10,6 +11,7 @@ from perfkit._machine.threads import checked_count, limit_threads
 from perfkit._measure.engine import Engine
 from perfkit._measure.events import Event, Listener
 from perfkit._measure.grid import make_grid
+from perfkit._measure.isolated_bench import IsolatedBench
 from perfkit._measure.job import (
     Clock,
     Function,
@@ -44,6 +46,9 @@ class Options(TypedDict, total=False):
     sync: Function | bool | None
     clock: Clock | None
     on_event: Listener | None
+    memory: bool
+    isolate: bool
+    timeout: float | None
 
 
 @overload
@@ -104,6 +109,9 @@ def sweep(
     sync: Function | bool | None = None,
     clock: Clock | None = None,
     on_event: Listener | None = None,
+    memory: bool = False,
+    isolate: bool = False,
+    timeout: float | None = None,
 ) -> Result | list[Result]:
     """Time kernels over sizes, and find where the fastest one changes.
 
@@ -137,6 +145,9 @@ def sweep(
             needs an argument. JAX, CUDA tensors and CuPy need none. False never waits.
         clock: Returns nanoseconds, in place of the real clock. The budget is then counted on it.
         on_event: Called with an `Event` between timings.
+        memory: Also measure each call's peak memory, apart from the timing.
+        isolate: Run in a worker process, so that a kernel that crashes or hangs is only a warning.
+        timeout: With `isolate`, the seconds after which a call counts as hung.
 
     Raises:
         MismatchError: A `ValueError`, if two kernels give different results.
@@ -154,6 +165,10 @@ def sweep(
     for name, flag in {"fresh": fresh, "refine": refine}.items():
         if flag not in (None, True, False):
             raise TypeError(f"{name} must be True, False or None, got {flag!r}")
+    if isolate and clock is not time.perf_counter_ns:
+        raise ValueError("clock= cannot be shared with the worker process of isolate=True")
+    if timeout is not None and not isolate:
+        raise ValueError("timeout= needs isolate=True; max_time= skips a kernel that is only slow")
     per_size = {"work": work, "flops": flops, "bytes": bytes}
     job = Job(
         subject=Subject(
@@ -174,6 +189,9 @@ def sweep(
         per_size={name: require_function(name, f) for name, f in per_size.items() if f is not None},
         xlabel=xlabel,
         title=title,
+        memory=bool(memory),
+        isolate=bool(isolate),
+        timeout=checked_seconds("timeout", timeout),
     )
     counts = _thread_counts(threads)
     listeners = [] if on_event is None else [require_function("on_event", on_event)]
@@ -219,7 +237,8 @@ def _run_each(
             part = replace(job, budget=max(job.budget - before_s, 1e-9) / (len(counts) - place))
         listener = partial(tell, place, before_s) if listeners else None
         with nullcontext() if count is None else limit_threads(count):
-            engine = Engine(part, LocalBench(job.subject), listener, start_ns)
+            bench = IsolatedBench(part, count) if job.isolate else LocalBench(job.subject)
+            engine = Engine(part, bench, listener, start_ns)
             results.append(engine.run())
         if results[-1].interrupted or engine.stopping:
             break

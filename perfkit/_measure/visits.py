@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import median
 
 from perfkit._measure import advice
-from perfkit._measure.bench import Bench, Failure
+from perfkit._measure.bench import Bench, Crash, Failure, Hang
 from perfkit._measure.budget import Budget
 from perfkit._measure.record import Record
 from perfkit._results.units import format_time
@@ -75,9 +75,19 @@ class Visitor:
         first_calls = dict(costs) if first else {}
         self._time(size, costs, first, overhead, allowance, ceiling)
         self._durations[size] = overhead + self._budget.elapsed() - checked
+        if first and self.record.job.memory:
+            self._weigh(size)
         for kernel, seconds in first_calls.items():
             if (times := self.record.times(kernel, size)) and seconds > 5 * min(times):
                 self._budget.forgive(seconds)
+
+    def _weigh(self, size: float) -> None:
+        for kernel in self.record.runnable(size):
+            if self.record.times(kernel, size) and self._budget.left_with_grace() > 0:
+                try:
+                    self.record.peak_bytes[kernel, size] = self._bench.peak_bytes(kernel)
+                except Failure as failure:
+                    self._fail(kernel, size, failure.error)
 
     def _check(self, size: float) -> dict[int, float]:
         """The seconds of each kernel's first call."""
@@ -209,10 +219,16 @@ class Visitor:
         traceback.clear_frames(error.__traceback__)  # they hold the inputs
         self.first_error = self.first_error or error
         cause = f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0][:200]
+        if isinstance(error, Hang):
+            self._budget.excuse(error.seconds)
         if size not in record.sizes:
             record.notes[advice.refinement_failed(record, who, size, cause)] = None
             record.grid = replace(record.grid, refine=False)
         elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
             record.limit(who, size, f"ran out of memory ({cause})")
+        elif isinstance(error, Hang):
+            record.limit(who, size, f"hung ({error})")
+        elif isinstance(error, Crash) and record.failures.get(who):
+            record.limit(who, size, f"crashed again ({error})")  # each new worker costs time
         else:
             record.failures[who][size] = cause

@@ -1,6 +1,7 @@
 """What a sweep measured."""
 
 import math
+import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
@@ -35,6 +36,7 @@ class Result:
         samples: The raw timings, as `samples[kernel][size]`.
         work: For each size, the number that code tests against a threshold; by default the size.
         flops, bytes: For each size, the operations and memory traffic of one call, or None.
+        peak_bytes: The memory that one call took, kernels x sizes; None without `memory=True`.
         warnings: What a reader should know before trusting the numbers, each with its cure.
         noise_band: The relative difference up to which two kernels tie.
         interrupted: Whether Ctrl-C or a listener stopped the sweep.
@@ -46,6 +48,7 @@ class Result:
     work: NDArray[Any]
     flops: NDArray[Any] | None
     bytes: NDArray[Any] | None
+    peak_bytes: NDArray[np.float64] | None
     xlabel: str
     title: str
     warnings: tuple[str, ...]
@@ -62,6 +65,7 @@ class Result:
         work: ArrayLike | None = None,
         flops: ArrayLike | None = None,
         bytes: ArrayLike | None = None,
+        peak_bytes: ArrayLike | None = None,
         xlabel: str | None = None,
         title: str | None = None,
         warnings: Iterable[str] = (),
@@ -80,6 +84,9 @@ class Result:
                 f"got rows of {[len(row) for row in rows]}"
             )
         order = np.argsort(sizes)
+        peaks = None if peak_bytes is None else np.array(peak_bytes, np.float64)
+        if peaks is not None and peaks.shape != (len(names), len(sizes)):
+            raise ValueError(f"peak_bytes must be kernels x sizes, got shape {peaks.shape}")
 
         def per_size(name: str, values: ArrayLike) -> NDArray[Any]:
             numbers = _numbers(name, values)
@@ -94,6 +101,7 @@ class Result:
             work=per_size("work", sizes if work is None else work),
             flops=None if flops is None else per_size("flops", flops),
             bytes=None if bytes is None else per_size("bytes", bytes),
+            peak_bytes=None if peaks is None else _frozen(peaks[:, order]),
             xlabel=str(xlabel or ""),
             title=str(title or ""),
             warnings=tuple(warnings),
@@ -141,6 +149,24 @@ class Result:
         baseline = None if relative_to is None else self._index(relative_to)
         rows = tabulate(self._contest, self.labels, self.n_range.tolist(), baseline)
         return Table(rows, self.xlabel)
+
+    def analysis(self) -> Any:
+        """Each kernel's fixed overhead, cost per element, growth order, throughput and memory."""
+        from perfkit._results.analysis import analyse
+
+        return analyse(self)
+
+    def save(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """Write a .json (all of it), .csv, .html, .png or .svg file. Options are `plot`'s."""
+        from perfkit._formats.saving import save
+
+        save(self, path, **options)
+
+    def to_perfplot(self) -> Any:
+        """The medians as perfplot's own `PerfplotData`."""
+        from perfkit._formats.perfplot_bridge import to_perfplot
+
+        return to_perfplot(self)
 
     def to_pandas(self, relative_to: str | int | None = None) -> Any:
         """The rows of `table` as a DataFrame, with each size's work, flops and bytes."""

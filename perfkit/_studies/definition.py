@@ -1,6 +1,7 @@
 """A study: a sweep that is ready to run."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,12 +24,21 @@ class Study:
 
     def run(self, **overrides: Any) -> Result:
         """Measure. Takes any keyword of `sweep`, such as `budget=` or `n_range=`."""
+        self._compile()
         own = {name: getattr(self, name) for name in ("title", "setup", "n_range", "xlabel")}
         result: Result = sweep(kernels=dict(self.kernels), **{**own, **self.options, **overrides})
         return result
 
+    def _compile(self) -> None:
+        """Before the clock starts, so that compilation cannot use up the budget."""
+        for kernel in self.kernels.values():
+            with suppress(Exception):  # the sweep reports it
+                arguments = self.setup(min(self.n_range))
+                kernel(*arguments if isinstance(arguments, tuple) else [arguments])
+
     def perfplot_args(self) -> dict[str, Any]:
         """Keywords for perfplot's own `bench`, `plot`, `show` and `save`."""
+        self._compile()
         return {
             # One call each: with a shared output, perfplot would compare a buffer with itself.
             "setup": [self.setup] * len(self.kernels),

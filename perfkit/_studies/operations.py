@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,20 +32,24 @@ def operation_study(
             return operands
         return (*operands, PREPARERS[operation.function](*operands).arguments[-1])
 
-    call = PREPARERS[operation.function](*operation.inputs(4, found, np.random.default_rng(0)))
+    sample = operation.inputs(4, found, np.random.default_rng(0))
+    call = PREPARERS[operation.function](*sample)
     if inplace and not (operation.takes_out and operation.unit == "elements"):
         raise ValueError(f"{operation.name} cannot write its result over its input")
-    functions: dict[str, Callable[..., Any]] = {}
+    spare = operation.takes_out and not inplace
+    out = 0 if inplace else -1 if spare else None
+    kernels = {}
     for impl in operation.installed():
         if impl not in OWN and operation.backends[impl].declines(*call.arguments):
             continue
-        through_perfkit = dispatched or impl in OWN
-        direct = None if through_perfkit else operation.backends[impl].direct
-        functions[impl] = direct or partial(operation.function, impl=impl)
-    kernels = {name: _with_out(f, operation, inplace) for name, f in functions.items()}
+        if dispatched or impl in OWN:
+            kernels[impl] = _as_kernel(operation.function, len(sample), spare, out, impl)
+        else:
+            direct = operation.backends[impl].direct
+            kernels[impl] = _as_kernel(direct, len(sample), spare, out, None)
     for name, function in checked_extra(extra, kernels).items():
-        uses_out = _accepts_out(function)
-        kernels[name] = _with_out(function, operation, inplace, uses_out)
+        place = out if _accepts_out(function) else None
+        kernels[name] = _as_kernel(function, len(sample), spare, place, None)
     return Study(
         title=f"{operation.name}, {found.name}" + ", in place" * inplace,
         kernels=kernels,
@@ -77,14 +80,17 @@ def _accepts_out(function: Callable[..., Any]) -> bool:
         return False
 
 
-def _with_out(
-    function: Callable[..., Any], operation: Operation, inplace: bool, uses_out: bool = True
+def _as_kernel(
+    function: Callable[..., Any], operands: int, spare: bool, out: int | None, impl: str | None
 ) -> Callable[..., Any]:
-    """`function` as a kernel of what `setup` returns."""
-    if inplace and uses_out:
-        return lambda *operands: function(*operands, out=operands[0])
-    if inplace or not operation.takes_out:
-        return lambda *operands: function(*operands)
-    if uses_out:
-        return lambda *arrays: function(*arrays[:-1], out=arrays[-1])
-    return lambda *arrays: function(*arrays[:-1])
+    """`function` as a kernel of the operands and a spare array, with `out=` at that position.
+
+    The call is spelt out, since `*args` or a partial would add more than a small call takes.
+    """
+    names = [f"a{k}" for k in range(operands + spare)]
+    keywords = [] if out is None else [f"out={names[out]}"]
+    call = ", ".join([*names[:operands], *keywords, *["impl=impl"] * (impl is not None)])
+    kernel: Callable[..., Any] = eval(
+        f"lambda {', '.join(names)}: function({call})", {"function": function, "impl": impl}
+    )
+    return kernel

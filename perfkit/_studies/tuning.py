@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from perfkit._machine.facts import this_machine
 from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
+from perfkit._measure.progress import Draw, drawn_progress
 from perfkit._ops.checks import name_of
 from perfkit._ops.operation import FLOATS, OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
@@ -20,7 +21,6 @@ from perfkit._rules.fitting import best_rule
 from perfkit._rules.rule import Rule
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
-from perfkit._studies.progress import Draw, drawn_progress
 from perfkit._studies.tuning_report import Tuned, Tuning, judge
 
 Op = str | Callable[..., Any]
@@ -93,9 +93,9 @@ def _subjects(ops: Any, dtypes: Any) -> Iterator[tuple[Operation, str]]:
 def _compiled_study(operation: Operation, dtype: str) -> Study:
     study = operation_study(operation, dtype=dtype, dispatched=True)
     kernels = {n: f for n, f in study.kernels.items() if n in OWN or not operation.own_only}
-    for kernel in kernels.values():
-        kernel(*study.setup(study.n_range[0]))
-    return replace(study, kernels=kernels)
+    study = replace(study, kernels=kernels)
+    study._compile()
+    return study
 
 
 def _reporter(draw: Draw, place: int, count: int, label: str) -> Callable[[Event], None]:

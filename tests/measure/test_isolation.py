@@ -58,7 +58,7 @@ def test_the_worker_has_the_thread_limit():
 
 def test_what_cannot_be_sent_is_refused():
     lock = threading.Lock()
-    with pytest.raises(TypeError, match="cannot send.*lock"):
+    with pytest.raises(TypeError, match=r"cannot send.*lock"):
         isolated([lambda n: lock.locked()])
     with pytest.raises(ValueError, match="clock="):
         isolated([abs], clock=lambda: 0)

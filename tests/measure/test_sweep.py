@@ -264,3 +264,10 @@ def test_a_list_of_thread_counts_gives_a_result_each_within_one_budget():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sweep(**{"kernels": [abs], "n_range": [1], **options})
+
+
+def test_a_bracket_of_consecutive_whole_sizes_is_fully_refined():
+    costs = {"a": lambda n: 1000 * n, "b": lambda n: 10_900}
+    result = SimulatedMachine().sweep(costs, sizes(1, 100), budget=30)
+    assert [(c.low, c.high) for c in result.crossovers()] == [(10, 12)]
+    assert result.warnings == ()
