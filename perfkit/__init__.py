@@ -11,14 +11,18 @@ if _TYPE_CHECKING:
     from perfkit._measure.mapping import sweep2d
     from perfkit._ops import (
         add,
+        addmm,
+        at,
         explain,
         implementations,
+        matmul,
         mean,
         multiply,
         parallel_for,
         relu,
         sigmoid,
         sum,
+        transpose,
     )
     from perfkit._results import Crossover, Result
     from perfkit._results.map import Map
@@ -33,12 +37,15 @@ __all__ = [
     "MismatchError",
     "Result",
     "add",
+    "addmm",
+    "at",
     "explain",
     "from_perfplot",
     "get_num_threads",
     "implementations",
     "list_studies",
     "load",
+    "matmul",
     "mean",
     "multiply",
     "parallel_for",
@@ -52,6 +59,7 @@ __all__ = [
     "sweep",
     "sweep2d",
     "thresholds",
+    "transpose",
     "tune",
     "tuner",
 ]
@@ -63,7 +71,10 @@ _NAMES_BY_MODULE = {
     "_measure.mapping": "sweep2d",
     "_results.map": "Map",
     "_formats": "from_perfplot load",
-    "_ops": "add explain implementations mean multiply parallel_for relu sigmoid sum",
+    "_ops": """
+        add addmm at explain implementations matmul mean multiply parallel_for relu sigmoid sum
+        transpose
+    """,
     "_results": "Crossover Result",
     "_studies": "list_studies study tune",
     "_widgets": "tuner",

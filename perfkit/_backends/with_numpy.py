@@ -21,6 +21,33 @@ def elementwise(function: Callable[..., Any]) -> Backend:
     return Backend(np.errstate(all="ignore")(function), function)
 
 
+@np.errstate(all="ignore")
+def addmm(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) -> None:
+    """`out` may overlap anything. An operand whose factor is 0 is not read."""
+    if alpha == 0:
+        out[...] = beta * c if beta != 0 else 0
+    elif beta == 0:
+        np.matmul(a, b, out=out)
+        if alpha != 1:
+            out *= alpha
+    else:
+        product = np.matmul(a, b)
+        np.add(product if alpha == 1 else alpha * product, c if beta == 1 else beta * c, out=out)
+
+
+def transpose(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """A C-contiguous copy of a view."""
+    if out is None:
+        return x.copy("C")
+    out[...] = x
+    return out
+
+
+def at(x: np.ndarray, coordinates: np.ndarray, out: np.ndarray | None = None) -> Any:
+    values = x[tuple(np.moveaxis(coordinates, -1, 0))]
+    return values if out is None else transpose(values, out)
+
+
 def reduction(function: Callable[..., Any]) -> Backend:
     @np.errstate(all="ignore")
     def run(x: np.ndarray, axes: tuple[int, ...], out: np.ndarray) -> None:

@@ -25,6 +25,10 @@ _LN2 = {
 }
 
 
+def identity(x: Vec) -> Vec:
+    return x
+
+
 def add(a: Vec, b: Vec) -> Vec:
     return a + b
 

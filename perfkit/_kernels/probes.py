@@ -1,4 +1,4 @@
-"""The machine's limits: loops that only move bytes, or only multiply and add."""
+"""Bare limits: loops that only move bytes or only multiply and add, and a plain C call."""
 
 from functools import cache
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 
 from perfkit._kernels.chunks import share_of
 from perfkit._runtime import pool
-from perfkit._runtime.arrays import address_in, data_as, item_of
+from perfkit._runtime.arrays import address_in, data_as, item_of, words_in
 from perfkit._runtime.jit import Entry, jit
-from perfkit._runtime.native import finish_streaming
+from perfkit._runtime.native import call_address, finish_streaming
 from perfkit._runtime.target import CACHE_LINE, VECTOR_REGISTERS, lanes_of
 from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import INT32, INT64, Pointer, Vec, constant, fma, pointer_at
@@ -93,3 +93,12 @@ def arithmetic_probe(name: str) -> Entry:
         pool.run(pool.job(spin, (values_in(scratch), steps)), chunks, crew)
 
     return probe
+
+
+_thirteen_words = traced(lambda words: [words[k] for k in range(13)])
+
+
+@jit("int object")
+def call_with_thirteen(function: int, arguments: Pointer) -> None:
+    """Call a C function, such as BLAS's gemm, with the words of an array."""
+    call_address(function, _thirteen_words(words_in(arguments)))

@@ -59,6 +59,12 @@ def broadcast_strides(shape: Sequence[int], strides: Sequence[int], ndim: int) -
     return (*[0] * (ndim - len(shape)), *own)
 
 
+def bounds(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+    """The bytes that a view spans, relative to its first element."""
+    spans = [stride * (length - 1) for length, stride in zip(shape, strides, strict=True)]
+    return sum(s for s in spans if s < 0), sum(s for s in spans if s > 0) + itemsize
+
+
 row_length = traced(lambda walk: walk[1])
 strides_in = traced(lambda walk, operand: walk + (1 + walk[0] * (operand + 1)))
 

@@ -2,17 +2,23 @@
 
 from perfkit._ops.elementwise import add, multiply, relu, sigmoid
 from perfkit._ops.explain import explain, implementations
+from perfkit._ops.layout import at, transpose
 from perfkit._ops.parallel import parallel_for
+from perfkit._ops.products import addmm, matmul
 from perfkit._ops.reductions import mean, sum
 
 __all__ = [
     "add",
+    "addmm",
+    "at",
     "explain",
     "implementations",
+    "matmul",
     "mean",
     "multiply",
     "parallel_for",
     "relu",
     "sigmoid",
     "sum",
+    "transpose",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from perfkit._ops.dispatch import decide, rule_for
 from perfkit._ops.operation import OWN
-from perfkit._ops.registry import PREPARERS, find_operation
+from perfkit._ops.registry import PREPARERS, find_function, find_operation
 from perfkit._rules.rule import Rule
 from perfkit._runtime import pool
 
@@ -35,7 +35,7 @@ class Explanation:
 def explain(function: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Explanation:
     """Which implementation `function(*args, **kwargs)` would use, and why. Computes nothing."""
     impl = kwargs.pop("impl", None)
-    call = PREPARERS[find_operation(function).function](*args, **kwargs)
+    call = PREPARERS[find_function(function)](*args, **kwargs)
     decision = decide(call, impl)
     if call.unsupported:
         rule = Rule([(0, "numpy")], "heuristic")

@@ -49,6 +49,13 @@ class Call(NamedTuple):
     unsupported: str | None = None  # why this call is left to NumPy
 
 
+class Member(NamedTuple):
+    """A registry entry. `prepare` takes the public function's arguments, and computes nothing."""
+
+    operation: Operation
+    prepare: Callable[..., Call]
+
+
 ELEMENT_THRESHOLDS = {"numexpr": 2_048, "PyTorch": 32_768, "50,000": 50_000, "65,536": 65_536}
 
 

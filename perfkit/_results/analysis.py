@@ -4,7 +4,6 @@ No model is fitted to the whole curve, since caches bend it. Overhead is read fr
 sizes and growth from the largest, and a figure that those do not support is left out.
 """
 
-import html
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from perfkit._results.table import _interval, _one_line
+from perfkit._results.sheet import Sheet
+from perfkit._results.table import _interval
 from perfkit._results.units import MISSING, format_bytes, format_rate, format_size, format_time
 
 if TYPE_CHECKING:
@@ -86,22 +86,10 @@ class Analysis:
         return by_label[kernel]
 
     def __repr__(self) -> str:
-        lines = [[_one_line(cell) for cell in line] for line in self._lines()]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        return "\n".join([*table, *map(_one_line, self._notes())])
+        return repr(Sheet(self._lines(), self._notes()))
 
     def _repr_html_(self) -> str:
-        def row(tag: str, line: list[str]) -> str:
-            cells = (f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in line)
-            return f"<tr>{''.join(cells)}</tr>"
-
-        head, *body = self._lines()
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{row("th", head)}</thead>'
-            f"<tbody>{''.join(row('td', line) for line in body)}</tbody></table>{notes}</div>"
-        )
+        return Sheet(self._lines(), self._notes())._repr_html_()
 
     def _lines(self) -> list[list[str]]:
         columns = [_cells(kernel) for kernel in self.kernels]

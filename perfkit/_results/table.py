@@ -1,11 +1,11 @@
 """Times, ratios and added times with their intervals, as text and as HTML."""
 
-import html
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from perfkit._results.contest import Contest
+from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_ratio, format_size, format_time
 
 _UNKNOWN = (math.nan, math.nan, math.nan)
@@ -43,21 +43,10 @@ class Table:
     xlabel: str = ""
 
     def __repr__(self) -> str:
-        lines = [[_one_line(cell) for cell in line] for line in self._lines()]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return repr(Sheet(self._lines()))
 
     def _repr_html_(self) -> str:
-        def markup(tag: str, line: list[str]) -> str:
-            cells = (f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in line)
-            return f"<tr>{''.join(cells)}</tr>"
-
-        head, *body = self._lines()
-        # The classes keep a notebook from typesetting a label such as $x_$.
-        return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{markup("th", head)}</thead>'
-            f"<tbody>{''.join(markup('td', line) for line in body)}</tbody></table>"
-        )
+        return Sheet(self._lines())._repr_html_()
 
     def _lines(self) -> list[list[str]]:
         lines = [[self.xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
@@ -120,8 +109,3 @@ def _interval(show: Callable[[float], str], value: float, low: float, high: floa
 
 def _signed_time(seconds: float) -> str:
     return "+" * (seconds > 0) + format_time(seconds)
-
-
-def _one_line(text: str) -> str:
-    """A label from a file must not move the cursor or colour the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -24,7 +24,8 @@ class Scope:
 
     def __init__(self, overrides: Mapping[Key, Rule]) -> None:
         self.overrides = overrides
-        self.derived: dict[Any, Any] = {}
+        self.derived: dict[Any, Any] = {}  # by operation and dtype
+        self.plans: dict[Any, Any] = {}  # by the layouts of the operands
         with _lock:
             _scopes.add(self)
 
@@ -93,7 +94,7 @@ def _invalidate() -> None:
     # Replaced, not cleared: a thread that is still deriving from old rules fills the old dict.
     with _lock:
         for each in _scopes:
-            each.derived = {}
+            each.derived, each.plans = {}, {}
 
 
 threads.on_change.append(_invalidate)

@@ -7,7 +7,7 @@ check their arguments first.
 import os
 from collections.abc import Callable
 from functools import cached_property
-from types import CodeType, FunctionType
+from types import CodeType, EllipsisType, FunctionType, NoneType
 from typing import Any, TypeVar, cast, overload
 
 import numpy as np
@@ -16,11 +16,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from perfkit._runtime.cache import DiskCache, digest
+from perfkit._runtime.helpers import Helper
 from perfkit._runtime.tracing import ObjectType
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ARGUMENT_TYPES = {"int": types.int64, "float": types.float64, "object": ObjectType()}
+_PLAIN = (NoneType, EllipsisType, int, float, complex, str, bytes, slice, np.dtype)
 _OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_rewrites": True}
 
 # A child forked while another thread compiles would inherit this lock, held for ever.
@@ -37,7 +39,7 @@ class Entry:
 
     def __init__(self, function: FunctionType, arguments: str) -> None:
         self._types = tuple(_ARGUMENT_TYPES[name] for name in arguments.split())
-        self._dispatcher = _dispatcher_for(function, arguments)
+        self._dispatcher = _dispatcher_for(CPUDispatcher, function, arguments)
         self._dispatcher._cache = DiskCache(self._dispatcher.py_func.__qualname__)
 
     def _compiled(self) -> Any:
@@ -74,21 +76,20 @@ def jit(target: Any = None, /, *, inline: bool = False) -> Any:
         return lambda function: Entry(function, target)
     if target is None:
         return lambda function: jit(function, inline=inline)  # type: ignore[call-overload]
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
-    return _dispatcher_for(target, "", **options)
+    return _dispatcher_for(Helper, target, "", forceinline=inline)
 
 
-def _dispatcher_for(function: FunctionType, arguments: str, **options: object) -> Any:
+def _dispatcher_for(kind: Any, function: FunctionType, arguments: str, **options: object) -> Any:
     # The digest goes into the symbol's name, or the linker would merge a factory's variants.
     options = {**_OPTIONS, **options}
     variant = digest(_describe(function), arguments, options)
     function.__qualname__ = f"{function.__name__}_{variant}"
-    return CPUDispatcher(function, targetoptions=options)
+    return kind(function, targetoptions=options)
 
 
 def _describe(value: Any) -> object:
     """What a function or a captured value contributes to compiled code, alike in any process."""
-    if value is None or isinstance(value, bool | int | float | complex | str | bytes | np.dtype):
+    if isinstance(value, _PLAIN):
         return repr(value)
     if isinstance(value, tuple):
         return [_describe(item) for item in value]

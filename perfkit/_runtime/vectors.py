@@ -223,6 +223,60 @@ def branch(condition: Vec, rare: Callable[[], Vec], usual: Callable[[], Vec]) ->
     return arms[0][0].holding(merged)
 
 
+def repeat(count: Vec, state: Sequence[Any], step: Callable[..., Sequence[Any]]) -> list[Any]:
+    """Apply `step` to the vectors and pointers in `state`, `count` times, in a real loop.
+
+    LLVM does not unroll it, which would only spill registers.
+    """
+    emit = builder()
+    before, body, after = emit.block, emit.append_basic_block(), emit.append_basic_block()
+    emit.cbranch((count > 0).value, body, after)
+
+    def merged(items: Sequence[Any]) -> list[Any]:
+        nodes = [emit.phi(item.value.type) for item in items]
+        for node, item in zip(nodes, items, strict=True):
+            node.add_incoming(item.value, before)
+        return [item.holding(node) for node, item in zip(nodes, items, strict=True)]
+
+    emit.position_at_end(body)
+    left, *current = merged([count, *state])
+    fewer, *following = left - 1, *step(*current)
+    last = emit.block
+    _forbid_unrolling(emit.cbranch((fewer > 0).value, body, after))
+    emit.position_at_end(after)
+    final = merged(state)
+    for node, item in zip([left, *current, *final], [fewer, *following, *following], strict=True):
+        node.value.add_incoming(item.value, last)
+    return final
+
+
+def _forbid_unrolling(back_edge: Any) -> None:
+    module = builder().module
+    # LLVM knows a loop's properties by a node that refers to itself.
+    node = ir.values.MDValue(module, [], name=str(len(module.metadata)))
+    node.operands = (node, module.add_metadata(["llvm.loop.unroll.disable"]))
+    back_edge.set_metadata("llvm.loop", node)
+
+
+@contextmanager
+def either(condition: Vec) -> Iterator[tuple[Any, Any]]:
+    """Two blocks to use in `with`: what is emitted in the first runs only if `condition` holds."""
+    with builder().if_else(condition.value) as blocks:
+        yield blocks
+
+
+def joined(parts: Sequence[Vec]) -> Vec:
+    """Vectors of one width end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    padded = [*parts, parts[0]] if len(parts) % 2 else parts
+    lanes = parts[0].lanes
+    pairs = [
+        shuffle(a, b, range(2 * lanes)) for a, b in zip(padded[::2], padded[1::2], strict=True)
+    ]
+    return joined(pairs).part(0, lanes * len(parts))
+
+
 def shuffle(a: Vec, b: Vec, picks: Sequence[int]) -> Vec:
     """The lanes at `picks` of `a` followed by `b`."""
     mask = constant(list(picks), INT32)
@@ -251,6 +305,9 @@ class Pointer:
 
     def __setitem__(self, index: "Vec | int", item: Operand) -> None:
         (self + index).store(item if isinstance(item, Vec) else constant(item, self.dtype))
+
+    def holding(self, value: Any) -> "Pointer":
+        return Pointer(value, self.dtype)
 
     def _as(self, pointee: Any) -> Any:
         return builder().bitcast(self.value, pointee.as_pointer())

@@ -6,11 +6,17 @@ from functools import partial
 from typing import Any
 
 from perfkit._ops.registry import OPERATIONS
+from perfkit._studies import access, dense, overhead
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
 
 _BUILDERS: dict[str, Callable[..., Study]] = {
-    name: partial(operation_study, operation) for name, operation in OPERATIONS.items()
+    **{name: partial(operation_study, operation) for name, operation in OPERATIONS.items()},
+    "matmul-broadcast": dense.broadcast_study,
+    "matmul-overhead": overhead.overhead_study,
+    "transpose": dense.transpose_study,
+    "transpose-image": dense.image_study,
+    "access": access.access_study,
 }
 
 

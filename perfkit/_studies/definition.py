@@ -21,6 +21,7 @@ class Study:
     n_range: Sequence[float]
     xlabel: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    _summarise: Callable[[Result], Any] = Result.table
 
     def run(self, **overrides: Any) -> Result:
         """Measure. Takes any keyword of `sweep`, such as `budget=` or `n_range=`."""
@@ -28,6 +29,10 @@ class Study:
         own = {name: getattr(self, name) for name in ("title", "setup", "n_range", "xlabel")}
         result: Result = sweep(kernels=dict(self.kernels), **{**own, **self.options, **overrides})
         return result
+
+    def summary(self, result: Result) -> Any:
+        """The table that answers this study's question, from a result of `run`."""
+        return self._summarise(result)
 
     def _compile(self) -> None:
         """Before the clock starts, so that compilation cannot use up the budget."""

@@ -32,9 +32,9 @@ def operation_study(
             return operands
         return (*operands, PREPARERS[operation.function](*operands).arguments[-1])
 
-    sample = operation.inputs(4, found, np.random.default_rng(0))
+    sample = operation.inputs(operation.sizes[0], found, np.random.default_rng(0))
     call = PREPARERS[operation.function](*sample)
-    if inplace and not (operation.takes_out and operation.unit == "elements"):
+    if inplace and not (operation.takes_out and operation.size_name == "elements"):
         raise ValueError(f"{operation.name} cannot write its result over its input")
     spare = operation.takes_out and not inplace
     out = 0 if inplace else -1 if spare else None
@@ -58,10 +58,16 @@ def operation_study(
         xlabel=operation.size_name,
         options={
             "work": operation.work,
-            "bytes": lambda n: operation.work(n) * operation.cost.items * found.itemsize,
+            **_throughput(operation, found),
             "equality_check": agree,
         },
     )
+
+
+def _throughput(operation: Operation, dtype: np.dtype) -> dict[str, Callable[[int], float]]:
+    if operation.unit == "multiply-adds":
+        return {"flops": lambda n: 2 * operation.work(n)}
+    return {"bytes": lambda n: operation.work(n) * operation.cost.items * dtype.itemsize}
 
 
 def checked_extra(extra: Kernels | None, taken: Kernels) -> Kernels:

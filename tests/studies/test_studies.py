@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import perfkit as pk
+from tests.simulation import SimulatedMachine
 
 
 @pytest.mark.parametrize("name", pk.list_studies())
@@ -44,3 +45,33 @@ def test_a_users_kernel_is_raced_and_checked():
 def test_bad_options_are_named(name, options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         pk.study(name, **options)
+
+
+def test_every_way_of_access_moves_the_same_values():
+    study = pk.study("access")
+    for label, kernel in study.kernels.items():
+        arrays = study.setup(10_000)
+        x = arrays.permuted if "permuted" in label else arrays.square
+        before = x.copy()
+        kernel(arrays)
+        moved = arrays.values if "compiled" in label else arrays.items
+        held = x[tuple(arrays.coordinates.T)] if "random" in label else x.ravel("K")[:10_000]
+        assert np.array_equal(moved, held), label
+        assert np.array_equal(x, before) == ("get" in label)
+
+
+def test_the_overhead_summary_recovers_planted_layers():
+    costs = {"bare kernel": lambda n: n**3, "pk.matmul": lambda n: n**3 + 5000}
+    study = pk.study("matmul-overhead")
+    assert 128 in study.n_range
+    _, (layer, _, added, negligible) = study.summary(
+        SimulatedMachine().sweep(costs, study.n_range)
+    ).lines
+    assert (layer, added[:4], negligible) == ("pk.matmul", "5 µs", "from size 48")
+
+
+def test_the_transpose_studies_cover_a_small_image():
+    one = pk.study("transpose", shape=(100, 100, 2), dtype="uint8")
+    for x in (one.setup(20_000), pk.study("transpose-image").setup(100)):
+        assert (x.shape, x.dtype) == ((100, 100, 2), np.uint8)
+    assert np.isfinite(one.run(budget=1).timings_s).all()

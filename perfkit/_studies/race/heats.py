@@ -16,7 +16,7 @@ from perfkit._ops.operation import OWN
 from perfkit._ops.registry import OPERATIONS
 from perfkit._rules import book
 from perfkit._studies.agreement import agree
-from perfkit._studies.race import elementwise
+from perfkit._studies.race import dense, elementwise
 from perfkit._studies.race.case import Case, Heat, pytorch
 
 OURS = "perfkit"
@@ -24,7 +24,7 @@ OURS = "perfkit"
 
 def select(only: list[str]) -> list[Case]:
     """The rows whose family and name contain one of the texts in `only`; all if it is empty."""
-    rows = list(elementwise.cases())
+    rows = [*elementwise.cases(), *dense.cases()]
     chosen = [c for c in rows if not only or any(t in f"{c.family} {c.name}" for t in only)]
     if not chosen:
         raise ValueError(
@@ -70,7 +70,7 @@ def _calls(heat: Heat) -> dict[str, Any]:
 def _check(case: Case, heat: Heat) -> None:
     ours = np.array(heat.ours())  # a copy, since the peers write to the same output
     for name, peer in heat.peers.items():
-        if not agree(ours, peer()):
+        if not agree(ours.squeeze(), np.asarray(peer()).squeeze()):
             raise RuntimeError(f"{case.name}: perfkit and {name} computed different results")
 
 

@@ -1,0 +1,215 @@
+"""The general product.
+
+A block of b is packed into panels that stay in the L2 cache. A few rows of a, which stay in L1,
+are run past all of them by the micro-kernel. Each thread packs for itself, so threads never wait
+for each other. Either operand is read where it lies when packing it would not pay.
+"""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from perfkit._kernels.chunks import smaller
+from perfkit._kernels.dense import driver as d
+from perfkit._kernels.dense.driver import product_entry, scaled, update
+from perfkit._kernels.dense.packing import packer
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.target import CACHE_LINE, VECTOR_REGISTERS, lanes_of
+from perfkit._runtime.tracing import stack_array, traced
+from perfkit._runtime.vectors import (
+    INT64,
+    Pointer,
+    Vec,
+    constant,
+    either,
+    first_lanes,
+    fma,
+    repeat,
+    where,
+)
+
+# Three quarters of the registers hold the tile; the rest hold a row of b and an element of a.
+TILE_ROWS, TILE_VECTORS = 6, VECTOR_REGISTERS // 8
+PACKED_ROWS = 8 * TILE_ROWS
+
+
+def tile_columns(dtype: np.dtype) -> int:
+    return TILE_VECTORS * lanes_of(dtype)
+
+
+def micro_kernel(
+    a: Pointer,
+    rows: list[Any],
+    b: Pointer,
+    steps: tuple[int, Any],
+    depth: Vec,
+    width: int,
+    ahead: Vec | None,
+) -> list[Vec]:
+    """tile[i] = Σ_p a[rows[i] + p·steps[0]] · b[p·steps[1] :][:width], added in the order of p.
+
+    It reads nothing else and writes nothing: the tile lives in registers. `ahead` is the offset
+    of a row of `a` to fetch meanwhile, for a later tile.
+    """
+
+    def step(a: Pointer, b: Pointer, *tile: Vec) -> list[Any]:
+        row = b.load(width)
+        sums = [fma(a[offset], row, total) for offset, total in zip(rows, tile, strict=True)]
+        return [a + steps[0], b + steps[1], *sums]
+
+    def four_steps(*state: Any) -> list[Any]:
+        if ahead is not None:
+            (state[0] + ahead).prefetch()
+        return step(*step(*step(*step(*state))))
+
+    state = [a, b, *[constant(0, b.dtype, width)] * len(rows)]
+    state = repeat(depth >> 2, state, four_steps)
+    return repeat(depth & 3, state, step)[2:]
+
+
+def _tile_functions(dtype: np.dtype, packs_a: bool, packs_b: bool) -> tuple[Any, Any]:
+    """Strides that packing fixes are compiled in, or the loop would run out of registers."""
+    width = tile_columns(dtype)
+
+    def multiply(
+        a: Any, b: Any, depth: Vec, height: int, rows: Any, lanes: int, ahead: Vec | None = None
+    ) -> list[Vec]:
+        (a, a_row), (b, b_row) = a, b
+        # A missing last row repeats the one before it.
+        offsets = (
+            list(range(height)) if packs_a else [a_row * i for i in (*range(height - 1), rows - 1)]
+        )
+        steps = (TILE_ROWS if packs_a else 1, width if packs_b else b_row)
+        return micro_kernel(a, offsets, b, steps, depth, lanes, ahead)
+
+    @traced
+    def whole_tiles(a: Any, b: Any, depth: Vec, out: Any, count: Vec, factors: Any) -> None:
+        """A run of tiles with all their rows and columns, straight into contiguous rows."""
+        (panel, b_row), (first, out_row), (alpha, beta) = b, out, factors
+
+        def one_tile(panel: Pointer, corner: Pointer, later: Vec) -> list[Any]:
+            targets = [corner + out_row * i for i in range(TILE_ROWS)]
+            for target in targets if packs_b else ():
+                for end in range(width, 0, -CACHE_LINE // dtype.itemsize):
+                    (target + (end - 1)).prefetch()
+            ahead = later * a[1] if packs_b and not packs_a else None
+            sums = multiply(a, (panel, b_row), depth, TILE_ROWS, TILE_ROWS, width, ahead)
+            with either(beta.equals(0)) as blocks:
+                for block, reads in zip(blocks, (False, True), strict=True):
+                    with block:
+                        for target, total in zip(targets, sums, strict=True):
+                            old = partial(target.load, width) if reads else None
+                            target.store(scaled(total, old, alpha, beta))
+            later = where(later < 2 * TILE_ROWS - 1, later + 1, later)
+            return [panel + (depth * width if packs_b else width), corner + width, later]
+
+        repeat(count, [panel, first, constant(TILE_ROWS, INT64)], one_tile)
+
+    @traced
+    def edge_tile(a: Any, b: Any, depth: Vec, rows: Vec, columns: Vec, spill: Pointer) -> None:
+        """The smallest tile that covers rows x columns, into `spill`."""
+
+        def compute(heights: tuple[int, ...], lanes: int) -> None:
+            if len(heights) == 1:
+                for i, total in enumerate(multiply(a, b, depth, heights[0], rows, lanes)):
+                    (spill + i * width).store(total)
+                return
+            with either(rows > heights[1]) as (tall, short):
+                with tall:
+                    compute(heights[:1], lanes)
+                with short:
+                    compute(heights[1:], lanes)
+
+        with either(columns > width // 2) as blocks:
+            for block, lanes in zip(blocks, (width, width // 2), strict=True):
+                with block:
+                    compute((TILE_ROWS, 4, 2), lanes)
+
+    return whole_tiles, edge_tile
+
+
+@cache
+def general_product(name: str, packs_a: bool, packs_b: bool) -> Entry:
+    """An operand that is not packed must have contiguous rows."""
+    dtype = np.dtype(name)
+    lanes, width = lanes_of(dtype), tile_columns(dtype)
+    pack_a, pack_b = packer(dtype, TILE_ROWS), packer(dtype, width)
+    whole_tiles, edge_tile = _tile_functions(dtype, packs_a, packs_b)
+    new_spill = stack_array(dtype, TILE_ROWS * width)
+    one = traced(lambda: constant(1, dtype))
+    if not packs_a:
+        pack_a = jit(lambda *arguments: None)
+
+    @traced
+    def update_lanes(out: Pointer, spill: Pointer, count: Vec, alpha: Vec, beta: Vec) -> None:
+        def write(mask: Vec | None) -> None:
+            total = spill.load(lanes)
+            fresh = scaled(total, None, alpha, beta)
+            blended = scaled(total, partial(out.load, lanes, mask), alpha, beta)
+            out.store(where(beta.equals(0), fresh, blended), mask)
+
+        with either(count >= lanes) as (whole, part):
+            with whole:
+                write(None)
+            with part:
+                write(first_lanes(count, lanes))
+
+    @jit
+    def run_edge(a: Any, b: Any, depth: int, target: Any, extent: Any, factors: Any) -> None:
+        (rows, columns), (out, out_row, out_column), (alpha, beta) = extent, target, factors
+        spill = new_spill()
+        edge_tile(a, b, depth, rows, columns, spill)
+        for i in range(rows):
+            row, sums, j = out + i * out_row, spill + i * width, 0
+            while j < columns:
+                if out_column == 1:
+                    update_lanes(row + j, sums + j, columns - j, alpha, beta)
+                    j += lanes
+                else:
+                    update(row + j * out_column, sums[j], alpha, beta)
+                    j += 1
+
+    @jit(inline=True)
+    def block(
+        program: Any, a: Any, b: Any, out: Any, extent: Any, scratch: Any, alpha: Any, beta: Any
+    ) -> None:
+        m, n, k = extent
+        a_row, a_column = program[d.A_ROW], program[d.A_COLUMN]
+        b_row, b_column = program[d.B_ROW], program[d.B_COLUMN]
+        out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
+        a_panels, b_panels = scratch, scratch + PACKED_ROWS * program[d.DEPTH]
+        # A last, partial panel is always packed, so that no load reaches past b.
+        in_place = 0 if packs_b else n - n % width
+        p = 0
+        while p < k:
+            depth, factors = smaller(program[d.DEPTH], k - p), (alpha, one() if p else beta)
+            a_top, b_top = a + p * a_column, b + p * b_row
+            if in_place < n:
+                pack_b(b_top + in_place * b_column, b_column, b_row, n - in_place, depth, b_panels)
+            i = 0
+            while i < m:
+                rows, left, j = smaller(TILE_ROWS, m - i), a_top + i * a_row, 0
+                if packs_a:
+                    if i % PACKED_ROWS == 0:
+                        pack_a(left, a_row, a_column, smaller(PACKED_ROWS, m - i), depth, a_panels)
+                    left = a_panels + i % PACKED_ROWS * depth
+                elif 6 < m - i <= 8:
+                    rows = 4  # two rows alone would leave the multipliers half idle
+                if rows == TILE_ROWS and out_column == 1:
+                    right = (b_panels if packs_b else b_top, b_row)
+                    first = (out + i * out_row, out_row)
+                    whole_tiles((left, a_row), right, depth, first, n // width, factors)
+                    j = n - n % width
+                while j < n:
+                    right = (b_panels + (j - in_place) * depth, width)
+                    if j < in_place:
+                        right = (b_top + j, b_row)
+                    target = (out + (i * out_row + j * out_column), out_row, out_column)
+                    size = (rows, smaller(width, n - j))
+                    run_edge((left, a_row), right, depth, target, size, factors)
+                    j += width
+                i += rows
+            p += depth
+
+    return product_entry(dtype, block)

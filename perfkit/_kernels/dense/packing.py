@@ -1,0 +1,101 @@
+"""Copying blocks of a matrix into the order in which the micro-kernel reads them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from perfkit._kernels.chunks import smaller
+from perfkit._kernels.tiles import SHUFFLE_BYTES, load_columns
+from perfkit._runtime.jit import jit
+from perfkit._runtime.target import lanes_of
+from perfkit._runtime.tracing import traced
+from perfkit._runtime.vectors import Pointer, Vec, either, first_lanes, repeat, where
+
+_ROWS_AT_ONCE = 8
+
+
+def packer(dtype: np.dtype, width: int) -> Callable[..., None]:
+    """`pack(source, across, down, count, depth, panels)` fills panels of depth x `width`.
+
+    panels[j // width][p][j % width] = source[j·across + p·down], for j < count. The rest of the
+    last panel holds zeros or copies, whose products are never stored.
+    """
+    lanes = lanes_of(dtype)
+    group = SHUFFLE_BYTES // dtype.itemsize
+    vectors = 0 if width % lanes else width // lanes
+
+    @traced
+    def copy_rows(source: Pointer, down: Vec, rows: Vec, count: Vec, panel: Pointer) -> None:
+        def whole(row: Pointer, target: Pointer) -> list[Pointer]:
+            target.store(row.load(width))
+            return [row + down, target + width]
+
+        def partial(row: Pointer, target: Pointer) -> list[Pointer]:
+            target.store(row.load(width, first_lanes(count, width)))
+            return [row + down, target + width]
+
+        with either(count >= width) as (full, short):
+            with full:
+                repeat(rows, [source, panel], whole)
+            with short:
+                repeat(rows, [source, panel], partial)
+
+    @traced
+    def turn_columns(source: Pointer, across: Vec, steps: Vec, count: Vec, panel: Pointer) -> None:
+        """For a source that is contiguous down the depth; `group` rows of the panel per step."""
+        last = count - 1
+        for v in range(vectors):
+            starts = [where(last < j, last, j) * across for j in range(v * lanes, (v + 1) * lanes)]
+
+            def step(top: Pointer, target: Pointer, starts: list[Vec] = starts) -> list[Pointer]:
+                for p, row in enumerate(load_columns([top + start for start in starts], group)):
+                    (target + p * width).store(row)
+                return [top + group, target + group * width]
+
+            repeat(steps, [source, panel + v * lanes], step)
+
+    @traced
+    def gather(
+        source: Pointer, strides: tuple[Vec, Vec], rows: Vec, count: Vec, panel: Pointer
+    ) -> None:
+        across, down = strides
+
+        def fill(row: Pointer, target: Pointer) -> list[Pointer]:
+            target.store(row.load().splat(width))
+            return [row + down, target + width]
+
+        def pick(row: Pointer, target: Pointer) -> list[Pointer]:
+            item = row
+            for j in range(width):
+                target[j] = item[0]
+                item += where(count > j + 1, across, 0)
+            return [row + down, target + width]
+
+        with either(across.equals(0)) as (constant, varying):
+            with constant:
+                repeat(rows, [source, panel], fill)
+            with varying:
+                repeat(rows, [source, panel], pick)
+
+    @jit
+    def pack(
+        source: Pointer, across: int, down: int, count: int, depth: int, panels: Pointer
+    ) -> None:
+        if across == 1:
+            # A few rows at a time across all panels, which reads the source nearly in order.
+            for p in range(0, depth, _ROWS_AT_ONCE):
+                for j in range(0, count, width):
+                    rows, panel = (
+                        smaller(_ROWS_AT_ONCE, depth - p),
+                        panels + (j * depth + p * width),
+                    )
+                    copy_rows(source + (j + p * down), down, rows, count - j, panel)
+            return
+        for j in range(0, count, width):
+            first, panel, p = source + j * across, panels + j * depth, 0
+            if vectors and down == 1:
+                turn_columns(first, across, depth // group, count - j, panel)
+                p = depth - depth % group
+            gather(first + p * down, (across, down), depth - p, count - j, panel + p * width)
+
+    return pack

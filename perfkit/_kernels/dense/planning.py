@@ -1,0 +1,155 @@
+"""Choosing a path and its block sizes for one product.
+
+Whatever shapes the order of a sum (the path, the depth of a block, the splits of k) follows from
+the operands alone. The thread count only decides how the result is cut up.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._kernels.dense import driver as d
+from perfkit._kernels.dense import general, thin
+from perfkit._kernels.walk import Walk, plan
+from perfkit._machine.cpu import caches
+from perfkit._runtime.jit import Entry
+from perfkit._runtime.target import CACHE_LINE, lanes_of
+
+_DEPTH = 512  # each further block of k reads and writes the result again
+_MOST_DEPTH = 4096
+_DOT_DEPTH = 8192
+_TASKS_PER_THREAD = 4  # so that the others can take over from a slow thread
+_FEWEST_ROWS, _AMPLE_ROWS = 12, 512  # for a task: at all, and to make packing negligible
+_SMALL_RESULT = 4096
+_SPLIT_DEPTH = 2048
+_MOST_SPLITS = 16
+
+
+class Matrix(NamedTuple):
+    """The last two axes of an operand, with strides in items."""
+
+    rows: int
+    columns: int
+    row: int
+    column: int
+
+    @property
+    def T(self) -> "Matrix":
+        return Matrix(self.columns, self.rows, self.column, self.row)
+
+
+class Blocking(NamedTuple):
+    entry: Entry
+    rows: int
+    columns: int
+    depth: int
+    scratch_items: int
+
+
+class Product(NamedTuple):
+    """`run(program, a, b, out, scratch, alpha, beta, crew)`; see `driver.product_entry`."""
+
+    run: Callable[..., bool]
+    program: np.ndarray
+    scratch_bytes: int
+
+
+def wants_contiguous_columns(a: Matrix, b: Matrix, dtype: np.dtype) -> bool:
+    """Whether `b` is a few long columns, which dot products would take if contiguous."""
+    long = a.columns >= 4 * lanes_of(dtype)
+    return b.columns <= min(thin.MOST_COLUMNS, a.rows) and a.column == 1 and long
+
+
+def plan_product(
+    a: Matrix, b: Matrix, out: Matrix, batch: Any, bounds: list[Any], dtype: np.dtype, threads: int
+) -> Product:
+    """`batch` is the shape of the other axes, then out's, a's and b's strides along them.
+
+    `bounds` holds the bytes that a, b and out span, around their first elements.
+    """
+    swapped = _is_better_swapped(a, b, out)
+    shape, out_steps, a_steps, b_steps = batch
+    if swapped:
+        a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
+        bounds = [bounds[1], bounds[0], bounds[2]]
+    (m, k), n, size = a[:2], b.columns, dtype.itemsize
+    walk, count, target, splits = (
+        plan(shape, [out_steps, a_steps, b_steps]),
+        math.prod(shape),
+        out,
+        1,
+    )
+    if count == 1 and m * n <= _SMALL_RESULT and k >= 2 * _SPLIT_DEPTH and min(m, n) <= 64:
+        count = splits = 1 << (min(_MOST_SPLITS, k // _SPLIT_DEPTH).bit_length() - 1)
+        each, target = -(-k // splits), Matrix(m, n, n, 1)
+        steps = (m * n, each * a.column, each * b.row)
+        walk = Walk((splits, 1), tuple((step * size, 0) for step in steps))
+    blocking = _blocking(a, b, dtype, parts=-(-threads // count))
+    row_blocks = -(-m // blocking.rows)
+    blocks = row_blocks * -(-n // blocking.columns)
+    scratch = _rounded_up(blocking.scratch_items * size, 2 * CACHE_LINE)
+    words = {
+        d.M: (m, n, k, *a[2:], *b[2:], *target[2:]),
+        d.BLOCK_ROWS: (blocking.rows, blocking.columns, blocking.depth),
+        d.ROW_BLOCKS: (row_blocks, blocks, blocks * count, splits, *out[2:], swapped, scratch),
+        d.A_LOW: (*bounds[0], *bounds[1], *bounds[2]),
+        d.BATCH: walk.words(),
+    }
+    program = np.array([word for part in words.values() for word in part], np.int64)
+    partials = splits * m * n * size if splits > 1 else 0
+    return Product(blocking.entry.call, program, threads * scratch + partials + CACHE_LINE)
+
+
+def _is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
+    """Thin paths want the thin side in n. The general one wants contiguous rows of the result."""
+    if min(a.rows, b.columns) <= thin.MOST_COLUMNS:
+        return a.rows < b.columns
+    return out.row == 1 and out.column != 1
+
+
+def _blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Blocking:
+    (m, k), n, lanes = a[:2], b.columns, lanes_of(dtype)
+    if wants_contiguous_columns(a, b, dtype) and b.row == 1:
+        height = thin.rows_at_once(m, n)
+        rows = _rounded_up(-(-m // (_TASKS_PER_THREAD * parts if parts > 1 else 1)), height)
+        return Blocking(thin.dot_product(dtype.name, height, n), rows, n, _DOT_DEPTH, height * n)
+    if n <= thin.MOST_COLUMNS and a.row == 1 and m >= lanes:
+        most = caches().l1 // (2 * n * dtype.itemsize)
+        rows = _even_part(m, most, CACHE_LINE // dtype.itemsize, parts)
+        return Blocking(thin.column_product(dtype.name, n), rows, n, k, n * (rows + lanes))
+    return _general_blocking(a, b, dtype, parts)
+
+
+def _general_blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Blocking:
+    (m, k), n, size = a[:2], b.columns, dtype.itemsize
+    width = general.tile_columns(dtype)
+    room = caches().l2 // 2 // size
+    deep = min(room // _rounded_up(max(n, 1), width), _MOST_DEPTH) if m > 4 * n and n <= 64 else 0
+    depth = _even_part(k, max(_DEPTH, deep), 1, 1)
+    most_columns = max(width, room // depth // width * width)
+    # Threads that share rows of the result also share cache lines, but cutting the rows makes
+    # each pack the same panels. So rows are cut first, until they get short.
+    across, down = -(-n // most_columns), 1
+    if parts > 1 and across < _TASKS_PER_THREAD * parts:
+        each = max(1, min(_TASKS_PER_THREAD, m * across // (parts * _AMPLE_ROWS)))
+        down = max(1, min(parts * each // math.gcd(parts * each, across), m // _FEWEST_ROWS))
+    columns = _even_part(n, most_columns, width, parts // math.gcd(parts, down))
+    rows = _even_part(m, m, 2, down)
+    small = b.rows * abs(b.row) * size <= 1.25 * caches().l1
+    packs_b = b.column != 1 or not small
+    packs_a = a.column != 1
+    scratch = depth * (general.PACKED_ROWS + columns)
+    entry = general.general_product(dtype.name, packs_a, packs_b)
+    return Blocking(entry, rows, columns, depth, scratch)
+
+
+def _even_part(total: int, most: int, grain: int, parts: int) -> int:
+    """The size of nearly equal pieces of at most about `most`, in a multiple of `parts` pieces."""
+    pieces = _rounded_up(-(-total // most), parts)
+    return _rounded_up(-(-total // pieces), grain)
+
+
+def _rounded_up(number: int, grain: int) -> int:
+    return -(-number // grain) * grain

@@ -1,0 +1,133 @@
+"""Products with at most four columns, which read each element of `a` once and pack nothing.
+
+Where a's rows are contiguous the result is made of dot products; where its columns are, of sums
+of scaled columns. Both read several streams at once, which memory serves faster than one.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from perfkit._kernels.chunks import smaller
+from perfkit._kernels.dense import driver as d
+from perfkit._kernels.dense.driver import product_entry, update
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.target import lanes_of
+from perfkit._runtime.tracing import traced
+from perfkit._runtime.vectors import Pointer, Vec, constant, either, first_lanes, fma, repeat, where
+
+MOST_COLUMNS = 4
+
+
+def rows_at_once(m: int, n: int) -> int:
+    return 1 if m < 3 else {1: 8, 2: 4}.get(n, 3)
+
+
+@cache
+def dot_product(name: str, height: int, n: int) -> Entry:
+    """out[i, j] = a[i, :] · b[:, j], for `height` rows at a time. Both are contiguous along p."""
+    dtype = np.dtype(name)
+    lanes = lanes_of(dtype) * (1 if height > 1 else 4 if n < 3 else 2)
+    one = traced(lambda: constant(1, dtype))
+
+    @traced
+    def dots(a: Any, b: Any, depth: Vec, rows: Vec, sums: Pointer) -> None:
+        (a, a_row), (b, b_column) = a, b
+        offsets = [where(rows > i, i, rows - 1) * a_row for i in range(height)]
+
+        def step(a: Pointer, b: Pointer, *totals: Vec, mask: Vec | None = None) -> list[Any]:
+            columns = [(b + b_column * j).load(lanes, mask) for j in range(n)]
+            pairs = [
+                (x, y) for x in [(a + at).load(lanes, mask) for at in offsets] for y in columns
+            ]
+            added = [fma(x, y, total) for (x, y), total in zip(pairs, totals, strict=True)]
+            return [a + lanes, b + lanes, *added]
+
+        state = [a, b, *[constant(0, dtype, lanes)] * (height * n)]
+        state = repeat(depth >> (lanes.bit_length() - 1), state, step)
+        rest = depth & (lanes - 1)
+        last = where(rest > 0, constant(1, rest.dtype), 0)
+        state = repeat(last, state, lambda *items: step(*items, mask=first_lanes(rest, lanes)))
+        for place, total in enumerate(state[2:]):
+            sums[place] = total.sum()
+
+    @jit(inline=True)
+    def block(
+        program: Any, a: Any, b: Any, out: Any, extent: Any, sums: Any, alpha: Any, beta: Any
+    ) -> None:
+        m, _, k = extent
+        a_row, b_column = program[d.A_ROW], program[d.B_COLUMN]
+        out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
+        # Rows taken far apart make long streams, each running on into its next row.
+        gap = (m + height - 1) // height
+        for p in range(0, k, program[d.DEPTH]):
+            depth, kept = smaller(program[d.DEPTH], k - p), one() if p else beta
+            for i in range(gap):
+                rows = (m - i + gap - 1) // gap
+                dots((a + (i * a_row + p), gap * a_row), (b + p, b_column), depth, rows, sums)
+                for r in range(rows):
+                    for j in range(n):
+                        place = out + ((i + r * gap) * out_row + j * out_column)
+                        update(place, sums[r * n + j], alpha, kept)
+
+    return product_entry(dtype, block)
+
+
+@cache
+def column_product(name: str, n: int) -> Entry:
+    """out[:, j] = Σ_p b[p, j] · a[:, p], for an `a` that is contiguous along i."""
+    dtype = np.dtype(name)
+    lanes = lanes_of(dtype)
+    group = 8 if n == 1 else 4
+
+    def adder(count: int) -> Any:
+        @traced
+        def add_columns(a: Any, b: Any, m: Vec, sums: Pointer, gap: Vec) -> None:
+            (a, a_column), (b, b_row, b_column) = a, b
+            weights = [[b[b_row * p + b_column * j] for p in range(count)] for j in range(n)]
+
+            def step(a: Pointer, sums: Pointer, mask: Vec | None = None) -> list[Pointer]:
+                columns = [(a + a_column * p).load(lanes, mask) for p in range(count)]
+                for j in range(n):
+                    total = columns[0] * weights[j][0]
+                    for column, weight in zip(columns[1:], weights[j][1:], strict=True):
+                        total = fma(column, weight, total)
+                    (sums + gap * j).store((sums + gap * j).load(lanes) + total)
+                return [a + lanes, sums + lanes]
+
+            ends, rest = repeat(m >> (lanes.bit_length() - 1), [a, sums], step), m & (lanes - 1)
+            with either(rest > 0) as (some, none):
+                with some:
+                    step(ends[0], ends[1], first_lanes(rest, lanes))
+                with none:
+                    pass
+
+        return add_columns
+
+    add_group, add_one = adder(group), adder(1)
+
+    @jit(inline=True)
+    def block(
+        program: Any, a: Any, b: Any, out: Any, extent: Any, sums: Any, alpha: Any, beta: Any
+    ) -> None:
+        m, _, k = extent
+        a_column, b_row, b_column = program[d.A_COLUMN], program[d.B_ROW], program[d.B_COLUMN]
+        out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
+        gap = (m + lanes - 1) // lanes * lanes
+        for i in range(n * gap):
+            sums[i] = 0
+        p = 0
+        while p < k:
+            left, right = (a + p * a_column, a_column), (b + p * b_row, b_row, b_column)
+            if p + group <= k:
+                add_group(left, right, m, sums, gap)
+                p += group
+            else:
+                add_one(left, right, m, sums, gap)
+                p += 1
+        for j in range(n):
+            for i in range(m):
+                update(out + (i * out_row + j * out_column), sums[j * gap + i], alpha, beta)
+
+    return product_entry(dtype, block)

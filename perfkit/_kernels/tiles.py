@@ -1,0 +1,30 @@
+"""Transposing a tile in registers."""
+
+from collections.abc import Sequence
+
+from perfkit._runtime.vectors import Pointer, Vec, joined, shuffle
+
+SHUFFLE_BYTES = 16  # processors shuffle cheaply only within groups of this size
+
+
+def load_columns(rows: Sequence[Pointer], width: int) -> list[Vec]:
+    """The first `width` columns of the rows. `width` is a power of two that divides their number.
+
+    Rows that are `width` apart share a register, so that no shuffle crosses a group.
+    """
+    if width == 1:
+        (row,) = rows
+        return [row.load()]
+    vectors = [joined([row.load(width) for row in rows[r::width]]) for r in range(width)]
+    lanes, half = len(rows), width // 2
+    low = [
+        group + k + second
+        for group in range(0, lanes, width)
+        for k in range(half)
+        for second in (0, lanes)
+    ]
+    high = [lane + half for lane in low]
+    for _ in range(width.bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [shuffle(a, b, picks) for a, b in pairs for picks in (low, high)]
+    return vectors

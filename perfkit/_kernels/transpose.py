@@ -1,0 +1,239 @@
+"""A contiguous copy of a permuted view: out[q, p] = x[p, q], for every value of the other axes.
+
+p runs over the axes that are adjacent in the output, and q over those adjacent in the source.
+Either may be several short axes, so rows are found through tables of offsets. The work goes
+block by block for the caches, and within a block tile by tile in registers.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._kernels.chunks import chunk_count, share_of, smaller
+from perfkit._kernels.tiles import SHUFFLE_BYTES, load_columns
+from perfkit._kernels.walk import Walk, bounds, offset_at, plan, row_length, strides_in
+from perfkit._machine.cpu import caches
+from perfkit._runtime import pool
+from perfkit._runtime.arrays import (
+    C_CONTIGUOUS,
+    WRITEABLE,
+    address_in,
+    dtype_of,
+    flags_of,
+    words_in,
+)
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.native import finish_streaming
+from perfkit._runtime.target import CACHE_LINE, VECTOR_BYTES
+from perfkit._runtime.tracing import stack_array, traced
+from perfkit._runtime.vectors import INT64, UINT8, Pointer, Vec, joined, pointer_at, shuffle
+
+LARGEST_ITEM = 128
+_MOST_ROWS = 512
+_P, _Q, _P_BLOCK, _Q_BLOCK, _BLOCKS, _TASKS, _P_WALK, _Q_WALK, _Q_STRIDE = range(9)
+_NEAREST, _FURTHEST, _OTHERS = range(9, 12)
+_new_table = stack_array(INT64, _MOST_ROWS + CACHE_LINE)
+
+
+class Tile(NamedTuple):
+    """`p` x `q` items of `item` bytes.
+
+    A "split" tile reads one run, which holds all of q, and a "merge" tile writes one. "streamed"
+    writes whole cache lines past the caches.
+    """
+
+    item: int
+    p: int
+    q: int
+    way: str = "turn"
+
+
+def _copy_tile(tile: Tile) -> Callable[..., None]:
+    item, height, width, way = tile
+    unit = np.dtype(f"u{item}") if item in (1, 2, 4, 8) else UINT8
+
+    @traced
+    def copy(x: Vec, sources: Pointer, out: Vec, targets: Pointer) -> None:
+        def source(p: int) -> Pointer:
+            return pointer_at(x + sources[p], unit)
+
+        def target(q: int) -> Pointer:
+            return pointer_at(out + targets[q], unit)
+
+        if height == 1:
+            target(0).store(source(0).load(item // unit.itemsize))
+        elif way == "split":
+            run = pointer_at(x, unit).load(height * width)
+            for q in range(width):
+                target(q).store(shuffle(run, run, range(q, run.lanes, width)))
+        elif way == "merge":
+            run = joined([source(p).load(width) for p in range(height)])
+            order = [p * width + q for q in range(width) for p in range(height)]
+            pointer_at(out, unit).store(shuffle(run, run, order))
+        else:
+            lanes = min(height, VECTOR_BYTES // item)
+            rows = [source(p) for p in range(height)]
+            parts = [load_columns(rows[p : p + lanes], width) for p in range(0, height, lanes)]
+            for q, pieces in enumerate(zip(*parts, strict=True)):
+                (target(q).stream if way == "streamed" else target(q).store)(joined(pieces))
+
+    return copy
+
+
+@jit
+def _fill_table(table: Pointer, walk: Pointer, start: int, count: int) -> None:
+    stride, length = strides_in(walk, 0)[0], row_length(walk)
+    left = offset = 0
+    for k in range(count):
+        if left == 0:
+            offset, left = offset_at(walk, 0, start + k), length - (start + k) % length
+        table[k] = offset
+        offset, left = offset + stride, left - 1
+
+
+@cache
+def _transposer(tile: Tile) -> Entry:
+    pool.prepare()
+    item, height, width, way = tile
+    splits, merges, streams = way == "split", way == "merge", way == "streamed"
+    copy_tile = _copy_tile(tile)
+    copy_edge = _copy_tile(Tile(item, height, width)) if streams else copy_tile
+
+    @jit
+    def copy_blocks(arguments: Any, chunk: int, thread: int) -> None:
+        program, x_base, out_base, chunks = arguments
+        sources, targets, q_stride = _new_table(), _new_table(), program[_Q_STRIDE]
+        p_blocks = (program[_P] + program[_P_BLOCK] - 1) // program[_P_BLOCK]
+        start, stop = share_of(program[_TASKS], chunks, chunk)
+        for task in range(start, stop):
+            other, block = task // program[_BLOCKS], task % program[_BLOCKS]
+            x = x_base + offset_at(program + _OTHERS, 1, other)
+            out = out_base + offset_at(program + _OTHERS, 0, other)
+            # Streamed tiles begin on cache lines; the ragged ends are covered by ordinary ones.
+            shift = -out % CACHE_LINE // item if streams else 0
+            p_start, q_start = (
+                block % p_blocks * program[_P_BLOCK],
+                block // p_blocks * program[_Q_BLOCK],
+            )
+            p_stop = smaller(p_start + program[_P_BLOCK] + shift, program[_P])
+            q_stop = smaller(q_start + program[_Q_BLOCK], program[_Q])
+            # A last tile that would stick out is moved back, and copies some items again.
+            p_first = smaller(p_start + shift if p_start else 0, p_stop - height)
+            q_first = smaller(q_start, q_stop - width)
+            rows, columns = p_stop - p_first, q_stop - q_first
+            if not splits:
+                _fill_table(sources, program + program[_P_WALK], p_first, rows)
+            if not merges:
+                _fill_table(targets, program + program[_Q_WALK], q_first, columns)
+            p = 0
+            while p < rows:
+                p = smaller(p, rows - height)
+                gap = -(out + (p_first + p) * item) % CACHE_LINE // item if streams else 0
+                for next_q in range(0, columns, width):
+                    q = smaller(next_q, columns - width)
+                    source = ((p_first + p) * width if splits else q_first + q) * q_stride
+                    target = (q_first + q) * height if merges else p_first + p
+                    if streams and gap:
+                        copy_edge(x + source, sources + p, out + target * item, targets + q)
+                    else:
+                        copy_tile(x + source, sources + p, out + target * item, targets + q)
+                p += gap if gap and p + height < rows else height
+        if streams:
+            finish_streaming()
+
+    @jit("object object object int")
+    def transpose(words: Pointer, x: Pointer, out: Pointer, crew: int) -> bool:
+        """Returns False, with nothing written, unless `out` is a separate, plain array."""
+        program, plain = words_in(words), C_CONTIGUOUS | WRITEABLE
+        distance = address_in(out) - address_in(x)
+        if program[_NEAREST] < distance < program[_FURTHEST] or flags_of(out) & plain != plain:
+            return False
+        if dtype_of(out) != dtype_of(x) or (streams and address_in(out) % item):
+            return False
+        chunks = chunk_count(program[_TASKS], 1, crew)
+        arguments = (program, address_in(x), address_in(out), chunks)
+        pool.run(pool.job(copy_blocks, arguments), chunks, crew)
+        return True
+
+    return transpose
+
+
+Axis = tuple[int, int, int]  # length, stride in the output, stride in the source
+
+
+@lru_cache(maxsize=256)
+def plan_transpose(
+    shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
+) -> tuple[Callable[..., bool], np.ndarray] | None:
+    """For `run(program, x, out, crew)`. None where a plain copy serves as well."""
+    dense = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    walk = plan(shape, [dense, strides])
+    axes: list[Axis] = [axis for axis in zip(walk.shape, *walk.strides, strict=True) if axis[0] > 1]
+    item = itemsize
+    if axes and axes[0][2] == item:  # a run that moves as a whole is one larger item
+        item *= axes.pop(0)[0]
+    if item > LARGEST_ITEM or len(axes) < 2:
+        return None
+    nearest = min(axes[1:], key=lambda axis: (axis[2] != item, axis[2] == 0, abs(axis[2])))
+    if nearest[2] != item and abs(axes[0][2]) <= abs(nearest[2]):
+        return None
+    p_axes, q_axes = [axes.pop(0)], [axes.pop(axes.index(nearest))]
+    for group, side in ((q_axes, 2), (p_axes, 1)):
+        while (span := _length(group) * item) < CACHE_LINE and group[0][side] == item:
+            following = [axis for axis in axes if axis[side] == span]
+            if not following:
+                break
+            group.append(axes.pop(axes.index(following[0])))
+    streams = math.prod(shape) * itemsize > caches().l3 // 2
+    tile = _choose_tile(item, p_axes, q_axes, streams)
+    low, high = bounds(shape, strides, itemsize)
+    overlapping = [low - math.prod(shape) * itemsize, high]  # distances from x to out
+    return _transposer(tile).call, _program(tile, p_axes, q_axes, axes, overlapping)
+
+
+def _length(axes: list[Axis]) -> int:
+    return math.prod(axis[0] for axis in axes)
+
+
+def _choose_tile(item: int, p_axes: list[Axis], q_axes: list[Axis], streams: bool) -> Tile:
+    p, q = _length(p_axes), _length(q_axes)
+    if item not in (1, 2, 4, 8) or q_axes[0][2] != item:
+        return Tile(item, 1, 1)
+    lanes = VECTOR_BYTES // item
+    if q <= 4 and p >= lanes and len(p_axes) == 1 and p_axes[0][2] == q * item:
+        return Tile(item, lanes, q, "split")
+    if p <= 4 and q >= lanes and len(q_axes) == 1 and q_axes[0][1] == p * item:
+        return Tile(item, p, lanes, "merge")
+    width = min(SHUFFLE_BYTES // item, 1 << (min(p, q).bit_length() - 1))
+    line = CACHE_LINE // item
+    if streams and item > 1 and p >= 4 * line and all(s % CACHE_LINE == 0 for _, s, _ in q_axes):
+        return Tile(item, line, width, "streamed")
+    return Tile(item, min(lanes, 1 << (p.bit_length() - 1)), width)
+
+
+def _program(
+    tile: Tile, p_axes: list[Axis], q_axes: list[Axis], others: list[Axis], overlapping: list[int]
+) -> np.ndarray:
+    def walk(axes: list[Axis], *sides: int) -> list[int]:
+        padded = [*axes, (1, 0, 0), (1, 0, 0)][: max(2, len(axes))]
+        lengths, *steps = zip(*padded, strict=True)
+        return Walk(lengths, tuple(steps[side] for side in sides)).words()
+
+    p, q = _length(p_axes), _length(q_axes)
+    p_block, q_block = _block_shape(tile)
+    blocks = -(-p // p_block) * -(-q // q_block)
+    outer, sources, targets = walk(others, 0, 1), walk(p_axes, 1), walk(q_axes, 0)
+    first = _OTHERS + len(outer)
+    header = [p, q, p_block, q_block, blocks, blocks * _length(others), first, first + len(sources)]
+    return np.array([*header, q_axes[0][2], *overlapping, *outer, *sources, *targets], INT64)
+
+
+def _block_shape(tile: Tile) -> tuple[int, int]:
+    if tile.way in ("split", "merge"):
+        return (8192, tile.q) if tile.way == "split" else (tile.p, 8192)
+    if tile.way == "streamed":
+        return 128, _MOST_ROWS
+    return 256, 256 if tile.item == 1 else 128 if tile.item < 8 else 64

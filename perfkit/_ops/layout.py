@@ -1,0 +1,184 @@
+"""Moving elements: `transpose` and `at`. Neither looks at values, so any item size will do."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import empty, ndarray
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
+
+from perfkit._backends import Backend, with_numpy
+from perfkit._kernels import maths
+from perfkit._kernels.gather import gatherer
+from perfkit._kernels.transpose import LARGEST_ITEM, plan_transpose
+from perfkit._ops.broadcasting import run_formula
+from perfkit._ops.checks import as_operand, check_out, name_of, overlap
+from perfkit._ops.dispatch import current_scope, decide, remember
+from perfkit._ops.operation import (
+    ELEMENT_THRESHOLDS,
+    FLOATS,
+    Call,
+    Member,
+    Operation,
+    random_array,
+)
+from perfkit._rules.heuristics import Cost
+
+# A dtype follows the rule of the one with its item size.
+_RULE_DTYPES = {1: "uint8", 2: "uint16", 4: "float32"}
+_DTYPES = (*FLOATS, "uint8", "uint16")
+
+
+def transpose(
+    x: ArrayLike,
+    axes: Sequence[int] | None = None,
+    out: ndarray | None = None,
+    *,
+    impl: str | None = None,
+) -> Any:
+    """A C-contiguous copy of `np.transpose(x, axes)`."""
+    key = None
+    if type(x) is ndarray and (axes is None or type(axes) is tuple):
+        key = (transpose, x.shape, x.strides, x.dtype, axes, impl)
+        try:
+            run, program, crew, shape = current_scope().plans[key]
+        except (KeyError, TypeError):
+            pass
+        else:
+            result = empty(shape, x.dtype) if out is None else out
+            if type(result) is ndarray and result.shape == shape and run(program, x, result, crew):
+                return result
+    plans = current_scope().plans
+    call = _prepare_transpose(x, axes, out)
+    decision, (view, target) = decide(call, impl), call.arguments
+    if call.unsupported:
+        return with_numpy.transpose(view, out)
+    if decision.backend or view.size == 0:
+        return with_numpy.transpose(view, target)
+    result = (
+        target
+        if target.flags.c_contiguous and not overlap(view, target)
+        else empty(view.shape, view.dtype)
+    )
+    planned = plan_transpose(view.shape, view.strides, view.itemsize)
+    if planned is None or not planned[0](planned[1], view, result, decision.crew):
+        _copy(view, result, decision.crew)
+    elif key:
+        remember(plans, key, (*planned, decision.crew, view.shape))
+    return target if result is target else with_numpy.transpose(result, target)
+
+
+def _copy(x: ndarray, out: ndarray, crew: int) -> None:
+    unit = np.dtype(f"u{math.gcd(x.itemsize, 8)}")
+    source, target = (array[..., None].view(unit) for array in (x, out))
+    run_formula(maths.identity, (target,), (source,), (unit.name,), crew)
+
+
+def _why_unsupported(x: ndarray, out: Any) -> str | None:
+    for array in (x, x if out is None else out):
+        if type(array) is not ndarray and not isinstance(array, np.memmap):
+            return f"perfkit's kernels do not take a {type(array).__name__}"
+        if array.dtype.hasobject or array.dtype != x.dtype or not array.itemsize:
+            return f"items of dtype {array.dtype} cannot be moved as plain bytes"
+    return None
+
+
+def _call(operation: Operation, x: ndarray, shape: Any, arguments: Any, out: Any) -> Call:
+    if out is not None:
+        check_out(out, shape, x.dtype)
+    unsupported = _why_unsupported(x, out)
+    target = empty(shape, x.dtype) if out is None and not unsupported else out
+    dtype = name_of(x.dtype) if unsupported else _RULE_DTYPES.get(x.itemsize, "float64")
+    return Call(operation, dtype, math.prod(shape), (*arguments, target), unsupported)
+
+
+def _prepare_transpose(x: Any, axes: Any = None, out: Any = None) -> Call:
+    x = as_operand(x)
+    if axes is not None and len(normalize_axis_tuple(axes, x.ndim, "axes")) != x.ndim:
+        raise ValueError(f"axes {axes} must name each axis of shape {x.shape} once")
+    view = x.transpose(axes)
+    return _call(_TRANSPOSE, x, view.shape, [view], out)
+
+
+def at(
+    x: ArrayLike, coords: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
+) -> Any:
+    """The elements of `x` at `coords`, which has one row of coordinates for each.
+
+    Negative coordinates count from the end. One out of bounds raises IndexError.
+    """
+    call = _prepare_at(x, coords, out)
+    decision, (x, rows, target) = decide(call, impl), call.arguments
+    if decision.impl == "numpy" or x.itemsize > LARGEST_ITEM:
+        _check_bounds(x.shape, rows)
+        return with_numpy.at(x, rows, out)
+    # A bad coordinate may come last, and `out` must then be as it was.
+    result = target if out is None else empty(target.shape, x.dtype)
+    kernel = gatherer(x.itemsize, name_of(rows.dtype), x.ndim).call
+    if result.size and not kernel(x, rows, result, result.size, decision.crew):
+        _check_bounds(x.shape, rows)
+        raise RuntimeError("coords changed while they were being read")
+    return result[()] if out is None else with_numpy.transpose(result, out)
+
+
+def _prepare_at(x: Any, coords: Any, out: Any = None) -> Call:
+    x, rows = as_operand(x), np.asarray(coords)
+    if x.ndim == 0:
+        raise ValueError("x has no axes, so it has no coordinates")
+    if rows.shape == (0,) or (rows.ndim == 1 and x.ndim == 1):
+        rows = rows.reshape(-1, x.ndim)
+    if rows.size and rows.dtype.kind not in "iu":
+        raise TypeError(f"coords must be integers, got dtype {rows.dtype}")
+    if rows.shape[-1:] != (x.ndim,):
+        raise ValueError(
+            f"coords has shape {rows.shape}, but x of shape {x.shape} needs rows of {x.ndim}"
+        )
+    rows = np.ascontiguousarray(rows, rows.dtype.newbyteorder("=") if rows.size else np.intp)
+    return _call(_AT, x, rows.shape[:-1], [x, rows], out)
+
+
+def _check_bounds(shape: tuple[int, ...], coords: ndarray) -> None:
+    rows = coords.reshape(-1, len(shape))
+    outside = np.zeros(len(rows), bool)
+    for column, length in zip(rows.T, shape, strict=True):
+        outside |= (column >= length) | (column < -length)
+    if outside.any():
+        row = int(outside.argmax())
+        raise IndexError(f"coords[{row}] = {rows[row].tolist()} is out of bounds for shape {shape}")
+
+
+_TRANSPOSE = Operation(
+    name="transpose",
+    function=transpose,
+    cost=Cost(flops=24, items=2),
+    inputs=lambda n, dtype, rng: (random_array((n, n), dtype, rng),),
+    reference=np.transpose,
+    tolerance=0,
+    backends={
+        "numpy": Backend(with_numpy.transpose, lambda x, out=None: with_numpy.transpose(x.T, out))
+    },
+    sizes=(16, 2048),
+    dtypes=_DTYPES,
+    work=lambda n: n * n,
+    size_name="rows and columns",
+    customary=ELEMENT_THRESHOLDS,
+)
+_AT = Operation(
+    name="at",
+    function=at,
+    cost=Cost(flops=150, items=2),
+    inputs=lambda n, dtype, rng: (
+        random_array((100, 100), dtype, rng),
+        rng.integers(0, 100, (n, 2)),
+    ),
+    reference=with_numpy.at,
+    tolerance=0,
+    backends={"numpy": Backend(with_numpy.at, with_numpy.at)},
+    sizes=(64, 1 << 20),
+    dtypes=_DTYPES,
+    size_name="coordinates",
+    customary=ELEMENT_THRESHOLDS,
+)
+FAMILY = (Member(_TRANSPOSE, _prepare_transpose), Member(_AT, _prepare_at))

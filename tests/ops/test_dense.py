@@ -1,0 +1,166 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import perfkit as pk
+from tests.arrays import Guarded, scrambled
+
+each_float = pytest.mark.parametrize("dtype", ["float32", "float64"])
+each_impl = pytest.mark.parametrize("impl", [None, "serial", "parallel", "numpy"])
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def whole(shape, dtype, rng):
+    """Small integers, whose products add exactly in any order."""
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def in_any_layout(x, rng):
+    return [x, np.asfortranarray(x).reshape(x.shape), scrambled(x, rng)][rng.integers(3)]
+
+
+@pytest.mark.each_target
+@each_float
+def test_every_edge_of_a_tile(dtype):
+    rng = np.random.default_rng(0)
+    for m in range(1, 16):
+        for n in range(1, 37):
+            k = rng.choice([1, 5, 33, 70])
+            a, b = (in_any_layout(whole(s, dtype, rng), rng) for s in [(m, k), (k, n)])
+            out = Guarded((m, n), dtype, offset=m % 2 * 4)
+            out.array[...] = np.nan
+            pk.matmul(a, b, out=out.array)
+            assert np.array_equal(out.result(), a @ b), (m, n, k)
+
+
+@each_float
+def test_random_shapes_layouts_and_factors(dtype):
+    rng = np.random.default_rng(1)
+    for _ in range(500):
+        m, n, k = rng.choice([1, 2, 3, 4, 7, 16, 50, 131, 420, 9001], 3)
+        if m * n * k > 10**8 or max(m * n, m * k, n * k) > 10**6:
+            continue
+        pk.set_num_threads(rng.integers(1, 6))
+        a, b = (in_any_layout(whole(s, dtype, rng), rng) for s in [(m, k), (k, n)])
+        c = whole([(m, n), (n,), (m, 1), ()][rng.integers(4)], dtype, rng)
+        beta, alpha = rng.choice([0, 1, -2]), rng.choice([1, 0.5])
+        for _again in range(2):  # the second call finds a stored plan
+            out = Guarded((m, n), dtype, np.random.default_rng(m + k))
+            pk.addmm(c, a, b, beta, alpha, out=out.array, impl="parallel")
+            assert np.array_equal(out.result(), beta * c + alpha * (a @ b)), (m, n, k)
+            assert np.array_equal(pk.matmul(a, b), a @ b)
+
+
+@each_float
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(300, 701, 900), (999, 1, 9000), (1, 999, 500), (5, 6, 70_000), (900, 9, 900)]
+)
+def test_the_same_accurate_bits_on_any_thread_count(dtype, m, n, k):
+    rng = np.random.default_rng(2)
+    a, b = (rng.standard_normal(s).astype(dtype) for s in [(m, k), (k, n)])
+    expected = pk.matmul(a, b, impl="serial")
+    error = np.abs(expected - a.astype(float) @ b.astype(float))
+    assert (error <= 4 * np.finfo(dtype).eps * (np.abs(a) @ np.abs(b))).all()
+    for threads in (2, 7, 64):
+        pk.set_num_threads(threads)
+        assert pk.matmul(a, b, impl="parallel").tobytes() == expected.tobytes()
+
+
+@each_impl
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ((5,), (5,)),
+        ((40,), (40, 30)),
+        ((30, 40), (40,)),
+        ((2, 1, 9, 40), (3, 40, 11)),
+        ((40,), (2, 3, 40, 5)),
+        ((4, 20, 40), (40,)),
+        ((0, 4), (4, 3)),
+        ((3, 0), (0, 3)),
+        ((0, 3, 4), (4, 2)),
+        ((0,), (0,)),
+    ],
+)
+def test_numpys_shape_rules(a, b, impl):
+    rng = np.random.default_rng(3)
+    x, y = whole(a, "float32", rng), whole(b, "float32", rng)
+    for _again in range(2):
+        product = pk.matmul(x, y, impl=impl)
+        np.testing.assert_array_equal(product, x @ y, strict=True)
+        assert type(product) is type(x @ y)
+        np.testing.assert_array_equal(pk.addmm(product, x, y, 2, 3, impl=impl), 5 * product)
+
+
+@each_impl
+def test_an_operand_with_a_zero_factor_is_not_read(impl):
+    assert pk.addmm([[np.nan]], [[2.0]], [[3.0]], beta=0, impl=impl).tolist() == [[6]]
+    assert pk.addmm([[5.0]], [[np.nan]], [[3.0]], alpha=0, impl=impl).tolist() == [[5]]
+    assert pk.addmm([[np.nan]], [[np.nan]], [[3.0]], 0, 0, impl=impl).tolist() == [[0]]
+
+
+@each_impl
+def test_out_may_be_any_operand_even_after_a_call_with_the_same_layouts(impl):
+    a = np.array([[1.0, 2.0], [3.0, 4.0]])
+    pk.matmul(a, a, out=a.copy(), impl=impl)
+    assert pk.matmul(a, a, out=a, impl=impl).tolist() == [[7, 10], [15, 22]]
+    rng = np.random.default_rng(4)
+    for target in [0, 0, 1, 2]:
+        operands = [whole((70, 70), "float64", rng) for _ in range(3)]
+        c, a, b = operands
+        expected = 2 * c + a @ b
+        assert np.array_equal(pk.addmm(c, a, b, 2, out=operands[target], impl=impl), expected)
+    expected = c.T + a @ b
+    assert np.array_equal(pk.addmm(c.T, a, b, out=c, impl=impl), expected)
+
+
+def test_broadcast_and_sliced_operands_are_not_copied():
+    ones = np.broadcast_to(np.float64(1), (1024, 1024))
+    sliced, out = np.ones((1024, 2048))[:, ::2], np.empty((1024, 1024), order="F")
+    pk.set_num_threads(2)
+    pk.matmul(sliced, ones, out=out)
+    tracemalloc.start()
+    for a, b in [(sliced, ones), (ones, sliced), (ones, ones)]:
+        pk.matmul(a, b, out=out)
+        assert out.min() == out.max() == 1024
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < out.nbytes / 2
+
+
+@pytest.mark.parametrize("dtypes", ["ii", "??", "DD", "ee", "fd", "fi", (">f4", ">f4")])
+def test_other_dtypes_give_numpys_result(dtypes):
+    rng = np.random.default_rng(5)
+    a, b = (whole((9, 9), dtype, rng) for dtype in dtypes)
+    np.testing.assert_array_equal(pk.matmul(a, b), a @ b, strict=True)
+    np.testing.assert_array_equal(pk.addmm(a, a, b, 0.5, 2), 0.5 * a + 2 * (a @ b), strict=True)
+
+
+def test_wrong_shapes_and_outputs_are_named():
+    a = np.ones((2, 3))
+    with pytest.raises(ValueError, match=r"\(2, 3\) and \(2, 3\)"):
+        pk.matmul(a, a)
+    with pytest.raises(ValueError, match="batch"):
+        pk.matmul(np.ones((2, 2, 2)), np.ones((3, 2, 2)))
+    with pytest.raises(ValueError, match=r"c has shape \(2, 3\).*\(2, 2\)"):
+        pk.addmm(a, a, a.T, beta=0)
+    out = pk.matmul(a, a.T, out=np.empty((2, 2)))
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        pk.matmul(2 * a, a.T, out=out)
+    assert (out == 3).all()
+
+
+def test_each_path_has_its_own_rule():
+    pk.set_num_threads(4)
+    a = np.ones((23, 23), np.float32)
+    pk.thresholds.set("matvec", "float32", 0)
+    pairs = [(a, a), (a, a[0]), (a[0], a), (a, a[:, :3])]
+    assert [(e.rule, e.impl) for e in (pk.explain(pk.matmul, *pair) for pair in pairs)] == [
+        ("matmul", "serial"),
+        ("matvec", "parallel"),
+        ("vecmat", "serial"),
+        ("matmul-thin", "serial"),
+    ]
+    assert pk.explain(pk.addmm, a, a, a, beta=0).threads == 1
