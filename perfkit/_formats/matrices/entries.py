@@ -67,7 +67,7 @@ class Entries:
 
     def line_of(self, entry: int) -> int:
         start, first, used = next(place for place in reversed(self._places) if place[0] <= entry)
-        return first + int(entry - start if used is None else used[entry - start])
+        return int(first + (entry - start if used is None else used[entry - start]))
 
     def refuse(self, entry: int, cause: str) -> NoReturn:
         raise ValueError(f"line {self.line_of(entry)}: {cause}")
