@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _TYPE_CHECKING:
     from perfkit import perfplot, thresholds
     from perfkit._formats import from_perfplot, load
+    from perfkit._formats.matrices import read_matrix
     from perfkit._machine.threads import get_num_threads, set_num_threads
     from perfkit._measure import MismatchError, sizes, sweep
     from perfkit._measure.mapping import sweep2d
@@ -21,6 +22,7 @@ if _TYPE_CHECKING:
         parallel_for,
         relu,
         sigmoid,
+        sspaddmm,
         sum,
         transpose,
     )
@@ -50,10 +52,12 @@ __all__ = [
     "multiply",
     "parallel_for",
     "perfplot",
+    "read_matrix",
     "relu",
     "set_num_threads",
     "sigmoid",
     "sizes",
+    "sspaddmm",
     "study",
     "sum",
     "sweep",
@@ -71,9 +75,10 @@ _NAMES_BY_MODULE = {
     "_measure.mapping": "sweep2d",
     "_results.map": "Map",
     "_formats": "from_perfplot load",
+    "_formats.matrices": "read_matrix",
     "_ops": """
         add addmm at explain implementations matmul mean multiply parallel_for relu sigmoid sum
-        transpose
+        sspaddmm transpose
     """,
     "_results": "Crossover Result",
     "_studies": "list_studies study tune",

@@ -16,6 +16,9 @@ def race(
     threads: Threads = None,
     processes: Annotated[int, typer.Option(min=1, help="Fresh processes to time in.")] = 3,
     budget: Annotated[float, typer.Option(min=0.1, help="Seconds per row and process.")] = 2.0,
+    matrices: Annotated[
+        str | None, typer.Option(help="A folder of matrix files for the sparse rows.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Race perfkit's own kernels against every installed peer.
@@ -31,7 +34,7 @@ def race(
     from perfkit._studies.race import standings
 
     with drawn_progress() as draw:
-        rows = standings.race(only or (), threads, processes, budget, draw)
+        rows = standings.race(only or (), threads, processes, budget, matrices, draw)
     families, groups = (standings.means_by(rows, field) for field in ("family", "group"))
     overall = geometric_mean(families.values())
     if as_json:

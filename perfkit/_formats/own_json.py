@@ -86,6 +86,7 @@ def _sweep(result: Result) -> dict[str, Any]:
         "work": result.work.tolist(),
         "flops": None if result.flops is None else result.flops.tolist(),
         "bytes": None if result.bytes is None else result.bytes.tolist(),
+        "marks": dict(result.marks),
         "kernels": [
             {
                 "label": label,
@@ -161,6 +162,7 @@ def _read_sweep(fields: _Fields) -> Result:
     peaks = [[None] * len(sizes) if row is None else row for row in peaks] if any(peaks) else []
     if any(len(row) != len(sizes) for row in peaks):
         raise ValueError(f"peak_bytes must have an entry for each of the {len(sizes)} sizes")
+    marks = _Fields(fields.one("marks", "object?") or {}, f"{fields.place}marks.")
     return Result(
         [kernel.one("label", "text") for kernel in kernels],
         sizes,
@@ -169,6 +171,7 @@ def _read_sweep(fields: _Fields) -> Result:
         flops=fields.many("flops", "number", "list?"),
         bytes=fields.many("bytes", "number", "list?"),
         peak_bytes=[[math.nan if n is None else n for n in row] for row in peaks] or None,
+        marks=[(name, marks.one(name, "number")) for name in marks.values],
         noise_band=fields.one("noise_band", "number"),
         **_read_shared(fields),
     )

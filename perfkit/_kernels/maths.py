@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perfkit._runtime.vectors import FLOAT32, FLOAT64, Vec, branch, constant, fma, where
+from perfkit._runtime.vectors import FLOAT32, FLOAT64, Vec, apply_llvm, branch, constant, fma, where
 
 # Chebyshev fits of (exp(r) - 1 - r) / r² on |r| <= ln(2)/2, lowest power first.
 _EXP_SERIES = {
@@ -33,6 +33,14 @@ def add(a: Vec, b: Vec) -> Vec:
     return a + b
 
 
+def subtract(a: Vec, b: Vec) -> Vec:
+    return a - b
+
+
+def divide(a: Vec, b: Vec) -> Vec:
+    return a / b
+
+
 def multiply(a: Vec, b: Vec) -> Vec:
     return a * b
 
@@ -45,6 +53,15 @@ def sigmoid(x: Vec) -> Vec:
     """1 / (1 + exp(-x)), through exp(-|x|) so that tiny results keep their digits. 3 ULP."""
     small = exp(-abs(x))
     return where(x < 0, small, 1) / (1 + small)
+
+
+def tanh(x: Vec) -> Vec:
+    """-m / (m + 2) with m = exp(-2|x|) - 1, which does not cancel near 0. 3 ULP."""
+    saturated = 0.4 * np.finfo(x.dtype).nmant + 1
+    k, growth = _split_exponential(-2 * where(abs(x) > saturated, saturated, abs(x)))
+    scale = _power_of_two(k, x.dtype)
+    m = fma(growth, scale, scale - 1)
+    return apply_llvm("copysign", m / (m + 2), x)
 
 
 def exp(x: Vec) -> Vec:

@@ -4,7 +4,7 @@ from perfkit._ops.elementwise import add, multiply, relu, sigmoid
 from perfkit._ops.explain import explain, implementations
 from perfkit._ops.layout import at, transpose
 from perfkit._ops.parallel import parallel_for
-from perfkit._ops.products import addmm, matmul
+from perfkit._ops.products import addmm, matmul, sspaddmm
 from perfkit._ops.reductions import mean, sum
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "parallel_for",
     "relu",
     "sigmoid",
+    "sspaddmm",
     "sum",
     "transpose",
 ]

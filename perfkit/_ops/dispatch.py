@@ -85,9 +85,9 @@ def decide(call: Call, impl: str | None) -> Decision:
     if impl is not None:
         check_impl(operation, impl)
     if call.unsupported:
-        if impl not in (None, "numpy"):
+        if impl not in (None, operation.fallback):
             raise ValueError(f"impl={impl!r} cannot run this {operation.name}: {call.unsupported}")
-        return Decision("numpy", 1, None, call.unsupported)
+        return Decision(operation.fallback, 1, None, call.unsupported)
     route = route_for(operation, call.dtype, impl)
     step = bisect_right(route.limits, call.work)
     name, crew = route.impls[step], route.crews[step]

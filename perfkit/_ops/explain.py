@@ -38,7 +38,7 @@ def explain(function: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) ->
     call = PREPARERS[find_function(function)](*args, **kwargs)
     decision = decide(call, impl)
     if call.unsupported:
-        rule = Rule([(0, "numpy")], "heuristic")
+        rule = Rule([(0, decision.impl)], "heuristic")
     else:
         rule = rule_for(call.operation, call.dtype)
     note = decision.note

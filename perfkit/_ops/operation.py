@@ -28,6 +28,7 @@ class Operation:
     unit: str = "elements"
     size_name: str = "elements"
     takes_out: bool = True  # whether a hot loop would pass it an output to reuse
+    fallback: str = "numpy"  # the implementation for what perfkit has no kernel for
     own_only: bool = False  # rules may not choose another library, which would change the bits
     customary: Mapping[str, int] = field(default_factory=dict)  # fixed thresholds in use elsewhere
 
@@ -46,7 +47,7 @@ class Call(NamedTuple):
     dtype: str
     work: int
     arguments: tuple[Any, ...]  # as a backend takes them
-    unsupported: str | None = None  # why this call is left to NumPy
+    unsupported: str | None = None  # why this call is left to the fallback
 
 
 class Member(NamedTuple):

@@ -1,4 +1,4 @@
-"""`matmul` and `addmm`."""
+"""`matmul`, `addmm` and `sspaddmm`, for dense and sparse operands."""
 
 import numbers
 from typing import Any
@@ -8,17 +8,22 @@ from numpy import empty, ndarray
 from numpy.typing import ArrayLike
 
 from perfkit._backends import with_numpy
-from perfkit._ops import dense
+from perfkit._kernels.sparse.product import DONE
+from perfkit._ops import dense, sparse, sparse_result
 from perfkit._ops.checks import as_operand
 from perfkit._ops.dense import scratch
 from perfkit._ops.dispatch import current_scope, decide, remember
 from perfkit._ops.operation import Call, Member
+from perfkit._ops.sparse_formats import checked, is_sparse
 
 _NUMBERS = (int, float)
 
 
 def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = None) -> Any:
-    """The matrix product, as `np.matmul`: operands may be vectors, or batches of matrices."""
+    """The matrix product, as `np.matmul`: operands may be vectors, or batches of matrices.
+
+    Either operand may be a SciPy sparse matrix; with one of them dense, so is the result.
+    """
     # Layouts that were seen before go straight to their kernel, which checks the rest.
     if type(a) is ndarray and type(b) is ndarray and (out is None or type(out) is ndarray):
         layouts = (a.shape, a.strides, a.dtype, b.shape, b.strides, b.dtype, impl)
@@ -30,6 +35,28 @@ def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = Non
         result, buffer = empty(shape, a.dtype) if out is None else out, scratch.buffer
         if len(buffer) >= needed and run(program, a, b, result, buffer, 1.0, 0.0, crew):
             return result if shape or out is not None else result[()]
+    elif type(b) is ndarray and getattr(a, "format", None) == "csr":
+        return _csr_matmul(a, b, out, impl)
+    return _product(None, a, b, 0, 1, out, impl, None)
+
+
+def _csr_matmul(a: Any, b: ndarray, out: Any, impl: str | None) -> Any:
+    # The plan fixes the arrays' layouts. Their contents are checked by the kernel on every call.
+    key: Any = None
+    try:
+        arrays = starts, columns, values, _ = a.indptr, a.indices, a.data, b
+        key = (
+            a.shape, impl, starts.shape, starts.strides, starts.dtype,
+            columns.shape, columns.strides, columns.dtype,
+            values.shape, values.strides, values.dtype, b.shape, b.strides, b.dtype,
+            None if out is None else (type(out), out.shape, out.strides, out.dtype),
+        )  # fmt: skip
+        run, program, crew, shape = current_scope().plans[key]
+    except (KeyError, TypeError, AttributeError):
+        return _product(None, a, b, 0, 1, out, impl, key)
+    result = empty(shape, b.dtype) if out is None else out
+    if run(program, arrays, result, result, 1.0, 0.0, out is None, crew) == DONE:
+        return result
     return _product(None, a, b, 0, 1, out, impl, None)
 
 
@@ -50,7 +77,7 @@ def addmm(
     """
     plain = type(beta) in _NUMBERS and type(alpha) in _NUMBERS and alpha != 0
     if not (plain and type(a) is type(b) is type(c) is ndarray and c.dtype is a.dtype):
-        return _product(_addend(c), a, b, beta, alpha, out, impl, None)
+        return _product(_addend(c, beta), a, b, beta, alpha, out, impl, None)
     key = (a.shape, a.strides, a.dtype, b.shape, b.strides, b.dtype, impl, c.shape)
     if out is not None:
         if type(out) is not ndarray or not (out is c or beta == 0):
@@ -68,18 +95,44 @@ def addmm(
     return _product(c, a, b, beta, alpha, out, impl, None)
 
 
-def _addend(c: Any) -> Any:
+def sspaddmm(
+    c: Any,
+    a: Any,
+    b: Any,
+    beta: complex = 1,
+    alpha: complex = 1,
+    out: Any = None,
+    *,
+    impl: str | None = None,
+) -> Any:
+    """beta·c + alpha·a·b for sparse `c` and `a`, as a CSR matrix with sorted indices.
+
+    Memory is in proportion to the result. `out` is a CSR matrix, whose arrays are replaced.
+    """
+    call = _prepare_sspaddmm(c, a, b, beta, alpha, out)
+    return sparse_result.run(call, decide(call, impl))
+
+
+def _addend(c: Any, beta: Any) -> Any:
+    if is_sparse(c):
+        return checked(c).toarray() if beta != 0 else np.broadcast_to(c.dtype.type(0), c.shape)
     if c is None:
         raise TypeError("c must be an array or a number, got None; matmul has no c")
     return c if type(c) in (*_NUMBERS, complex) else as_operand(c)
 
 
 def _prepare(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: Any) -> Call:
-    beta, alpha = checked_factor("beta", beta), checked_factor("alpha", alpha)
+    beta, alpha = _checked_factor("beta", beta), _checked_factor("alpha", alpha)
+    if is_sparse(a) and is_sparse(b):
+        if c is not None:
+            raise TypeError("addmm needs a or b to be dense; sspaddmm takes sparse ones")
+        return sparse_result.prepare(_PATHS, c, a, b, beta, alpha, out)
+    if is_sparse(a) or is_sparse(b):
+        return sparse.prepare(_PATHS, c, a, b, beta, alpha, out)
     return dense.prepare(_PATHS, c, as_operand(a), as_operand(b), beta, alpha, out)
 
 
-def checked_factor(name: str, factor: Any) -> Any:
+def _checked_factor(name: str, factor: Any) -> Any:
     """As a Python number, which never widens the arrays' dtype."""
     if isinstance(factor, np.generic | ndarray) and factor.ndim == 0:
         factor = factor.item()
@@ -92,18 +145,28 @@ def _product(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: Any, impl: Any,
     plans = current_scope().plans
     call = _prepare(c, a, b, beta, alpha, out)
     decision, result = decide(call, impl), call.arguments[-1]
-    if call.unsupported and out is None:
-        c, a, b, beta, alpha, _ = call.arguments
-        if c is None or not all(type(x) is ndarray for x in (a, b, np.asanyarray(c))):
-            return _by_numpy(c, a, b, beta, alpha)  # which keeps a subclass
-    if decision.impl == "numpy":
+    if is_sparse(a) and is_sparse(b):
+        return sparse_result.run(call, decision)
+    if decision.impl == "scipy":
+        sparse.run_scipy(*call.arguments)
+    elif is_sparse(a) or is_sparse(b):
+        if (plan := sparse.run_own(call, decision, fresh=out is None)) and key and result.ndim:
+            remember(plans, key, (*plan, result.shape))
+    elif call.unsupported and out is None and not _all_plain(*call.arguments[:3]):
+        return _by_numpy(*call.arguments[:-1])
+    elif decision.impl == "numpy":
         with_numpy.addmm(*call.arguments)
     elif (ready := dense.run_own(call, decision)) and key:
         remember(plans, key, (*ready, result.shape))
     return result if out is not None or result.ndim else result[()]
 
 
+def _all_plain(*operands: Any) -> bool:
+    return all(type(x) is ndarray for x in operands if isinstance(x, ndarray))
+
+
 def _by_numpy(c: Any, a: Any, b: Any, beta: Any, alpha: Any) -> Any:
+    """With NumPy's own operators, which keep a subclass."""
     if c is None:
         return np.matmul(a, b)
     product = alpha * np.matmul(*(x if alpha else np.zeros_like(x) for x in (a, b)))
@@ -115,9 +178,22 @@ def _prepare_matmul(a: Any, b: Any, out: Any = None) -> Call:
 
 
 def _prepare_addmm(c: Any, a: Any, b: Any, beta: Any = 1, alpha: Any = 1, out: Any = None) -> Call:
-    return _prepare(_addend(c), a, b, beta, alpha, out)
+    return _prepare(_addend(c, beta), a, b, beta, alpha, out)
 
 
-_PATHS = dense.operations(matmul)
+def _prepare_sspaddmm(
+    c: Any, a: Any, b: Any, beta: Any = 1, alpha: Any = 1, out: Any = None
+) -> Call:
+    for name, operand in (("c", c), ("a", a)):
+        if not is_sparse(operand):
+            raise TypeError(f"{name} must be a SciPy sparse matrix, got {type(operand).__name__}")
+    beta, alpha = _checked_factor("beta", beta), _checked_factor("alpha", alpha)
+    return sparse_result.prepare(_PATHS, c, a, b, beta, alpha, out)
+
+
+_PATHS = {**dense.operations(matmul), **sparse.operations(matmul)}
 FAMILY = tuple(Member(operation, _prepare_matmul) for operation in _PATHS.values())
-ALIASES = {addmm: Member(_PATHS["matmul"], _prepare_addmm)}
+ALIASES = {
+    addmm: Member(_PATHS["matmul"], _prepare_addmm),
+    sspaddmm: Member(_PATHS["spmm"], _prepare_sspaddmm),
+}

@@ -81,6 +81,7 @@ def plot(
         labels = tuple(str(line.get_label()) for line in lines)
     else:
         marks.mark_crossovers(ax, result.crossovers())
+        marks.mark_sizes(ax, result)
         if len(labels) > 1:
             marks.mark_winners(ax, result)
     if legend:

@@ -57,6 +57,27 @@ def mark_crossovers(
         )
 
 
+def mark_sizes(ax: Axes, result: Result) -> None:
+    """A dotted line, with its name, at each of the result's marks."""
+    top, ink = 1 - STRIP_HEIGHT, style.ink(ax)
+    for name, size in result.marks:
+        if result.n_range[0] <= size <= result.n_range[-1]:
+            ax.axvline(size, ymax=top, color=ink, ls=":", lw=0.9, gid="mark")
+            ax.annotate(
+                name,
+                (size, top),
+                xycoords=ax.get_xaxis_transform(),
+                xytext=(-2, -4),
+                textcoords="offset points",
+                rotation=90,
+                ha="right",
+                va="top",
+                color=ink,
+                fontsize=style.SMALL_FONT_SIZE,
+                **style.LITERAL,
+            )
+
+
 def mark_winners(ax: Axes, result: Result) -> None:
     """A strip along the top, in the colour and with the name of the fastest kernel."""
     along_x = ax.get_xaxis_transform()

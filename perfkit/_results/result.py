@@ -37,6 +37,7 @@ class Result:
         work: For each size, the number that code tests against a threshold; by default the size.
         flops, bytes: For each size, the operations and memory traffic of one call, or None.
         peak_bytes: The memory that one call took, kernels x sizes; None without `memory=True`.
+        marks: Named sizes that plots point out, such as a threshold in use.
         warnings: What a reader should know before trusting the numbers, each with its cure.
         noise_band: The relative difference up to which two kernels tie.
         interrupted: Whether Ctrl-C or a listener stopped the sweep.
@@ -49,6 +50,7 @@ class Result:
     flops: NDArray[Any] | None
     bytes: NDArray[Any] | None
     peak_bytes: NDArray[np.float64] | None
+    marks: tuple[tuple[str, float], ...]
     xlabel: str
     title: str
     warnings: tuple[str, ...]
@@ -66,6 +68,7 @@ class Result:
         flops: ArrayLike | None = None,
         bytes: ArrayLike | None = None,
         peak_bytes: ArrayLike | None = None,
+        marks: Iterable[tuple[str, float]] = (),
         xlabel: str | None = None,
         title: str | None = None,
         warnings: Iterable[str] = (),
@@ -102,6 +105,7 @@ class Result:
             flops=None if flops is None else per_size("flops", flops),
             bytes=None if bytes is None else per_size("bytes", bytes),
             peak_bytes=None if peaks is None else _frozen(peaks[:, order]),
+            marks=tuple((str(name), _numbers("marks", [n]).item()) for name, n in marks),
             xlabel=str(xlabel or ""),
             title=str(title or ""),
             warnings=tuple(warnings),

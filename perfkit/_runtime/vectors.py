@@ -224,28 +224,34 @@ def branch(condition: Vec, rare: Callable[[], Vec], usual: Callable[[], Vec]) ->
 
 
 def repeat(count: Vec, state: Sequence[Any], step: Callable[..., Sequence[Any]]) -> list[Any]:
-    """Apply `step` to the vectors and pointers in `state`, `count` times, in a real loop.
+    """Apply `step` to the vectors and pointers in `state`, `count` times."""
+    counted = [constant(0, count.dtype), *state]
+    return while_below(count, counted, lambda k, *items: [k + 1, *step(*items)])[1:]
+
+
+def while_below(stop: Vec, state: Sequence[Any], step: Callable[..., Sequence[Any]]) -> list[Any]:
+    """Apply `step` to `state` while its first item is below `stop`, in a real loop.
 
     LLVM does not unroll it, which would only spill registers.
     """
     emit = builder()
     before, body, after = emit.block, emit.append_basic_block(), emit.append_basic_block()
-    emit.cbranch((count > 0).value, body, after)
+    emit.cbranch((state[0] < stop).value, body, after)
 
-    def merged(items: Sequence[Any]) -> list[Any]:
-        nodes = [emit.phi(item.value.type) for item in items]
-        for node, item in zip(nodes, items, strict=True):
+    def merged() -> list[Any]:
+        nodes = [emit.phi(item.value.type) for item in state]
+        for node, item in zip(nodes, state, strict=True):
             node.add_incoming(item.value, before)
-        return [item.holding(node) for node, item in zip(nodes, items, strict=True)]
+        return [item.holding(node) for node, item in zip(nodes, state, strict=True)]
 
     emit.position_at_end(body)
-    left, *current = merged([count, *state])
-    fewer, *following = left - 1, *step(*current)
+    current = merged()
+    following = step(*current)
     last = emit.block
-    _forbid_unrolling(emit.cbranch((fewer > 0).value, body, after))
+    _forbid_unrolling(emit.cbranch((following[0] < stop).value, body, after))
     emit.position_at_end(after)
-    final = merged(state)
-    for node, item in zip([left, *current, *final], [fewer, *following, *following], strict=True):
+    final = merged()
+    for node, item in zip([*current, *final], [*following, *following], strict=True):
         node.value.add_incoming(item.value, last)
     return final
 
@@ -263,6 +269,13 @@ def either(condition: Vec) -> Iterator[tuple[Any, Any]]:
     """Two blocks to use in `with`: what is emitted in the first runs only if `condition` holds."""
     with builder().if_else(condition.value) as blocks:
         yield blocks
+
+
+def from_scalars(items: Sequence[Vec]) -> Vec:
+    value = llvm_type(items[0].dtype, len(items))(ir.Undefined)
+    for lane, item in enumerate(items):
+        value = builder().insert_element(value, item.value, _I32(lane))
+    return Vec(value, items[0].dtype, len(items))
 
 
 def joined(parts: Sequence[Vec]) -> Vec:

@@ -114,7 +114,7 @@ def access_study() -> Study:
     # They visit the elements in different orders, and what those hold does not affect the time.
     options = {"equality_check": None, "fresh": False}
     title = f"Getting and setting {COUNT:,} float64 values"
-    return Study(title, kernels, Arrays, [COUNT], "elements", options, _per_element)
+    return Study(title, kernels, Arrays, [COUNT], "elements", options, _summarise=_per_element)
 
 
 def _per_element(result: Result) -> Sheet:

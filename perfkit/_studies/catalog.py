@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from perfkit._ops.registry import OPERATIONS
-from perfkit._studies import access, dense, overhead
+from perfkit._studies import access, dense, overhead, sparse
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
 
@@ -16,6 +16,10 @@ _BUILDERS: dict[str, Callable[..., Study]] = {
     "matmul-overhead": overhead.overhead_study,
     "transpose": dense.transpose_study,
     "transpose-image": dense.image_study,
+    "spmv": partial(sparse.entries_study, "spmv"),
+    "spmm": sparse.spmm_study,
+    "sparse-vs-dense": sparse.density_study,
+    "addmm-beta": sparse.beta_study,
     "access": access.access_study,
 }
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from perfkit._measure import sweep
+from perfkit._measure.mapping import sweep2d
 from perfkit._results import Result
 
 
@@ -17,18 +18,27 @@ class Study:
 
     title: str
     kernels: Mapping[str, Callable[..., Any]]
-    setup: Callable[[Any], Any]
+    setup: Callable[..., Any]
     n_range: Sequence[float]
     xlabel: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    y_range: Sequence[float] | None = None  # with it, the study is a map, as from `sweep2d`
+    marks: Mapping[str, float] = field(default_factory=dict)
     _summarise: Callable[[Result], Any] = Result.table
 
-    def run(self, **overrides: Any) -> Result:
+    def run(self, **overrides: Any) -> Any:
         """Measure. Takes any keyword of `sweep`, such as `budget=` or `n_range=`."""
         self._compile()
         own = {name: getattr(self, name) for name in ("title", "setup", "n_range", "xlabel")}
-        result: Result = sweep(kernels=dict(self.kernels), **{**own, **self.options, **overrides})
-        return result
+        options = {"kernels": dict(self.kernels), **own, **self.options, **overrides}
+        if self.y_range is not None:
+            return sweep2d(
+                **{"x_range": options.pop("n_range"), "y_range": self.y_range, **options}
+            )
+        found = sweep(**options)
+        results = found if isinstance(found, list) else [found]
+        marked = [replace(result, marks=tuple(self.marks.items())) for result in results]
+        return marked if isinstance(found, list) else marked[0]
 
     def summary(self, result: Result) -> Any:
         """The table that answers this study's question, from a result of `run`."""
@@ -38,11 +48,13 @@ class Study:
         """Before the clock starts, so that compilation cannot use up the budget."""
         for kernel in self.kernels.values():
             with suppress(Exception):  # the sweep reports it
-                arguments = self.setup(min(self.n_range))
+                arguments = self.setup(*map(min, filter(None, (self.n_range, self.y_range))))
                 kernel(*arguments if isinstance(arguments, tuple) else [arguments])
 
     def perfplot_args(self) -> dict[str, Any]:
         """Keywords for perfplot's own `bench`, `plot`, `show` and `save`."""
+        if self.y_range is not None:
+            raise ValueError("perfplot sweeps one parameter, and this study is a map")
         self._compile()
         return {
             # One call each: with a shared output, perfplot would compare a buffer with itself.

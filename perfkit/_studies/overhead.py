@@ -67,7 +67,9 @@ def overhead_study() -> Study:
     options = {"flops": lambda n: 2 * n**3, "equality_check": agree, "threads": 1, "fresh": False}
     n_range = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256]
     title = "matmul through each layer, float32, one thread"
-    return Study(title, kernels, _setup, n_range, "rows and columns", options, added_by_layers)
+    return Study(
+        title, kernels, _setup, n_range, "rows and columns", options, _summarise=added_by_layers
+    )
 
 
 def added_by_layers(result: Result) -> Sheet:

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import perfkit as pk
+from perfkit._studies.samples import sample_matrix
 from tests.simulation import SimulatedMachine
 
 
@@ -75,3 +77,24 @@ def test_the_transpose_studies_cover_a_small_image():
     for x in (one.setup(20_000), pk.study("transpose-image").setup(100)):
         assert (x.shape, x.dtype) == ((100, 100, 2), np.uint8)
     assert np.isfinite(one.run(budget=1).timings_s).all()
+
+
+def test_the_spmm_study_marks_the_customary_threshold_and_a_saved_result_keeps_it(tmp_path):
+    pk.study("spmm").run(n_range=[1000, 20_000], budget=1).save(tmp_path / "run.json")
+    axes = pk.load(tmp_path / "run.json").plot(Figure().subplots())
+    assert [line.get_xdata()[0] for line in axes.lines if line.get_gid() == "mark"] == [10_000]
+
+
+def test_spmm_on_a_users_file_goes_over_columns():
+    path = sample_matrix("power-law")
+    result = pk.study("spmm", matrix=path).run(n_range=[1, 8], budget=1)
+    assert result.work.tolist() == [pk.read_matrix(path).nnz * n for n in (1, 8)]
+    assert np.isfinite(result.timings_s).all()
+
+
+@pytest.mark.parametrize("conversion", [False, True])
+def test_sparse_against_dense_as_a_map_says_whether_conversion_is_timed(conversion):
+    study = pk.study("sparse-vs-dense", as_map=True, conversion=conversion)
+    found = study.run(x_range=[32, 64], y_range=[0.01, 0.5], budget=1)
+    assert found.y_range.tolist() == [0.01, 0.5]
+    assert ("conversion timed" if conversion else "conversion not timed") in found.title

@@ -1,9 +1,7 @@
 """One row of the race."""
 
 from collections.abc import Callable
-from functools import cache, partial
-from importlib import import_module
-from importlib.util import find_spec
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +29,6 @@ class Case(NamedTuple):
     threads: int | None = None  # None: as many as the whole race has
     group: str = ""  # rows whose geometric mean has a target of its own
     rival: str | None = None  # the peer that the target is about, if not the fastest
-
-
-@cache
-def pytorch() -> Any:
-    return import_module("torch") if find_spec("torch") else None
 
 
 def traffic_probes(reads: list[np.ndarray], writes: list[np.ndarray]) -> Calls:

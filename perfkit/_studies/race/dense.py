@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from perfkit._backends import with_numpy
+from perfkit._backends.with_pytorch import pytorch
 from perfkit._ops import at, matmul, transpose
 from perfkit._ops.operation import random_array
-from perfkit._studies.race.case import Case, Heat, arithmetic_probes, pytorch, traffic_probes
+from perfkit._studies.race.case import Case, Heat, arithmetic_probes, traffic_probes
 
 Shape = tuple[int, ...]
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._backends.with_pytorch import pytorch
 from perfkit._ops.operation import Operation
 from perfkit._ops.registry import OPERATIONS, PREPARERS
-from perfkit._studies.race.case import Calls, Case, Heat, pytorch, traffic_probes
+from perfkit._studies.race.case import Calls, Case, Heat, traffic_probes
 
 MILLION = 1_000_000
 _IN_PYTORCH = {"multiply": "mul"}

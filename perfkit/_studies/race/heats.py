@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._backends.with_pytorch import pytorch
 from perfkit._machine.threads import limit_threads
 from perfkit._measure import sweep
 from perfkit._ops import rulebook
@@ -16,15 +17,15 @@ from perfkit._ops.operation import OWN
 from perfkit._ops.registry import OPERATIONS
 from perfkit._rules import book
 from perfkit._studies.agreement import agree
-from perfkit._studies.race import dense, elementwise
-from perfkit._studies.race.case import Case, Heat, pytorch
+from perfkit._studies.race import dense, elementwise, sparse
+from perfkit._studies.race.case import Case, Heat
 
 OURS = "perfkit"
 
 
-def select(only: list[str]) -> list[Case]:
+def select(only: list[str], matrices: str | None) -> list[Case]:
     """The rows whose family and name contain one of the texts in `only`; all if it is empty."""
-    rows = [*elementwise.cases(), *dense.cases()]
+    rows = [*elementwise.cases(), *dense.cases(), *sparse.cases(matrices)]
     chosen = [c for c in rows if not only or any(t in f"{c.family} {c.name}" for t in only)]
     if not chosen:
         raise ValueError(
@@ -82,7 +83,7 @@ def _keep_to_own_kernels() -> None:
 
 
 def main(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for case in select(request["only"]):
+    for case in select(request["only"], request["matrices"]):
         yield time_case(case, request["threads"], request["budget"])
 
 

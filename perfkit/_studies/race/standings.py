@@ -47,11 +47,12 @@ def race(
     threads: int | None = None,
     processes: int = 3,
     budget: float = 2.0,
+    matrices: str | None = None,
     on_progress: Callable[[float, str], None] = lambda fraction, label: None,
 ) -> list[Row]:
     threads = get_num_threads() if threads is None else checked_count(threads)
-    cases = heats.select(list(only))
-    request = {"only": list(only), "threads": threads, "budget": budget}
+    cases = heats.select(list(only), matrices)
+    request = {"only": list(only), "threads": threads, "budget": budget, "matrices": matrices}
     timings: list[list[dict[str, Any]]] = [[] for _ in cases]
     for process in range(processes):
         for index, timing in enumerate(in_fresh_process(heats.__name__, request)):

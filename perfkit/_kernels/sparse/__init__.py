@@ -1,0 +1,4 @@
+"""Sparse kernels. Row i of a CSR matrix has the entries p from starts[i] to starts[i + 1].
+
+Entry p lies in column columns[p] and holds values[p].
+"""

@@ -1,0 +1,118 @@
+"""Kernels that scatter entries: COO to CSR, COO times a few columns, and a sparse result's rows.
+
+Their index arrays are all of one type, and have been checked.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from perfkit._runtime.arrays import data_as, item_of
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.tracing import traced
+from perfkit._runtime.vectors import Pointer
+
+
+def _openers(name: str, index: str) -> tuple[Any, Any]:
+    indices_in, values_in = data_as(np.dtype(index)), data_as(np.dtype(name))
+
+    @jit(inline=True)
+    def open_triple(arrays: Pointer) -> Any:
+        first, second, third = item_of(arrays, 0), item_of(arrays, 1), item_of(arrays, 2)
+        return indices_in(first), indices_in(second), values_in(third)
+
+    return open_triple, values_in
+
+
+@cache
+def compressor(name: str, index: str) -> Entry:
+    """`(coo, csr, places, entries, rows)` returns the number of entries left.
+
+    Duplicates are summed, and a row's entries keep the order in which they first appear. The
+    CSR's `starts` come zeroed, and `places` holds a zero for each column.
+    """
+    open_triple, places_in = _openers(name, index)[0], data_as(np.dtype(index))
+
+    @jit("object object object int int")
+    def compress(coo: Pointer, csr: Pointer, scratch: Pointer, entries: int, m: int) -> int:
+        (rows, given_columns, given_values), places = open_triple(coo), places_in(scratch)
+        starts, columns, values = open_triple(csr)
+        for p in range(entries):
+            starts[rows[p] + 1] += 1
+        for i in range(m):
+            starts[i + 1] += starts[i]
+        for p in range(entries):  # leaves starts[i] at the end of row i
+            q = starts[rows[p]]
+            columns[q], values[q], starts[rows[p]] = given_columns[p], given_values[p], q + 1
+        kept = begin = 0
+        for i in range(m):
+            end, starts[i], first = starts[i], kept, kept
+            for p in range(begin, end):
+                j = columns[p]
+                if places[j] > first:  # one past where this column last stood
+                    values[places[j] - 1] += values[p]
+                else:
+                    columns[kept], values[kept], places[j] = j, values[p], kept + 1
+                    kept += 1
+            begin = end
+        starts[m] = kept
+        return kept
+
+    return compress
+
+
+@cache
+def column_product(name: str, index: str, n: int) -> Entry:
+    """`(csc, b, out, width)`: out[rows[p], :] += values[p] · b[j, :], for n columns."""
+    open_triple, values_in = _openers(name, index)
+
+    @traced
+    def add_scaled(target: Pointer, value: Any, source: Any) -> None:
+        target.store(target.load(n) + source * value)
+
+    load_row = traced(lambda row: row.load(n))
+
+    @jit("object object object int")
+    def product(csc: Pointer, dense: Pointer, result: Pointer, width: int) -> None:
+        (starts, rows, values), b, out = open_triple(csc), values_in(dense), values_in(result)
+        for j in range(width):
+            source = load_row(b + j * n)
+            for p in range(starts[j], starts[j + 1]):
+                add_scaled(out + rows[p] * n, values[p], source)
+
+    return product
+
+
+@cache
+def row_merger(name: str, index: str) -> Entry:
+    """`(result, c, product, filled, m, n, beta)` fills a result whose `starts` are set.
+
+    A row marked in `filled` is the next row of the dense `product` plus beta·c. The others are
+    beta·c. `product` may be the result's own values, where every row that has entries is filled.
+    """
+    open_triple, values_in = _openers(name, index)
+    marks_in, rounded = data_as(np.dtype(np.uint8)), traced(lambda x: x.astype(np.dtype(name)))
+
+    @jit("object object object object int int float")
+    def merge(result: Any, c: Any, product: Any, marks: Any, m: int, n: int, weight: float) -> None:
+        (starts, columns, values), (c_starts, c_columns, c_values) = (
+            open_triple(result),
+            open_triple(c),
+        )
+        dense, filled, beta = values_in(product), marks_in(marks), rounded(weight)
+        for i in range(m):
+            q = starts[i]
+            if filled[i]:
+                for j in range(n):
+                    columns[q + j], values[q + j] = j, dense[j]
+                dense += n
+            for p in range(c_starts[i], c_starts[i + 1]):
+                value = c_values[p] if beta == 1 else beta * c_values[p]
+                if filled[i]:
+                    values[q + c_columns[p]] += value
+                else:
+                    columns[q], values[q] = c_columns[p], value
+                    q += 1
+
+    return merge

@@ -1,0 +1,234 @@
+"""CSR times dense: out[i, :] = alpha · Σ_p values[p] · b[columns[p], :] + beta · c[i, :].
+
+A panel of the result's row stays in registers while the row's entries go by. Threads get whole
+rows, with about equal numbers of entries.
+"""
+
+from functools import cache
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._kernels.chunks import chunk_count, smaller
+from perfkit._kernels.sparse.structure import first_row_of, row_checker
+from perfkit._kernels.totals import pairwise
+from perfkit._runtime import pool
+from perfkit._runtime.arrays import WRITEABLE, address_in, data_as, flags_of, item_of, words_in
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.target import VECTOR_REGISTERS, lanes_of
+from perfkit._runtime.tracing import stack_array, traced
+from perfkit._runtime.vectors import (
+    INT64,
+    Pointer,
+    Vec,
+    constant,
+    first_lanes,
+    fma,
+    from_scalars,
+    repeat,
+    while_below,
+)
+
+DONE, HAS_LONG_ROWS, BROKEN, BAD_OUT = range(4)
+IGNORE_C, ADD_C, SCALE_C = range(3)
+_PANEL_VECTORS = VECTOR_REGISTERS // 2
+_ROW_FOR_CHAINS = 8  # entries in the average row; half as many will do for one column
+_CHUNK_WORK = 16_384
+_CHECKED_AT_ONCE = 16_384  # entries; they are still cached when they are used
+_CHECK, _COMPUTE = 1, 2
+
+_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _LONG, _PANELS, _SPANS = range(8)
+_new_status = stack_array(INT64, 2)
+
+
+class Panel(NamedTuple):
+    """`vectors` of `lanes` each. The last is moved back so that it ends with the row."""
+
+    vectors: int
+    lanes: int
+    masked: int = 0  # where a row is narrower than one vector: its width
+
+
+def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blend: int) -> Any:
+    """`panels` is the last panel of a row or, for wide rows, the whole panel and the last."""
+    whole, last = panels[:-1], panels[-1]
+    fixed_n = last.masked or last.lanes if last.vectors == 1 and not whole else None
+
+    def add_entries(
+        panel: Panel, ways: int, matrix: Any, p: Vec, end: Vec, b: Pointer, n: Any, offsets: Any
+    ) -> list[Vec]:
+        (columns, values), (vectors, lanes, masked) = matrix, panel
+        mask = first_lanes(constant(masked, INT64), lanes) if masked else None
+
+        def source(p: Vec) -> Pointer:
+            return b + columns[p].astype(INT64) * n
+
+        def step(p: Vec, *totals: Vec) -> list[Vec]:
+            added = [
+                fma(
+                    values[p + k // vectors],
+                    (source(p + k // vectors) + at).load(lanes, mask),
+                    total,
+                )
+                for k, (total, at) in enumerate(zip(totals, cycle(offsets)))
+            ]
+            return [p + len(totals) // vectors, *added]
+
+        def step_across_entries(p: Vec, total: Vec) -> list[Vec]:
+            picked = from_scalars([source(p + k)[offsets[0]] for k in range(ways)])
+            return [p + ways, fma((values + p).load(ways), picked, total)]
+
+        # Independent sums, or each entry of a long row would wait for the one before.
+        totals = [constant(0, dtype, lanes)] * vectors
+        if ways > 1 and lanes == 1:
+            p, total = while_below(
+                end - (ways - 1), [p, constant(0, dtype, ways)], step_across_entries
+            )
+            totals = [total.sum()]
+        elif ways > 1:
+            p, *totals = while_below(end - (ways - 1), [p, *totals * ways], step)
+            totals = [pairwise(totals[v::vectors]) for v in range(vectors)]
+        return [
+            t.part(0, masked) if masked else t for t in while_below(end, [p, *totals], step)[1:]
+        ]
+
+    @traced
+    def multiply_rows(
+        matrix: Any, first: Vec, stop: Vec, dense: Any, sizes: Any, factors: Any
+    ) -> None:
+        (starts, *entries), (b, out, c), (alpha, beta) = matrix, dense, factors
+        n, c_row, whole_panels = fixed_n or sizes[0], *sizes[1:]
+
+        def weighed(total: Vec, old: Pointer) -> Vec:
+            if blend == IGNORE_C:
+                return total * alpha
+            return fma(total, alpha, old.load(total.lanes) * (1 if blend == ADD_C else beta))
+
+        def one_row(i: Vec, p: Vec, target: Pointer, old: Pointer) -> list[Any]:
+            end = starts[i + 1].astype(INT64)
+
+            def one_panel(panel: Panel, ways: int, j: Any, width: Any) -> Any:
+                offsets = [j + v * panel.lanes for v in range(panel.vectors - 1)]
+                offsets.append(j + (width - panel.lanes) if offsets else j)
+                totals = add_entries(panel, ways, entries, p, end, b, n, offsets)
+                # Vectors may overlap and c may be out, so all is read before anything is written.
+                results = [weighed(t, old + at) for t, at in zip(totals, offsets, strict=True)]
+                for result, at in zip(results, offsets, strict=True):
+                    (target + at).store(result)
+                return j + width
+
+            j: Any = 0
+            for panel in whole:
+                width = panel.vectors * panel.lanes
+                (j,) = repeat(
+                    whole_panels,
+                    [constant(0, INT64)],
+                    lambda j, w=width, k=panel: [one_panel(k, 1, j, w)],
+                )
+            one_panel(last, chains, j, n - j)
+            return [i + 1, end, target + n, old + c_row]
+
+        state = [first, starts[first].astype(INT64), out + first * n, c + first * c_row]
+        while_below(stop, state, one_row)
+
+    return multiply_rows
+
+
+@cache
+def _entry(name: str, index: str, panels: tuple[Panel, ...], chains: int, blend: int) -> Entry:
+    pool.prepare()
+    dtype = np.dtype(name)
+    multiply_rows = _rows_function(dtype, panels, chains, blend)
+    is_sound = row_checker(index)
+    indices_in, values_in = data_as(np.dtype(index)), data_as(dtype)
+    rounded = traced(lambda number: number.astype(dtype))
+
+    @jit
+    def run_rows(arguments: Any, chunk: int, thread: int) -> None:
+        program, matrix, dense, factors, stages, chunks, status = arguments
+        (starts, columns, _), rows, entries = matrix, program[_ROWS], program[_ENTRIES]
+        sizes, longest = (program[_N], program[_C_ROW], program[_PANELS]), program[_LONG]
+        first = first_row_of(starts, rows, entries, chunks, chunk)
+        stop = first_row_of(starts, rows, entries, chunks, chunk + 1)
+        stride = 1 + rows // (1 + entries // _CHECKED_AT_ONCE)
+        while first < stop:
+            last = smaller(first + stride, stop)
+            if stages & _CHECK and not is_sound(
+                starts, columns, first, last, entries, program[_WIDTH]
+            ):
+                status[0] = 1
+                return
+            while first < last and stages & _COMPUTE:
+                i = last if starts[last] - starts[first] <= longest else first
+                while i < last and starts[i + 1] - starts[i] <= longest:
+                    i += 1
+                multiply_rows(matrix, first, i, dense, sizes, factors)
+                if i < last:
+                    status[1] = 1
+                first = i + 1
+            first = last
+
+    @jit("object object object object float float int int")
+    def product(
+        words: Any,
+        arrays: Any,
+        result: Any,
+        c: Any,
+        alpha: float,
+        beta: float,
+        fresh: int,
+        crew: int,
+    ) -> int:
+        program, out = words_in(words), address_in(result)
+        for k in range(4):
+            distance = out - address_in(item_of(arrays, k))
+            if -program[_SPANS + 4] < distance < program[_SPANS + k]:
+                return BAD_OUT
+        if not flags_of(result) & WRITEABLE:
+            return BAD_OUT
+        starts, columns = indices_in(item_of(arrays, 0)), indices_in(item_of(arrays, 1))
+        matrix, b = (starts, columns, values_in(item_of(arrays, 2))), values_in(item_of(arrays, 3))
+        status, factors = _new_status(), (rounded(alpha), rounded(beta))
+        status[0], status[1] = starts[0] != 0, 0
+        work = (program[_ENTRIES] + program[_ROWS]) * (1 + program[_N] // 8)
+        chunks = chunk_count(work, _CHUNK_WORK, crew)
+        # The caller's own `out` is written only after the whole matrix has passed.
+        stages = _CHECK | _COMPUTE if fresh else _CHECK
+        while not status[0]:
+            dense = (b, values_in(result), values_in(c))
+            arguments = (program, matrix, dense, factors, stages, chunks, status)
+            pool.run(pool.job(run_rows, arguments), chunks, crew)
+            if stages & _COMPUTE:
+                break
+            stages = _COMPUTE
+        return BROKEN if status[0] else HAS_LONG_ROWS if status[1] else DONE
+
+    return product
+
+
+def plan_product(
+    arrays: tuple[np.ndarray, ...], beta: float, c_row: int, longest: int
+) -> tuple[Any, np.ndarray]:
+    """For `run(program, arrays, out, c, alpha, beta, fresh, crew)`, which returns a status.
+
+    `arrays` holds starts, columns, values and b, all C-contiguous, as is `out`. `c_row` is the
+    stride of c's rows. Rows with more than `longest` entries are left to the caller.
+    """
+    starts, columns, values, b = arrays
+    rows, entries, n = len(starts) - 1, min(len(columns), len(values)), b.size // len(b)
+    lanes = lanes_of(values.dtype)
+    panels, rest = divmod(n - 1, _PANEL_VECTORS * lanes)
+    rest += 1
+    if rest >= lanes:
+        last = Panel(-(-rest // lanes), lanes)
+    else:
+        narrow = 1 << (rest - 1).bit_length()
+        last = Panel(1, narrow, rest * (rest < narrow))
+    long_rows = entries * (2 if n == 1 else 1) >= _ROW_FOR_CHAINS * rows
+    chains = {1: 4, 2: 2, 3: 2}.get(last.vectors, 1) if long_rows else 1
+    spans = [*(x.nbytes for x in arrays), rows * n * values.itemsize]
+    program = np.array([rows, len(b), entries, n, c_row, longest, panels, *spans], INT64)
+    kinds = (Panel(_PANEL_VECTORS, lanes), last) if panels else (last,)
+    blend = IGNORE_C if beta == 0 else ADD_C if beta == 1 else SCALE_C
+    return _entry(values.dtype.name, columns.dtype.name, kinds, chains, blend).call, program

@@ -1,0 +1,86 @@
+"""Checking the index arrays of a CSR matrix, and cutting its rows into equal loads."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from perfkit._kernels.chunks import share_of
+from perfkit._runtime.arrays import data_as
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.target import lanes_of
+from perfkit._runtime.tracing import traced
+from perfkit._runtime.vectors import Pointer, Vec, apply_llvm, constant, first_lanes, repeat
+
+_ROW_COST = 3  # starting and storing a row takes about as long as this many entries
+
+
+@cache
+def row_checker(index: str) -> Any:
+    """`(starts, columns, first, last, entries, width)`: whether those rows are safe to walk."""
+    signed = np.dtype(index)
+    unsigned, lanes = np.dtype(f"u{signed.itemsize}"), 4 * lanes_of(signed)
+
+    def fold(x: Pointer, count: Vec, state: Vec, step: Any) -> Vec:
+        def whole(at: Pointer, seen: Vec) -> list[Any]:
+            return [at + lanes, step(seen, at, None)]
+
+        end, state = repeat(count >> (lanes.bit_length() - 1), [x, state], whole)
+        last: Vec = step(state, end, first_lanes(count & (lanes - 1), lanes))
+        return last
+
+    @traced
+    def ever_falls(starts: Pointer, rows: Vec) -> Vec:
+        def step(seen: Vec, at: Pointer, mask: Vec | None) -> Vec:
+            # Signs, since a difference of two starts that are not negative cannot overflow.
+            following = (at + 1).load(lanes, mask)
+            return seen | following | (following - at.load(lanes, mask))
+
+        return (fold(starts, rows, constant(0, signed, lanes), step) < 0).any()
+
+    @traced
+    def ever_outside(columns: Pointer, count: Vec, width: Vec) -> Vec:
+        def step(highest: Vec, at: Pointer, mask: Vec | None) -> Vec:
+            return apply_llvm("umax", highest, at.load(lanes, mask))  # negative ones are huge
+
+        highest = fold(columns.view(unsigned), count, constant(0, unsigned, lanes), step)
+        last = apply_llvm("smin", width - 1, int(np.iinfo(signed).max)).astype(signed)
+        return ((highest > last.view(unsigned)).any() | (last < 0)) & (count > 0)
+
+    @jit
+    def is_sound(starts: Any, columns: Any, first: int, last: int, entries: int, width: int) -> Any:
+        begin, end = starts[first], starts[last]
+        if not 0 <= begin <= end <= entries or ever_falls(starts + first, last - first):
+            return False
+        return not ever_outside(columns + begin, end - begin, width)
+
+    return is_sound
+
+
+@cache
+def matrix_checker(index: str) -> Entry:
+    """`(starts, columns, rows, entries, width)` on contiguous arrays."""
+    is_sound, indices_in = row_checker(index), data_as(np.dtype(index))
+
+    @jit("object object int int int")
+    def check(starts: Pointer, columns: Pointer, rows: int, entries: int, width: int) -> Any:
+        first = indices_in(starts)
+        return first[0] == 0 and is_sound(first, indices_in(columns), 0, rows, entries, width)
+
+    return check
+
+
+@jit
+def first_row_of(starts: Pointer, rows: int, entries: int, chunks: int, chunk: int) -> int:
+    """Where a chunk begins, if all have the same load. It is a row even if `starts` is broken."""
+    if chunk == 0 or chunk == chunks:
+        return rows if chunk else 0
+    load = share_of(entries + _ROW_COST * rows, chunks, chunk)[0]
+    low, high = 0, rows
+    while low < high:
+        middle = (low + high) >> 1
+        if starts[middle] + _ROW_COST * middle < load:
+            low = middle + 1
+        else:
+            high = middle
+    return low

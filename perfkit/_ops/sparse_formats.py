@@ -1,0 +1,163 @@
+"""Any SciPy format as checked CSR arrays. The caller's matrix is only ever read."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._kernels.sparse.assembly import compressor
+from perfkit._kernels.sparse.structure import matrix_checker
+
+_INT32_MAX = np.iinfo(np.int32).max
+
+
+class Compressed(NamedTuple):
+    """The arrays of a CSR matrix: contiguous, with one index type, but not yet walked."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    def check(self, width: int) -> None:
+        entries = min(len(self.columns), len(self.values))
+        is_sound = matrix_checker(self.starts.dtype.name).call
+        if not is_sound(self.starts, self.columns, len(self.starts) - 1, entries, width):
+            raise self.fault(width)
+
+    def fault(self, width: int) -> ValueError:
+        """Why the arrays failed their check."""
+        starts, entries = self.starts, min(len(self.columns), len(self.values))
+        falls = np.flatnonzero(starts[1:] < starts[:-1])
+        if starts[0] != 0:
+            return _broken(f"indptr starts at {starts[0]}, not 0")
+        if len(falls):
+            i = falls[0]
+            return _broken(f"indptr falls from {starts[i]} to {starts[i + 1]} at position {i + 1}")
+        if starts[-1] > entries:
+            return _broken(f"indptr ends at {starts[-1]}, but there are {entries} entries")
+        return _outside("indices", self.columns[: starts[-1]], width) or _broken("it changed")
+
+
+def is_sparse(x: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(x))
+
+
+def compressed_arrays(matrix: Any, dtype: Any) -> Compressed:
+    """Of a 2-D CSR matrix, or of a CSC matrix's transpose. Nothing is copied that need not be."""
+    starts, columns, values = map(np.asarray, (matrix.indptr, matrix.indices, matrix.data))
+    lines = matrix.shape[matrix.format == "csc"]
+    if starts.shape != (lines + 1,):
+        raise _broken(f"indptr has shape {starts.shape}, but ({lines + 1},) is needed")
+    if columns.ndim != 1 or columns.shape != values.shape:
+        raise _broken(f"indices has shape {columns.shape}, but data has shape {values.shape}")
+    index = _index_type(starts, columns)
+    return Compressed(*map(np.ascontiguousarray, (starts, columns, values), (index, index, dtype)))
+
+
+def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
+    """CSR arrays. Those of a CSR matrix are its own and unchecked, unless `summed` is asked."""
+    if matrix.format == "csr" and not summed:
+        return compressed_arrays(matrix, dtype)
+    rows, columns, values = entries_of(matrix)
+    (m, width), count = matrix.shape, len(values)
+    index = np.dtype(np.int32 if max(m, width, count) < _INT32_MAX else np.int64)
+    coo = tuple(map(np.ascontiguousarray, (rows, columns, values), (index, index, dtype)))
+    csr = (np.zeros(m + 1, index), np.empty(count, index), np.empty(count, dtype))
+    compress = compressor(np.dtype(dtype).name, index.name).call
+    kept = compress(coo, csr, np.zeros(width, index), count, m)
+    return Compressed(csr[0], csr[1][:kept], csr[2][:kept])
+
+
+def entries_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The checked rows, columns and values of a 2-D matrix in any format."""
+    if matrix.format in ("csr", "csc"):
+        by_column = matrix.format == "csc"
+        starts, minor, values = arrays = compressed_arrays(matrix, None)
+        arrays.check(matrix.shape[not by_column])
+        major = np.repeat(np.arange(len(starts) - 1, dtype=starts.dtype), np.diff(starts))
+        minor, values = minor[: len(major)], values[: len(major)]
+        return (minor, major, values) if by_column else (major, minor, values)
+    if matrix.format != "coo":
+        return entries_of(_converted(matrix))
+    rows, columns, values = map(np.asarray, (*matrix.coords, matrix.data))
+    if values.ndim != 1 or not rows.shape == columns.shape == values.shape:
+        raise _broken(
+            f"row, col and data have shapes {rows.shape}, {columns.shape}, {values.shape}"
+        )
+    _index_type(rows, columns)
+    if fault := _outside("row", rows, matrix.shape[0]) or _outside("col", columns, matrix.shape[1]):
+        raise fault
+    return rows, columns, values
+
+
+def as_matrix(x: Any, as_row: bool) -> Any:
+    """A sparse vector as one row or column."""
+    if x.ndim == 2:
+        return x
+    from scipy.sparse import coo_array
+
+    if x.ndim != 1:
+        raise ValueError(f"a sparse operand must have one or two axes, got shape {x.shape}")
+    if x.format == "csr":
+        starts, places, values = arrays = compressed_arrays(_OneRow(x), None)
+        arrays.check(x.shape[0])
+        places, values = places[: starts[-1]], values[: starts[-1]]
+    else:
+        (places,), values = (coo := x.tocoo()).coords, coo.data
+    row = coo_array((values, (np.zeros_like(places), places)), shape=(1, x.shape[0]))
+    return row if as_row else row.T
+
+
+class _OneRow:
+    def __init__(self, vector: Any) -> None:
+        self.indptr, self.indices, self.data = vector.indptr, vector.indices, vector.data
+        self.format, self.shape = "csr", (1, *vector.shape)
+
+
+def checked(matrix: Any) -> Any:
+    """The matrix in a form that SciPy's own kernels, which check nothing, can safely take."""
+    if matrix.format in ("csr", "csc"):
+        compressed_arrays(matrix, None).check(matrix.shape[matrix.format == "csr"])
+    elif matrix.format == "coo":
+        entries_of(matrix)
+    else:
+        return checked(_converted(matrix))
+    return matrix
+
+
+def _converted(matrix: Any) -> Any:
+    """By SciPy, after checking what its compiled conversions take on trust."""
+    if matrix.format == "lil":
+        lengths = [list(map(len, lists)) for lists in (matrix.rows, matrix.data)]
+        if lengths[0] != lengths[1] or len(lengths[0]) != matrix.shape[0]:
+            raise _broken("its lists of rows and of data differ in length")
+        return matrix.tocsr()
+    if matrix.format == "dia" and np.shape(matrix.data)[:1] != np.shape(matrix.offsets):
+        raise _broken("it has not one offset for each diagonal")
+    if matrix.format == "bsr":
+        index = _index_type(matrix.indptr, matrix.indices)
+        starts, columns = (np.ascontiguousarray(x, index) for x in (matrix.indptr, matrix.indices))
+        height, width = matrix.blocksize
+        if starts.shape != (matrix.shape[0] // height + 1,):
+            raise _broken(f"indptr has shape {starts.shape}, which does not fit its blocks")
+        Compressed(starts, columns.ravel(), matrix.data).check(matrix.shape[1] // width)
+    return matrix.tocoo()
+
+
+def _index_type(*arrays: np.ndarray) -> Any:
+    for x in arrays:
+        if x.dtype.kind not in "iu":
+            raise _broken(f"its indices have dtype {x.dtype}")
+    return np.int32 if all(np.can_cast(x.dtype, np.int32) for x in arrays) else np.int64
+
+
+def _outside(name: str, indices: np.ndarray, length: int) -> ValueError | None:
+    if not indices.size or (indices.min() >= 0 and indices.max() < length):
+        return None
+    p = np.flatnonzero((indices < 0) | (indices >= length))[0]
+    return _broken(f"{name}[{p}] is {indices[p]}, which is out of range for length {length}")
+
+
+def _broken(cause: str) -> ValueError:
+    return ValueError(f"the sparse matrix is broken: {cause}")

@@ -1,0 +1,73 @@
+"""The rows for sparse products."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from perfkit._backends.with_pytorch import csr_tensor, pytorch
+from perfkit._formats.matrices import read_matrix
+from perfkit._ops import matmul
+from perfkit._ops.operation import random_array
+from perfkit._studies import samples
+from perfkit._studies.race.case import Calls, Case, Heat, traffic_probes
+
+_SUFFIXES = (".mtx", ".mtx.gz", ".npz")
+_GROUPS = {1: "sparse, 1 column (target 1.1)", 8: "sparse, 8 and 64 columns (target 1.7)"}
+_GROUPS[64] = _GROUPS[8]
+_LEAST_RATIO = 0.9
+
+
+@cache
+def _load(path: Path) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array(read_matrix(path))
+
+
+def _product(path: Path, n: int, dtype: str, use_out: bool, rng: np.random.Generator) -> Heat:
+    a = _load(path).astype(dtype)
+    columns = (n,) if n > 1 else ()
+    b = random_array((a.shape[1], *columns), a.dtype, rng)
+    out = np.zeros((a.shape[0], *columns), dtype)
+    peers: Calls = {"scipy": partial(a.__matmul__, b)}
+    if torch := pytorch():
+        operands, target = (csr_tensor(a), torch.from_numpy(b)), torch.from_numpy(out)
+        if use_out:  # with beta = 0 it neither clears nor reads its output
+            add = torch.addmm if columns else torch.addmv
+            peers["torch"] = partial(add, target, *operands, beta=0, out=target)
+        else:
+            peers["torch"] = partial(torch.matmul, *operands)
+    # Every byte that a product must touch at least once, read as one array.
+    touched = sum(x.nbytes for x in (a.indptr, a.indices, a.data, b, out))
+    probes = traffic_probes([np.ones(touched, np.uint8)], [])
+    return Heat(partial(matmul, a, b, out if use_out else None), peers, probes)
+
+
+def _row(
+    path: Path, n: int, dtype: str = "float32", out: bool = True, threads: int | None = None
+) -> Case:
+    label = f"{path.name.split('.')[0]} by {n} {dtype}" + " no out" * (not out)
+    group = _GROUPS.get(n, "") if out and not threads else ""
+    build = partial(_product, path, n, dtype, out)
+    return Case("sparse", label, build, _LEAST_RATIO, threads, group)
+
+
+def _real_matrices(folder: str) -> list[Path]:
+    files = sorted(path for path in Path(folder).iterdir() if path.name.endswith(_SUFFIXES))
+    real = [path for path in files if _load(path).dtype.kind != "c" and _load(path).nnz]
+    if not real:
+        raise ValueError(f"{folder} has no real-valued matrix in a {', '.join(_SUFFIXES)} file")
+    return real
+
+
+def cases(folder: str | None) -> Iterator[Case]:
+    shipped = [samples.sample_matrix(name) for name in ("stencil", "power-law")]
+    for path in shipped if folder is None else _real_matrices(folder):
+        for n in (1, 3, 8, 17, 64):
+            yield _row(path, n)
+    for path in shipped:
+        yield _row(path, 8, "float64", out=False)
+        yield _row(path, 1, "float64", threads=1)

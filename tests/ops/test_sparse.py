@@ -1,0 +1,228 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import perfkit as pk
+from perfkit._kernels.sparse.structure import first_row_of
+from perfkit._runtime.arrays import words_in
+from perfkit._runtime.jit import jit
+from tests.arrays import Guarded, scrambled
+
+each_impl = pytest.mark.parametrize("impl", [None, "serial", "parallel", "scipy"])
+FORMATS = ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"]
+
+
+def whole(shape, rng, density=1.0, dtype="float32"):
+    return (rng.integers(-3, 4, shape) * (rng.random(shape) < density)).astype(dtype)
+
+
+def with_index(a, index):
+    a.indptr, a.indices = a.indptr.astype(index), a.indices.astype(index)
+    return a
+
+
+@pytest.mark.each_target
+@pytest.mark.parametrize(
+    ("dtype", "index", "density", "widths"),
+    [
+        ("float32", "int32", 0.05, [1, 2, 3, 7, 8, 17, 64, 65, 130]),
+        ("float32", "int32", 0.5, [1, 3, 17]),
+        ("float64", "int64", 0.5, [1, 3, 8, 33]),
+    ],
+)
+def test_widths_and_factors(dtype, index, density, widths):
+    pk.set_num_threads(3)
+    rng = np.random.default_rng(0)
+    full = whole((150, 90), rng, density, dtype)
+    a = with_index(sp.csr_array(full), index)
+    for n in widths:
+        b, c = whole((90, n), rng, dtype=dtype), whole((150, n), rng, dtype=dtype)
+        for _again in range(2):  # the second call finds a stored plan
+            out = Guarded(c.shape, dtype)
+            assert pk.matmul(a, b, out.array, impl="parallel") is out.array
+            assert np.array_equal(out.result(), full @ b)
+        for beta in (0, 1, -2) if n in (3, 17, 33) else ():
+            expected, target = beta * c + 0.5 * (full @ b), c.copy()
+            assert np.array_equal(pk.addmm(c, a, b, beta, 0.5), expected)
+            assert np.array_equal(pk.addmm(target, a, b, beta, 0.5, out=target), expected)
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("layout", FORMATS)
+@pytest.mark.parametrize("impl", ["parallel", "scipy"])
+def test_every_format_on_either_side_is_left_unchanged(layout, kind, impl):
+    rng = np.random.default_rng(1)
+    full = whole((24, 30), rng, 0.1)
+    a = getattr(sp, f"{layout}_{kind}")(full)
+    before = pickle.dumps(a)
+    for columns in [(), (3,), (17,)]:
+        b, x = (
+            scrambled(whole((30, *columns), rng), rng),
+            scrambled(whole((*columns, 24), rng), rng),
+        )
+        out, c = Guarded((x @ full).shape, "float32", rng), whole(30, rng)
+        np.testing.assert_array_equal(pk.matmul(a, b, impl=impl), full @ b, strict=True)
+        pk.addmm(c, x, a, 2, 3, out=out.array, impl=impl)
+        assert np.array_equal(out.result(), 2 * c + 3 * (x @ full))
+    assert pickle.dumps(a) == before
+
+
+def test_coo_duplicates_are_summed_first_in_any_order():
+    rng = np.random.default_rng(2)
+    a = sp.coo_array((whole(5000, rng), rng.integers(0, 40, (2, 5000))), shape=(50, 40))
+    b = whole((40, 8), rng)
+    assert np.array_equal(pk.matmul(a, b), a.toarray() @ b)
+    assert a.nnz == 5000
+    cancelling = sp.coo_array((np.float32([1e30, -1e30]), ([0, 0], [0, 0])), shape=(1, 1))
+    assert pk.matmul(cancelling, np.float32([1e30])) == 0
+
+
+@each_impl
+def test_zeros_that_are_not_stored_and_zero_factors_do_not_spread_nan(impl):
+    a, nan = sp.csr_array([[0.0, 0], [0, 1]]), np.nan
+    assert pk.matmul(a, [[nan, 1], [2, 3]], impl=impl).tolist() == [[0, 0], [2, 3]]
+    two, poisoned = sp.csr_array([[2.0]]), sp.csr_array([[nan]])
+    assert pk.addmm([[nan]], two, [[3.0]], beta=0, impl=impl).tolist() == [[6]]
+    assert pk.addmm([[5.0]], poisoned, [[3.0]], alpha=0, impl=impl).tolist() == [[5]]
+    assert pk.sspaddmm(poisoned, two, [[3.0]], beta=0, impl=impl).toarray().tolist() == [[6]]
+    assert pk.sspaddmm(two, poisoned, [[3.0]], alpha=0, impl=impl).toarray().tolist() == [[2]]
+
+
+@pytest.mark.parametrize("n", [1, 8])
+def test_a_very_long_row_is_accurate_and_the_same_on_any_thread_count(n):
+    rng = np.random.default_rng(3)
+    starts = np.array([0, 5, 3_000_005, 3_000_005, 3_000_100], np.int32)
+    columns = rng.integers(0, 1000, starts[-1], dtype=np.int32)
+    a = sp.csr_array((rng.random(starts[-1], np.float32), columns, starts), shape=(4, 1000))
+    b, c = rng.random((1000, n), np.float32), np.ones((4, n), np.float32)
+    expected = pk.addmm(c, a, b, 1e5, 2, impl="serial")
+    np.testing.assert_allclose(expected, 1e5 + 2 * (a @ b.astype(float)), rtol=3e-7)
+    for threads in (2, 7):
+        pk.set_num_threads(threads)
+        assert pk.addmm(c, a, b, 1e5, 2, impl="parallel").tobytes() == expected.tobytes()
+
+
+def test_threads_get_equal_numbers_of_entries_from_a_power_law():
+    starts = np.append(0, np.cumsum(50 + 100_000 // np.arange(10, 5010)))
+    cut = jit("object int int")(lambda s, total, k: first_row_of(words_in(s), 5000, total, 8, k))
+    loads = np.diff(starts[[cut.call(starts, starts[-1], k) for k in range(9)]])
+    assert loads.sum() == starts[-1]
+    assert loads.max() < 1.2 * loads.min()
+
+
+@each_impl
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize(
+    ("array", "place", "value", "cause"),
+    [
+        ("indices", -1, 1001, "is 1001"),
+        ("indices", 3, -1, "is -1"),
+        ("indices", 700, -(2**31), "out of range"),
+        ("indptr", 0, 1, "starts at 1"),
+        ("indptr", 500, 2**31 - 1, "falls"),
+        ("indptr", 500, -(2**31), "falls"),
+        ("indptr", -1, 10**6, "ends at 1000000"),
+    ],
+)
+def test_arrays_edited_after_a_call_are_refused_with_nothing_written(
+    impl, layout, array, place, value, cause
+):
+    a, b, out = (
+        sp.eye_array(1000, format=layout, dtype="f4"),
+        np.ones(1000, "f4"),
+        np.empty(1000, "f4"),
+    )
+    calls = [
+        lambda: pk.matmul(a, b, impl=impl),
+        lambda: pk.matmul(a, b, out, impl=impl),
+        lambda: pk.matmul(np.ones((17, 1000), "f4"), a, impl=impl),
+        lambda: pk.sspaddmm(sp.csr_array((1000, 1), dtype="f4"), a, b[:, None], impl=impl),
+    ]
+    for call in calls:
+        call()
+    getattr(a, array)[place], out[:] = value, 7
+    for call in calls:
+        with pytest.raises(ValueError, match=cause):
+            call()
+    assert (out == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("layout", "damage"),
+    [
+        ("csr", lambda a: setattr(a, "indptr", a.indptr[:-1])),
+        ("csr", lambda a: setattr(a, "data", a.data[:2])),
+        ("csr", lambda a: setattr(a, "indices", a.indices + 0.5)),
+        ("csr", lambda a: setattr(a, "indices", a.indices.astype("i8") + 2**32)),
+        ("coo", lambda a: a.row.fill(4)),
+        ("coo", lambda a: a.col.fill(-1)),
+        ("bsr", lambda a: a.indices.fill(9)),
+        ("lil", lambda a: a.data[0].append(1.0)),
+        ("lil", lambda a: a.rows[0].__setitem__(0, 99)),
+    ],
+)
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_other_damage_is_refused(layout, damage, dtype):
+    a = sp.eye_array(4, format=layout, dtype=dtype)
+    pk.matmul(a, np.ones(4))
+    damage(a)
+    with pytest.raises(ValueError, match="sparse matrix is broken"):
+        pk.matmul(a, np.ones(4))
+
+
+def test_out_may_be_the_dense_operand_and_a_wrong_one_is_refused():
+    rng = np.random.default_rng(4)
+    full, b = whole((40, 40), rng, 0.2), whole((40, 8), rng)
+    a, expected = sp.csr_array(full), full @ b
+    pk.matmul(a, b, out=b.copy())
+    assert np.array_equal(pk.matmul(a, b, out=b), expected)
+    with pytest.raises(ValueError, match=r"out has shape \(8, 40\)"):
+        pk.matmul(a, b, out=b.T)
+    with pytest.raises(ValueError, match=r"\(40, 40\) and \(8, 40\)"):
+        pk.matmul(a, b.T)
+
+
+def test_other_dtypes_vectors_and_empty_operands():
+    rng = np.random.default_rng(5)
+    for left, right in ["ii", "DD", "if", "fd"]:
+        full, b = whole((5, 6), rng, 0.5, left), whole((6, 3), rng, dtype=right)
+        np.testing.assert_array_equal(pk.matmul(sp.csr_array(full), b), full @ b, strict=True)
+    for layout in ("csr", "coo"):
+        assert np.array_equal(pk.matmul(sp.coo_array(full[0]).asformat(layout), b), full[0] @ b)
+    assert np.array_equal(pk.matmul(sp.csr_array(full), sp.csc_array(b)).toarray(), full @ b)
+    for m, k, n in [(0, 3, 2), (3, 0, 2), (3, 2, 0), (3, 2, 2)]:
+        assert np.array_equal(pk.matmul(sp.csr_array((m, k)), np.ones((k, n))), np.zeros((m, n)))
+
+
+@each_impl
+@pytest.mark.parametrize("beta", [0, 1, -2])
+def test_sspaddmm(impl, beta):
+    rng = np.random.default_rng(6)
+    c, a, b = whole((60, 8), rng, 0.2), whole((60, 30), rng, 0.03), whole((30, 8), rng)
+    result = pk.sspaddmm(sp.coo_matrix(c), sp.csc_array(a), b, beta, 2, impl=impl)
+    assert isinstance(result, sp.csr_matrix)
+    np.testing.assert_array_equal(result.toarray(), beta * c + 2 * (a @ b), strict=True)
+    target = sp.csr_array(c)
+    assert pk.sspaddmm(target, sp.csr_array(a), b, beta, 2, out=target, impl=impl) is target
+    assert np.array_equal(target.toarray(), result.toarray())
+
+
+def test_sspaddmm_needs_memory_only_for_its_result():
+    a, b = sp.csr_array(([2.0], ([7], [0])), shape=(100_000, 1)), np.ones((1, 20_000))
+    c = sp.csr_array(([5.0], ([9], [3])), shape=(100_000, 20_000))
+    pk.sspaddmm(c, a, b)
+    tracemalloc.start()
+    result = pk.sspaddmm(c, a, b)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result.nnz, result[9, 3], result[7, 19_999]) == (20_001, 5, 2)
+    assert peak < 10 << 20
+
+
+def test_work_counts_entries_and_columns():
+    a = sp.eye_array(100, format="csr")
+    one, many = (pk.explain(pk.matmul, a, np.ones(shape)) for shape in (100, (100, 7)))
+    assert (one.rule, one.work, many.rule, many.work) == ("spmv", 100, "spmm", 700)
