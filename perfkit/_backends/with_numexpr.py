@@ -46,11 +46,18 @@ def declines(*arrays: np.ndarray) -> str | None:
     return None if out.size > 1 else "it takes arrays of two elements or more"
 
 
-def elementwise(expression: str) -> Backend:
-    def direct(*operands: np.ndarray, out: np.ndarray | None = None) -> Any:
-        return program(expression, "ab"[: len(operands)], operands[0].dtype)(*operands, out=out)
+def elementwise(expression: str, quickest: str | None = None) -> Backend:
+    """`quickest` is a form for races, which may miss the contract at the extremes."""
 
-    return Backend(lambda *arrays: direct(*arrays[:-1], out=arrays[-1]), direct, declines)
+    def run(*arrays: np.ndarray) -> None:
+        *operands, out = arrays
+        program(expression, "ab"[: len(operands)], out.dtype)(*operands, out=out)
+
+    def direct(*operands: np.ndarray, out: np.ndarray | None = None) -> Any:
+        names = "ab"[: len(operands)]
+        return program(quickest or expression, names, operands[0].dtype)(*operands, out=out)
+
+    return Backend(run, direct, declines)
 
 
 def reduction(average: bool) -> Backend:

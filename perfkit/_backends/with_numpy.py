@@ -7,18 +7,35 @@ import numpy as np
 
 from perfkit._backends import Backend
 
+DEEP_TAIL = -80  # below this the sigmoid is exp(x), to the last bit
+
 
 def relu(x: Any, out: Any = None) -> Any:
     return np.maximum(x, 0, out=out)
 
 
-def sigmoid(x: Any, out: Any = None) -> Any:
+def plain_sigmoid(x: Any, out: Any = None) -> Any:
+    """The quickest form, which gives 0 where the result is subnormal."""
     growth = np.exp(np.negative(x, out=out), out=out)
     return np.reciprocal(np.add(growth, 1, out=out), out=out)
 
 
-def elementwise(function: Callable[..., Any]) -> Backend:
-    return Backend(np.errstate(all="ignore")(function), function)
+def sigmoid(x: Any, out: Any = None) -> Any:
+    x = np.asanyarray(x)
+    dtype = np.exp(np.empty(0, x.dtype)).dtype
+    # Half precision would be rounded three times, and negating an integer may wrap.
+    x = x.astype(np.promote_types(dtype, np.float32), copy=False)
+    if dtype.kind != "c" and type(x) is np.ndarray and (tail := x < DEEP_TAIL).any():
+        values = np.where(tail, np.exp(x), plain_sigmoid(x))[()]
+    elif out is not None and out.dtype == x.dtype:
+        return plain_sigmoid(x, out)
+    else:
+        values = plain_sigmoid(x)
+    return values.astype(dtype, copy=False) if out is None else transpose(values, out)
+
+
+def elementwise(function: Callable[..., Any], direct: Callable[..., Any] | None = None) -> Backend:
+    return Backend(np.errstate(all="ignore")(function), direct or function)
 
 
 @np.errstate(all="ignore")
@@ -52,7 +69,7 @@ def reduction(function: Callable[..., Any]) -> Backend:
     @np.errstate(all="ignore")
     def run(x: np.ndarray, axes: tuple[int, ...], out: np.ndarray) -> None:
         # NumPy adds pairwise only along contiguous memory; elsewhere float32 would drift.
-        pairwise = out.size == 1 and x.flags.forc
+        pairwise = out.size == 1 and x.flags.forc and out.itemsize > 2
         dtype = np.float64 if out.dtype.kind not in "iu" and not pairwise else None
         out[...] = function(x, axis=axes, dtype=dtype)
 

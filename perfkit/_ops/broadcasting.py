@@ -31,16 +31,17 @@ def clear_of(out: np.ndarray, arrays: Sequence[np.ndarray]) -> tuple[np.ndarray,
     return tuple(x.copy("K") if overlap(x, out) and not same_view(x, out) else x for x in arrays)
 
 
+Arrays = tuple[np.ndarray, ...]
+
+
+def program_for(formula: Any, outputs: Arrays, inputs: Arrays, computed: tuple[str, ...]) -> Any:
+    """For `run_strided`. `computed` names the dtype in which each input enters the formula."""
+    layouts = tuple([(x.shape, x.strides, name_of(x.dtype)) for x in outputs + inputs])
+    return strided_program(formula, computed, layouts, id(outputs[0]) in map(id, inputs))
+
+
 def run_formula(
-    formula: Any,
-    outputs: tuple[np.ndarray, ...],
-    inputs: tuple[np.ndarray, ...],
-    computed: tuple[str, ...],
-    crew: int,
+    formula: Any, outputs: Arrays, inputs: Arrays, computed: tuple[str, ...], crew: int
 ) -> None:
-    """`computed` names the dtype in which each input enters the formula."""
-    first, arrays = outputs[0], outputs + inputs
-    if first.size:
-        layouts = tuple([(x.shape, x.strides, name_of(x.dtype)) for x in arrays])
-        in_place = any([x is first for x in inputs])  # noqa: C419 - a list is faster here
-        run_strided.call(strided_program(formula, computed, layouts, in_place), arrays, crew)
+    if outputs[0].size:
+        run_strided.call(program_for(formula, outputs, inputs, computed), outputs + inputs, crew)

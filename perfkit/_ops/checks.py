@@ -36,18 +36,18 @@ def why_unsupported(arrays: Any, dtypes: tuple[str, ...]) -> str | None:
     return None
 
 
-def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype, name: str = "out") -> None:
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
+        raise TypeError(f"{name} must be a NumPy array, got {type(out).__name__}")
     if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+        raise ValueError(f"{name} has shape {out.shape}, but the result has shape {shape}")
     if out.dtype != dtype and out.dtype != dtype.newbyteorder():
-        raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")
+        raise TypeError(f"{name} has dtype {out.dtype}, but the result has dtype {dtype}")
     flags = out.flags
     if not flags.forc and _overlaps_itself(out):
-        raise ValueError("out has elements that share memory, as a broadcast view does")
+        raise ValueError(f"{name} has elements that share memory, as a broadcast view does")
     if not flags.writeable:
-        raise ValueError("out is read-only")
+        raise ValueError(f"{name} is read-only")
 
 
 def _overlaps_itself(x: np.ndarray) -> bool:

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 from numpy import empty, ndarray
+from numpy import may_share_memory as may_share
 from numpy.typing import ArrayLike
 
-from perfkit._backends import with_numexpr, with_numpy
+from perfkit._backends import Backend, with_numexpr, with_numpy, with_onednn
 from perfkit._kernels import maths
-from perfkit._kernels.elementwise import flat_program, run_flat
-from perfkit._ops.broadcasting import clear_of, common_shape, new_result, run_formula
+from perfkit._kernels.elementwise import flat_program, run_flat, run_strided
+from perfkit._ops.broadcasting import clear_of, common_shape, new_result, program_for
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
-from perfkit._ops.dispatch import check_impl, current_scope, decide, route_for
-from perfkit._ops.operation import ELEMENT_THRESHOLDS, FLOATS, OWN, Call, Operation, random_array
+from perfkit._ops.dispatch import check_impl, current_scope, decide, remember, route_for
+from perfkit._ops.dtypes import ALL_FLOATS, ALL_NUMBERS
+from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Operation, random_array
 from perfkit._rules.heuristics import Cost
 
 _PYTHON_NUMBERS = (int, float, complex)
@@ -30,11 +32,11 @@ class Elementwise:
         function: Callable[..., Any],
         formula: Callable[..., Any],
         in_numpy: Callable[..., Any],
-        in_numexpr: str,
+        backends: dict[str, Backend],
         *,
         flops: float = 1,
         tolerance: float = 0.5,
-        dtypes: tuple[str, ...] = FLOATS,
+        dtypes: tuple[str, ...] = ALL_NUMBERS,
     ) -> None:
         self.formula, self.in_numpy = formula, in_numpy
         arity = formula.__code__.co_argcount
@@ -45,10 +47,7 @@ class Elementwise:
             inputs=lambda n, dtype, rng: tuple(random_array(n, dtype, rng) for _ in range(arity)),
             reference=in_numpy,
             tolerance=tolerance,
-            backends={
-                "numpy": with_numpy.elementwise(in_numpy),
-                "numexpr": with_numexpr.elementwise(in_numexpr),
-            },
+            backends={"numpy": with_numpy.elementwise(in_numpy), **backends},
             sizes=(128, 1 << 22),
             dtypes=dtypes,
             customary=ELEMENT_THRESHOLDS,
@@ -73,7 +72,7 @@ class Elementwise:
                     if kernel(program, result, operands, crew):
                         return result
                     del result
-        return self._run_any(operands, out, impl)
+        return self._run_planned(operands, out, impl)
 
     def _shortcut(self, dtype: np.dtype, impl: str | None) -> tuple[Any, ...]:
         """The crew at each size, or 0 where the flat kernel is not the one to call."""
@@ -103,24 +102,57 @@ class Elementwise:
         target = new_result(shape, dtype, arrays) if out is None else out
         if out is not None:
             check_out(out, shape, dtype)
-        unsupported = why_unsupported([*arrays, target], operation.dtypes)
+        unsupported = why_unsupported([*arrays, target], ALL_NUMBERS)
         if unsupported:
             return Call(operation, name_of(dtype), math.prod(shape), (*given, out), unsupported)
         inputs = [np.array(x, dtype) if type(x) in _PYTHON_NUMBERS else x for x in given]
         return Call(operation, name_of(dtype), target.size, (*inputs, target))
 
-    def _run_any(self, operands: tuple[Any, ...], out: Any, impl: str | None) -> Any:
+    def _run_planned(self, operands: tuple[Any, ...], out: Any, impl: str | None) -> Any:
+        """Layouts that were seen before skip the checks that depend on layout alone."""
+        key: list[Any] = [self, impl]
+        for x in (*operands, out):
+            key.append((x.shape, x.strides, x.dtype) if type(x) is ndarray else type(x))
+        try:
+            dtype, shape, dense, program, crew, backend = current_scope().plans[tuple(key)]
+        except (KeyError, TypeError):
+            return self._run_any(operands, out, impl, tuple(key))
+        inputs = [x if type(x) is ndarray else np.array(x, dtype) for x in operands]
+        if out is None:
+            result = empty(shape, dtype) if dense else new_result(shape, dtype, inputs)
+        elif out.flags.writeable and not any([x is not out and may_share(x, out) for x in inputs]):  # noqa: C419
+            result = out
+        else:
+            return self._run_any(operands, out, impl)
+        if backend is None:
+            run_strided.call(program, (result, *inputs), crew)
+        elif backend.declines(*inputs, result):
+            return self._run_any(operands, out, impl)
+        else:
+            backend.run(*inputs, result)
+        return result
+
+    def _run_any(self, operands: tuple[Any, ...], out: Any, impl: Any, key: Any = None) -> Any:
+        plans = current_scope().plans
         call = self.prepare(*operands, out=out)
         decision = decide(call, impl)
         if call.unsupported:
             return self.operation.backends["numpy"].run(*call.arguments)
-        inputs, result = call.arguments[:-1], call.arguments[-1]
-        if out is not None:
-            inputs = clear_of(out, inputs)
+        given, result = call.arguments[:-1], call.arguments[-1]
+        inputs, program = given if out is None else clear_of(out, given), None
         if decision.backend:
             decision.backend.run(*inputs, result)
-        else:
-            run_formula(self.formula, (result,), inputs, (call.dtype,) * len(inputs), decision.crew)
+        elif result.size:
+            program = program_for(self.formula, (result,), inputs, (call.dtype,) * len(inputs))
+            run_strided.call(program, (result, *inputs), decision.crew)
+        plain = all(type(x) in (ndarray, int, float) for x in operands) and type(result) is ndarray
+        as_given = all(x is y for x, y in zip(given, inputs, strict=True))
+        if key and plain and as_given and result.ndim and result.size and not decision.note:
+            dense = (
+                result.strides == empty(result.shape, result.dtype).strides if out is None else None
+            )
+            plan = (result.dtype, result.shape, dense, program, decision.crew, decision.backend)
+            remember(plans, key, plan)
         return result if out is not None or result.ndim else result[()]
 
 
@@ -134,6 +166,20 @@ def _result_dtype(in_numpy: Callable[..., Any], kinds: tuple[Any, ...]) -> np.dt
 def add(a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
     """a + b, as `np.add`."""
     return _add((a, b), out, impl)
+
+
+def subtract(
+    a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
+) -> Any:
+    """a - b, as `np.subtract`."""
+    return _subtract((a, b), out, impl)
+
+
+def divide(
+    a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
+) -> Any:
+    """a / b, as `np.divide`."""
+    return _divide((a, b), out, impl)
 
 
 def multiply(
@@ -153,12 +199,40 @@ def sigmoid(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
     return _sigmoid((x,), out, impl)
 
 
-FAMILY = (
-    Elementwise(add, maths.add, np.add, "a + b"),
-    Elementwise(multiply, maths.multiply, np.multiply, "a * b"),
-    Elementwise(relu, maths.relu, with_numpy.relu, "where(a < 0, 0, a)"),
-    Elementwise(
-        sigmoid, maths.sigmoid, with_numpy.sigmoid, "1 / (1 + exp(-a))", flops=36, tolerance=4
+def tanh(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
+    """The hyperbolic tangent, within 4 ULP everywhere."""
+    return _tanh((x,), out, impl)
+
+
+def exp(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
+    """e to the power x, within 4 ULP everywhere."""
+    return _exp((x,), out, impl)
+
+
+def _others(expression: str, onednn: str | None = None) -> dict[str, Backend]:
+    backends = {"numexpr": with_numexpr.elementwise(expression)}
+    return {**backends, "onednn": with_onednn.elementwise(onednn)} if onednn else backends
+
+
+_SIGMOID = "1 / (1 + exp(-a))"
+_OTHER_SIGMOIDS = {
+    "numpy": with_numpy.elementwise(with_numpy.sigmoid, with_numpy.plain_sigmoid),
+    "numexpr": with_numexpr.elementwise(
+        f"where(a < {with_numpy.DEEP_TAIL}, exp(a), {_SIGMOID})", _SIGMOID
     ),
+    "onednn": with_onednn.elementwise("sigmoid"),
+}
+_APPROXIMATE: dict[str, Any] = {"tolerance": 4, "dtypes": ALL_FLOATS}
+FAMILY = (
+    Elementwise(add, maths.add, np.add, _others("a + b", "add")),
+    Elementwise(subtract, maths.subtract, np.subtract, _others("a - b")),
+    Elementwise(multiply, maths.multiply, np.multiply, _others("a * b", "multiply")),
+    Elementwise(divide, maths.divide, np.divide, _others("a / b"), flops=14, dtypes=ALL_FLOATS),
+    Elementwise(relu, maths.relu, with_numpy.relu, _others("where(a < 0, 0, a)", "relu")),
+    Elementwise(
+        sigmoid, maths.sigmoid, with_numpy.sigmoid, _OTHER_SIGMOIDS, flops=36, **_APPROXIMATE
+    ),
+    Elementwise(tanh, maths.tanh, np.tanh, _others("tanh(a)"), flops=36, **_APPROXIMATE),
+    Elementwise(exp, maths.exp, np.exp, _others("exp(a)"), flops=26, **_APPROXIMATE),
 )
-_add, _multiply, _relu, _sigmoid = (member.run for member in FAMILY)
+_add, _subtract, _multiply, _divide, _relu, _sigmoid, _tanh, _exp = (m.run for m in FAMILY)

@@ -28,6 +28,7 @@ class Operation:
     unit: str = "elements"
     size_name: str = "elements"
     takes_out: bool = True  # whether a hot loop would pass it an output to reuse
+    updates_inputs: bool = False
     fallback: str = "numpy"  # the implementation for what perfkit has no kernel for
     own_only: bool = False  # rules may not choose another library, which would change the bits
     customary: Mapping[str, int] = field(default_factory=dict)  # fixed thresholds in use elsewhere

@@ -14,6 +14,7 @@ from perfkit._kernels.reductions import plan_reduction
 from perfkit._kernels.totals import whole_sum
 from perfkit._ops.checks import as_operand, check_out, name_of, overlap, why_unsupported
 from perfkit._ops.dispatch import current_scope, decide, route_for
+from perfkit._ops.dtypes import ALL_NUMBERS
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Operation, random_array
 from perfkit._rules.heuristics import Cost
 
@@ -35,6 +36,7 @@ class Reduction:
                 "numexpr": with_numexpr.reduction(self.average),
             },
             sizes=(1024, 1 << 23),
+            dtypes=ALL_NUMBERS,
             takes_out=False,
             own_only=True,
             customary=ELEMENT_THRESHOLDS,
@@ -85,7 +87,8 @@ class Reduction:
         call = self.prepare(x, axis, keepdims=keepdims, out=out)
         decision = decide(call, impl)
         if call.unsupported:
-            return self.in_numpy(call.arguments[0], axis=axis, out=out, keepdims=keepdims)
+            kept = {"keepdims": True} if keepdims else {}  # np.matrix does not know the keyword
+            return self.in_numpy(call.arguments[0], axis=axis, out=out, **kept)
         x, axes, target = call.arguments
         result = np.empty_like(target) if out is not None and overlap(x, out) else target
         if x.size == 0:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._ops import elementwise, layout, products, reductions
+from perfkit._ops import elementwise, layout, optimisers, products, reductions
 from perfkit._ops.checks import name_of
 from perfkit._ops.operation import Call, Operation
 
@@ -14,6 +14,7 @@ _MEMBERS: tuple[Any, ...] = (
     *reductions.FAMILY,
     *products.FAMILY,
     *layout.FAMILY,
+    *optimisers.FAMILY,
 )
 
 OPERATIONS: dict[str, Operation] = {m.operation.name: m.operation for m in _MEMBERS}

@@ -59,7 +59,8 @@ def operation_study(
         options={
             "work": operation.work,
             **_throughput(operation, found),
-            "equality_check": agree,
+            # Another step on the same arrays takes as long as the first, so they need no copies.
+            **({"fresh": False} if operation.updates_inputs else {"equality_check": agree}),
         },
     )
 

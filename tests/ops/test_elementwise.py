@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import perfkit as pk
+from perfkit._measure.memory import peak_bytes
 from perfkit._ops import elementwise
 from perfkit._runtime.target import VECTOR_BYTES
 from tests.arrays import Guarded, scrambled, ulp_error
@@ -14,12 +15,14 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def assert_meets_contract(op, actual, operands):
     with np.errstate(all="ignore"):
-        exact = op.reference(*(np.asarray(x, np.longdouble) for x in operands))
-    assert actual.shape == exact.shape
-    assert ulp_error(actual, exact).max(initial=0) <= op.tolerance + 0.001
+        wide = np.longdouble if actual.itemsize == 8 else float
+        exact = op.reference(*(np.asarray(x, wide) for x in operands))
+        assert actual.shape == exact.shape
+        assert ulp_error(actual, exact).max(initial=0) <= op.tolerance + 0.001
+        zero = exact == 0
+        assert op.name == "relu" or (np.signbit(actual[zero]) == np.signbit(exact[zero])).all()
 
 
-@pytest.mark.each_target
 @each_operation
 @each_float
 def test_every_short_length_and_alignment(op, dtype):
@@ -112,3 +115,118 @@ def test_an_unknown_implementation_lists_the_known_ones(impl):
 def test_sigmoid_at_the_extremes(impl):
     x = np.array([-1000, 0, 89, 1000, np.inf, np.nan], np.float32)
     np.testing.assert_array_equal(pk.sigmoid(x, impl=impl), [0, 0.5, 1, 1, 1, np.nan])
+
+
+@pytest.mark.each_target
+@each_float
+@pytest.mark.parametrize("name", ["exp", "sigmoid", "tanh"])
+def test_maths_functions_over_the_whole_range(name, dtype):
+    (op,) = (op for op in OPERATIONS if op.name == name)
+    rng, edge = np.random.default_rng(3), 1.25 * np.log(np.finfo(dtype).max)
+    any_bits = rng.integers(0, 256, 200_000 * dtype.itemsize, dtype=np.uint8).view(dtype)
+    spans = [rng.uniform(-reach, reach, 200_000).astype(dtype) for reach in (1, 10, edge)]
+    x = np.concatenate([any_bits, *spans, np.array([0, -0.0, np.inf, -np.inf], dtype)])
+    for impl in ("serial", "numpy", "numexpr"):
+        assert_meets_contract(op, op.function(x, impl=impl), [x])
+    shuffled = rng.permutation(x.size)  # a result does not depend on its neighbours
+    np.testing.assert_array_equal(op.function(x[shuffled]), op.function(x)[shuffled])
+
+
+@pytest.mark.each_target
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("name", ["multiply", "exp"])
+def test_every_half_precision_value(name, dtype):
+    x = np.arange(2**16, dtype=np.uint16).view(dtype)
+    operands = [x, np.random.default_rng(4).permutation(x)][: 1 + (name == "multiply")]
+    actual = getattr(pk, name)(*operands, impl="serial")
+    with np.errstate(all="ignore"):
+        singles = [x.astype(np.float32) for x in operands]
+        expected = getattr(pk, name)(*singles).astype(dtype)
+        np.testing.assert_array_equal(actual.astype(float), expected.astype(float))
+    assert actual.dtype == dtype
+
+
+@pytest.mark.parametrize(
+    ("name", "left", "right"),
+    [
+        ("add", "uint8", "uint8"),
+        ("subtract", "uint32", "uint32"),
+        ("multiply", "int64", "int64"),
+        ("subtract", "uint8", "int64"),
+        ("add", "float32", "int64"),
+        ("add", "float16", "uint8"),
+        ("multiply", "bfloat16", "float32"),
+        ("divide", "uint32", "uint8"),
+        ("add", "float32", 0.1),
+        ("multiply", "uint8", 7),
+        ("multiply", "uint8", 0.5),
+        ("divide", "float32", np.float64(3)),
+    ],
+)
+def test_promotion_and_wrapping_are_numpys(name, left, right):
+    rng = np.random.default_rng(5)
+    top = 2**31 if left in ("uint32", "int64") else 255
+    a = rng.integers(0, top, 1003).astype(left)
+    b = (rng.integers(0, top, 1003) | 1).astype(right) if isinstance(right, str) else right
+    for _again in range(2):
+        actual = getattr(pk, name)(a, b, impl="serial")
+        np.testing.assert_array_equal(actual, getattr(np, name)(a, b), strict=True)
+
+
+def test_functions_of_integers():
+    x = np.array([-3, 0, 5])
+    np.testing.assert_array_equal(pk.relu(x), [0, 0, 5], strict=True)
+    np.testing.assert_allclose(pk.exp(x), np.exp(x), rtol=1e-15, strict=True)
+    for small in (np.uint8([0, 200]), np.uint16([0, 200])):
+        assert pk.sigmoid(small).tolist() == pk.sigmoid(small, impl="numpy").tolist() == [0.5, 1]
+    with pytest.raises(OverflowError):
+        pk.add(np.uint8([1]), 300)
+
+
+def test_scalars_and_empty_arrays():
+    assert type(pk.add(1, 2.0)) is np.float64
+    assert type(pk.exp(np.zeros((), np.float32))) is np.float32
+    assert pk.add([1, 2], [[10], [20]]).tolist() == [[11, 12], [21, 22]]
+    assert pk.add(np.empty((0, 3)), np.ones(3)).shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        (np.array([1 + 2j, 3]), "complex128"),
+        (np.array([1, 2], ">f4"), ">f4"),
+        (np.ma.array([1.0, 2.0], mask=[0, 1]), "MaskedArray"),
+    ],
+)
+def test_anything_else_goes_through_numpy_and_says_so(x, cause):
+    for ours, theirs, operands in [(pk.add, np.add, (np.ones(2), x)), (pk.sum, np.sum, (x,))]:
+        assert repr(ours(*operands)) == repr(theirs(*operands))
+        how = pk.explain(ours, *operands)
+        assert how.impl == "numpy"
+        assert cause in how.note
+        with pytest.raises(ValueError, match=cause):
+            ours(*operands, impl="serial")
+
+
+def test_a_stored_plan_still_checks_its_output():
+    x, row = np.ones((40, 50)), np.arange(50.0)
+    out = pk.add(x, row, out=np.empty_like(x))
+    expected = out + out[0]
+    assert np.array_equal(pk.add(out, out[0], out=out), expected)
+    with pytest.raises(ValueError, match="read-only"):
+        pk.add(x, row, out=read_only(out))
+
+
+def test_no_temporaries():
+    a, b = np.ones((1000, 1000), np.float16).T, np.ones((1000, 2000), np.float32)[:, ::2]
+    out = np.empty((1000, 1000), np.float32)
+    calls = [lambda: pk.add(a, b, out=out), lambda: pk.sum(a, 0), lambda: pk.exp(out, out=out)]
+    for call in calls:
+        call()
+        assert peak_bytes(call) < out.nbytes / 20
+
+
+def test_kinds_of_dtype():
+    floats, ints = ["f2", "bfloat16", "f4", ">f8", float], ["u1", "u4", ">i8", int]
+    for dtype in [*floats, *ints, "c8", "?", "U3", "m8[s]", object]:
+        assert (pk.is_float(dtype), pk.is_int(dtype)) == (dtype in floats, dtype in ints), dtype

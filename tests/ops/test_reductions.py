@@ -102,3 +102,19 @@ def test_a_bad_axis_is_named():
         pk.sum(np.ones((2, 2)), axis=2)
     with pytest.raises(ValueError, match="repeated"):
         pk.sum(np.ones((2, 2)), axis=(0, -2))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32", "int64", "float16", "bfloat16"])
+def test_other_dtypes(dtype):
+    rng = np.random.default_rng(4)
+    if pk.is_int(dtype):
+        x = rng.integers(0, np.iinfo(dtype).max, (700, 301), dtype=dtype)
+        for axis in (None, 0):
+            np.testing.assert_array_equal(pk.sum(x, axis), x.sum(axis), strict=True)
+        np.testing.assert_allclose(pk.mean(x), x.mean(), rtol=1e-14, strict=True)
+        return
+    x = rng.integers(0, 8, (700, 301)).astype(dtype)
+    for impl in ("serial", "numpy"):
+        expected = x.astype(float).sum(0).astype(dtype)
+        np.testing.assert_array_equal(pk.sum(x, 0, impl=impl), expected, strict=True)
+        assert pk.mean(x, impl=impl) == x.astype(float).mean().astype(dtype)

@@ -1,5 +1,6 @@
 """The rows for elementwise operations and reductions."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from perfkit._backends.with_pytorch import pytorch
-from perfkit._ops.operation import Operation
+from perfkit._ops import adamw_step
+from perfkit._ops.operation import Operation, random_array
 from perfkit._ops.registry import OPERATIONS, PREPARERS
 from perfkit._studies.race.case import Calls, Case, Heat, traffic_probes
 
+Shape = tuple[int, ...]
 MILLION = 1_000_000
 _IN_PYTORCH = {"multiply": "mul"}
 
@@ -24,9 +27,13 @@ def _library_peers(operation: Operation, operands: Any, keywords: dict[str, Any]
     }
 
 
-def _elementwise(name: str, n: int, dtype: str, use_out: bool, rng: np.random.Generator) -> Heat:
+def _elementwise(
+    name: str, shape: Shape, dtype: str, use_out: bool, rng: np.random.Generator
+) -> Heat:
+    """With two axes, the second operand is one row."""
     operation = OPERATIONS[name]
-    operands = operation.inputs(n, np.dtype(dtype), rng)
+    first, *others = operation.inputs(math.prod(shape), np.dtype(dtype), rng)
+    operands = [first.reshape(shape), *(x[: shape[-1]] for x in others)]
     out = np.zeros_like(operands[0])
     keywords = {"out": out} if use_out else {}
     peers = _library_peers(operation, operands, keywords)
@@ -38,28 +45,85 @@ def _elementwise(name: str, n: int, dtype: str, use_out: bool, rng: np.random.Ge
         else:
             peers["torch"] = partial(getattr(torch, _IN_PYTORCH.get(name, name)), *tensors, **into)
     ours = partial(operation.function, *operands, **keywords)
-    return Heat(ours, peers, traffic_probes(list(operands), [out]))
+    return Heat(ours, peers, traffic_probes([x for x in operands if x.size == out.size], [out]))
 
 
-def _reduction(name: str, n: int, dtype: str, rng: np.random.Generator) -> Heat:
-    operation = OPERATIONS[name]
-    (x,) = operation.inputs(n, np.dtype(dtype), rng)
-    peers = _library_peers(operation, (x,), {})
+def _reduction(
+    name: str, shape: Shape, axis: int | None, dtype: str, rng: np.random.Generator
+) -> Heat:
+    operation, x = OPERATIONS[name], random_array(shape, np.dtype(dtype), rng)
+    along = {} if axis is None else {"axis": axis}
+    peers = _library_peers(operation, (x,), along)
     if torch := pytorch():
-        peers["torch"] = partial(getattr(torch, name), torch.from_numpy(x))
-    return Heat(partial(operation.function, x), peers, traffic_probes([x], []))
+        peers["torch"] = partial(getattr(torch, name), torch.from_numpy(x), *along.values())
+    return Heat(partial(operation.function, x, **along), peers, traffic_probes([x], []))
 
 
-def _row(name: str, n: int, target: float | None, dtype: str = "float32", out: bool = True) -> Case:
-    label = f"{name} {n:,} {dtype}" + ("" if out else " no out")
-    return Case("elementwise", label, partial(_elementwise, name, n, dtype, out), target)
+def _adamw(n: int, rng: np.random.Generator) -> Heat:
+    """Each contestant updates its own copy, and returns it."""
+    start, gradient = (random_array(n, np.dtype(np.float32), rng) for _ in range(2))
+
+    def stepper(impl: str | None) -> Any:
+        params = [start.copy()]
+        step = partial(adamw_step, params, [gradient], {}, impl=impl)
+        return lambda: (step(), params[0])[1]
+
+    peers = {"numpy": stepper("numpy")}
+    if torch := pytorch():
+        parameter = torch.from_numpy(start.copy())
+        parameter.grad = torch.from_numpy(gradient)
+        optimiser = torch.optim.AdamW([parameter], fused=True)
+        peers["torch"] = lambda: (optimiser.step(), parameter)[1]
+    updated = [np.zeros_like(start) for _ in range(3)]
+    return Heat(stepper(None), peers, traffic_probes([gradient, *updated], updated))
+
+
+def _label(name: str, shape: Shape, dtype: str) -> str:
+    return f"{name} {'x'.join(f'{n:,}' for n in shape)} {dtype}"
+
+
+def _row(
+    name: str, shape: Shape, target: float | None, dtype: str = "float32",
+    out: bool = True, threads: int | None = None,
+) -> Case:  # fmt: skip
+    label = _label(name, shape, dtype) + " by a row" * (len(shape) > 1) + " no out" * (not out)
+    return Case(
+        "elementwise", label, partial(_elementwise, name, shape, dtype, out), target, threads
+    )
+
+
+def _sum_row(
+    name: str, shape: Shape, target: float | None = None, axis: int | None = None,
+    dtype: str = "float32", **options: Any,
+) -> Case:  # fmt: skip
+    label = _label(name, shape, dtype) + f" axis {axis}" * (axis is not None)
+    return Case(
+        "reductions", label, partial(_reduction, name, shape, axis, dtype), target, **options
+    )
 
 
 def cases() -> Iterator[Case]:
     for name in ("add", "multiply", "relu"):
-        for n in (100_000, MILLION, 20 * MILLION):
-            yield _row(name, n, 1.0)
-    yield _row("sigmoid", MILLION, 1.4)
-    for name in ("sum", "mean"):
-        build = partial(_reduction, name, MILLION, "float32")
-        yield Case("reductions", f"{name} {MILLION:,} float32", build, 1.1)
+        yield _row(name, (100_000,), 1.2)
+        yield _row(name, (MILLION,), 1.0)
+        yield _row(name, (20 * MILLION,), 1.0)
+    yield _row("add", (1000, 1000), 1.0)
+    yield _row("add", (MILLION,), 1.0, "float16")
+    for name in ("exp", "sigmoid", "tanh"):
+        yield _row(name, (MILLION,), 1.5)
+    yield _row("exp", (100_003,), None, "float64")
+    yield _row("add", (300_001,), None, out=False)
+    yield _row("sigmoid", (100_003,), None, threads=1)
+    # Within 1.3 times NumPy's time with `out`, and twice without.
+    yield _row("add", (100,), round(1 / 1.3, 2))
+    yield _row("add", (100,), 0.5, out=False)
+    yield Case(
+        "elementwise", _label("adamw_step", (MILLION,), "float32"), partial(_adamw, MILLION), 1.0
+    )
+    yield _sum_row("sum", (MILLION,), 1.34)
+    yield _sum_row("mean", (MILLION,), 1.51, rival="torch")
+    yield _sum_row("sum", (100,), 0.5)
+    yield _sum_row("sum", (100_003,), dtype="float64", threads=1)
+    yield _sum_row("sum", (20 * MILLION,))
+    yield _sum_row("sum", (1000, 1001), axis=0)
+    yield _sum_row("sum", (1000, 1001), axis=1)

@@ -1,0 +1,210 @@
+"""Optimiser steps: one fused pass over each array, in place."""
+
+import math
+import numbers
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._backends import Backend
+from perfkit._kernels import optimisers as formulas
+from perfkit._ops.broadcasting import clear_of, run_formula
+from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
+from perfkit._ops.dispatch import Decision, check_impl, decide
+from perfkit._ops.dtypes import ALL_FLOATS, is_float, is_int
+from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Member, Operation, random_array
+from perfkit._rules.heuristics import Cost
+
+Arrays = Sequence[np.ndarray]
+State = MutableMapping[int, dict[str, Any]]
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+class AdamWFactors(NamedTuple):
+    kept: float  # of the parameter, after weight decay
+    mean_weight: float
+    square_kept: float
+    square_weight: float
+    step: float  # the learning rate, with the mean's bias corrected
+    unbias: float  # for the root of the mean square
+    eps: float
+
+
+def sgd_step(params: Arrays, grads: Sequence[Any], lr: float, *, impl: str | None = None) -> None:
+    """param -= lr · grad for each pair. Integer parameters, and gradients of None, are skipped."""
+    rate = _number("lr", lr)
+    for call, decision in _decided(_SGD, params, grads, impl).values():
+        parameter, gradient = call.arguments
+        if decision.impl == "numpy":
+            _sgd_in_numpy(parameter, gradient, rate)
+        else:
+            _run(formulas.sgd, (parameter,), gradient, (rate,), decision.crew)
+
+
+def adamw_step(
+    params: Arrays,
+    grads: Sequence[Any],
+    state: State,
+    lr: float = 1e-3,
+    betas: tuple[float, float] = (0.9, 0.999),
+    eps: float = 1e-8,
+    weight_decay: float = 1e-2,
+    *,
+    impl: str | None = None,
+) -> None:
+    """One step of AdamW, as in PyTorch: decoupled weight decay, and bias correction.
+
+    `state` starts as `{}`. For the parameter at position i, `state[i]` comes to hold "step",
+    "exp_avg" and "exp_avg_sq"; half-precision parameters get float32 moments. Integer parameters,
+    and gradients of None, are skipped and get no state.
+    """
+    lr, eps, decay = _number("lr", lr), _number("eps", eps), _number("weight_decay", weight_decay)
+    if np.shape(betas) != (2,):
+        raise ValueError(f"betas must be two numbers, got {betas!r}")
+    first, second = (_number("each of betas", beta, below=1) for beta in betas)
+    if not isinstance(state, MutableMapping):
+        raise TypeError(f"state must be a dict, empty at first; got {type(state).__name__}")
+    decided = _decided(_ADAMW, params, grads, impl)
+    entries = {i: _entry(state, i, call.arguments[0]) for i, (call, _) in decided.items()}
+    for i, (call, decision) in decided.items():
+        (parameter, gradient), entry = call.arguments, entries[i]
+        step = entry["step"] + 1
+        rate, unbias = lr / (1 - first**step), (1 - second**step) ** -0.5
+        factors = AdamWFactors(1 - lr * decay, 1 - first, second, 1 - second, rate, unbias, eps)
+        arrays = (parameter, *(entry[name] for name in _MOMENTS))
+        if decision.impl == "numpy":
+            _adamw_in_numpy(arrays, gradient, factors)
+        else:
+            _run(formulas.adamw, arrays, gradient, factors, decision.crew)
+        entry["step"], state[i] = step, entry
+
+
+def _number(name: str, value: Any, below: float = math.inf) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not 0 <= float(value) < below:
+        raise ValueError(f"{name} must be at least 0 and below {below}, got {value}")
+    return float(value)
+
+
+def _calls(operation: Operation, params: Any, grads: Any) -> dict[int, Call]:
+    """By position. Every pair is checked before any is updated."""
+    for name, arrays in (("params", params), ("grads", grads)):
+        if not isinstance(arrays, Sequence):
+            raise TypeError(f"{name} must be a list of arrays, got {type(arrays).__name__}")
+    if len(params) != len(grads):
+        raise ValueError(f"there are {len(params)} params but {len(grads)} grads")
+    calls = {}
+    for i, (parameter, given) in enumerate(zip(params, grads, strict=True)):
+        if not isinstance(parameter, np.ndarray):
+            raise TypeError(f"params[{i}] must be a NumPy array, got {type(parameter).__name__}")
+        name = name_of(parameter.dtype)
+        if given is None or (
+            name not in ALL_FLOATS and (is_int(parameter.dtype) or name == "bool")
+        ):
+            continue
+        gradient = as_operand(given)
+        for role, x in ((f"params[{i}]", parameter), (f"grads[{i}]", gradient)):
+            if name_of(x.dtype) not in ALL_FLOATS and not (is_float(x.dtype) or is_int(x.dtype)):
+                raise TypeError(f"{role} must hold real numbers, but has dtype {x.dtype}")
+        if gradient.shape != parameter.shape:
+            shapes = f"{gradient.shape}, but params[{i}] has shape {parameter.shape}"
+            raise ValueError(f"grads[{i}] has shape {shapes}")
+        check_out(parameter, parameter.shape, parameter.dtype, f"params[{i}]")
+        unsupported = why_unsupported((parameter, gradient), ALL_FLOATS)
+        calls[i] = Call(operation, name, parameter.size, (parameter, gradient), unsupported)
+    return calls
+
+
+def _decided(
+    operation: Operation, params: Any, grads: Any, impl: Any
+) -> dict[int, tuple[Call, Decision]]:
+    if impl is not None:
+        check_impl(operation, impl)
+    return {i: (call, decide(call, impl)) for i, call in _calls(operation, params, grads).items()}
+
+
+def _working_dtype(parameter: np.ndarray) -> np.dtype:
+    narrow = parameter.itemsize < 4
+    return np.dtype(np.float32) if narrow else parameter.dtype.newbyteorder("=")
+
+
+def _entry(state: State, i: int, parameter: np.ndarray) -> dict[str, Any]:
+    dtype = _working_dtype(parameter)
+    if i not in state:
+        return {
+            "step": 0,
+            **{name: np.zeros_like(parameter, dtype, subok=False) for name in _MOMENTS},
+        }
+    entry = state[i]
+    if not isinstance(entry, dict) or not entry.keys() >= {"step", *_MOMENTS}:
+        raise ValueError(f"state[{i}] must be a dict with step, exp_avg and exp_avg_sq")
+    _number(f"state[{i}]['step']", entry["step"])
+    for name in _MOMENTS:
+        check_out(entry[name], parameter.shape, dtype, f"state[{i}][{name!r}]")
+    return entry
+
+
+def _run(
+    formula: Any, updated: tuple[np.ndarray, ...], gradient: Any, factors: Any, crew: int
+) -> None:
+    dtype = _working_dtype(updated[0])
+    inputs = (*updated, *clear_of(updated[0], [gradient]), *(np.array(f, dtype) for f in factors))
+    run_formula(formula, updated, inputs, (name_of(dtype),) * len(inputs), crew)
+
+
+@np.errstate(all="ignore")
+def _sgd_in_numpy(parameter: np.ndarray, gradient: np.ndarray, rate: float) -> None:
+    change = np.multiply(gradient, rate, dtype=_working_dtype(parameter))
+    np.subtract(parameter, change, out=parameter, casting="unsafe")
+
+
+@np.errstate(all="ignore")
+def _adamw_in_numpy(arrays: tuple[np.ndarray, ...], gradient: Any, factors: AdamWFactors) -> None:
+    parameter, mean, square = arrays
+    gradient = gradient.astype(mean.dtype, copy=False)
+    mean += (gradient - mean) * factors.mean_weight
+    square *= factors.square_kept
+    square += gradient * factors.square_weight * gradient
+    change = mean / (np.sqrt(square) * factors.unbias + factors.eps) * factors.step
+    parameter[...] = parameter.astype(mean.dtype, copy=False) * factors.kept - change
+
+
+def _member(function: Callable[..., None], cost: Cost, last: Callable[[Any], Any]) -> Member:
+    def inputs(n: int, dtype: np.dtype, rng: np.random.Generator) -> tuple[Any, ...]:
+        parameter = random_array(n, dtype, rng)
+        return [parameter], [random_array(n, dtype, rng)], last(parameter)
+
+    def in_numpy(*arguments: Any) -> None:
+        function(*arguments, impl="numpy")
+
+    def prepare(params: Any, grads: Any, *settings: Any, **keywords: Any) -> Call:
+        """Each array is dispatched by itself; this is the call for the largest."""
+        calls = _calls(operation, params, grads).values()
+        if not calls:
+            raise ValueError("no parameter would be updated, so there is nothing to explain")
+        return max(calls, key=lambda call: call.work)
+
+    operation = Operation(
+        name=function.__name__,
+        function=function,
+        cost=cost,
+        inputs=inputs,
+        reference=in_numpy,
+        tolerance=4,
+        backends={"numpy": Backend(in_numpy, in_numpy)},
+        sizes=(256, 1 << 21),
+        dtypes=ALL_FLOATS,
+        takes_out=False,
+        updates_inputs=True,
+        customary=ELEMENT_THRESHOLDS,
+    )
+    return Member(operation, prepare)
+
+
+FAMILY = (
+    _member(sgd_step, Cost(flops=2, items=2.5), lambda parameter: 1e-3),
+    _member(adamw_step, Cost(flops=40, items=5), lambda parameter: {0: _entry({}, 0, parameter)}),
+)
+_SGD, _ADAMW = (member.operation for member in FAMILY)
