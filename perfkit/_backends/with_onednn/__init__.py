@@ -1,6 +1,6 @@
 """oneDNN 3.x through ctypes: float32 add, multiply, relu and sigmoid."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 from math import prod
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from perfkit._backends import Backend
+from perfkit._backends.with_onednn import accuracy
 from perfkit._backends.with_onednn.library import missing
 from perfkit._backends.with_onednn.primitives import Dims, execute
 
@@ -38,9 +39,10 @@ def elementwise(name: str) -> Backend:
         plan = _plan(arrays[:-1], arrays[-1])
         if isinstance(plan, str):
             return plan
-        if name == "relu" and not missing() and not _relu_keeps_nan():
-            return "this build of it loses NaN"
-        return None
+        objection = missing() or accuracy.flaw_in_build(name)
+        if objection is None and name == "sigmoid":
+            return accuracy.beyond_sigmoid(arrays[0])
+        return objection
 
     return Backend(lambda *arrays: direct(*arrays[:-1], out=arrays[-1]), direct, declines, missing)
 
@@ -58,7 +60,6 @@ def _plan(operands: tuple[ndarray, ...], out: ndarray) -> Plan | str:
     if not flags.behaved:
         return "it takes an `out` that is aligned and writable"
     for x in operands:
-        # The offset of the data pointer is only known for a real array.
         if not isinstance(x, ndarray) or x.dtype != _FLOAT32:
             return "it takes only float32 arrays"
         flags = x.flags
@@ -83,7 +84,7 @@ def _plan(operands: tuple[ndarray, ...], out: ndarray) -> Plan | str:
     if merged is None:
         return "it takes one operand of the result's shape, and may broadcast only the other"
     if len(merged[0]) > 3:
-        return "it broadcasts only over leading, middle or trailing axes"
+        return "its broadcast axes must alternate with the others at most twice"
     return (*merged, arrays)
 
 
@@ -105,11 +106,3 @@ def _merged(shape: Dims, other: Dims) -> tuple[Dims, Dims] | None:
     runs = groupby((pair for pair in pairs if pair[0] != 1), lambda pair: pair[1] == 1)
     axes = [(prod(n for n, _ in run), repeated) for repeated, run in runs] or [(1, False)]
     return tuple(n for n, _ in axes), tuple(1 if repeated else n for n, repeated in axes)
-
-
-@cache
-def _relu_keeps_nan() -> bool:
-    """oneDNN does not document what its max does with NaN, so ask the build at hand."""
-    x = np.full(131, np.nan, _FLOAT32)  # whole vectors and a remainder
-    execute("relu", x.shape, x.shape, (x, x))
-    return bool(np.isnan(x).all())
