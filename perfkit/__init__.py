@@ -16,6 +16,7 @@ if _TYPE_CHECKING:
         addmm,
         at,
         divide,
+        evaluate,
         exp,
         explain,
         implementations,
@@ -51,6 +52,7 @@ __all__ = [
     "addmm",
     "at",
     "divide",
+    "evaluate",
     "exp",
     "explain",
     "from_perfplot",
@@ -96,6 +98,7 @@ _NAMES_BY_MODULE = {
         adamw_step add addmm at divide exp explain implementations is_float is_int matmul mean
         multiply parallel_for relu sgd_step sigmoid sspaddmm subtract sum tanh transpose
     """,
+    "_ops.expressions": "evaluate",
     "_results": "Crossover Result",
     "_studies": "list_studies study tune",
     "_widgets": "tuner",

@@ -3,6 +3,7 @@
 from perfkit._ops.dtypes import is_float, is_int
 from perfkit._ops.elementwise import add, divide, exp, multiply, relu, sigmoid, subtract, tanh
 from perfkit._ops.explain import explain, implementations
+from perfkit._ops.expressions import evaluate
 from perfkit._ops.layout import at, transpose
 from perfkit._ops.optimisers import adamw_step, sgd_step
 from perfkit._ops.parallel import parallel_for
@@ -15,6 +16,7 @@ __all__ = [
     "addmm",
     "at",
     "divide",
+    "evaluate",
     "exp",
     "explain",
     "implementations",

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._ops import elementwise, layout, optimisers, products, reductions
+from perfkit._ops import elementwise, expressions, layout, optimisers, products, reductions
 from perfkit._ops.checks import name_of
 from perfkit._ops.operation import Call, Operation
 
 _MEMBERS: tuple[Any, ...] = (
     *elementwise.FAMILY,
+    *expressions.FAMILY,
     *reductions.FAMILY,
     *products.FAMILY,
     *layout.FAMILY,
@@ -22,6 +23,7 @@ OPERATIONS: dict[str, Operation] = {m.operation.name: m.operation for m in _MEMB
 # For each public function: validates the same arguments, and runs nothing.
 PREPARERS: dict[Callable[..., Any], Callable[..., Call]] = {
     **{m.operation.function: m.prepare for m in _MEMBERS},
+    expressions.evaluate: expressions.prepare,
     **{function: m.prepare for function, m in products.ALIASES.items()},
 }
 

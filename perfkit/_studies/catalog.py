@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 from perfkit._ops.registry import OPERATIONS
-from perfkit._studies import access, dense, overhead, sparse
+from perfkit._studies import access, dense, expressions, overhead, sparse
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
 
 _BUILDERS: dict[str, Callable[..., Study]] = {
     **{name: partial(operation_study, operation) for name, operation in OPERATIONS.items()},
+    "evaluate": expressions.expression_study,
     "matmul-broadcast": dense.broadcast_study,
     "matmul-overhead": overhead.overhead_study,
     "transpose": dense.transpose_study,

@@ -1,0 +1,181 @@
+"""`evaluate`: checking a call, choosing an implementation, and remembering how."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy import empty, may_share_memory, ndarray
+
+from perfkit._backends import Backend
+from perfkit._kernels.elementwise import flat_program, run_flat, run_strided, strided_program
+from perfkit._kernels.fused import formula_for
+from perfkit._ops.broadcasting import clear_of, common_shape, new_result
+from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
+from perfkit._ops.dispatch import current_scope, decide, remember
+from perfkit._ops.expressions import in_numexpr, in_numpy
+from perfkit._ops.expressions.lowering import DTYPES, Lowered, inputs_of, lower
+from perfkit._ops.expressions.parser import parse
+from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Member, Operation, random_array
+from perfkit._rules.heuristics import Cost
+
+TYPICAL = "a*b + sigmoid(c)"  # one rule serves every expression, and is tuned on this one
+
+
+def evaluate(
+    expression: str, /, *, out: ndarray | None = None, impl: str | None = None, **arrays: Any
+) -> Any:
+    """An elementwise expression of the named arrays and numbers, in one pass.
+
+    `evaluate("a*b + sigmoid(c)", a=a, b=b, c=c)` gives what NumPy would, with no temporaries.
+    The text is parsed, never executed. Keywords that it does not name are ignored.
+    """
+    # Layouts that were seen before go straight to their kernel.
+    layouts: list[Any] = [expression, impl, *arrays]
+    for x in arrays.values():
+        layouts += (x.shape, x.strides, x.dtype) if type(x) is ndarray else (type(x),)
+    if out is not None:
+        layouts += (out.shape, out.strides, out.dtype) if type(out) is ndarray else (None,)
+    key = tuple(layouts)
+    try:
+        gather, run, program, crew, shape, dtype, order = current_scope().plans[key]
+    except (KeyError, TypeError):
+        return _run_any(expression, arrays, out, impl, key)
+    result, inputs = empty(shape, dtype, order) if out is None else out, gather(arrays)
+    if inputs and run(program, result, inputs, crew):
+        return result
+    del result
+    return _run_any(expression, arrays, out, impl, None)
+
+
+def prepare(expression: str, /, *, out: Any = None, **arrays: Any) -> Call:
+    tree, names = parse(expression)
+    if missing := [name for name in names if name not in arrays]:
+        raise TypeError(f"evaluate: the expression needs {', '.join(f'{n}=' for n in missing)}")
+    values = {name: _operand(name, arrays[name]) for name in names}
+    operands = [x for x in values.values() if isinstance(x, ndarray)]
+    shape = common_shape("evaluate", operands)
+    lowered = lower(tree, values)
+    if out is not None:
+        check_out(out, shape, lowered.dtype)
+    given = operands if out is None else [*operands, out]
+    if unsupported := why_unsupported(given, DTYPES) or lowered.unsupported:
+        arguments = (lowered, values, (), out)
+        return Call(OPERATION, name_of(lowered.dtype), math.prod(shape), arguments, unsupported)
+    target = new_result(shape, lowered.dtype, operands) if out is None else out
+    inputs = inputs_of(lowered.inputs, values)
+    return Call(OPERATION, lowered.rule_dtype, target.size, (lowered, values, inputs, target))
+
+
+def _is_number(x: Any) -> bool:
+    return type(x) in in_numpy.WEAK or isinstance(x, bool | np.number | np.bool_)
+
+
+def _operand(name: str, x: Any) -> Any:
+    if _is_number(x):
+        return x
+    array = as_operand(x)
+    if array.dtype.kind in "SUT" or (array.dtype.kind == "O" and not array.ndim):
+        raise TypeError(f"evaluate: {name} must be a number or an array of them, got {x!r:.60}")
+    return array
+
+
+def _run_any(expression: str, arrays: dict[str, Any], out: Any, impl: Any, key: Any) -> Any:
+    plans = current_scope().plans
+    call = prepare(expression, out=out, **arrays)
+    decision = decide(call, impl)
+    lowered, values, inputs, result = call.arguments
+    if call.unsupported:
+        return in_numpy.run(lowered.tree, values, out)
+    if out is not None:
+        inputs = clear_of(out, inputs)
+    if decision.backend:
+        decision.backend.run(lowered, values, inputs, result)
+    elif result.size:
+        run, program = _kernel_for(lowered, result, inputs)
+        if not run(program, result, inputs, decision.crew):
+            run, program = _run_if_apart, _strided(lowered, result, inputs)
+            run_strided.call(program, (result, *inputs), decision.crew)
+        as_given = all(x is arrays[name] for name, x in values.items())
+        repeatable = result.flags.forc and result.ndim if out is None else type(out) is ndarray
+        copied = any(x is not y for x, y in zip(inputs, call.arguments[2], strict=True))
+        if key and as_given and repeatable and not copied:
+            layout = result.shape, result.dtype, "C" if result.flags.c_contiguous else "F"
+            remember(plans, key, (_gatherer(lowered), run, program, decision.crew, *layout))
+    return result if out is not None or result.ndim else result[()]
+
+
+def _gatherer(lowered: Lowered) -> Callable[..., Any]:
+    if len(lowered.inputs) > 1 and not any(source.number for source in lowered.inputs):
+        return itemgetter(*(source.tree[1] for source in lowered.inputs))
+    return partial(inputs_of, lowered.inputs)
+
+
+def _kernel_for(lowered: Lowered, out: ndarray, inputs: tuple[ndarray, ...]) -> tuple[Any, Any]:
+    """A function that checks what layouts cannot tell and then runs, and its program."""
+    numbers = tuple(source.number is not None for source in lowered.inputs)
+    alike = all(
+        x.dtype is out.dtype and (number or (x.shape, x.strides) == (out.shape, out.strides))
+        for x, number in zip(inputs, numbers, strict=True)
+    )
+    if alike and out.flags.forc and type(out) is ndarray:
+        return run_flat.call, flat_program(formula_for(lowered.typed), _stored(out), numbers)
+    return _run_if_apart, _strided(lowered, out, inputs)
+
+
+def _strided(lowered: Lowered, out: ndarray, inputs: tuple[ndarray, ...]) -> ndarray:
+    layouts = tuple((x.shape, x.strides, _stored(x)) for x in (out, *inputs))
+    in_place = any(x is out for x in inputs)
+    computed = tuple(map(_stored, inputs))
+    return strided_program(formula_for(lowered.typed), computed, layouts, in_place)
+
+
+def _stored(x: ndarray) -> str:
+    return "uint8" if x.dtype.kind == "b" else name_of(x.dtype)
+
+
+def _run_if_apart(program: ndarray, out: ndarray, inputs: tuple[ndarray, ...], crew: int) -> bool:
+    for x in inputs:
+        if x is not out and may_share_memory(x, out):
+            return False
+    if not out.flags.writeable:
+        return False
+    run_strided.call(program, (out, *inputs), crew)
+    return True
+
+
+def _typical(a: Any, b: Any, c: Any, out: Any = None, *, impl: str | None = None) -> Any:
+    return evaluate(TYPICAL, a=a, b=b, c=c, out=out, impl=impl)
+
+
+def _prepare_typical(a: Any, b: Any, c: Any, out: Any = None) -> Call:
+    return prepare(TYPICAL, a=a, b=b, c=c, out=out)
+
+
+def _typical_in_numpy(a: Any, b: Any, c: Any, out: Any = None) -> Any:
+    return in_numpy.run(parse(TYPICAL).tree, {"a": a, "b": b, "c": c}, out)
+
+
+def _run_in_numpy(lowered: Lowered, values: Any, inputs: Any, out: ndarray) -> None:
+    in_numpy.run(lowered.tree, values, out)
+
+
+# The tuner passes operands by position, so the entry describes the typical expression.
+OPERATION = Operation(
+    name="evaluate",
+    function=_typical,
+    cost=Cost(16, items=4),
+    inputs=lambda n, dtype, rng: tuple(random_array(n, dtype, rng) for _ in range(3)),
+    reference=_typical_in_numpy,
+    tolerance=4,
+    backends={
+        "numpy": Backend(_run_in_numpy, _typical_in_numpy),
+        "numexpr": Backend(in_numexpr.run, partial(_typical, impl="numexpr"), in_numexpr.declines),
+    },
+    sizes=(128, 1 << 22),
+    dtypes=("float32", "float64"),
+    customary=ELEMENT_THRESHOLDS,
+)
+FAMILY = (Member(OPERATION, _prepare_typical),)

@@ -1,0 +1,86 @@
+"""What an expression means: NumPy's functions, and Python's arithmetic between plain numbers."""
+
+import operator
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from perfkit._ops.expressions.parser import Tree
+
+WEAK = (int, float, complex)  # these take their dtype from the arrays that they meet
+
+_IN_PYTHON: dict[str, Callable[..., Any]] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "abs": abs,
+    "divide": operator.truediv, "power": operator.pow, "negative": operator.neg,
+    "positive": operator.pos,
+}  # fmt: skip
+_MOST_BITS = 1023
+
+
+def _sigmoid(x: Any, out: Any = None) -> Any:
+    dtype = np.exp.resolve_dtypes((np.asarray(x).dtype, None))[-1]
+    growth = np.exp(np.negative(x, out=out, dtype=dtype), out=out)
+    return np.reciprocal(np.add(growth, 1, out=out), out=out)
+
+
+def _power(x: Any, exponent: Any, out: Any = None) -> Any:
+    """With the shortcuts that NumPy's `**` takes."""
+    if type(exponent) in (int, float) and isinstance(x, np.ndarray) and x.dtype.kind == "f":
+        shortcuts: dict[float, Any] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+        if exponent in shortcuts:
+            return shortcuts[exponent](x, out=out)
+    return np.power(x, exponent, out=out)
+
+
+def function_named(name: str) -> Any:
+    return _sigmoid if name == "sigmoid" else _power if name == "power" else getattr(np, name)
+
+
+def number_in(text: str) -> Any:
+    if text in ("True", "False"):
+        return text == "True"
+    return int(text) if text.replace("_", "").isdigit() else float(text)
+
+
+def value_of(tree: Tree, values: Mapping[str, Any]) -> Any:
+    name = tree[0]
+    if name == "name":
+        return values[tree[1]]
+    if name == "number":
+        return number_in(tree[1])
+    return apply(name, *[value_of(operand, values) for operand in tree[1:]])
+
+
+def apply(name: str, *operands: Any) -> Any:
+    if name in _IN_PYTHON and all(type(x) in WEAK for x in operands):
+        return _between_numbers(name, operands)
+    with np.errstate(all="ignore"):
+        return function_named(name)(*operands)
+
+
+def _between_numbers(name: str, numbers: tuple[Any, ...]) -> Any:
+    """As in Python, but with inf or NaN where it would raise, turn complex or never finish."""
+    kinds = set(map(type, numbers))
+    vast = (
+        name == "power"
+        and kinds == {int}
+        and (numbers[0].bit_length() - 1) * numbers[1] > _MOST_BITS
+    )
+    if not vast:
+        with suppress(ArithmeticError):
+            result = _IN_PYTHON[name](*numbers)
+            if complex in kinds or type(result) is not complex:
+                return result
+    with np.errstate(all="ignore"):
+        return getattr(np, name)(*(x * 1.0 for x in numbers)).item()
+
+
+def run(tree: Tree, values: Mapping[str, Any], out: Any) -> Any:
+    result = value_of(tree, values)
+    if out is None:
+        fresh = np.array(result, subok=True) if tree[0] == "name" else np.asanyarray(result)
+        return fresh if fresh.ndim else fresh[()]
+    out[...] = result
+    return out

@@ -1,0 +1,152 @@
+"""From a parsed tree to a typed one, with each cast that NumPy would make spelt out."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._kernels.elementwise import MAX_OPERANDS
+from perfkit._kernels.fused import Node
+from perfkit._ops.checks import name_of
+from perfkit._ops.expressions.in_numpy import WEAK, apply, value_of
+from perfkit._ops.expressions.parser import Tree
+
+_INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+_FLOATS = ("float32", "float64")
+DTYPES = ("bool", *_FLOATS, *_INTEGERS)
+_COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_ON_BOOLS = {*_COMPARISONS, "bitwise_and", "bitwise_or", "invert", "where", "minimum", "maximum"}
+_ON_INTEGERS = {*_ON_BOOLS, "add", "subtract", "multiply", "negative", "positive", "abs"}
+_AS_LOGIC = {"add": "bitwise_or", "multiply": "bitwise_and"}
+_WHOLE_POWERS = range(-4, 9)
+
+
+class Source(NamedTuple):
+    """An input of the kernel: an array, or a part made of numbers, computed on each call."""
+
+    tree: Tree
+    dtype: np.dtype
+    number: type | None = None
+
+
+class Lowered(NamedTuple):
+    tree: Tree
+    typed: Node
+    inputs: tuple[Source, ...]
+    dtype: np.dtype  # of the result
+    rule_dtype: str  # whose thresholds apply
+    unsupported: str | None
+
+
+class _Part(NamedTuple):
+    tree: Tree
+    probe: Any  # an empty array of the right dtype, or the number itself
+    typed: Node | None = None  # None for numbers, until their dtype is known
+    literal: bool = False
+
+
+def lower(tree: Tree, values: Mapping[str, Any]) -> Lowered:
+    lowering = _Lowering(values)
+    root = lowering.visit(tree)
+    dtype = np.asarray(root.probe).dtype
+    typed = lowering.cast(root, dtype)
+    if root.typed is None:
+        lowering.give_up("the expression has no arrays")
+    if len(lowering.inputs) >= MAX_OPERANDS:
+        lowering.give_up(f"perfkit's kernels take fewer than {MAX_OPERANDS} inputs")
+    rule_dtype = "float64" if lowering.widest > 4 else "float32"
+    return Lowered(tree, typed, tuple(lowering.inputs), dtype, rule_dtype, lowering.unsupported)
+
+
+def inputs_of(sources: tuple[Source, ...], values: Mapping[str, Any]) -> tuple[Any, ...] | None:
+    """The kernel's inputs, or None if these numbers do not suit the types it was made for."""
+    inputs = []
+    for tree, dtype, number in sources:
+        x = value_of(tree, values)
+        if number and (type(x) is not number or (x := _as_dtype(x, dtype)) is None):
+            return None
+        inputs.append(x)
+    return tuple(inputs)
+
+
+def _as_dtype(number: Any, dtype: np.dtype) -> np.ndarray | None:
+    try:
+        if type(number) is float and -3e38 < number < 3e38:  # errstate takes a microsecond
+            return np.array(number, dtype)
+        with np.errstate(all="ignore"):
+            return np.array(number, dtype)
+    except OverflowError:
+        return None
+
+
+class _Lowering:
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.values, self.widest = values, 0
+        self.inputs: list[Source] = []
+        self.unsupported: str | None = None
+
+    def give_up(self, reason: str) -> Node:
+        self.unsupported = self.unsupported or reason
+        return ()
+
+    def read(self, source: Source) -> Node:
+        if source not in self.inputs:
+            self.inputs.append(source)
+        node = ("input", self.inputs.index(source))
+        return ("cast", "bool", node) if source.dtype.kind == "b" else node
+
+    def visit(self, tree: Tree) -> _Part:
+        name = tree[0]
+        if name in ("name", "number"):
+            x = value_of(tree, self.values)
+            if isinstance(x, np.ndarray):
+                return _Part(tree, np.empty(0, x.dtype), self.read(Source(tree, x.dtype)))
+            return _Part(tree, x, None, name == "number")
+        parts = [self.visit(operand) for operand in tree[1:]]
+        try:
+            probe = apply(name, *(part.probe for part in parts))
+        except TypeError:
+            kinds = " and ".join(str(np.asarray(part.probe).dtype) for part in parts)
+            hint = "; put each comparison in parentheses" * name.startswith("bitwise")
+            raise TypeError(f"evaluate: {name} is not defined for {kinds}{hint}") from None
+        if all(part.typed is None for part in parts):
+            number = probe[()] if isinstance(probe, np.ndarray) else probe
+            return _Part(tree, number, None, all(part.literal for part in parts))
+        return _Part(tree, probe, self.typed(name, parts, probe.dtype))
+
+    def typed(self, name: str, parts: list[_Part], result: np.dtype) -> Node:
+        dtype = result
+        if name in _COMPARISONS or name in ("isnan", "isfinite"):
+            dtype = np.result_type(*(part.probe for part in parts))
+            strong = [np.asarray(p.probe).dtype.kind for p in parts if type(p.probe) not in WEAK]
+            if dtype.kind == "f" and sorted(strong) == ["i", "u"]:
+                return self.give_up("perfkit has no kernel to compare uint64 with signed integers")
+        if name == "where":
+            branches = [self.cast(part, dtype) for part in parts[1:]]
+            return (name, self.cast(parts[0], np.dtype(bool)), *branches)
+        if name == "power" and parts[1].literal and name_of(dtype) in DTYPES[1:]:
+            exponent = parts[1].probe
+            if exponent in _WHOLE_POWERS and (exponent >= 0 or dtype.kind == "f"):
+                return ("whole_power", int(exponent), self.cast(parts[0], dtype))
+            if exponent == 0.5:
+                return ("sqrt", self.cast(parts[0], dtype))
+        elif name == "power" and parts[1].typed is None and name_of(dtype) in _FLOATS:
+            name = "scalar_power"
+        name = _AS_LOGIC.get(name, name) if dtype.kind == "b" else name
+        if dtype.kind in "biu" and name not in (_ON_BOOLS if dtype.kind == "b" else _ON_INTEGERS):
+            return self.give_up(f"perfkit has no kernel for {name} of {dtype}")
+        return (name, *(self.cast(part, dtype) for part in parts))
+
+    def cast(self, part: _Part, dtype: np.dtype) -> Node:
+        name = name_of(dtype)
+        if name not in DTYPES:
+            return self.give_up(f"perfkit has no kernel for dtype {name}")
+        self.widest = max(self.widest, dtype.itemsize)
+        if part.typed is not None:
+            return part.typed if part.probe.dtype == dtype else ("cast", name, part.typed)
+        number = _as_dtype(part.probe, dtype)
+        if number is None:
+            return self.give_up(f"a number is outside the range of {name}")
+        if part.literal:
+            return ("constant", repr(float(number) if dtype.kind == "f" else int(number)), name)
+        return self.read(Source(part.tree, dtype, type(part.probe)))

@@ -1,0 +1,148 @@
+"""The grammar. Text becomes a tree of ("name", text), ("number", text) and (function, *trees).
+
+Functions and operators go by NumPy's names. Precedence is Python's.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple, NoReturn
+
+Tree = tuple[Any, ...]
+
+MAX_LENGTH, MAX_DEPTH, MAX_OPERATIONS, MAX_NAMES = 2000, 32, 100, 24
+
+_UNARY_FUNCTIONS = (
+    "abs", "arccos", "arcsin", "arctan", "ceil", "cos", "cosh", "exp", "expm1", "floor",
+    "isfinite", "isnan", "log", "log10", "log1p", "log2", "relu", "rint", "sigmoid", "sign", "sin",
+    "sinh", "sqrt", "tan", "tanh", "trunc",
+)  # fmt: skip
+ARITY = {
+    **dict.fromkeys(_UNARY_FUNCTIONS, 1),
+    **dict.fromkeys(("arctan2", "hypot", "maximum", "minimum"), 2),
+    **dict.fromkeys(("clip", "where"), 3),
+}
+_COMPARISON, _OR, _AND, _SUM, _PRODUCT, _PREFIX, _POWER = range(7)
+INFIX = {
+    "<": ("less", _COMPARISON), "<=": ("less_equal", _COMPARISON),
+    ">": ("greater", _COMPARISON), ">=": ("greater_equal", _COMPARISON),
+    "==": ("equal", _COMPARISON), "!=": ("not_equal", _COMPARISON),
+    "|": ("bitwise_or", _OR), "&": ("bitwise_and", _AND),
+    "+": ("add", _SUM), "-": ("subtract", _SUM),
+    "*": ("multiply", _PRODUCT), "/": ("divide", _PRODUCT), "**": ("power", _POWER),
+}  # fmt: skip
+PREFIX = {"-": "negative", "+": "positive", "~": "invert"}
+_HINTS = {"^": "**", "and": "&", "or": "|", "not": "~", "if": "where(condition, a, b)", "=": "=="}
+_DIGITS = "[0-9]+(?:_[0-9]+)*"
+_TOKEN = re.compile(
+    rf"(?P<number>(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?{_DIGITS})?"
+    r"|True\b|False\b)|(?P<name>[^\W\d]\w*)|(?P<symbol>\*\*|//|[<>=!]=|\S)"
+)
+
+
+class Expression(NamedTuple):
+    tree: Tree
+    names: tuple[str, ...]  # in order of appearance
+
+
+class _Token(NamedTuple):
+    kind: str | None
+    text: str
+    position: int
+
+
+def parse(text: str) -> Expression:
+    if not isinstance(text, str):
+        raise TypeError(f"the expression must be a string, got {type(text).__name__}")
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"the expression goes on past position {MAX_LENGTH}, which is the limit")
+    return _parse(text)
+
+
+@lru_cache(maxsize=512)
+def _parse(text: str) -> Expression:
+    parser = _Parser(text)
+    tree = parser.expression(_COMPARISON, 0)
+    parser.expect("")
+    return Expression(tree, tuple(parser.names))
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        found = [_Token(m.lastgroup, m[0], m.start()) for m in _TOKEN.finditer(text)]
+        self.pending = [_Token("end", "", len(text)), *reversed(found)]
+        self.text, self.operations = text, 0
+        self.names: dict[str, None] = {}
+
+    def refuse(self, token: _Token, problem: str) -> NoReturn:
+        start = max(0, token.position - 40)
+        shown = "".join(c if c.isprintable() else " " for c in self.text[start : start + 80])
+        caret = " " * (token.position - start) + "^"
+        raise ValueError(f"{problem}, at position {token.position + 1}:\n  {shown}\n  {caret}")
+
+    def unexpected(self, token: _Token) -> NoReturn:
+        hint = f" (write {_HINTS[token.text]})" if token.text in _HINTS else ""
+        what = repr(token.text) if token.text else "end of the expression"
+        self.refuse(token, f"unexpected {what}{hint}")
+
+    def expect(self, text: str) -> None:
+        if (token := self.pending.pop()).text != text:
+            self.unexpected(token)
+
+    def node(self, token: _Token, function: str, *operands: Tree) -> Tree:
+        self.operations += 1
+        if self.operations > MAX_OPERATIONS:
+            self.refuse(token, f"more than {MAX_OPERATIONS} operations")
+        return (function, *operands)
+
+    def expression(self, weakest: int, depth: int) -> Tree:
+        if depth > MAX_DEPTH:
+            self.refuse(self.pending[-1], f"nested more than {MAX_DEPTH} deep")
+        tree, compared = self.operand(depth + 1), False
+        while (infix := INFIX.get(self.pending[-1].text)) and infix[1] >= weakest:
+            token, (function, level) = self.pending.pop(), infix
+            if compared:
+                self.refuse(token, "comparisons do not chain: write (a < b) & (b < c)")
+            compared = level == _COMPARISON
+            right = self.expression(_PREFIX if level == _POWER else level + 1, depth + 1)
+            tree = self.node(token, function, tree, right)
+        return tree
+
+    def operand(self, depth: int) -> Tree:
+        token = self.pending.pop()
+        if token.text in PREFIX:
+            return self.node(token, PREFIX[token.text], self.expression(_PREFIX, depth))
+        if token.text == "(":
+            tree = self.expression(_COMPARISON, depth)
+            self.expect(")")
+            return tree
+        if token.kind == "number":
+            if token.text.replace("_", "").isdigit() and int(token.text).bit_length() > 1023:
+                self.refuse(token, "the integer is too large")
+            return ("number", token.text)
+        if token.kind != "name" or token.text in _HINTS:
+            self.unexpected(token)
+        if self.pending[-1].text == "(":
+            return self.call(token, depth)
+        if token.text in ("out", "impl"):
+            self.refuse(token, f"{token.text!r} is a keyword of evaluate, and cannot be an operand")
+        self.names[token.text] = None
+        if len(self.names) > MAX_NAMES:
+            self.refuse(token, f"more than {MAX_NAMES} names")
+        return ("name", token.text)
+
+    def call(self, token: _Token, depth: int) -> Tree:
+        name, operands = token.text, list[Tree]()
+        if name not in ARITY:
+            self.refuse(token, f"unknown function {name!r} (there are {', '.join(sorted(ARITY))})")
+        while not operands or self.pending[-1].text == ",":
+            self.pending.pop()
+            operands.append(self.expression(_COMPARISON, depth))
+        self.expect(")")
+        if len(operands) != ARITY[name]:
+            wanted = f"{ARITY[name]} argument" + "s" * (ARITY[name] > 1)
+            self.refuse(token, f"{name} takes {wanted}, not {len(operands)}")
+        if name == "relu":
+            return self.node(token, "maximum", *operands, ("number", "0"))
+        if name == "clip":
+            return self.node(token, "minimum", ("maximum", *operands[:2]), operands[2])
+        return self.node(token, name, *operands)
