@@ -129,7 +129,7 @@ class _Binding:
             roles.update(dict.fromkeys(_POST_OP_SOURCES, source))
         self.addresses: list[int | None] = [None] * len(self.memories)
         stream = _owned(self, dnnl, "stream", "stream_create", dnnl.engine, _IN_ORDER)
-        arguments = (_Argument * len(roles))(*roles.items())
+        arguments = (_Argument * len(roles))(*[_Argument(*role) for role in roles.items()])
         self.call = (primitive.handle, stream, len(roles), arguments)
 
 
