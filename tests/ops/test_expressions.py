@@ -129,3 +129,13 @@ def test_the_kernels_of_a_study_agree():
     for n in (200, 300, 300):
         first, *others = (kernel(*study.setup(n)) for kernel in study.kernels.values())
         assert all(agree(first, other) for other in others)
+
+
+def test_a_remembered_expression_notices_other_operands():
+    a = np.arange(6.0)
+    for b in (a, a, a.astype(np.float32), a[::-1], a[:1], 2.0, a.tolist(), a[:, None], a):
+        assert_identical(evaluate("a + b", a=a, b=b), a + b)
+    with pytest.raises(TypeError, match="out has dtype"):
+        evaluate("a + b", a=a, b=a, out=np.empty(6, np.float32))
+    with pytest.raises(TypeError, match="needs b="):
+        evaluate("a + b", a=a)

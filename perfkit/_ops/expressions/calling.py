@@ -32,7 +32,24 @@ def evaluate(
     `evaluate("a*b + sigmoid(c)", a=a, b=b, c=c)` gives what NumPy would, with no temporaries.
     The text is parsed, never executed. Keywords that it does not name are ignored.
     """
-    # Layouts that were seen before go straight to their kernel.
+    # Contiguous arrays that are all alike go by the first: the kernel checks the rest.
+    try:
+        gather, shape, dtype, run, program, crew = current_scope().plans[expression, impl]
+        inputs = gather(arrays)
+    except (KeyError, TypeError):
+        pass
+    else:
+        first = inputs[0]
+        if type(first) is ndarray and first.dtype is dtype and first.shape == shape:
+            result = empty(shape, dtype) if out is None else out
+            if run(program, result, inputs, crew):
+                return result
+            del result
+    return _by_layouts(expression, arrays, out, impl)
+
+
+def _by_layouts(expression: str, arrays: dict[str, Any], out: Any, impl: str | None) -> Any:
+    """Layouts that were seen before go straight to their kernel."""
     layouts: list[Any] = [expression, impl, *arrays]
     for x in arrays.values():
         layouts += (x.shape, x.strides, x.dtype) if type(x) is ndarray else (type(x),)
@@ -103,7 +120,10 @@ def _run_any(expression: str, arrays: dict[str, Any], out: Any, impl: Any, key: 
         copied = any(x is not y for x, y in zip(inputs, call.arguments[2], strict=True))
         if key and as_given and repeatable and not copied:
             layout = result.shape, result.dtype, "C" if result.flags.c_contiguous else "F"
-            remember(plans, key, (_gatherer(lowered), run, program, decision.crew, *layout))
+            gather, crew = _gatherer(lowered), decision.crew
+            remember(plans, key, (gather, run, program, crew, *layout))
+            if run is run_flat.call and isinstance(gather, itemgetter) and result.ndim:
+                remember(plans, (expression, impl), (gather, *layout[:2], run, program, crew))
     return result if out is not None or result.ndim else result[()]
 
 
