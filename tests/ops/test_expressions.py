@@ -133,7 +133,7 @@ def test_the_kernels_of_a_study_agree():
 
 def test_a_remembered_expression_notices_other_operands():
     a = np.arange(6.0)
-    for b in (a, a, a.astype(np.float32), a[::-1], a[:1], 2.0, a.tolist(), a[:, None], a):
+    for b in (a, a, a, a.astype(np.float32), a[::-1], a[:1], 2.0, a.tolist(), a[:, None], a):
         assert_identical(evaluate("a + b", a=a, b=b), a + b)
     with pytest.raises(TypeError, match="out has dtype"):
         evaluate("a + b", a=a, b=a, out=np.empty(6, np.float32))

@@ -55,11 +55,13 @@ def _by_layouts(expression: str, arrays: dict[str, Any], out: Any, impl: str | N
         layouts += (x.shape, x.strides, x.dtype) if type(x) is ndarray else (type(x),)
     if out is not None:
         layouts += (out.shape, out.strides, out.dtype) if type(out) is ndarray else (None,)
-    key = tuple(layouts)
+    key, plans = tuple(layouts), current_scope().plans
     try:
-        gather, run, program, crew, shape, dtype, order = current_scope().plans[key]
+        gather, run, program, crew, shape, dtype, order, shortcut = plans[key]
     except (KeyError, TypeError):
         return _run_any(expression, arrays, out, impl, key)
+    if shortcut:
+        plans[expression, impl] = shortcut
     result, inputs = empty(shape, dtype, order) if out is None else out, gather(arrays)
     if inputs and run(program, result, inputs, crew):
         return result
@@ -121,9 +123,9 @@ def _run_any(expression: str, arrays: dict[str, Any], out: Any, impl: Any, key: 
         if key and as_given and repeatable and not copied:
             layout = result.shape, result.dtype, "C" if result.flags.c_contiguous else "F"
             gather, crew = _gatherer(lowered), decision.crew
-            remember(plans, key, (gather, run, program, crew, *layout))
-            if run is run_flat.call and isinstance(gather, itemgetter) and result.ndim:
-                remember(plans, (expression, impl), (gather, *layout[:2], run, program, crew))
+            alike = run is run_flat.call and isinstance(gather, itemgetter) and result.ndim
+            shortcut = (gather, *layout[:2], run, program, crew) if alike else None
+            remember(plans, key, (gather, run, program, crew, *layout, shortcut))
     return result if out is not None or result.ndim else result[()]
 
 
