@@ -13,7 +13,7 @@ import numpy as np
 from perfkit._kernels.chunks import chunk_count, share_of, smaller
 from perfkit._kernels.loops import Input, loop_for
 from perfkit._kernels.storage import stored_as
-from perfkit._kernels.walk import broadcast_strides, mover, offset_at, plan, row_length
+from perfkit._kernels.walk import broadcast_strides, mover, offset_at, plan, row_length, strides_in
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.arrays import (
@@ -47,7 +47,7 @@ _buffers = stack_array(UINT8, _BUFFER_BYTES)
 
 # A program starts with these words. A strided one goes on with the rest, then its walk.
 _LOOP, _ITEMSIZE, _UNIFORM = range(3)
-_COUNT, _BLOCK, _SPANS_ROWS, _OUTPUTS, _STREAM, _OPERANDS = range(1, 7)
+_COUNT, _BLOCK, _SPANS_ROWS, _OUTPUTS, _STREAM, _BUFFERED, _OPERANDS = range(1, 8)
 _MOVER, _BUFFER, _WORDS_PER_OPERAND = range(3)
 
 
@@ -142,7 +142,7 @@ def strided_program(
     loop = loop_for(formula, tuple(names[:outputs]), inputs)
     traffic = sum(math.prod(own) * size for (own, _, _), size in zip(layouts, sizes, strict=True))
     stream = traffic > _STREAM_BYTES and not (in_place or buffered[0])
-    words = [loop.address, n, block, spans_rows, outputs, stream]
+    words = [loop.address, n, block, spans_rows, outputs, stream, buffered_bytes]
     buffer = 0
     for k, size in enumerate(sizes):
         words += [mover(size, k < outputs).address if buffered[k] else 0, buffer]
@@ -175,6 +175,14 @@ def _strided_chunk(arguments: Any, chunk: int, thread: int) -> None:
             if scatter:
                 call_address(scatter, (walk, k, bases[k], position, count, table[k]))
         position += count
+        if count == row_length(walk) and not program[_BUFFERED]:
+            # The rows that follow along the second axis are one stride apart.
+            rows_left = -(position // count) % walk[2]
+            for _ in range(smaller(rows_left, (stop - position) // count)):
+                for k in range(operands):
+                    table[k] += strides_in(walk, k)[1]
+                call_address(program[_LOOP], (count, table, program[_STREAM]))
+                position += count
 
 
 @jit("object object int")

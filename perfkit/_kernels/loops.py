@@ -12,12 +12,12 @@ from perfkit._kernels import storage
 from perfkit._kernels.chunks import smaller
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import finish_streaming, words_at
-from perfkit._runtime.target import CACHE_LINE, lanes_of
+from perfkit._runtime.target import CACHE_LINE, VECTOR_BYTES, lanes_of
 from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import Pointer, Vec, first_lanes, pointer_at
+from perfkit._runtime.vectors import Pointer, Vec, either, first_lanes, pointer_at
 
 _REGISTERS_PER_STEP = 4
-_WORTH_ALIGNING = 512
+_WORTH_ALIGNING = 2048
 
 
 class Input(NamedTuple):
@@ -34,7 +34,7 @@ def loop_for(
     lanes = min(lanes_of(storage.computed_as(name)) for name in names)
     wide = lanes * _REGISTERS_PER_STEP
     itemsize = storage.stored_as(outputs[0]).itemsize
-    alignment = min(CACHE_LINE, wide * itemsize)
+    line, register = (min(size, wide * itemsize) for size in (CACHE_LINE, VECTOR_BYTES))
     can_stream = len(outputs) == 1 and outputs[0] != "bool"
 
     def read(source: Pointer, operand: Input, width: int, mask: Vec | None) -> Vec:
@@ -76,14 +76,18 @@ def loop_for(
     @traced
     def partial_step(operands: Any, i: Vec, count: Vec) -> None:
         mask = first_lanes(count, lanes)
-        for destination, value in results(operands, i, lanes, mask):
-            destination.store(value, mask)
+        stores = results(operands, i, lanes, mask)
+        with either(count >= lanes) as blocks:  # a masked store is slow on some processors
+            for block, only in zip(blocks, (None, mask), strict=True):
+                with block:
+                    for destination, value in stores:
+                        destination.store(value, only)
 
     @jit("int int int")
     def loop(n: int, table: int, stream: int) -> None:
         operands = open_operands(words_at(table))
         # Stores that straddle cache lines are slow, so a head brings the output to a boundary.
-        gap = -words_at(table)[0] % alignment
+        gap = -words_at(table)[0] & (line if stream else register) - 1
         aligns = n >= _WORTH_ALIGNING and gap % itemsize == 0
         i, edge = 0, gap // itemsize if aligns else 0
         while True:

@@ -35,6 +35,7 @@ _ROWS_PER_STEP = 8
 _TILE = 1024
 _SPLIT_ELEMENTS = 8192
 _ENOUGH_TASKS = 64
+_FEWEST_TERMS = 512  # in a split, since one thread adds the splits up
 _SHORT_ROW = 32
 
 (
@@ -160,7 +161,7 @@ def _driver(source: str, result: str, across: bool) -> Entry:
     @jit("object object object object int")
     def reduce(program_array: Any, x: Any, out: Any, scratch: Any, crew: int) -> None:
         program, partials = words_in(program_array), totals_in(scratch)
-        chunks = chunk_count(program[_TILES] * program[_SPLITS], 2, crew)
+        chunks = chunk_count(program[_TILES] * program[_SPLITS], 1, crew)
         arguments = (program, address_in(x), address_in(out), partials, chunks)
         pool.run(pool.job(run_tasks, arguments), chunks, crew)
         for j in range(program[_OUTPUTS] if program[_SPLITS] > 1 else 0):
@@ -204,9 +205,9 @@ def plan_reduction(
     direct = inner.is_dense(0, itemsize) if inner.shape[0] < _SHORT_ROW else True
     direct = direct and inner.strides[0][0] == itemsize
     row = kept.shape[0] if across and direct else outputs
-    width = min(row, _TILE if across else max(1, min(_TILE, _SPLIT_ELEMENTS // terms)))
+    width = min(row, _TILE // 2 if across else max(1, min(_TILE, _SPLIT_ELEMENTS // terms)))
     tiles = outputs // row * -(-row // width)
-    splits = max(1, min(_ENOUGH_TASKS // tiles, terms // max(_SPLIT_ELEMENTS // width, 64)))
+    splits = max(1, min(_ENOUGH_TASKS // tiles, terms // max(_SPLIT_ELEMENTS // width, _FEWEST_TERMS)))
     grain = _ROWS_PER_STEP if across else _TILE
     split_terms = -(-terms // (splits * grain)) * grain
     splits = -(-terms // split_terms)

@@ -89,6 +89,10 @@ def running_total(kind: Arithmetic) -> tuple[Callable[..., Any], ...]:
         return kind.add(total, pairwise(terms))
 
     @traced
+    def add_few(total: Total, x: Pointer) -> Total:
+        return kind.add(total, pairwise([kind.read(x + k, lanes) for k in range(0, stride, lanes)]))
+
+    @traced
     def add_rest(total: Total, x: Pointer, count: Vec) -> Total:
         return kind.add(total, kind.read(x, lanes, first_lanes(count, lanes)))
 
@@ -100,6 +104,9 @@ def running_total(kind: Arithmetic) -> tuple[Callable[..., Any], ...]:
             total = add_step(total, x + i, gap)
             i += stride
         i = gap * _STREAMS
+        while i + stride <= count:
+            total = add_few(total, x + i)
+            i += stride
         while i < count:
             total = add_rest(total, x + i, count - i)
             i += lanes

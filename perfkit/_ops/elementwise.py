@@ -59,10 +59,11 @@ class Elementwise:
         if type(first) is ndarray:
             dtype = first.dtype
             try:
-                limits, crews, program, kernel = current_scope().derived[self, dtype, impl]
+                small, crew, steps, program, kernel = current_scope().derived[self][impl][dtype]
             except (KeyError, TypeError):
-                limits, crews, program, kernel = self._shortcut(dtype, impl)
-            crew = crews[bisect_right(limits, first.size)]
+                small, crew, steps, program, kernel = self._shortcut(dtype, impl)
+            if first.size >= small:
+                crew = steps[1][bisect_right(steps[0], first.size)]
             if crew:
                 if out is not None:
                     if kernel(program, out, operands, crew):
@@ -79,7 +80,7 @@ class Elementwise:
         if impl is not None:
             check_impl(self.operation, impl)
         derived, name = current_scope().derived, name_of(dtype)
-        shortcut: tuple[Any, ...] = ([], [0], None, None)
+        shortcut: tuple[Any, ...] = (0, 0, ([], [0]), None, None)
         if name not in self.operation.dtypes:
             return shortcut
         arity = self.formula.__code__.co_argcount
@@ -87,8 +88,8 @@ class Elementwise:
             route = route_for(self.operation, name, impl)
             crews = [c * (i in OWN) for i, c in zip(route.impls, route.crews, strict=True)]
             program = flat_program(self.formula, name, (False,) * arity)
-            shortcut = (route.limits, crews, program, run_flat.call)
-        derived[self, dtype, impl] = shortcut
+            shortcut = (route.limits[0], crews[0], (route.limits, crews), program, run_flat.call)
+        derived.setdefault(self, {}).setdefault(impl, {})[dtype] = shortcut
         return shortcut
 
     def prepare(self, *operands: Any, out: Any = None) -> Call:

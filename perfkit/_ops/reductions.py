@@ -13,7 +13,7 @@ from perfkit._backends import with_numexpr, with_numpy
 from perfkit._kernels.reductions import plan_reduction
 from perfkit._kernels.totals import whole_sum
 from perfkit._ops.checks import as_operand, check_out, name_of, overlap, why_unsupported
-from perfkit._ops.dispatch import current_scope, decide, route_for
+from perfkit._ops.dispatch import current_scope, decide, remember, route_for
 from perfkit._ops.dtypes import ALL_NUMBERS
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Operation, random_array
 from perfkit._rules.heuristics import Cost
@@ -72,7 +72,17 @@ class Reduction:
                 return scalar(
                     kernel(x, n, n if self.average else 1, crews[bisect_right(limits, n)])
                 )
-        return self._run_any(x, axis, keepdims, out, impl)
+        key = None
+        if out is None and type(x) is np.ndarray and type(axis) is int:
+            key = (self, x.shape, x.strides, x.dtype, axis, keepdims, impl)
+            try:
+                (run, program, words), shape, dtype, crew = current_scope().plans[key]
+            except (KeyError, TypeError):
+                return self._run_any(x, axis, keepdims, out, impl, key)
+            result = np.empty(shape, dtype)
+            run(program, x, result, np.empty(words), crew)
+            return result
+        return self._run_any(x, axis, keepdims, out, impl, key)
 
     def _shortcut(self, dtype: np.dtype, impl: str | None) -> tuple[Any, ...]:
         derived, name = current_scope().derived, name_of(dtype)
@@ -83,7 +93,8 @@ class Reduction:
         shortcut = derived[self, dtype, impl] = (route.limits, route.crews, kernel, result.type)
         return shortcut
 
-    def _run_any(self, x: Any, axis: Axis, keepdims: bool, out: Any, impl: str | None) -> Any:
+    def _run_any(self, x: Any, axis: Axis, keepdims: bool, out: Any, impl: Any, key: Any) -> Any:
+        plans = current_scope().plans
         call = self.prepare(x, axis, keepdims=keepdims, out=out)
         decision = decide(call, impl)
         if call.unsupported:
@@ -99,7 +110,7 @@ class Reduction:
             kernel = whole_sum(call.dtype, name_of(result.dtype)).call
             result[...] = kernel(x, x.size, x.size if self.average else 1, decision.crew)
         else:
-            kernel, program, scratch_words = plan_reduction(
+            planned = kernel, program, scratch_words = plan_reduction(
                 x.shape,
                 x.strides,
                 axes,
@@ -109,6 +120,9 @@ class Reduction:
                 self.average,
             )
             kernel(program, x, result, np.empty(scratch_words), decision.crew)
+            if key and result.ndim:
+                shape = np.expand_dims(result, axes).shape if keepdims else result.shape
+                remember(plans, key, (planned, shape, result.dtype, decision.crew))
         if result is not target:
             target[...] = result
         if out is not None:
