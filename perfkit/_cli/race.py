@@ -1,7 +1,7 @@
 """`perfkit race`."""
 
 from dataclasses import asdict
-from statistics import geometric_mean
+from statistics import geometric_mean, mean
 from typing import Annotated
 
 import typer
@@ -19,6 +19,11 @@ def race(
     matrices: Annotated[
         str | None, typer.Option(help="A folder of matrix files for the sparse rows.")
     ] = None,
+    regret: Annotated[
+        bool,
+        typer.Option("--regret", help="Measure what thresholds cost instead; name operations."),
+    ] = False,
+    dtype: Annotated[str, typer.Option(help="For --regret.")] = "float32",
     as_json: Json = False,
 ) -> None:
     """Race perfkit's own kernels against every installed peer.
@@ -28,6 +33,9 @@ def race(
 
     Example: perfkit race sigmoid sum --threads 2
     """
+    if regret:
+        _regret(only or [], dtype, threads, as_json)
+        return
     from perfkit._machine.facts import this_machine
     from perfkit._measure.progress import drawn_progress
     from perfkit._results.units import format_time
@@ -63,3 +71,24 @@ def race(
     print()
     means = {**groups, **families, "all, with families weighted equally": overall}
     print_table([["rows", "geometric mean"], *([name, f"{m:.2f}"] for name, m in means.items())])
+
+
+def _regret(ops: list[str], dtype: str, threads: int | None, as_json: bool) -> None:
+    from perfkit._machine.threads import set_num_threads
+    from perfkit._measure.progress import drawn_progress
+    from perfkit._studies.race.regret import measure_regret
+
+    if threads is not None:
+        set_num_threads(threads)
+    with drawn_progress() as draw:
+        found = measure_regret(ops, dtype, draw)
+    if as_json:
+        print_json([asdict(each) for each in found])
+        return
+    lines = [["calls", "rule", "operations", "mean regret", "worst", "where"]]
+    for calls, rule in sorted({(each.calls, each.rule) for each in found}, reverse=True):
+        rows = [each for each in found if (each.calls, each.rule) == (calls, rule)]
+        worst, average = max(rows, key=lambda row: row.worst), mean(row.mean for row in rows)
+        where = f"{worst.operation}, work {worst.worst_work:,}"
+        lines.append([calls, rule, str(len(rows)), f"{average:.1%}", f"{worst.worst:.0%}", where])
+    print_table(lines)

@@ -116,6 +116,15 @@ def run_flat(program_array: Pointer, out: Pointer, inputs: Pointer, crew: int) -
     return True
 
 
+@jit("object object int int int")
+def run_in_chunks(program_array: Pointer, arrays: Pointer, n: int, chunks: int, crew: int) -> None:
+    """`run_flat` with a given number of chunks and no checks, for the study of chunk size."""
+    program, bases, operands = words_in(program_array), _address_table(), length_of(arrays)
+    for k in range(operands):
+        bases[k] = address_in(item_of(arrays, k))
+    pool.run(pool.job(_flat_chunk, (program, bases, operands, n, chunks, False)), chunks, crew)
+
+
 Layout = tuple[tuple[int, ...], tuple[int, ...], str]  # shape, strides, dtype
 
 

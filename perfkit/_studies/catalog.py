@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from perfkit._ops.registry import OPERATIONS
-from perfkit._studies import access, dense, expressions, overhead, sparse
+from perfkit._studies import access, chunks, dense, expressions, overhead, sparse
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
 
@@ -21,6 +21,7 @@ _BUILDERS: dict[str, Callable[..., Study]] = {
     "spmm": sparse.spmm_study,
     "sparse-vs-dense": sparse.density_study,
     "addmm-beta": sparse.beta_study,
+    "min-chunk": chunks.chunk_study,
     "access": access.access_study,
 }
 

@@ -1,29 +1,34 @@
 """`tune`: measure each operation's implementations, and put the best rule in force."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from perfkit._machine.facts import this_machine
+from perfkit._machine.threads import get_num_threads, limit_threads
 from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
 from perfkit._measure.progress import Draw, drawn_progress
 from perfkit._ops.checks import name_of
-from perfkit._ops.operation import FLOATS, OWN, Operation
+from perfkit._ops.operation import FLOATS, Operation
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._results import Result
 from perfkit._rules import book
 from perfkit._rules.fitting import best_rule
 from perfkit._rules.rule import Rule
-from perfkit._studies.definition import Study
-from perfkit._studies.operations import operation_study
+from perfkit._studies import trials
 from perfkit._studies.tuning_report import Tuned, Tuning, judge
 
 Op = str | Callable[..., Any]
+
+_WAKING_SHARE, _MOST_WAKING_S = 0.1, 2.0
+_MOST_TRIAL_S, _LEAST_TRIAL_S = 5.0, 0.2
+_USABLE_SHARE = 0.93  # a sweep may run a little over its budget
 
 
 def tune(
@@ -37,66 +42,84 @@ def tune(
     """Measure this machine, put the best rules in force, and store them.
 
     `budget` is in seconds and does not count compilation. Ctrl-C keeps the rules that are done.
+    A measurement that is in doubt does not replace a rule that was set or soundly tuned.
     """
-    subjects = list(_subjects(ops, dtypes))
-    left = checked_seconds("budget", budget) or 60
+    subjects = list(dict.fromkeys(_subjects(ops, dtypes)))
+    left = (checked_seconds("budget", budget) or math.inf) * _USABLE_SHARE
     done: list[Tuned] = []
-    path, interrupted = None, False
+    path, interrupted, waking_s = None, False, math.inf
     try:
-        with drawn_progress(show_progress) as draw:
+        with limit_threads(get_num_threads()), drawn_progress(show_progress) as draw:
+            if get_num_threads() > 1:
+                draw(0, "Timing how long the workers take to wake")
+                waking_budget = min(left * _WAKING_SHARE, _MOST_WAKING_S)
+                waking_s, left = trials.waking_time(waking_budget), left - waking_budget
             for place, (operation, dtype) in enumerate(subjects):
-                label = f"{operation.name} {dtype}"
-                draw(place / len(subjects), f"Compiling {label}")
-                study = _compiled_study(operation, dtype)
+                key, label = (operation.name, dtype), f"{operation.name} {dtype}"
+                draw(place / len(subjects), f"Preparing {label}")
+                study = trials.candidates(operation, dtype)
+                share = min(max(left / (len(subjects) - place), _LEAST_TRIAL_S), _MOST_TRIAL_S)
+                listen = partial(_report, draw, place, len(subjects), label)
                 start = time.perf_counter()
-                report = _reporter(draw, place, len(subjects), label)
-                share = max(left, 0.1) / (len(subjects) - place)
-                result = study.run(budget=min(share, 6), on_event=report, show_progress=False)
+                trial = trials.run_trial(operation, dtype, study, share, listen)
                 left -= time.perf_counter() - start
-                if result.interrupted:
-                    raise KeyboardInterrupt
-                rule = fit(result)
-                book.change({(operation.name, dtype): rule})
-                path = book.save((operation.name, dtype)) if save else None
-                done.append(judge(operation, dtype, rule, result))
+                rule = _choose(book.lasting().get(key), trial, waking_s)
+                if rule is not None:
+                    book.change({key: rule})
+                    path = book.save(key) if save else None
+                done.append(judge(operation, dtype, trial, replaced=rule is not None))
     except KeyboardInterrupt:
         interrupted = True
     return Tuning(tuple(done), this_machine(), path, interrupted)
 
 
-def fit(result: Result) -> Rule:
-    """The rule with the least regret on a sweep whose labels are implementations."""
-    rule = best_rule(result.labels, result.work.astype(float), result.timings_s)
+def _choose(previous: Rule | None, trial: trials.Trial, waking_s: float) -> Rule | None:
+    """The new rule, or None to keep the one in force."""
+    result = trial.result
+    timed = np.isfinite(result.timings_s[result.labels.index("serial")])
+    if timed.sum() < 2 or (trial.doubt and previous and not previous.evidence.get("doubt")):
+        return None
+    work, times = result.work[timed].astype(float), result.timings_s[:, timed]
     evidence = {
         "date": time.strftime("%Y-%m-%d"),
+        "doubt": trial.doubt,
         "work": result.work.tolist(),
         "seconds": {
             label: [None if np.isnan(t) else float(f"{t:.4g}") for t in row]
             for label, row in zip(result.labels, result.timings_s, strict=True)
         },
     }
-    return Rule(rule, "tuned", evidence=evidence)
+    return Rule(
+        best_rule(result.labels, work, times), "tuned", _work_taking(result, waking_s), evidence
+    )
+
+
+def _work_taking(result: Result, seconds: float) -> float:
+    """Where the serial time reaches `seconds`; past the last size, at that size's rate."""
+    times = result.timings_s[result.labels.index("serial")]
+    work, times = result.work[np.isfinite(times)], np.maximum.accumulate(times[np.isfinite(times)])
+    if seconds >= times[-1]:
+        return float(work[-1] * seconds / times[-1])
+    return float(np.interp(seconds, times, work))
 
 
 def _subjects(ops: Any, dtypes: Any) -> Iterator[tuple[Operation, str]]:
+    """With no operations named, each dtype goes to those that have a kernel for it."""
+
     def several(value: Any) -> list[Any]:
         return (
             list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         )
 
-    for op in OPERATIONS if ops is None else several(ops):
-        operation = find_operation(op)
-        for dtype in several(dtypes):
+    for dtype in several(dtypes):
+        if ops is not None:
+            operations = [find_operation(op) for op in several(ops)]
+        else:
+            name = name_of(find_dtype(OPERATIONS["add"], dtype))
+            operations = [each for each in OPERATIONS.values() if name in each.dtypes]
+        for operation in operations:
             yield operation, name_of(find_dtype(operation, dtype))
 
 
-def _compiled_study(operation: Operation, dtype: str) -> Study:
-    study = operation_study(operation, dtype=dtype, dispatched=True)
-    kernels = {n: f for n, f in study.kernels.items() if n in OWN or not operation.own_only}
-    study = replace(study, kernels=kernels)
-    study._compile()
-    return study
-
-
-def _reporter(draw: Draw, place: int, count: int, label: str) -> Callable[[Event], None]:
-    return lambda event: draw((place + event.progress) / count, f"Tuning {label}")
+def _report(draw: Draw, place: int, count: int, label: str, event: Event) -> None:
+    draw((place + event.progress) / count, f"Tuning {label}")

@@ -1,42 +1,131 @@
 """What `tune` reports."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from perfkit._machine.facts import Machine
-from perfkit._ops.dispatch import model_of
-from perfkit._ops.operation import Operation
+from perfkit._ops.dispatch import model_of, rule_for
+from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result
+from perfkit._results.sheet import Sheet
+from perfkit._results.units import MISSING, format_size, join_words
 from perfkit._rules.fitting import mean_regret
-from perfkit._rules.rule import Rule
+from perfkit._rules.rule import Rule, moved
+from perfkit._studies.trials import Trial
 
 
 @dataclass(frozen=True)
 class Tuned:
+    """One operation and dtype.
+
+    `interval` holds the 95% limits, in work, of where threads begin to pay. `gains` says how much
+    less mean regret `rule` has than the heuristic and each customary constant, on these timings.
+    """
+
     operation: str
     dtype: str
     rule: Rule
-    gain: float
+    interval: tuple[float, float] | None
+    gains: Mapping[str, float]
+    doubt: str
+    replaced: bool
     result: Result
 
 
 @dataclass(frozen=True, repr=False)
 class Tuning:
+    """The outcome of `tune`. Prints as a table."""
+
     rows: tuple[Tuned, ...]
     machine: Machine
-    path: Path | None
+    path: Path | None  # where the rules were saved
     interrupted: bool
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        found = ["Interrupted; the rules that were done are kept."] * self.interrupted
+        groups: dict[tuple[str, bool], list[str]] = {}
+        for row in self.rows:
+            if row.doubt:
+                groups.setdefault((row.doubt, row.replaced), []).append(
+                    f"{row.operation} {row.dtype}"
+                )
+        for (doubt, replaced), names in groups.items():
+            outcome = "these rules are doubtful" if replaced else "the rules in force were kept"
+            found.append(
+                f"For {join_words(names)}, {doubt}, so {outcome}. Close other programs or raise "
+                "the budget, and tune again."
+            )
+        return tuple(found)
+
     def __repr__(self) -> str:
-        lines = [
-            f"{row.operation} {row.dtype}: {row.rule} ({row.gain:.0%} faster than the heuristic)"
-            for row in self.rows
+        return repr(self._sheet())
+
+    def _repr_html_(self) -> str:
+        return self._sheet()._repr_html_()
+
+    def _sheet(self) -> Sheet:
+        head = [
+            "operation",
+            "dtype",
+            "rule",
+            "95% interval",
+            "lone calls",
+            "gain: heuristic",
+            "constants",
         ]
-        ending = f"Saved to {self.path}" if self.path else "Not saved."
-        return "\n".join([f"Rules for {self.machine}", *lines, ending])
+        notes = [
+            f"Measured on {self.machine}. Gains are in mean regret, near the threshold.",
+            *(f"Warning: {warning}" for warning in self.warnings),
+            f"Saved to {self.path}" if self.path else "Nothing was saved.",
+        ]
+        return Sheet([head, *map(_cells, self.rows)], notes)
 
 
-def judge(operation: Operation, dtype: str, rule: Rule, result: Result) -> Tuned:
-    measured = result.labels, result.work.astype(float), result.timings_s
-    heuristic = mean_regret(model_of(operation, dtype).rule(), *measured)
-    return Tuned(operation.name, dtype, rule, heuristic - mean_regret(rule, *measured), result)
+def _cells(row: Tuned) -> list[str]:
+    threaded, wake = row.rule.threshold() < math.inf, row.rule.wake
+    constants = [gain for name, gain in row.gains.items() if name != "heuristic"]
+    ends = dict.fromkeys(f"{end(constants):.0%}" for end in (min, max) if constants)
+    return [
+        row.operation,
+        row.dtype,
+        str(row.rule) + ", never threads" * (not threaded),
+        " to ".join(map(format_size, row.interval)) if row.interval else MISSING,
+        f"from {format_size(wake)}" if threaded and wake and wake < math.inf else MISSING,
+        f"{row.gains['heuristic']:.0%}" if row.gains else MISSING,
+        " to ".join(ends) or MISSING,
+    ]
+
+
+def rival_rules(operation: Operation, dtype: str) -> dict[str, Rule]:
+    """The heuristic, and the customary constants, which wake the workers for any call."""
+    serial = Rule([(0, "serial")], wake=0)
+    constants = {name: moved(serial, "parallel", t) for name, t in operation.customary.items()}
+    return {"heuristic": model_of(operation, dtype).rule(), **constants}
+
+
+def judge(operation: Operation, dtype: str, trial: Trial, replaced: bool) -> Tuned:
+    result, rule = trial.result, rule_for(operation, dtype)
+    timed = np.isfinite(result.timings_s).all(axis=0)
+
+    def comparable(each: Rule) -> bool:
+        return bool(timed.any()) and all(impl in result.labels for _, impl in each)
+
+    def regret(each: Rule) -> float:
+        return mean_regret(each, result.labels, result.work[timed], result.timings_s[:, timed])
+
+    gains = {
+        name: regret(rival) - regret(rule)
+        for name, rival in rival_rules(operation, dtype).items()
+        if comparable(rule) and comparable(rival)
+    }
+    interval = None
+    for crossover in result.crossovers(*OWN) if "parallel" in result.labels else ():
+        low, high = operation.work(int(crossover.low)), operation.work(int(crossover.high))
+        if crossover.above == "parallel" and low <= rule.threshold() <= high:
+            interval = (low, high)
+    return Tuned(operation.name, dtype, rule, interval, gains, trial.doubt, replaced, result)

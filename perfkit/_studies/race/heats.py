@@ -17,7 +17,7 @@ from perfkit._ops.operation import OWN
 from perfkit._ops.registry import OPERATIONS
 from perfkit._rules import book
 from perfkit._studies.agreement import agree
-from perfkit._studies.race import dense, elementwise, sparse
+from perfkit._studies.race import dense, elementwise, expressions, sparse
 from perfkit._studies.race.case import Case, Heat
 
 OURS = "perfkit"
@@ -25,7 +25,7 @@ OURS = "perfkit"
 
 def select(only: list[str], matrices: str | None) -> list[Case]:
     """The rows whose family and name contain one of the texts in `only`; all if it is empty."""
-    rows = [*elementwise.cases(), *dense.cases(), *sparse.cases(matrices)]
+    rows = [*elementwise.cases(), *expressions.cases(), *dense.cases(), *sparse.cases(matrices)]
     chosen = [c for c in rows if not only or any(t in f"{c.family} {c.name}" for t in only)]
     if not chosen:
         raise ValueError(

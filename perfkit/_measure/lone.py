@@ -1,0 +1,39 @@
+"""Timing occasional calls: one at a time, each after a pause in which workers park."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from perfkit._machine.facts import this_machine
+from perfkit._results import Result, Samples
+
+PAUSE_S = 0.002
+
+
+def lone_sweep(
+    kernels: Mapping[str, Callable[..., Any]],
+    n_range: Sequence[int],
+    setup: Callable[[int], tuple[Any, ...]],
+    rounds: int,
+    clock: Callable[[], float] = time.perf_counter_ns,
+    pause: Callable[[float], None] = time.sleep,
+) -> Result:
+    """Kernels take turns, and the order rotates so that none always follows the same one."""
+    labels = list(kernels)
+    cells: dict[str, list[Samples]] = {label: [] for label in labels}
+    for size in n_range:
+        arguments = setup(size)
+        times: dict[str, list[float]] = {label: [] for label in labels}
+        for kernel in kernels.values():
+            kernel(*arguments)  # the first call plans, and touches new pages
+        for turn in range(rounds):
+            first = turn % len(labels)
+            for label in labels[first:] + labels[:first]:
+                kernel = kernels[label]
+                pause(PAUSE_S)
+                start = clock()
+                kernel(*arguments)
+                times[label].append(max(clock() - start, 1) * 1e-9)
+        for label in labels:
+            cells[label].append(Samples(times[label], rounds=range(rounds)))
+    return Result(labels, n_range, cells.values(), machine=this_machine())

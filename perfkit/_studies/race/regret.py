@@ -1,0 +1,127 @@
+"""What rules cost against the best choice at each size, on sizes that the tuner did not measure."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from perfkit._machine.threads import get_num_threads, limit_threads
+from perfkit._measure.lone import lone_sweep
+from perfkit._ops.dispatch import rule_for
+from perfkit._ops.operation import OWN, Operation
+from perfkit._ops.registry import OPERATIONS, find_operation
+from perfkit._rules.fitting import Floats, octave_widths
+from perfkit._rules.rule import Rule
+from perfkit._studies import trials
+from perfkit._studies.definition import Study
+from perfkit._studies.tuning import tune
+from perfkit._studies.tuning_report import rival_rules
+
+_PER_OCTAVE = 4
+_NEAR = (0.9, 0.97, 1.03, 1.1)
+_SECONDS_PER_SIZE, _LONE_ROUNDS = 0.04, 5
+_AGAIN = 5  # times the effort, for a size that looks the worst
+_MOST_RETIMED = 12
+
+
+@dataclass(frozen=True)
+class Regret:
+    operation: str
+    dtype: str
+    calls: str  # "hot" or "occasional"
+    rule: str  # "heuristic", "tuned" or a customary constant
+    mean: float
+    worst: float
+    worst_work: int
+
+
+def measure_regret(
+    ops: Sequence[str], dtype: str, on_progress: Callable[[float, str], None]
+) -> list[Regret]:
+    """Operations that have no tuned rule are tuned first; nothing is stored."""
+    if get_num_threads() == 1:
+        raise ValueError("regret compares serial with parallel calls, so it needs two threads")
+    operations = [find_operation(op) for op in ops or OPERATIONS]
+    if untuned := [op.name for op in operations if rule_for(op, dtype).source != "tuned"]:
+        tuning = tune(untuned, 1.5 * len(untuned) + 2, False, dtypes=dtype, show_progress=False)
+        if tuning.interrupted:
+            raise KeyboardInterrupt
+    found: list[Regret] = []
+    with limit_threads(get_num_threads()):
+        for place, operation in enumerate(operations):
+            on_progress(place / len(operations), operation.name)
+            found += _regrets(operation, dtype)
+    return found
+
+
+def fresh_sizes(operation: Operation, rules: Sequence[Rule], measured: Sequence[int]) -> list[int]:
+    low, high = map(operation.work, operation.sizes)
+    steps = np.arange(0.37, _PER_OCTAVE * math.log2(high / low))
+    edges = [edge for rule in rules for edge in (*(work for work, _ in rule), rule.wake or 0)]
+    wanted = [*(low * 2 ** (steps / _PER_OCTAVE)), *np.outer(edges, _NEAR).ravel()]
+    chosen = {trials.size_for(operation, work) for work in wanted if low <= work <= high}
+    return sorted(n for n in chosen if operation.work(n) not in measured)
+
+
+def chosen_impl(rule: Rule, work: float, lone: bool) -> str:
+    impl = rule.choose(work)
+    return "serial" if lone and impl == "parallel" and work < (rule.wake or 0) else impl
+
+
+def _regrets(operation: Operation, dtype: str) -> Iterator[Regret]:
+    tuned = rule_for(operation, dtype)
+    rules = {"tuned": tuned, **rival_rules(operation, dtype)}
+    n_range = fresh_sizes(operation, [tuned, rules["heuristic"]], tuned.evidence.get("work", ()))
+    work = np.array([operation.work(n) for n in n_range], float)
+    study = trials.candidates(operation, dtype)
+    # A library that is well behind at every size can never be the best.
+    few = study.run(n_range=n_range[:: max(1, len(n_range) // 5)] + n_range[-1:], budget=1.5)
+    behind = np.nanmin(few.timings_s / np.nanmin(few.timings_s, axis=0), axis=1, initial=np.inf)
+    used = {*OWN, *(impl for _, impl in tuned)}
+    names = [
+        name for name, ratio in zip(few.labels, behind, strict=True) if ratio < 1.2 or name in used
+    ]
+    study = replace(study, kernels={name: study.kernels[name] for name in names})
+    for calls, lone in (("hot", False), ("occasional", True)):
+        picks = {
+            name: [names.index(chosen_impl(rule, amount, lone)) for amount in work]
+            for name, rule in rules.items()
+        }
+        times = _times(study, n_range, lone, 1)
+        retimed: set[int] = set()
+        for pick in picks.values():
+            # The worst of many noisy figures is mostly noise, until it has been timed again.
+            for _ in range(_MOST_RETIMED):
+                if (worst := int(np.argmax(_regret(times, pick)))) in retimed:
+                    break
+                times[:, worst] = _times(study, [n_range[worst]], lone, _AGAIN)[:, 0]
+                retimed.add(worst)
+        for name, pick in picks.items():
+            regret = _regret(times, pick)
+            mean, worst = np.average(regret, weights=octave_widths(work)), np.argmax(regret)
+            yield Regret(
+                operation.name,
+                dtype,
+                calls,
+                name,
+                float(mean),
+                float(regret[worst]),
+                int(work[worst]),
+            )
+
+
+def _times(study: Study, n_range: list[int], lone: bool, effort: int) -> Floats:
+    if lone:
+        result = lone_sweep(study.kernels, n_range, study.setup, _LONE_ROUNDS * effort)
+    else:
+        per_kernel = _SECONDS_PER_SIZE * effort / len(study.kernels)
+        result = study.run(n_range=n_range, target_time_per_measurement=per_kernel)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    return np.array(result.timings_s)
+
+
+def _regret(times: Floats, pick: list[int]) -> Floats:
+    regret: Floats = times[pick, np.arange(len(pick))] / np.nanmin(times, axis=0) - 1
+    return regret

@@ -1,0 +1,120 @@
+"""The measurements that the tuner makes."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._machine.load import watch_other_programs
+from perfkit._machine.threads import get_num_threads
+from perfkit._measure import Event, sizes
+from perfkit._measure.lone import lone_sweep
+from perfkit._ops.dispatch import model_of
+from perfkit._ops.operation import OWN, Operation
+from perfkit._ops.registry import OPERATIONS
+from perfkit._results import Result
+from perfkit._results.result import ratios
+from perfkit._rules.fitting import best_rule
+from perfkit._studies.definition import Study
+from perfkit._studies.operations import operation_study
+
+_SCREENING_SHARE = 0.35
+_SCREENING_SIZES = 4
+_CONTENDER = 0.95  # another library joins in if it once takes less than this share of our time
+_BELOW, _ABOVE = 12, 40  # how far around the heuristic's threshold the real one is sought
+_BUSY_CORES = 0.4
+_NOISY_RATIO = 0.35
+
+
+class Trial(NamedTuple):
+    result: Result
+    doubt: str  # why the result should not be relied on; empty if it can
+
+
+def candidates(operation: Operation, dtype: str) -> Study:
+    """What a rule may choose, called as a rule would call it, and compiled."""
+    study = operation_study(operation, dtype=dtype, dispatched=True)
+    kernels = {
+        name: f for name, f in study.kernels.items() if name in OWN or not operation.own_only
+    }
+    if get_num_threads() == 1:
+        del kernels["parallel"]
+    options = {**study.options, "equality_check": None, "fresh": False, "show_progress": False}
+    study = replace(study, kernels=kernels, options=options)
+    # Larger inputs may take other code paths.
+    for n in sizes(*operation.sizes, 3):
+        arguments = study.setup(n)
+        for kernel in kernels.values():
+            kernel(*arguments)
+    return study
+
+
+def size_for(operation: Operation, work: float) -> int:
+    """The least size with this much work, within the operation's range."""
+    low, high = operation.sizes
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if operation.work(middle) >= work else (middle + 1, high)
+    return low
+
+
+def run_trial(
+    operation: Operation, dtype: str, study: Study, budget: float, listen: Callable[[Event], Any]
+) -> Trial:
+    """Other libraries are screened first. If none can win, the time goes to our own crossover."""
+    free_cores, deadline = watch_other_programs(), time.perf_counter() + budget
+    kernels, n_range = dict(study.kernels), study.n_range
+    if rivals := [name for name in kernels if name not in OWN]:
+        few = list(sizes(*operation.sizes, _SCREENING_SIZES))
+        screening = study.run(n_range=few, budget=budget * _SCREENING_SHARE, on_event=listen)
+        if screening.interrupted:
+            raise KeyboardInterrupt
+        times = dict(zip(screening.labels, screening.timings_s, strict=True))
+        ours = np.fmin.reduce([row for name, row in times.items() if name in OWN])
+        for name in rivals:
+            if not (times[name] < _CONTENDER * ours).any():
+                del kernels[name]
+    expected = model_of(operation, dtype).rule().threshold()
+    if kernels.keys() == set(OWN):
+        n_range = sizes(
+            size_for(operation, expected / _BELOW), size_for(operation, expected * _ABOVE)
+        )
+    left = max(deadline - time.perf_counter(), budget / 3)
+    result = replace(study, kernels=kernels).run(n_range=n_range, budget=left, on_event=listen)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    return Trial(result, doubt_about(result, free_cores()))
+
+
+def doubt_about(result: Result, free_cores: float) -> str:
+    if free_cores < result.machine.threads - _BUSY_CORES:
+        return "other programs were using the cores"
+    own = [k for k, label in enumerate(result.labels) if label in OWN]
+    if np.isnan(result.timings_s[own]).any():
+        return "the budget did not cover every size"
+    _, low, high = ratios(result, "serial")
+    if np.nanmedian(np.sqrt(high / low)[own[-1]]) > 1 + _NOISY_RATIO:
+        return "the timings were noisy"
+    return ""
+
+
+def waking_time(budget: float) -> float:
+    """The serial time of a hot call, in seconds, from which a lone call gains by waking the pool.
+
+    It belongs to the machine more than to an operation, so it is measured once.
+    """
+    operation = OPERATIONS["add"]
+    study = operation_study(operation)
+    kernels = {name: study.kernels[name] for name in OWN}
+    n_range = [int(n) for n in sizes(30_000, 3_000_000, 9)]
+    rounds = int(np.clip(budget / 0.06, 3, 31))
+    lone = lone_sweep(kernels, n_range, study.setup, rounds)
+    work = best_rule(lone.labels, lone.work.astype(float), lone.timings_s).threshold()
+    if work == math.inf:
+        work = 2 * n_range[-1]  # a long enough call hides any wake-up
+    hot = replace(study, kernels={"serial": kernels["serial"]})
+    timed = hot.run(n_range=[int(work)], budget=0.2, show_progress=False, fresh=False)
+    return float(timed.timings_s[0, 0]) if timed.samples[0][0] else math.inf
