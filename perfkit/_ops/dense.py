@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perfkit._backends import Backend, with_numpy
-from perfkit._kernels.dense.planning import Matrix, plan_product, wants_contiguous_columns
+from perfkit._kernels.dense.planning import Matrix, plan_product
 from perfkit._kernels.walk import bounds, broadcast_strides
 from perfkit._ops.checks import check_out, name_of, same_view, why_unsupported
 from perfkit._ops.dispatch import Decision
@@ -129,7 +129,7 @@ def run_own(call: Call, decision: Decision) -> Ready | None:
     if alpha == 0 or call.work == 0:
         with_numpy.addmm(c, a, b, beta, 0, out)
         return None
-    x, y = _fit_for_kernel(a, b, out.dtype)
+    x, y = _fit_for_kernel(a, out.dtype), _fit_for_kernel(b, out.dtype)
     direct = not any(s % out.itemsize for s in out.strides)
     direct = direct and not (np.may_share_memory(out, x) or np.may_share_memory(out, y))
     result = out if direct else np.empty_like(out)
@@ -142,19 +142,9 @@ def run_own(call: Call, decision: Decision) -> Ready | None:
     return ready if direct and x is a and y is b else None
 
 
-def _fit_for_kernel(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Kernels take one dtype and strides of whole items, and dot products contiguous columns."""
-    a, b = (
-        x if x.dtype == dtype and not any(s % x.itemsize for s in x.strides) else x.astype(dtype)
-        for x in (a, b)
-    )
-    left, right = _matrix(a, as_row=True), _matrix(b, as_row=False)
-    if wants_contiguous_columns(left, right, dtype):
-        if right.row != 1 and left.rows > THIN:
-            b = b.copy() if b.ndim == 1 else b.mT.copy().mT
-    elif wants_contiguous_columns(right.T, left.T, dtype) and left.column != 1:
-        a = a.copy() if right.columns > THIN else a
-    return a, b
+def _fit_for_kernel(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Kernels take one dtype, and strides of whole items."""
+    return x if x.dtype == dtype and not any(s % x.itemsize for s in x.strides) else x.astype(dtype)
 
 
 def _matrix(x: np.ndarray, as_row: bool) -> Matrix:

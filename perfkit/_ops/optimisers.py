@@ -3,13 +3,15 @@
 import math
 import numbers
 from collections.abc import Callable, MutableMapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from perfkit._backends import Backend
 from perfkit._kernels import optimisers as formulas
-from perfkit._ops.broadcasting import clear_of, run_formula
+from perfkit._kernels.elementwise import run_strided, strided_program
+from perfkit._ops.broadcasting import clear_of
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
 from perfkit._ops.dispatch import Decision, check_impl, decide
 from perfkit._ops.dtypes import ALL_FLOATS, is_float, is_int
@@ -60,7 +62,7 @@ def adamw_step(
     and gradients of None, are skipped and get no state.
     """
     lr, eps, decay = _number("lr", lr), _number("eps", eps), _number("weight_decay", weight_decay)
-    if np.shape(betas) != (2,):
+    if not hasattr(betas, "__len__") or len(betas) != 2:
         raise ValueError(f"betas must be two numbers, got {betas!r}")
     first, second = (_number("each of betas", beta, below=1) for beta in betas)
     if not isinstance(state, MutableMapping):
@@ -81,7 +83,7 @@ def adamw_step(
 
 
 def _number(name: str, value: Any, below: float = math.inf) -> float:
-    if not isinstance(value, numbers.Real):
+    if type(value) is not float and not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
     if not 0 <= float(value) < below:
         raise ValueError(f"{name} must be at least 0 and below {below}, got {value}")
@@ -126,8 +128,7 @@ def _decided(
 
 
 def _working_dtype(parameter: np.ndarray) -> np.dtype:
-    narrow = parameter.itemsize < 4
-    return np.dtype(np.float32) if narrow else parameter.dtype.newbyteorder("=")
+    return np.promote_types(parameter.dtype, np.float32)
 
 
 def _entry(state: State, i: int, parameter: np.ndarray) -> dict[str, Any]:
@@ -149,9 +150,21 @@ def _entry(state: State, i: int, parameter: np.ndarray) -> dict[str, Any]:
 def _run(
     formula: Any, updated: tuple[np.ndarray, ...], gradient: Any, factors: Any, crew: int
 ) -> None:
-    dtype = _working_dtype(updated[0])
-    inputs = (*updated, *clear_of(updated[0], [gradient]), *(np.array(f, dtype) for f in factors))
-    run_formula(formula, updated, inputs, (name_of(dtype),) * len(inputs), crew)
+    parameter = updated[0]
+    if parameter.size:
+        if np.may_share_memory(parameter, gradient):
+            (gradient,) = clear_of(parameter, [gradient])
+        layouts = tuple([(x.shape, x.strides, name_of(x.dtype)) for x in (*updated, gradient)])
+        program, scalars = _prepared(formula, layouts, tuple(factors), _working_dtype(parameter))
+        run_strided.call(program, (*updated, *updated, gradient, *scalars), crew)
+
+
+@lru_cache(maxsize=256)
+def _prepared(formula: Any, layouts: Any, factors: tuple[float, ...], dtype: np.dtype) -> Any:
+    name = name_of(dtype)
+    operands = (*layouts[:-1], *layouts, *[((), (), name)] * len(factors))
+    computed = (name,) * (len(layouts) + len(factors))
+    return strided_program(formula, computed, operands, True), [np.array(f, dtype) for f in factors]
 
 
 @np.errstate(all="ignore")

@@ -4,10 +4,12 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfkit._kernels.probes import arithmetic_probe
 from perfkit._machine.load import watch_other_programs
 from perfkit._machine.threads import get_num_threads
 from perfkit._measure import Event, sizes
@@ -18,6 +20,7 @@ from perfkit._ops.registry import OPERATIONS
 from perfkit._results import Result
 from perfkit._results.result import ratios
 from perfkit._rules.fitting import best_rule
+from perfkit._runtime import pool
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
 
@@ -26,12 +29,38 @@ _SCREENING_SIZES = 4
 _CONTENDER = 0.95  # another library joins in if it once takes less than this share of our time
 _BELOW, _ABOVE = 12, 40  # how far around the heuristic's threshold the real one is sought
 _BUSY_CORES = 0.4
+_LEAST_SPEEDUP = 1.3
+_GAUGE_FLOPS, _GAUGE_INTERVAL_S = 10_000_000, 0.05
 _NOISY_RATIO = 0.35
 
 
 class Trial(NamedTuple):
     result: Result
     doubt: str  # why the result should not be relied on; empty if it can
+
+
+def second_core_speedup() -> float:
+    """About 2. For seconds at a time a hypervisor may put both threads on one core, unseen."""
+    probe, scratch, seconds = arithmetic_probe("float32").call, np.zeros(64, np.float32), []
+    for threads in (1, 2, 2):  # the first parallel call wakes the worker
+        start = time.perf_counter()
+        probe(scratch, _GAUGE_FLOPS, min(threads, get_num_threads()) | pool.WAKE)
+        seconds.append(time.perf_counter() - start)
+    return seconds[0] / seconds[-1]
+
+
+class _Gauge:
+    """A listener that samples the speed-up between a sweep's timings, and passes events on."""
+
+    def __init__(self, listen: Callable[[Event], Any]) -> None:
+        self.speedups: list[float] = []
+        self._listen, self._due_s = listen, 0.0
+
+    def __call__(self, event: Event) -> None:
+        if event.elapsed_s >= self._due_s:
+            self._due_s = event.elapsed_s + _GAUGE_INTERVAL_S
+            self.speedups.append(second_core_speedup())
+        self._listen(event)
 
 
 def candidates(operation: Operation, dtype: str) -> Study:
@@ -44,6 +73,7 @@ def candidates(operation: Operation, dtype: str) -> Study:
         del kernels["parallel"]
     options = {**study.options, "equality_check": None, "fresh": False, "show_progress": False}
     study = replace(study, kernels=kernels, options=options)
+    second_core_speedup()
     # Larger inputs may take other code paths.
     for n in sizes(*operation.sizes, 3):
         arguments = study.setup(n)
@@ -66,7 +96,7 @@ def run_trial(
 ) -> Trial:
     """Other libraries are screened first. If none can win, the time goes to our own crossover."""
     free_cores, deadline = watch_other_programs(), time.perf_counter() + budget
-    kernels, n_range = dict(study.kernels), study.n_range
+    kernels, n_range, gauge = dict(study.kernels), study.n_range, _Gauge(listen)
     if rivals := [name for name in kernels if name not in OWN]:
         few = list(sizes(*operation.sizes, _SCREENING_SIZES))
         screening = study.run(n_range=few, budget=budget * _SCREENING_SHARE, on_event=listen)
@@ -83,15 +113,17 @@ def run_trial(
             size_for(operation, expected / _BELOW), size_for(operation, expected * _ABOVE)
         )
     left = max(deadline - time.perf_counter(), budget / 3)
-    result = replace(study, kernels=kernels).run(n_range=n_range, budget=left, on_event=listen)
+    result = replace(study, kernels=kernels).run(n_range=n_range, budget=left, on_event=gauge)
     if result.interrupted:
         raise KeyboardInterrupt
-    return Trial(result, doubt_about(result, free_cores()))
+    return Trial(result, doubt_about(result, free_cores(), median(gauge.speedups)))
 
 
-def doubt_about(result: Result, free_cores: float) -> str:
+def doubt_about(result: Result, free_cores: float, speedup: float) -> str:
     if free_cores < result.machine.threads - _BUSY_CORES:
         return "other programs were using the cores"
+    if result.machine.threads > 1 and speedup < _LEAST_SPEEDUP:
+        return "two threads ran hardly faster than one, even on pure arithmetic"
     own = [k for k, label in enumerate(result.labels) if label in OWN]
     if np.isnan(result.timings_s[own]).any():
         return "the budget did not cover every size"

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -28,6 +29,7 @@ Op = str | Callable[..., Any]
 
 _WAKING_SHARE, _MOST_WAKING_S = 0.1, 2.0
 _MOST_TRIAL_S, _LEAST_TRIAL_S = 5.0, 0.2
+_RETRY_SHARE = 0.15
 _USABLE_SHARE = 0.93  # a sweep may run a little over its budget
 
 
@@ -46,7 +48,7 @@ def tune(
     """
     subjects = list(dict.fromkeys(_subjects(ops, dtypes)))
     left = (checked_seconds("budget", budget) or math.inf) * _USABLE_SHARE
-    done: list[Tuned] = []
+    done: dict[tuple[Operation, str], Tuned] = {}
     path, interrupted, waking_s = None, False, math.inf
     try:
         with limit_threads(get_num_threads()), drawn_progress(show_progress) as draw:
@@ -54,23 +56,36 @@ def tune(
                 draw(0, "Timing how long the workers take to wake")
                 waking_budget = min(left * _WAKING_SHARE, _MOST_WAKING_S)
                 waking_s, left = trials.waking_time(waking_budget), left - waking_budget
-            for place, (operation, dtype) in enumerate(subjects):
-                key, label = (operation.name, dtype), f"{operation.name} {dtype}"
-                draw(place / len(subjects), f"Preparing {label}")
-                study = trials.candidates(operation, dtype)
-                share = min(max(left / (len(subjects) - place), _LEAST_TRIAL_S), _MOST_TRIAL_S)
-                listen = partial(_report, draw, place, len(subjects), label)
+            # Whatever was in doubt goes to the back of the queue, once, while time is left.
+            queue, reserve = deque(subjects), left * _RETRY_SHARE
+            while queue and (len(done) < len(subjects) or left > _LEAST_TRIAL_S):
+                subject = operation, dtype = queue.popleft()
+                key, again = (operation.name, dtype), subject in done
+                report = partial(_report, draw, len(done) / len(subjects), 1 / len(subjects), key)
+                report(None)
                 start = time.perf_counter()
-                trial = trials.run_trial(operation, dtype, study, share, listen)
+                study = trials.candidates(operation, dtype)
+                start = max(start, time.perf_counter() - _LEAST_TRIAL_S)  # the rest is compilation
+                share = (
+                    left / (len(queue) + 1)
+                    if again
+                    else (left - reserve) / (len(subjects) - len(done))
+                )
+                share = min(max(share, _LEAST_TRIAL_S), _MOST_TRIAL_S)
+                trial = trials.run_trial(operation, dtype, study, share, report)
                 left -= time.perf_counter() - start
+                if trial.doubt and again:
+                    continue
+                if trial.doubt:
+                    queue.append(subject)
                 rule = _choose(book.lasting().get(key), trial, waking_s)
                 if rule is not None:
                     book.change({key: rule})
                     path = book.save(key) if save else None
-                done.append(judge(operation, dtype, trial, replaced=rule is not None))
+                done[subject] = judge(operation, dtype, trial, replaced=rule is not None)
     except KeyboardInterrupt:
         interrupted = True
-    return Tuning(tuple(done), this_machine(), path, interrupted)
+    return Tuning(tuple(done.values()), this_machine(), path, interrupted)
 
 
 def _choose(previous: Rule | None, trial: trials.Trial, waking_s: float) -> Rule | None:
@@ -98,6 +113,7 @@ def _work_taking(result: Result, seconds: float) -> float:
     """Where the serial time reaches `seconds`; past the last size, at that size's rate."""
     times = result.timings_s[result.labels.index("serial")]
     work, times = result.work[np.isfinite(times)], np.maximum.accumulate(times[np.isfinite(times)])
+    seconds += times[0]  # what every call costs in Python is no work for threads
     if seconds >= times[-1]:
         return float(work[-1] * seconds / times[-1])
     return float(np.interp(seconds, times, work))
@@ -121,5 +137,8 @@ def _subjects(ops: Any, dtypes: Any) -> Iterator[tuple[Operation, str]]:
             yield operation, name_of(find_dtype(operation, dtype))
 
 
-def _report(draw: Draw, place: int, count: int, label: str, event: Event) -> None:
-    draw((place + event.progress) / count, f"Tuning {label}")
+def _report(
+    draw: Draw, done: float, share: float, key: tuple[str, str], event: Event | None
+) -> None:
+    progress = done + share * (event.progress if event else 0)
+    draw(min(progress, 1), f"Tuning {key[0]} {key[1]}")

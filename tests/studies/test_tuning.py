@@ -20,6 +20,7 @@ def machine(monkeypatch):
     pk.set_num_threads(2)
     monkeypatch.setattr(trials, "waking_time", lambda budget: 401e-6)
     monkeypatch.setattr(trials, "watch_other_programs", lambda: lambda: 2.0)
+    monkeypatch.setattr(trials, "second_core_speedup", lambda: 2.0)
 
     def plant(costs, **noise):
         def candidates(operation, dtype):
@@ -58,17 +59,27 @@ def test_the_answer_can_be_never_or_another_library(machine):
     assert tune().rows[0].rule.threshold("numexpr") == pytest.approx(500_000, rel=0.1)
 
 
-@pytest.mark.parametrize("trouble", ["noise", "neighbour"])
+@pytest.mark.parametrize("trouble", ["noise", "neighbour", "shared core"])
 def test_a_doubtful_measurement_does_not_replace_a_sound_rule(machine, monkeypatch, trouble):
     machine(PLANTED)
     sound = tune().rows[0].rule
     machine({**PLANTED, "parallel": PLANTED["serial"]}, visit_noise=2.0 * (trouble == "noise"))
     if trouble == "neighbour":
         monkeypatch.setattr(trials, "watch_other_programs", lambda: lambda: 1.0)
+    if trouble == "shared core":
+        monkeypatch.setattr(trials, "second_core_speedup", lambda: 1.0)
     (warning,) = tune().warnings
     pk.thresholds.load()
     assert "were kept" in warning
     assert pk.thresholds.get("add") == sound
+
+
+def test_what_was_in_doubt_is_measured_again(machine, monkeypatch):
+    machine(PLANTED)
+    free_cores = iter([1.0, 2.0])
+    monkeypatch.setattr(trials, "watch_other_programs", lambda: lambda: next(free_cores))
+    assert pk.tune("add", budget=30, dtypes="float32").warnings == ()
+    assert not pk.thresholds.get("add").evidence["doubt"]
 
 
 def test_an_interrupted_run_keeps_what_is_done(machine, monkeypatch):

@@ -56,12 +56,6 @@ class Product(NamedTuple):
     scratch_bytes: int
 
 
-def wants_contiguous_columns(a: Matrix, b: Matrix, dtype: np.dtype) -> bool:
-    """Whether `b` is a few long columns, which dot products would take if contiguous."""
-    long = a.columns >= 4 * lanes_of(dtype)
-    return b.columns <= min(thin.MOST_COLUMNS, a.rows) and a.column == 1 and long
-
-
 def plan_product(
     a: Matrix, b: Matrix, out: Matrix, batch: Any, bounds: list[Any], dtype: np.dtype, threads: int
 ) -> Product:
@@ -111,10 +105,13 @@ def _is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
 
 def _blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Blocking:
     (m, k), n, lanes = a[:2], b.columns, lanes_of(dtype)
-    if wants_contiguous_columns(a, b, dtype) and b.row == 1:
+    if n <= thin.MOST_COLUMNS and a.column == 1 and k >= 4 * lanes:
         height = thin.rows_at_once(m, n)
-        rows = _rounded_up(-(-m // (_TASKS_PER_THREAD * parts if parts > 1 else 1)), height)
-        return Blocking(thin.dot_product(dtype.name, height, n), rows, n, _DOT_DEPTH, height * n)
+        rows = _rounded_up(
+            -(-m // (parts * (_TASKS_PER_THREAD if parts > 1 and m >= 1024 else 1))), height
+        )
+        scratch = thin.SUMS + n * min(k, _DOT_DEPTH)
+        return Blocking(thin.dot_product(dtype.name, height, n), rows, n, _DOT_DEPTH, scratch)
     if n <= thin.MOST_COLUMNS and a.row == 1 and m >= lanes:
         most = caches().l1 // (2 * n * dtype.itemsize)
         rows = _even_part(m, most, CACHE_LINE // dtype.itemsize, parts)

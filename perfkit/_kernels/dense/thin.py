@@ -1,4 +1,4 @@
-"""Products with at most four columns, which read each element of `a` once and pack nothing.
+"""Products with at most four columns, which read each element of `a` once, in place.
 
 Where a's rows are contiguous the result is made of dot products; where its columns are, of sums
 of scaled columns. Both read several streams at once, which memory serves faster than one.
@@ -18,6 +18,7 @@ from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import Pointer, Vec, constant, either, first_lanes, fma, repeat, where
 
 MOST_COLUMNS = 4
+SUMS = 16  # the scratch of dot products holds their sums, then a contiguous copy of b
 
 
 def rows_at_once(m: int, n: int) -> int:
@@ -26,7 +27,7 @@ def rows_at_once(m: int, n: int) -> int:
 
 @cache
 def dot_product(name: str, height: int, n: int) -> Entry:
-    """out[i, j] = a[i, :] · b[:, j], for `height` rows at a time. Both are contiguous along p."""
+    """out[i, j] = a[i, :] · b[:, j], for `height` rows at a time. `a` is contiguous along p."""
     dtype = np.dtype(name)
     lanes = lanes_of(dtype) * (1 if height > 1 else 4 if n < 3 else 2)
     one = traced(lambda: constant(1, dtype))
@@ -57,15 +58,21 @@ def dot_product(name: str, height: int, n: int) -> Entry:
         program: Any, a: Any, b: Any, out: Any, extent: Any, sums: Any, alpha: Any, beta: Any
     ) -> None:
         m, _, k = extent
-        a_row, b_column = program[d.A_ROW], program[d.B_COLUMN]
+        a_row, b_row, b_column = program[d.A_ROW], program[d.B_ROW], program[d.B_COLUMN]
         out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
         # Rows taken far apart make long streams, each running on into its next row.
         gap = (m + height - 1) // height
         for p in range(0, k, program[d.DEPTH]):
             depth, kept = smaller(program[d.DEPTH], k - p), one() if p else beta
+            right = (b + p, b_column)
+            if b_row != 1:
+                right = (sums + SUMS, depth)
+                for q in range(depth):
+                    for j in range(n):
+                        sums[SUMS + j * depth + q] = b[(p + q) * b_row + j * b_column]
             for i in range(gap):
                 rows = (m - i + gap - 1) // gap
-                dots((a + (i * a_row + p), gap * a_row), (b + p, b_column), depth, rows, sums)
+                dots((a + (i * a_row + p), gap * a_row), right, depth, rows, sums)
                 for r in range(rows):
                     for j in range(n):
                         place = out + ((i + r * gap) * out_row + j * out_column)
