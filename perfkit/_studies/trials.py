@@ -20,6 +20,7 @@ from perfkit._ops.registry import OPERATIONS
 from perfkit._results import Result
 from perfkit._results.result import ratios
 from perfkit._rules.fitting import best_rule
+from perfkit._rules.rule import Rule
 from perfkit._runtime import pool
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
@@ -92,7 +93,12 @@ def size_for(operation: Operation, work: float) -> int:
 
 
 def run_trial(
-    operation: Operation, dtype: str, study: Study, budget: float, listen: Callable[[Event], Any]
+    operation: Operation,
+    dtype: str,
+    study: Study,
+    budget: float,
+    listen: Callable[[Event], Any],
+    whole_range: bool,
 ) -> Trial:
     """Other libraries are screened first. If none can win, the time goes to our own crossover."""
     free_cores, deadline = watch_other_programs(), time.perf_counter() + budget
@@ -108,7 +114,8 @@ def run_trial(
             if not (times[name] < _CONTENDER * ours).any():
                 del kernels[name]
     expected = model_of(operation, dtype).rule().threshold()
-    if kernels.keys() == set(OWN):
+    narrowed = kernels.keys() == set(OWN) and not whole_range
+    if narrowed:
         n_range = sizes(
             size_for(operation, expected / _BELOW), size_for(operation, expected * _ABOVE)
         )
@@ -116,7 +123,18 @@ def run_trial(
     result = replace(study, kernels=kernels).run(n_range=n_range, budget=left, on_event=gauge)
     if result.interrupted:
         raise KeyboardInterrupt
-    return Trial(result, doubt_about(result, free_cores(), median(gauge.speedups)))
+    doubt = doubt_about(result, free_cores(), median(gauge.speedups))
+    if narrowed and (steps := steps_for(result)) and steps.threshold() == math.inf:
+        doubt = doubt or "threads did not pay at the sizes tried, and larger ones were not reached"
+    return Trial(result, doubt)
+
+
+def steps_for(result: Result) -> Rule | None:
+    """The best rule on the sizes that were timed; None if those are too few."""
+    timed = np.isfinite(result.timings_s[result.labels.index("serial")])
+    if timed.sum() < 2:
+        return None
+    return best_rule(result.labels, result.work[timed].astype(float), result.timings_s[:, timed])
 
 
 def doubt_about(result: Result, free_cores: float, speedup: float) -> str:

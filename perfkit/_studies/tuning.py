@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -16,20 +15,22 @@ from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
 from perfkit._measure.progress import Draw, drawn_progress
 from perfkit._ops.checks import name_of
+from perfkit._ops.dispatch import model_of
 from perfkit._ops.operation import FLOATS, Operation
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._results import Result
 from perfkit._rules import book
-from perfkit._rules.fitting import best_rule
 from perfkit._rules.rule import Rule
 from perfkit._studies import trials
 from perfkit._studies.tuning_report import Tuned, Tuning, judge
 
 Op = str | Callable[..., Any]
+Subject = tuple[Operation, str]
 
 _WAKING_SHARE, _MOST_WAKING_S = 0.1, 2.0
 _MOST_TRIAL_S, _LEAST_TRIAL_S = 5.0, 0.2
 _RETRY_SHARE = 0.15
+_PLAUSIBLE = 10  # times the heuristic's threshold
 _USABLE_SHARE = 0.93  # a sweep may run a little over its budget
 
 
@@ -47,54 +48,75 @@ def tune(
     A measurement that is in doubt does not replace a rule that was set or soundly tuned.
     """
     subjects = list(dict.fromkeys(_subjects(ops, dtypes)))
-    left = (checked_seconds("budget", budget) or math.inf) * _USABLE_SHARE
-    done: dict[tuple[Operation, str], Tuned] = {}
-    path, interrupted, waking_s = None, False, math.inf
+    seconds = min(checked_seconds("budget", budget) or math.inf, 1e9)
+    done: dict[Subject, Tuned] = {}
+    path, interrupted = None, False
     try:
         with limit_threads(get_num_threads()), drawn_progress(show_progress) as draw:
-            if get_num_threads() > 1:
-                draw(0, "Timing how long the workers take to wake")
-                waking_budget = min(left * _WAKING_SHARE, _MOST_WAKING_S)
-                waking_s, left = trials.waking_time(waking_budget), left - waking_budget
-            # Whatever was in doubt goes to the back of the queue, once, while time is left.
-            queue, reserve = deque(subjects), left * _RETRY_SHARE
-            while queue and (len(done) < len(subjects) or left > _LEAST_TRIAL_S):
-                subject = operation, dtype = queue.popleft()
-                key, again = (operation.name, dtype), subject in done
-                report = partial(_report, draw, len(done) / len(subjects), 1 / len(subjects), key)
-                report(None)
-                start = time.perf_counter()
-                study = trials.candidates(operation, dtype)
-                start = max(start, time.perf_counter() - _LEAST_TRIAL_S)  # the rest is compilation
-                share = (
-                    left / (len(queue) + 1)
-                    if again
-                    else (left - reserve) / (len(subjects) - len(done))
-                )
-                share = min(max(share, _LEAST_TRIAL_S), _MOST_TRIAL_S)
-                trial = trials.run_trial(operation, dtype, study, share, report)
-                left -= time.perf_counter() - start
-                if trial.doubt and again:
-                    continue
-                if trial.doubt:
-                    queue.append(subject)
-                rule = _choose(book.lasting().get(key), trial, waking_s)
-                if rule is not None:
+            for (operation, dtype), trial, waking_s in _trials(subjects, seconds, draw):
+                key = (operation.name, dtype)
+                rule = _fitted(trial, waking_s)
+                if rule and trial.doubt and not _is_worth_a_doubt(operation, dtype, rule):
+                    rule = None
+                if rule:
                     book.change({key: rule})
                     path = book.save(key) if save else None
-                done[subject] = judge(operation, dtype, trial, replaced=rule is not None)
+                done[operation, dtype] = judge(operation, dtype, trial, replaced=bool(rule))
     except KeyboardInterrupt:
         interrupted = True
     return Tuning(tuple(done.values()), this_machine(), path, interrupted)
 
 
-def _choose(previous: Rule | None, trial: trials.Trial, waking_s: float) -> Rule | None:
-    """The new rule, or None to keep the one in force."""
-    result = trial.result
-    timed = np.isfinite(result.timings_s[result.labels.index("serial")])
-    if timed.sum() < 2 or (trial.doubt and previous and not previous.evidence.get("doubt")):
+def _trials(
+    subjects: list[Subject], budget: float, draw: Draw
+) -> Iterator[tuple[Subject, trials.Trial, float]]:
+    """Each subject's trial. Those in doubt get a second one while time is left."""
+    left, waking_s = budget * _USABLE_SHARE, math.inf
+    if get_num_threads() > 1:
+        draw(0, "Timing how long the workers take to wake")
+        waking_budget = min(left * _WAKING_SHARE, _MOST_WAKING_S)
+        waking_s, left = trials.waking_time(waking_budget), left - waking_budget
+    queue = subjects
+    for again, reserve in ((False, left * _RETRY_SHARE), (True, 0)):
+        doubted = []
+        for place, (operation, dtype) in enumerate(queue):
+            if again and left < _LEAST_TRIAL_S:
+                return
+            progress = (1, 0) if again else (place / len(queue), 1 / len(queue))
+            report = partial(_report, draw, *progress, (operation.name, dtype))
+            report(None)
+            start = time.perf_counter()
+            study = trials.candidates(operation, dtype)
+            start = max(start, time.perf_counter() - _LEAST_TRIAL_S)  # the rest is compilation
+            weights = [_weight(each) for each, _ in queue[place:]]
+            share = (left - reserve) * weights[0] / sum(weights)
+            share = min(max(share, _LEAST_TRIAL_S), _MOST_TRIAL_S)
+            trial = trials.run_trial(operation, dtype, study, share, report, whole_range=again)
+            left -= time.perf_counter() - start
+            if trial.doubt:
+                doubted.append((operation, dtype))
+            if not (again and trial.doubt):
+                yield (operation, dtype), trial, waking_s
+        queue = doubted
+
+
+def _weight(operation: Operation) -> int:
+    """Beside BLAS, much of the time goes to waiting for its threads to stop spinning."""
+    return 2 if operation.unit == "multiply-adds" else 1
+
+
+def _is_worth_a_doubt(operation: Operation, dtype: str, rule: Rule) -> bool:
+    """A doubtful rule may replace another one, or a heuristic that it roughly confirms."""
+    previous = book.lasting().get((operation.name, dtype))
+    if previous and not previous.evidence.get("doubt"):
+        return False
+    return rule.threshold() <= _PLAUSIBLE * model_of(operation, dtype).rule().threshold()
+
+
+def _fitted(trial: trials.Trial, waking_s: float) -> Rule | None:
+    result, steps = trial.result, trials.steps_for(trial.result)
+    if steps is None:
         return None
-    work, times = result.work[timed].astype(float), result.timings_s[:, timed]
     evidence = {
         "date": time.strftime("%Y-%m-%d"),
         "doubt": trial.doubt,
@@ -104,9 +126,7 @@ def _choose(previous: Rule | None, trial: trials.Trial, waking_s: float) -> Rule
             for label, row in zip(result.labels, result.timings_s, strict=True)
         },
     }
-    return Rule(
-        best_rule(result.labels, work, times), "tuned", _work_taking(result, waking_s), evidence
-    )
+    return Rule(steps, "tuned", _work_taking(result, waking_s), evidence)
 
 
 def _work_taking(result: Result, seconds: float) -> float:
@@ -119,7 +139,7 @@ def _work_taking(result: Result, seconds: float) -> float:
     return float(np.interp(seconds, times, work))
 
 
-def _subjects(ops: Any, dtypes: Any) -> Iterator[tuple[Operation, str]]:
+def _subjects(ops: Any, dtypes: Any) -> Iterator[Subject]:
     """With no operations named, each dtype goes to those that have a kernel for it."""
 
     def several(value: Any) -> list[Any]:

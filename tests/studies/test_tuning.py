@@ -36,7 +36,7 @@ def machine(monkeypatch):
 
 
 def tune(ops="add"):
-    return pk.tune(ops, budget=2, dtypes="float32")
+    return pk.tune(ops, budget=5, dtypes="float32")
 
 
 def test_a_planted_crossover_and_waking_cost_are_recovered_and_stored(machine):
@@ -72,6 +72,13 @@ def test_a_doubtful_measurement_does_not_replace_a_sound_rule(machine, monkeypat
     pk.thresholds.load()
     assert "were kept" in warning
     assert pk.thresholds.get("add") == sound
+
+
+def test_a_doubtful_never_does_not_replace_the_heuristic(machine, monkeypatch):
+    machine({**PLANTED, "parallel": lambda n: 2000 + n})
+    monkeypatch.setattr(trials, "second_core_speedup", lambda: 1.0)
+    assert "were kept" in tune().warnings[0]
+    assert pk.thresholds.get("add").source == "heuristic"
 
 
 def test_what_was_in_doubt_is_measured_again(machine, monkeypatch):
