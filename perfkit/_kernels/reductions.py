@@ -207,7 +207,9 @@ def plan_reduction(
     row = kept.shape[0] if across and direct else outputs
     width = min(row, _TILE // 2 if across else max(1, min(_TILE, _SPLIT_ELEMENTS // terms)))
     tiles = outputs // row * -(-row // width)
-    splits = max(1, min(_ENOUGH_TASKS // tiles, terms // max(_SPLIT_ELEMENTS // width, _FEWEST_TERMS)))
+    splits = max(
+        1, min(_ENOUGH_TASKS // tiles, terms // max(_SPLIT_ELEMENTS // width, _FEWEST_TERMS))
+    )
     grain = _ROWS_PER_STEP if across else _TILE
     split_terms = -(-terms // (splits * grain)) * grain
     splits = -(-terms // split_terms)

@@ -179,7 +179,7 @@ def multiply_rows(
     if status == kernel.BROKEN:
         raise matrix.fault(len(b))
     if status == kernel.HAS_LONG_ROWS:
-        for i in np.flatnonzero(np.diff(matrix.starts) > longest):
+        for i in np.flatnonzero(np.diff(matrix.starts) > longest).tolist():
             with np.errstate(all="ignore"):
                 total = alpha * _long_row(matrix, i, b, crew)
                 result[i] = total if beta == 0 else total + beta * c[i]

@@ -7,16 +7,20 @@ from collections.abc import Iterable
 from perfkit._plots.curves import figure_size
 from perfkit._plots.render import render
 from perfkit._results import Result
+from perfkit._results.map import Map
 
 _PIXELS_PER_INCH = 96
 
 
 def mimebundle(result: Result) -> dict[str, str]:
+    return bundle(result, render(result), figure_size(result)[0], "Plot of the timings")
+
+
+def bundle(result: Result | Map, image: bytes, inches: float, alt: str) -> dict[str, str]:
     """Alternatives for one output. The bare PNG serves exports that cannot use HTML."""
-    png = base64.b64encode(render(result)).decode("ascii")
-    width = round(figure_size(result)[0] * _PIXELS_PER_INCH)
+    png, width = base64.b64encode(image).decode("ascii"), round(inches * _PIXELS_PER_INCH)
     picture = (
-        f'<img src="data:image/png;base64,{png}" alt="Plot of the timings" width="{width}" '
+        f'<img src="data:image/png;base64,{png}" alt="{alt}" width="{width}" '
         'style="max-width:100%;height:auto">'
     )
     return {

@@ -1,7 +1,6 @@
 """A map as regions in the colour of their winner."""
 
-import base64
-import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 
 from perfkit._plots import scales, style
 from perfkit._plots.curves import _pyplot_axes, add_legend
-from perfkit._plots.display import _PIXELS_PER_INCH, words
-from perfkit._plots.render import _METADATA, DPI
+from perfkit._plots.display import bundle
+from perfkit._plots.render import DPI, image_of
 from perfkit._results.map import Map
 from perfkit._results.units import format_count, format_size
 
@@ -87,35 +86,13 @@ def render(
     found: Map, format: str = "png", *, dpi: float = DPI, transparent: bool = False, **keywords: Any
 ) -> bytes:
     """The picture that `plot(found, **keywords)` draws, as "png" or "svg". It needs no pyplot."""
-    if format not in _METADATA:
-        raise ValueError(f"format must be 'png' or 'svg', got {format!r}")
-    figure, (ax,) = style.paper(figure_size(found), dpi)
-    plot(found, ax, **keywords)
-    image = io.BytesIO()
-    figure.savefig(
-        image,
-        format=format,
-        dpi=dpi,
-        transparent=transparent,
-        facecolor="none" if transparent else style.PAPER,
-        metadata=_METADATA[format],
-    )
-    return image.getvalue()
+    draw = partial(plot, found, **keywords)
+    return image_of(draw, figure_size(found), format, dpi, transparent)
 
 
 def mimebundle(found: Map) -> dict[str, str]:
     """How a notebook shows a map: the plot, the verdict in words, and any warnings."""
-    png = base64.b64encode(render(found)).decode("ascii")
-    width = round(figure_size(found)[0] * _PIXELS_PER_INCH)
-    picture = (
-        f'<img src="data:image/png;base64,{png}" alt="Map of the fastest kernel" width="{width}" '
-        'style="max-width:100%;height:auto">'
-    )
-    return {
-        "text/html": f"<div>{picture}{words([found.verdict], found.warnings)}</div>",
-        "image/png": png,
-        "text/plain": repr(found),
-    }
+    return bundle(found, render(found), figure_size(found)[0], "Map of the fastest kernel")
 
 
 def figure_size(found: Map) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Several results on one Axes: a colour for each kernel, and dashes and a name for each result."""
 
 from collections.abc import Sequence
+from typing import Final
 from weakref import WeakKeyDictionary
 
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from matplotlib.lines import Line2D
 from perfkit._plots import marks, style
 from perfkit._results import Result
 
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: Final = ("-", "--", ":", "-.")
 
 # Keyed by line, so that clearing the axes also forgets what was on them.
 _sources: WeakKeyDictionary[Line2D, tuple[Result, int]] = WeakKeyDictionary()

@@ -1,6 +1,8 @@
 """A result as the bytes of an image. No pyplot, so it needs no screen and no main thread."""
 
 import io
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from perfkit._plots import style
@@ -21,10 +23,22 @@ def render(
     **keywords: Any,
 ) -> bytes:
     """The picture that `plot(result, **keywords)` draws, as "png" or "svg"."""
+    draw = partial(plot, result, **keywords)
+    return image_of(draw, figure_size(result), format, dpi, transparent)
+
+
+def image_of(
+    draw: Callable[[Any], object],
+    size: tuple[float, float],
+    format: str,
+    dpi: float,
+    transparent: bool,
+) -> bytes:
+    """What `draw(ax)` draws on a figure of its own."""
     if format not in _METADATA:
         raise ValueError(f"format must be 'png' or 'svg', got {format!r}")
-    figure, (ax,) = style.paper(figure_size(result), dpi)
-    plot(result, ax, **keywords)
+    figure, (ax,) = style.paper(size, dpi)
+    draw(ax)
     image = io.BytesIO()
     figure.savefig(
         image,

@@ -82,8 +82,8 @@ def _trials(
         for place, (operation, dtype) in enumerate(queue):
             if again and left < _LEAST_TRIAL_S:
                 return
-            progress = (1, 0) if again else (place / len(queue), 1 / len(queue))
-            report = partial(_report, draw, *progress, (operation.name, dtype))
+            done = 1 if again else place / len(queue)
+            report = partial(_report, draw, done, 1 / len(queue), (operation.name, dtype))
             report(None)
             start = time.perf_counter()
             study = trials.candidates(operation, dtype)

@@ -61,7 +61,7 @@ def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blen
         (columns, values), (vectors, lanes, masked) = matrix, panel
         mask = first_lanes(constant(masked, INT64), lanes) if masked else None
 
-        def source(p: Vec) -> Pointer:
+        def source(p: Vec) -> Any:
             return b + columns[p].astype(INT64) * n
 
         def step(p: Vec, *totals: Vec) -> list[Vec]:
@@ -98,9 +98,9 @@ def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blen
         matrix: Any, first: Vec, stop: Vec, dense: Any, sizes: Any, factors: Any
     ) -> None:
         (starts, *entries), (b, out, c), (alpha, beta) = matrix, dense, factors
-        n, c_row, whole_panels = fixed_n or sizes[0], *sizes[1:]
+        n, c_row, whole_panels = fixed_n or sizes[0], sizes[1], sizes[2]
 
-        def weighed(total: Vec, old: Pointer) -> Vec:
+        def weighed(total: Vec, old: Pointer) -> Any:
             if blend == IGNORE_C:
                 return total * alpha
             return fma(total, alpha, old.load(total.lanes) * (1 if blend == ADD_C else beta))

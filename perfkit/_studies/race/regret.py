@@ -99,7 +99,7 @@ def _regrets(operation: Operation, dtype: str) -> Iterator[Regret]:
                 retimed.add(worst)
         for name, pick in picks.items():
             regret = _regret(times, pick)
-            mean, worst = np.average(regret, weights=octave_widths(work)), np.argmax(regret)
+            mean, worst = np.average(regret, weights=octave_widths(work)), int(np.argmax(regret))
             yield Regret(
                 operation.name,
                 dtype,
