@@ -1,7 +1,7 @@
-"""A result under a threshold that moves."""
+"""A result under thresholds that move."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -10,52 +10,88 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
 
-from perfkit._plots import marks, style
+from perfkit._plots import marks, scales, style
 from perfkit._plots.curves import add_legend, plot
 from perfkit._results import Result
+from perfkit._results.units import format_count
 
-_SIZE = (9.6, 3.6)
-_DPI = 140
+_SIZE = (9.6, 4.8)
+_DPI = 120
 _THRESHOLD_SPAN = (0.08, 1 - marks.STRIP_HEIGHT)  # clear of the crossovers' labels and the winners
+_REGRET_TICKS = (0, 0.1, 1, 10, 100)
+_TOUCHING = {"shrinkA": 0, "shrinkB": 0, "patchA": None, "lw": 0.8}
+_ROW_POINTS = style.SMALL_FONT_SIZE + 2
+_CHARACTERS_ACROSS = 100  # of the regret panel
 
 
 class ThresholdPicture:
-    """Times and ratios over work. They are drawn once; a new threshold is laid over a copy.
+    """Times, ratios and regret over work. They are drawn once; thresholds are laid over a copy.
 
     The ratios are to the first kernel of `pair`. The pair's crossovers are marked there even where
-    a third kernel is faster than both.
+    a third kernel is faster than both. `landmarks` are named amounts of work to point out.
     """
 
-    def __init__(self, result: Result, pair: tuple[str, str], unit: str) -> None:
+    def __init__(
+        self,
+        result: Result,
+        pair: tuple[str, str],
+        unit: str,
+        landmarks: Mapping[str, float] | None = None,
+    ) -> None:
         if not np.array_equal(result.work, result.n_range):
             result = replace(result, n_range=result.work)
         self._result = result
-        self._figure, panels = style.paper(_SIZE, _DPI, panels=2)
+        self._figure, (*panels, self._regret_ax) = style.paper(_SIZE, _DPI, panels=3)
+        grid = self._figure.add_gridspec(2, 2, height_ratios=(3, 1))
+        self._regret_ax.set_subplotspec(grid[1, :])
         self._overlays = []
-        for ax, relative_to in zip(panels, (None, pair[0]), strict=True):
-            plot(result, ax, relative_to, logx=True, title="", xlabel=unit, legend=False)
+        for column, (ax, relative_to) in enumerate(zip(panels, (None, pair[0]), strict=True)):
+            ax.set_subplotspec(grid[0, column])
+            plot(result, ax, relative_to, logx=True, title="", legend=False)
+            ax.set_xlabel("")
             self._overlays.append(_Overlay(ax, len(result.labels)))
-        marked = [(c.below, c.above) for c in result.crossovers()]
-        hidden = [c for c in result.crossovers(*pair) if (c.below, c.above) not in marked]
-        marks.mark_crossovers(panels[-1], hidden, first_row=1 if marked else 0)
-        last = self._overlays[-1]
-        handles = [*last.curves, last.dispatched, last.threshold]
-        add_legend(panels[-1], handles, [*result.labels, "dispatched", "threshold"])
+        if pair[1] in result.labels:
+            marked = [(c.below, c.above) for c in result.crossovers()]
+            hidden = [c for c in result.crossovers(*pair) if (c.below, c.above) not in marked]
+            marks.mark_crossovers(panels[-1], hidden, first_row=1 if marked else 0)
 
-        for overlay in self._overlays:
-            overlay.dispatched.set_animated(True)  # left out of the background
-            overlay.threshold.set_animated(True)
+        _dress_regret(self._regret_ax, result, unit, panels[0].get_xlim())
+        _mark_landmarks(self._regret_ax, landmarks or {})
+        self._regret = _moving_line(self._regret_ax, color=style.INK, lw=1.6, marker="o", ms=3)
+        self._thresholds = [_Uprights(ax, _THRESHOLD_SPAN, lw=2) for ax in panels]
+        self._thresholds.append(_Uprights(self._regret_ax, (0, 1), lw=2))
+        self._wake = _Uprights(self._regret_ax, (0, 1), lw=1.4, ls="-.")
+        last = self._overlays[-1]
+        handles = [*last.curves, last.dispatched, self._thresholds[0].line, self._wake.line]
+        add_legend(panels[-1], handles, [*result.labels, "dispatched", "threshold", "lone calls"])
+        for handle in cast(Any, panels[-1].get_legend()).legend_handles:
+            handle.set_animated(False)
+
         self._canvas = cast(Any, self._figure.canvas)
         self._canvas.draw()
         self._background = self._canvas.copy_from_bbox(self._figure.bbox)
 
-    def png(self, threshold: float, choose: Callable[[float], str]) -> bytes:
-        """The picture with a line at `threshold`, and the curve that `choose(work)` follows."""
-        chosen = np.array([choose(work) for work in self._result.work.tolist()])
+    def png(
+        self,
+        thresholds: ArrayLike,
+        choose: Callable[[float], str],
+        regret: ArrayLike = np.nan,
+        wake: float = np.inf,
+    ) -> bytes:
+        """A line at each threshold, the curve that `choose(work)` follows, and its regret."""
+        work = self._result.work
+        chosen = np.array([choose(amount) for amount in work.tolist()])
         self._canvas.restore_region(self._background)
         for overlay in self._overlays:
-            overlay.draw(threshold, [chosen == label for label in self._result.labels])
+            overlay.draw([chosen == label for label in self._result.labels])
+        self._regret.set_data(work, np.broadcast_to(np.asarray(regret), work.shape))
+        self._regret_ax.draw_artist(self._regret)
+        for uprights in self._thresholds:
+            uprights.draw(thresholds)
+        self._wake.draw(wake)
         return _encode(self._figure)
 
 
@@ -72,22 +108,72 @@ class _Overlay:
     def __init__(self, ax: Axes, kernels: int) -> None:
         self._ax = ax
         self.curves = list(ax.lines)[:kernels]
-        self.dispatched = Line2D([], [], color=style.INK, alpha=0.2, lw=7, ls="-", marker="")
-        self.threshold = Line2D(
-            [], [], color=style.INK, lw=2, ls="-", marker="", transform=ax.get_xaxis_transform()
-        )
-        ax.add_artist(self.dispatched)
-        ax.add_artist(self.threshold)
+        self.dispatched = _moving_line(ax, color=style.INK, alpha=0.2, lw=7)
 
-    def draw(self, threshold: float, chosen: list[Any]) -> None:
+    def draw(self, chosen: list[Any]) -> None:
         """`chosen` has, for each kernel, a mask of the sizes at which it is used."""
         values = [np.asarray(curve.get_ydata()) for curve in self.curves]
         self.dispatched.set_data(self.curves[0].get_xdata(), np.select(chosen, values, np.nan))
         self._ax.draw_artist(self.dispatched)
+
+
+class _Uprights:
+    def __init__(self, ax: Axes, span: tuple[float, float], **looks: Any) -> None:
+        self._ax, self._span = ax, span
+        self.line = _moving_line(ax, color=style.INK, transform=ax.get_xaxis_transform(), **looks)
+
+    def draw(self, places: ArrayLike) -> None:
         left, right = self._ax.get_xlim()
-        if left <= threshold <= right:
-            self.threshold.set_data([threshold, threshold], _THRESHOLD_SPAN)
-            self._ax.draw_artist(self.threshold)
+        for place in np.atleast_1d(np.asarray(places, float)):
+            if left <= place <= right:
+                self.line.set_data([place, place], self._span)
+                self._ax.draw_artist(self.line)
+
+
+def _moving_line(ax: Axes, **looks: Any) -> Line2D:
+    """A line that is left out of the background."""
+    line = Line2D([], [], animated=True, **{"ls": "-", "marker": "", **looks})
+    ax.add_artist(line)
+    return line
+
+
+def _dress_regret(ax: Axes, result: Result, unit: str, limits: Sequence[float]) -> None:
+    """The scale holds the worst choice there is, so it stands still while a slider moves."""
+    times = result.timings_s
+    worst = np.fmax.reduce(times / np.fmin.reduce(times, axis=0), axis=None) - 1
+    ax.set_xscale("log")
+    ax.set_yscale("symlog", linthresh=0.1, linscale=0.8)
+    ax.set_yticks(_REGRET_TICKS, [f"{tick:,.0%}" for tick in _REGRET_TICKS])
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.set(xlim=limits, ylim=(-0.02, 1.3 * np.fmax(worst, 1)))
+    scales.set_ticks(ax.xaxis, format_count, logarithmic=True, whole=True)
+    style.dress(ax, unit, "regret", "")
+
+
+def _mark_landmarks(ax: Axes, landmarks: Mapping[str, float]) -> None:
+    """Dotted lines, named above the panel. Close ones are stacked, so no line crosses a name."""
+    left, right = np.log(ax.get_xlim())
+    row_starts = [np.inf] * len(landmarks)
+    for name, work in sorted(landmarks.items(), key=lambda mark: -mark[1]):
+        if not (work > 0 and left <= np.log(work) <= right):
+            continue
+        start = (np.log(work) - left) / (right - left)
+        end = start + (len(name) + 1) / _CHARACTERS_ACROSS
+        row = 1 + max((k for k, taken in enumerate(row_starts) if taken < end), default=-1)
+        row_starts[row] = start
+        ax.axvline(work, color=style.GREY, ls=":", lw=1.2)
+        ax.annotate(
+            f" {name}",
+            (work, 1),
+            xycoords=ax.get_xaxis_transform(),
+            xytext=(0, 3 + row * _ROW_POINTS),
+            textcoords="offset points",
+            va="bottom",
+            color=style.INK,
+            fontsize=style.SMALL_FONT_SIZE,
+            arrowprops={"arrowstyle": "-", "color": style.GREY, "relpos": (0, 1), **_TOUCHING},
+            **style.LITERAL,
+        )
 
 
 def _encode(figure: Figure) -> bytes:

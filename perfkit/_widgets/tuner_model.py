@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import traitlets
@@ -18,17 +19,19 @@ from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
 from perfkit._ops import rulebook
 from perfkit._ops.checks import name_of
-from perfkit._ops.operation import OWN
+from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._plots.threshold import ThresholdPicture, placeholder
-from perfkit._results import Crossover, Result
-from perfkit._results.units import format_size
-from perfkit._rules import book
-from perfkit._rules.rule import Rule, checked_work, moved
-from perfkit._studies import study
+from perfkit._results import Result
+from perfkit._rules import book, store
+from perfkit._rules.rule import Rule, checked_work
+from perfkit._studies.trials import candidates, doubt_about, second_core_speedup
+from perfkit._studies.tuning_report import rival_rules
 from perfkit._widgets import turns
+from perfkit._widgets.tuner_scores import Scores, comparison, overview, wake_of
 
-# Drawing is paid from the sweep's budget, so it waits this many times its own duration.
+# A drawing waits this many times its own duration. The sweep's clock runs on meanwhile, so the
+# budget is raised by that share.
 _TIMING_PER_DRAWING = 3
 _PROGRESS_STEP = 0.02
 
@@ -36,19 +39,24 @@ _OVERLAP = "Another cell ran during this sweep and may have slowed it. Press Run
 
 
 class TunerModel(traitlets.HasTraits):
-    """One operation, dtype and thread count; their measurements; and a threshold on trial."""
+    """One operation, dtype and thread count; their measurements; and a rule on trial."""
 
     operation = traitlets.Unicode()
     dtype = traitlets.Unicode()
     threads = traitlets.Int()
-    threshold = traitlets.Any()  # whole work, or math.inf for never
+    # One (impl, work) for each slider; math.inf is never. Below them all, serial runs.
+    starts = traitlets.Tuple()
+    wake = traitlets.Any()
 
     running = traitlets.Bool()
     progress = traitlets.Float()
     picture = traitlets.Bytes()
     status = traitlets.Unicode()
     error = traitlets.Unicode()
-    rules = traitlets.List(traitlets.Unicode())  # sentences: the rule in force, and the slider's
+    regret = traitlets.Unicode()  # of the rule on trial, in words
+    note = traitlets.Unicode()
+    comparison = traitlets.Any()  # sheets: this rule beside others, and every operation's
+    overview = traitlets.Any()
     findings = traitlets.List(traitlets.Unicode())  # sentences: what the measurements say
 
     def __init__(self, op: rulebook.Op, dtype: DTypeLike, threads: int | None, budget: float):
@@ -60,35 +68,49 @@ class TunerModel(traitlets.HasTraits):
         self.thread_counts = sorted(
             {*range(1, usable_cores() + 1), get_num_threads(), self.threads}
         )
-        self.crossover: Crossover | None = None  # from which threads pay
 
         self._budget = checked_seconds("budget", budget)
-        self._results: dict[tuple[str, str, int], Result] = {}
-        self._drawn: tuple[Result, ThresholdPicture] | None = None
+        self._scores: dict[tuple[str, str, int], Scores] = {}
+        self._tuned: dict[tuple[str, str, int], Rule] = {}  # kept when Apply replaces one
+        self._drawn: tuple[object, ThresholdPicture] | None = None
+        self._speedups: list[float] = []
         self._worker: threading.Thread | None = None
         self._stopping = self._disturbed = False
         self._next_drawing = 0.0
 
         self._select()
         self.observe(self._select, ["operation", "dtype", "threads"])
-        self.observe(self._try_threshold, "threshold")
 
     @property
     def result(self) -> Result | None:
-        return self._results.get(self._choice)
+        scores = self._scores.get(self._choice)
+        return scores.result if scores else None
+
+    @property
+    def best(self) -> Rule | None:
+        scores = self._scores.get(self._choice)
+        return scores.best if scores else None
+
+    @property
+    def rule(self) -> Rule:
+        """What the sliders say. Of two at the same work, the lower on the page holds."""
+        steps = {0: "serial", **{work: impl for impl, work in self.starts}}
+        wake = self._in_force.wake if self.wake == self._wake_in_force else self.wake
+        return Rule(sorted(steps.items()), wake=wake)
 
     @property
     def dtypes(self) -> tuple[str, ...]:
-        return OPERATIONS[self.operation].dtypes
+        return self._operation.dtypes
 
     @property
     def unit(self) -> str:
-        return OPERATIONS[self.operation].unit
+        return self._operation.unit
 
     @property
-    def work_range(self) -> tuple[int, int]:
-        operation = OPERATIONS[self.operation]
-        return operation.work(operation.sizes[0]), operation.work(operation.sizes[1])
+    def work_range(self) -> tuple[float, float]:
+        low, high = map(self._operation.work, self._operation.sizes)
+        wake = self._rivals["heuristic"].wake or 0
+        return low, max(high, 4 * wake if wake < math.inf else 0)
 
     def attempt(self, action: Callable[[], object]) -> None:
         """Run an action that has no caller to raise to, and keep its error for display."""
@@ -131,29 +153,40 @@ class TunerModel(traitlets.HasTraits):
     def note_disturbance(self) -> None:
         self._disturbed = True
 
-    def enter_threshold(self, text: str) -> None:
-        """Take a threshold as typed: 50,000 or 50_000 or 5e4, or never."""
-        digits = text.strip().lower().replace(",", "")
-        try:
-            work = math.inf if digits == "never" else float(digits)
-        except ValueError:
-            raise ValueError(
-                f"a threshold is a number such as 50,000, or 'never'; got {text!r}"
-            ) from None
-        self.threshold = work
+    def move(self, slider: int, work: float) -> None:
+        self._require_idle()
+        starts = list(self.starts)
+        starts[slider] = starts[slider][0], checked_work(work)
+        self.starts = tuple(starts)
+        self._try_rule()
 
-    def use_crossover(self) -> None:
-        if self.crossover is None:
-            raise ValueError("no size was found from which threads pay; press Run to measure")
-        self.threshold = self.crossover.work
+    def move_threads(self, work: float) -> None:
+        """Move the first slider of `parallel`."""
+        impls = [impl for impl, _ in self.starts]
+        if "parallel" not in impls:
+            raise ValueError("on 1 thread nothing runs in parallel; choose more threads")
+        self.move(impls.index("parallel"), work)
+
+    def move_wake(self, work: float) -> None:
+        self._require_idle()
+        self.wake = checked_work(work)
+        self._try_rule()
+
+    def use_best(self) -> None:
+        self._require_idle()
+        if self.best is None:
+            raise ValueError("there are no measurements to choose from; press Run")
+        self._lay_out(self.best)
+        self._try_rule()
 
     def apply(self) -> None:
         self._require_idle()
+        rule = self.rule
         with self._at_chosen_threads():
-            # An unmoved slider leaves a tuned rule its evidence, and a heuristic its freedom.
-            if self.threshold != rulebook.get(self.operation, self.dtype).threshold():
-                rulebook.set(self.operation, self.dtype, self.threshold)
-        self._try_threshold()
+            # Unmoved sliders leave a tuned rule its evidence, and a heuristic its freedom.
+            if not _same(rule, rulebook.get(self.operation, self.dtype)):
+                rulebook.set(self.operation, self.dtype, rule)
+        self.refresh()
         self.status = "Applied in this process. Save makes it last."
 
     def save(self) -> Path:
@@ -170,15 +203,24 @@ class TunerModel(traitlets.HasTraits):
         self._select()
         self.status = "Back to the heuristic in this process. Save makes it last."
 
-    @traitlets.validate("operation", "dtype", "threads", "threshold")
+    def refresh(self) -> None:
+        """Read the rules again: a cell may have changed them."""
+        if not self.running:
+            self._read_rules()
+            self._try_rule()
+
+    @traitlets.validate("operation", "dtype", "threads")
     def _valid(self, proposal: Any) -> Any:
         self._require_idle()
-        value = proposal.value
-        return checked_work(value) if proposal.trait.name == "threshold" else value
+        return proposal.value
 
     def _require_idle(self) -> None:
         if self.running:
             raise RuntimeError("the tuner is measuring; stop it, or wait until it is done")
+
+    @property
+    def _operation(self) -> Operation:
+        return OPERATIONS[self.operation]
 
     @property
     def _choice(self) -> tuple[str, str, int]:
@@ -196,63 +238,88 @@ class TunerModel(traitlets.HasTraits):
             if before != self.threads:
                 set_num_threads(before)
 
-    def _rule_in_force(self) -> Rule:
-        with self._at_chosen_threads():
-            return rulebook.get(self.operation, self.dtype)
-
     def _select(self, _change: object = None) -> None:
         if self.dtype not in self.dtypes:
             self.dtype = self.dtypes[0]
+        self._read_rules()
         self._read_result()
-        self.threshold = self._rule_in_force().threshold()
-        self._try_threshold()
+        self.wake = self._wake_in_force
+        self._lay_out(self._in_force)
+        self._try_rule()
 
-    def _try_threshold(self, _change: object = None) -> None:
-        rule = self._rule_in_force()
-        unmoved = self.threshold == rule.threshold()
-        self._trial = rule if unmoved else moved(rule, "parallel", self.threshold)
-        subject = f"{self.operation} of {self.dtype} on {_threads(self.threads)}"
-        rules = [f"In force for {subject} ({rule.source}): {rule}."]
-        if not unmoved:
-            rules.append(f"With this threshold: {self._trial}.")
-        if self.threads != get_num_threads():
-            rules.append(
-                f"perfkit is using {_threads(get_num_threads())}, which has its own rules; "
-                f"this one holds after set_num_threads({self.threads})."
-            )
-        self.rules = rules
-        self.status = "" if unmoved else "Not applied yet."
-        turns.draw(self._draw)
+    def _read_rules(self) -> None:
+        with self._at_chosen_threads():
+            self._in_force = rulebook.get(self.operation, self.dtype)
+            self._wake_in_force = wake_of(self._in_force, self._operation, self.dtype)
+            self._rivals = rival_rules(self._operation, self.dtype)
+            stored = store.read_own().get((self.operation, self.dtype))
+            self.overview = overview()
+        if self.threads == 1:  # the constants are all about threads
+            self._rivals = {"heuristic": self._rivals["heuristic"]}
+        for rule in (stored, self._in_force):
+            if rule is not None and rule.source == "tuned":
+                self._tuned[self._choice] = rule
+        self.note = (
+            f"perfkit is using {_threads(get_num_threads())}, which has its own rules; "
+            f"these hold after set_num_threads({self.threads})."
+        ) * (self.threads != get_num_threads())
+
+    def _lay_out(self, rule: Rule) -> None:
+        """A slider for each step, and one at never for whatever else is worth a try."""
+        starts: list[tuple[str, float]] = [(i, w) for w, i in rule if (w, i) != (0, "serial")]
+        worth_trying = ["parallel"] * (self.threads > 1)
+        if self.best is not None:
+            worth_trying += self._scores[self._choice].winners()
+        shown = {"serial", *(impl for impl, _ in starts)}
+        starts += [(impl, math.inf) for impl in dict.fromkeys(worth_trying) if impl not in shown]
+        self.starts = tuple(starts)
+
+    def _references(self) -> dict[str, Rule]:
+        rules = {"best here": self.best, "tuned": self._tuned.get(self._choice), **self._rivals}
+        return {name: rule for name, rule in rules.items() if rule is not None}
+
+    def _try_rule(self) -> None:
+        turns.draw(self._draw)  # first, since it is what the eye waits for
+        rule, scores = self.rule, self._scores.get(self._choice)
+        self.regret = scores.sentence(rule) if scores else ""
+        self.status = "" if _same(rule, self._in_force) else "Not applied yet."
+        ours = {"sliders": rule, f"in force ({self._in_force.source})": self._in_force}
+        self.comparison = comparison({**ours, **self._references()}, scores)
 
     def _read_result(self) -> None:
-        result = self.result
-        if result is None:
-            self.crossover, self.findings = None, []
+        scores = self._scores.get(self._choice)
+        if scores is None:
+            self.findings = []
             return
-        overall = result.crossovers()
-        # The pair comes first: a rule may not be allowed to choose another library.
-        candidates = [*result.crossovers(*OWN)[-1:], *overall[-1:]]
-        self.crossover = next((c for c in candidates if c.above == "parallel"), None)
+        result = scores.over_work
         findings = [result.verdict]
-        if self.crossover is not None and not any(
-            (c.below, c.above) == (self.crossover.below, "parallel") for c in overall
-        ):
-            findings = [f"{self.crossover}.", f"Among all implementations: {result.verdict}"]
+        # Where threads begin to pay matters even if another library is faster than both.
+        overall = [(c.below, c.above) for c in result.crossovers()]
+        for crossover in result.crossovers(*OWN)[-1:] if "parallel" in result.labels else ():
+            if (crossover.below, crossover.above) not in overall:
+                findings = [f"{crossover}.", f"Among all implementations: {result.verdict}"]
+        if result is not scores.result:
+            size = f"; warnings give sizes ({self._operation.size_name})" * bool(result.warnings)
+            findings.append(f"These numbers count {self.unit}{size}.")
         self.findings = findings
 
     def _draw(self) -> None:
-        result = self.result
-        if result is None:
+        scores, rule = self._scores.get(self._choice), self.rule
+        if scores is None:
             self.picture = placeholder(f"Press Run to measure {self.operation} of {self.dtype}")
             return
-        if self._drawn is None or self._drawn[0] is not result:
-            self._drawn = result, ThresholdPicture(result, OWN, self.unit)
-        self.picture = self._drawn[1].png(self.threshold, self._trial.choose)
+        landmarks = {name: each.threshold() for name, each in self._references().items()}
+        if self._drawn is None or self._drawn[0] != (scores, landmarks):
+            picture = ThresholdPicture(scores.over_work, OWN, self.unit, landmarks)
+            self._drawn = (scores, landmarks), picture
+        thresholds = [work for work, _ in rule[1:]]
+        self.picture = self._drawn[1].png(thresholds, rule.choose, scores.regret(rule), self.wake)
 
     def _begin(self) -> None:
         self._require_idle()
         self._stopping = self._disturbed = False
         self._next_drawing = self.progress = 0.0
+        self._speedups = []
         self.error = ""
         self.running = True
 
@@ -263,41 +330,46 @@ class TunerModel(traitlets.HasTraits):
                 self.status = "Compiling…"
                 if self.result is None:
                     self.picture = placeholder("Waiting for the first points…")
-                # Other libraries are timed through perfkit, since that is how a rule calls them.
-                chosen = study(self.operation, dtype=self.dtype, dispatched=True)
-                for kernel in chosen.kernels.values():  # here, or compiling would use up the budget
-                    kernel(*chosen.setup(min(chosen.n_range)))
+                with self._at_chosen_threads():
+                    study = candidates(self._operation, self.dtype)
                 self.status = status
-                result = chosen.run(
-                    threads=self.threads,
-                    budget=self._budget,
-                    show_progress=False,
-                    on_event=self._hear,
-                )
-                if self._disturbed:
-                    result = replace(result, warnings=(*result.warnings, _OVERLAP))
+                budget = self._budget and self._budget * (1 + 1 / _TIMING_PER_DRAWING)
+                result: Result = study.run(threads=self.threads, budget=budget, on_event=self._hear)
                 if _has_curves(result):  # or an early Stop would wipe out the last sweep
-                    self._results[self._choice] = result
+                    result = replace(result, warnings=(*result.warnings, *self._doubts(result)))
+                    self._scores[self._choice] = Scores(result)
             sizes = sum(map(any, zip(*result.samples, strict=True)))
             outcome = f"{'Stopped after' if result.interrupted else 'Measured'} {sizes} sizes."
             return result
         finally:
+            self._read_rules()
             self._read_result()
-            turns.draw(self._draw)
+            self._lay_out(self.rule)
+            self._try_rule()
             self.status = outcome
+
+    def _doubts(self, result: Result) -> list[str]:
+        doubts = [_OVERLAP] * self._disturbed
+        # The sweep itself warns of other programs, so every core counts as free here.
+        if self._speedups and not result.interrupted:
+            doubt = doubt_about(result, math.inf, median(self._speedups))
+            doubts += [f"A rule from this sweep is in doubt: {doubt}. Run again."] * bool(doubt)
+        return doubts
 
     def _hear(self, event: Event) -> None:
         """Called by the sweep between two timings: the only place where a sweep draws."""
         if self._stopping:
             event.stop()
         if event.progress - self.progress >= _PROGRESS_STEP:
+            self._speedups.append(second_core_speedup())
             self.progress = event.progress
         start = time.perf_counter()
         if event.stage != "done" and event.size is not None and start >= self._next_drawing:
             result = event.result()
             if _has_curves(result):
-                self._results[self._choice] = result
-                self.findings = []  # a verdict waits for the whole sweep
+                self._scores[self._choice] = Scores(result)
+                self.findings, self.regret = [], ""  # conclusions wait for the whole sweep
+                self.comparison = None
                 turns.draw(self._draw)
                 turns.pause()
                 end = time.perf_counter()
@@ -305,8 +377,8 @@ class TunerModel(traitlets.HasTraits):
         turns.pause()
 
 
-def threshold_text(work: float) -> str:
-    return "never" if work == math.inf else format_size(work)
+def _same(a: Rule, b: Rule) -> bool:
+    return a == b and a.wake == b.wake
 
 
 def _has_curves(result: Result) -> bool:

@@ -1,7 +1,6 @@
 """The tuner's controls. They hold no state of their own, and only link to the model."""
 
 import html
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,11 +9,16 @@ import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 
 from perfkit._plots.display import words
-from perfkit._widgets.tuner_model import TunerModel, threshold_text
+from perfkit._results.sheet import Sheet
+from perfkit._widgets.tuner_model import TunerModel
+from perfkit._widgets.tuner_slider import ThresholdSlider
 
-# The slider counts whole notches. A FloatLogSlider would snap an exact threshold to its nearest
-# step in the browser, and send that back as if a person had moved it.
-_NOTCHES_PER_DECADE = 50
+_TABLE_STYLE = (
+    "<style>.perfkit-tuner table{border-collapse:collapse;line-height:1.5;margin:4px 0}"
+    ".perfkit-tuner td,.perfkit-tuner th{padding:0 1.6em 0 0;vertical-align:top}"
+    ".perfkit-tuner table+p{margin:0;line-height:1.5}"
+    ".perfkit-tuner th{border-bottom:1px solid #8888}</style>"
+)
 
 
 class TunerView:
@@ -25,46 +29,46 @@ class TunerView:
         self.operation = self._choice("operation", "Operation", model.operations, "15em")
         self.dtype = self._choice("dtype", "dtype", model.dtypes, "10em")
         self.threads = self._choice("threads", "Threads", model.thread_counts, "9em")
-        self.run = self._button("Run", "Measure every implementation", model.start, "primary")
+        self.run = self._button("Run", "Measure all that a rule may choose", model.start, "primary")
         self.stop = self._button("Stop", "Stop, and keep what was measured", model.stop)
         self.progress = widgets.FloatProgress(max=1, layout={"flex": "1 1 6em", "width": "auto"})
         self.picture = widgets.Image(format="png", layout={"width": "100%", "margin": "4px 0"})
 
-        self.slider = widgets.IntSlider(
-            description="Threads from",
-            readout=False,
-            style={"description_width": "initial"},
-            layout={"flex": "1 1 20em", "width": "auto"},
-        )
-        self.exact = widgets.Text(
-            description="exactly",
-            tooltip="A number such as 50,000 or 5e4, or 'never'",
-            continuous_update=False,
-            style={"description_width": "initial"},
-            layout={"width": "13em"},
-        )
-        self.unit = widgets.Label()
-        self._on_input(self.slider, lambda notch: model.set_trait("threshold", _work_at(notch)))
-        self._on_input(self.exact, model.enter_threshold)
+        self.steps: list[ThresholdSlider] = []
+        self._step_rows = widgets.VBox()
+        self.wake = ThresholdSlider(model.move_wake, self._attempt)
+        self.wake.slider.tooltip = "A call after a pause wakes the threads only from this work"
+        self.regret = widgets.HTML(layout={"margin": "0 0 0 8px"})
 
-        self.use_crossover = self._button(
-            "Use crossover", "Move to where threads begin to pay", model.use_crossover
+        self.use_best = self._button(
+            "Use best", "Move to the rule with the least regret", model.use_best
         )
-        self.apply = self._button("Apply", "Use this threshold in this process", model.apply)
+        self.apply = self._button("Apply", "Use this rule in this process", model.apply)
         self.save = self._button("Save", "Apply, and store it for this machine", model.save)
         self.reset = self._button("Reset", "Return to the heuristic", model.reset)
-        self.status = widgets.HTML(layout={"flex": "1 1 20em", "margin": "0 0 0 8px"})
+        self.status = widgets.HTML(layout={"flex": "1 1 10em", "margin": "0 0 0 8px"})
         self.error, self.rules, self.verdict = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self.all_rules = widgets.ToggleButton(
+            description="All rules",
+            tooltip="Every operation's rule, and where it came from",
+            layout={"width": "auto"},
+        )
+        self.overview = widgets.HTML(layout={"max_height": "24em", "overflow": "auto"})
+        self._on_input(self.all_rules, lambda _: model.refresh())
+        self.all_rules.observe(self._follow, "value")
 
         self.box = widgets.VBox(
             [
                 _row(self.operation, self.dtype, self.threads, self.run, self.stop, self.progress),
                 self.picture,
-                _row(self.slider, self.exact, self.unit),
-                _row(self.use_crossover, self.apply, self.save, self.reset, self.status),
+                self._step_rows,
+                self.wake.box,
+                _row(self.use_best, self.apply, self.save, self.reset, self.regret, self.status),
                 self.error,
-                self.rules,
                 self.verdict,
+                self.rules,
+                _row(self.all_rules),
+                self.overview,
             ],
             layout={"max_width": "960px"},
         )
@@ -83,34 +87,37 @@ class TunerView:
                 self.dtype.options = model.dtypes
                 self.dtype.value = model.dtype
             self.threads.value = model.threads
-            self._follow_threshold()
+            self._follow_thresholds()
         finally:
             self._following = False
 
-        for control in (self.operation, self.dtype, self.threads, self.run, self.slider):
-            control.disabled = model.running
-        for control in (self.exact, self.apply, self.save, self.reset):
+        controls = [self.operation, self.dtype, self.threads, self.run]
+        controls += [self.apply, self.save, self.reset]
+        controls += [part for row in (*self.steps, self.wake) for part in (row.slider, row.exact)]
+        for control in controls:
             control.disabled = model.running
         self.stop.disabled = not model.running
-        self.use_crossover.disabled = model.running or model.crossover is None
+        self.use_best.disabled = model.running or model.best is None
         self.progress.value = model.progress
         self.progress.layout.visibility = "visible" if model.running else "hidden"
         self.picture.value = model.picture
         self.status.value = f'<div role="status">{words([model.status])}</div>'
         self.error.value = _alert(model.error) if model.error else ""
-        self.rules.value = words(model.rules)
+        self.regret.value = words([model.regret])
+        self.rules.value = _table(model.comparison) + words(filter(None, [model.note]))
+        self.overview.value = _table(model.overview) if self.all_rules.value else ""
         self.verdict.value = words(model.findings, model.result.warnings if model.result else ())
 
-    def _follow_threshold(self) -> None:
+    def _follow_thresholds(self) -> None:
         model = self._model
-        low, high = model.work_range
-        with self.slider.hold_trait_notifications():
-            self.slider.min, self.slider.max = _notch_of(low), _notch_of(high)
-        # A slider that already means this threshold may be under a moving mouse.
-        if _work_at(self.slider.value) != model.threshold:
-            self.slider.value = _notch_of(min(max(model.threshold, low), high))
-        self.exact.value = threshold_text(model.threshold)
-        self.unit.value = model.unit
+        starts, span = model.starts, model.work_range
+        for index in range(len(self.steps), len(starts)):
+            self.steps.append(ThresholdSlider(partial(model.move, index), self._attempt))
+        for row, (impl, work) in zip(self.steps, starts, strict=False):
+            row.show(f"{impl} from", work, span, model.unit)
+        self._step_rows.children = [row.box for row in self.steps[: len(starts)]]
+        self.wake.show("lone calls wake from", model.wake, span, model.unit)
+        self.wake.box.layout.display = None if model.threads > 1 else "none"
 
     def _watch_cells(self, change: Any) -> None:
         """A cell that runs during a sweep competes with it for the processor."""
@@ -143,24 +150,19 @@ class TunerView:
         return button
 
     def _on_input(self, control: Any, action: Callable[[Any], None]) -> None:
-        def changed(change: Any) -> None:
-            if not self._following:
-                self._model.attempt(partial(action, change.new))
+        control.observe(lambda change: self._attempt(partial(action, change.new)), "value")
 
-        control.observe(changed, "value")
+    def _attempt(self, action: Callable[[], None]) -> None:
+        if not self._following:
+            self._model.attempt(action)
 
 
 def _row(*children: Any) -> Any:
     return widgets.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center"})
 
 
-def _notch_of(work: float) -> int:
-    return round(_NOTCHES_PER_DECADE * math.log10(work))
-
-
-def _work_at(notch: int) -> int:
-    """To three digits: a slider cannot mean more."""
-    return round(float(f"{10 ** (notch / _NOTCHES_PER_DECADE):.3g}"))
+def _table(sheet: Sheet | None) -> str:
+    return _TABLE_STYLE + sheet._repr_html_() if sheet else ""
 
 
 def _alert(message: str) -> str:

@@ -2,18 +2,19 @@
 
 import base64
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from numpy.typing import DTypeLike
 
 from perfkit._ops.rulebook import Op
 from perfkit._results import Result
+from perfkit._rules.rule import Rule
 from perfkit._widgets.tuner_model import TunerModel
 from perfkit._widgets.tuner_view import TunerView
 
 
 class Tuner:
-    """A notebook widget that tunes the work from which an operation uses threads.
+    """A notebook widget that tunes which implementation an operation uses at which work.
 
     The methods do what the buttons do, but raise where a button shows its error in the widget.
     """
@@ -45,24 +46,33 @@ class Tuner:
         return self._model.result
 
     @property
+    def rule(self) -> Rule:
+        """What the sliders say. It takes effect with `apply` or `save`."""
+        return self._model.rule
+
+    @property
     def threshold(self) -> float:
-        """The slider's value; `math.inf` is never. It takes effect with `apply` or `save`."""
-        return cast(float, self._model.threshold)
+        """The work from which `rule` uses threads; `math.inf` is never."""
+        return self.rule.threshold()
 
     @threshold.setter
     def threshold(self, work: float) -> None:
-        self._model.threshold = work
+        self._model.move_threads(work)
 
     def run(self) -> Result:
         """Measure, and return when done. Interrupting the kernel stops it and keeps the points."""
         return self._model.run()
 
+    def use_best(self) -> None:
+        """Move the sliders to the rule with the least regret on the measurements."""
+        self._model.use_best()
+
     def apply(self) -> None:
-        """Put the threshold in force for this process."""
+        """Put the rule in force for this process."""
         self._model.apply()
 
     def save(self) -> Path:
-        """Apply the threshold, and store this one rule for the machine. Returns the file."""
+        """Apply the rule, and store it alone for the machine. Returns the file."""
         return self._model.save()
 
     def reset(self) -> None:
@@ -70,7 +80,11 @@ class Tuner:
         self._model.reset()
 
     def __repr__(self) -> str:
-        return "\n".join([*self._model.rules, *self._model.findings])
+        model = self._model
+        title = f"Tuner for {self.operation} of {self.dtype}, threads={self.threads}"
+        warnings = [f"Warning: {text}" for text in (self.result.warnings if self.result else ())]
+        table = repr(model.comparison) if model.comparison else ""
+        return "\n".join(filter(None, [title, *model.findings, *warnings, table, model.note]))
 
     def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
         bundle = {**self._view.box._repr_mimebundle_(**keywords), "text/plain": repr(self)}
@@ -82,10 +96,10 @@ class Tuner:
 def tuner(
     op: Op = "add", dtype: DTypeLike = "float32", *, threads: int | None = None, budget: float = 10
 ) -> Tuner:
-    """A widget that measures an operation, shows its crossover and sets its threshold.
+    """A widget that measures an operation, shows its crossovers and sets its rule.
 
     Args:
         op, dtype, threads: What is chosen at first; by default the thread count in force.
-        budget: The most seconds that one Run spends on timing.
+        budget: Seconds of timing for one Run. Drawing adds up to a third.
     """
     return Tuner(TunerModel(op, dtype, threads, budget))

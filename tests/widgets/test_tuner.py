@@ -11,6 +11,9 @@ from IPython.core.events import EventManager, available_events
 from matplotlib.image import imread
 
 import perfkit as pk
+from perfkit._ops.registry import OPERATIONS
+from perfkit._rules import book
+from perfkit._rules.rule import Rule
 from perfkit._studies import Study
 from perfkit._widgets import tuner_model, tuner_view
 
@@ -20,7 +23,8 @@ class Machine:
 
     def __init__(self):
         self.now = self.calls = 0
-        self.threads = None
+        self.threads, self.speedup = None, 2
+        self.costs = {"serial": lambda n: 1000 + n, "parallel": lambda n: 51_000 + n / 2}
         self.during_call = lambda n: None
 
     def kernel(self, cost):
@@ -32,17 +36,21 @@ class Machine:
 
         return call
 
-    def study(self, name, **options):
-        costs = {"serial": lambda n: 1000 + n, "parallel": lambda n: 51_000 + n / 2}
-        kernels = {impl: self.kernel(cost) for impl, cost in costs.items()}
-        clock = {"clock": lambda: self.now}
-        return Study(name, kernels, lambda n: (n,), pk.sizes(1e3, 1e6), "elements", clock)
+    def candidates(self, operation, dtype):
+        kernels = {impl: self.kernel(cost) for impl, cost in self.costs.items()}
+        if pk.get_num_threads() == 1:
+            del kernels["parallel"]
+        options = {"clock": lambda: self.now, "show_progress": False, "work": operation.work}
+        n_range = pk.sizes(1e3, 1e6, 8) if operation.work(9) == 9 else pk.sizes(10, 100, 8)
+        return Study("", kernels, lambda n: (operation.work(n),), n_range, "size", options)
 
 
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
-    monkeypatch.setattr(tuner_model, "study", machine.study)
+    monkeypatch.setattr(tuner_model, "candidates", machine.candidates)
+    monkeypatch.setattr(tuner_model, "second_core_speedup", lambda: machine.speedup)
+    monkeypatch.setattr(tuner_model, "_TIMING_PER_DRAWING", 1e6)  # one live picture is enough
     pk.set_num_threads(2)
     return machine
 
@@ -72,9 +80,13 @@ def test_it_opens_on_the_rule_in_force_with_a_picture(machine):
     tuner = pk.tuner(pk.sum, np.float64)
     view = tuner._view
     assert (view.operation.value, view.dtype.value, view.threads.value) == ("sum", "float64", 2)
-    assert (tuner.threshold, view.exact.value, view.slider.value) == (12_345, "12,345", 205)
+    assert (tuner.threshold, view.steps[0].exact.value, view.steps[0].slider.value) == (
+        12_345,
+        "12,345",
+        205,
+    )
     assert imread(io.BytesIO(view.picture.value))[..., :3].min() < 0.5
-    assert (tuner.result, machine.calls) == (None, 0)
+    assert (tuner.result, machine.calls, view.use_best.disabled) == (None, 0, True)
 
 
 def test_run_shows_points_and_progress_before_it_ends(tuner, view, machine):
@@ -91,7 +103,7 @@ def test_run_shows_points_and_progress_before_it_ends(tuner, view, machine):
     assert "95% interval" in view.verdict.value
     assert (view.run.disabled, view.stop.disabled) == (False, True)
 
-    view.use_crossover.click()
+    view.use_best.click()
     assert tuner.threshold == pytest.approx(100_000, rel=0.05)
 
 
@@ -101,7 +113,6 @@ def test_stop_keeps_the_points(tuner, view, machine):
     assert tuner.result.interrupted
     assert np.isfinite(tuner.result.timings_s[:, 0]).all()
     assert "Stopped after" in view.status.value
-    assert view.use_crossover.disabled
 
     machine.during_call = lambda n: None
     assert not tuner.run().interrupted
@@ -119,10 +130,10 @@ def test_the_slider_redraws_without_measuring_or_applying(tuner, view, machine):
     calls, rule = machine.calls, pk.thresholds.get("add")
     pictures = set()
     for notch in range(154, 251, 4):  # 50 to a decade
-        view.slider.value = notch
+        view.steps[0].slider.value = notch
         pictures.add(view.picture.value)
     assert len(pictures) == 25
-    assert (tuner.threshold, view.exact.value) == (100_000, "100,000")
+    assert (tuner.threshold, view.steps[0].exact.value) == (100_000, "100,000")
     assert (machine.calls, pk.thresholds.get("add")) == (calls, rule)
     assert "Not applied" in view.status.value
 
@@ -132,21 +143,119 @@ def test_the_slider_redraws_without_measuring_or_applying(tuner, view, machine):
     [("12,345", 12_345), ("5e4", 50_000), ("0", 0), (" Never", math.inf), ("1_000.5", 1001)],
 )
 def test_the_box_takes_exact_values_even_beyond_the_slider(tuner, view, text, work):
-    view.exact.value = text
+    view.steps[0].exact.value = text
     view.apply.click()
     assert tuner.threshold == pk.thresholds.get("add").threshold() == work
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("<b>", "got &#x27;&lt;b&gt;"), ("-1", "0 or more"), ("nan", "0 or more")]
+    ("text", "message"),
+    [("<b>", "got &#x27;&lt;b&gt;"), ("-1", "0 or more"), ("1,5e4", "1,5e4"), ("nan", "0 or more")],
 )
 def test_bad_text_shows_in_the_widget_until_the_next_action(tuner, view, text, message):
     before = tuner.threshold
-    view.exact.value = text
+    view.steps[0].exact.value = text
     assert message in view.error.value
     assert tuner.threshold == before
     view.apply.click()
     assert view.error.value == ""
+
+
+def test_regret_follows_the_slider(tuner, view):
+    tuner.run()
+    view.steps[0].slider.value = view.steps[0].slider.max
+    assert tuner.rule == ((0, "serial"),)
+    assert "worst 82% at 1,000,000" in view.regret.value  # 1,001,000 over 551,000
+    tuner.threshold = 0
+    assert "worst 2475% at 1,000" in view.regret.value  # 51,500 over 2,000
+    tuner.use_best()
+    assert "mean 0.0%" in view.regret.value
+
+
+def test_each_step_has_a_slider(tuner, view, machine):
+    machine.costs["numpy"] = lambda n: 201_000 + n / 8
+    tuner.run()
+    assert [row.exact.value for row in view.steps][1:] == ["never"]
+    view.use_best.click()
+    assert [row.slider.description for row in view.steps] == ["parallel from", "numpy from"]
+    assert [work for work, _ in tuner.rule] == pytest.approx([0, 100_000, 400_000], rel=0.05)
+
+    view.steps[0].exact.value, view.steps[1].exact.value = "9,000", "70"
+    view.wake.exact.value = "123,456"
+    view.save.click()
+    pk.thresholds.load()
+    rule = pk.thresholds.get("add")
+    assert (rule, rule.wake) == (((0, "serial"), (70, "numpy"), (9000, "parallel")), 123_456)
+
+
+def test_a_rule_that_chooses_something_unmeasured_has_no_regret(machine):
+    pk.thresholds.set("add", "float32", [(0, "numpy"), (50, "serial"), (5000, "numexpr")])
+    tuner = pk.tuner()
+    tuner.run()
+    assert tuner.rule == pk.thresholds.get("add")
+    assert "Regret unknown" in tuner._view.regret.value
+
+
+def test_heuristic_tuned_and_constants_are_marked_and_listed(machine, monkeypatch):
+    tuned = Rule([(0, "serial"), (7000, "parallel")], "tuned", 9000, {"date": "2020-01-02"})
+    book.change({("add", "float32"): tuned})
+    tuner = pk.tuner()
+    view = tuner._view
+    view.apply.click()  # nothing moved, so it stays a tuned rule
+    view.all_rules.value = True
+    assert "tuned on 2020-01-02" in view.overview.value
+    assert all(f">{name}<" in view.overview.value for name in OPERATIONS)
+    tuner.threshold = 5
+    view.apply.click()
+    assert ">set<" in view.overview.value
+
+    marked, picture = {}, tuner_model.ThresholdPicture
+    monkeypatch.setattr(
+        tuner_model, "ThresholdPicture", lambda *a: marked.update(a[-1]) or picture(*a)
+    )
+    tuner.run()
+    assert marked == {
+        "best here": pytest.approx(100_000, rel=0.05),
+        "tuned": 7000,
+        "heuristic": pk.thresholds.heuristic("add").threshold(),
+        **OPERATIONS["add"].customary,
+    }
+    assert all(f">{name}<" in view.rules.value for name in marked)
+
+
+def test_thresholds_count_work_where_that_is_not_the_size(machine):
+    tuner = pk.tuner("matmul")
+    assert tuner.run().n_range.max() == 100
+    tuner.use_best()
+    assert tuner.threshold == pytest.approx(100_000, rel=0.07)
+    assert "count multiply-adds" in tuner._view.verdict.value
+
+
+def test_every_operation_and_dtype_opens_on_its_rule(tuner, view, monkeypatch):
+    monkeypatch.setattr(tuner_model, "placeholder", str.encode)
+    monkeypatch.setattr(tuner_model, "overview", lambda: None)
+    for name, operation in OPERATIONS.items():
+        view.operation.value = name
+        for dtype in operation.dtypes:
+            view.dtype.value = dtype
+            rule = pk.thresholds.get(name, dtype)
+            assert (tuner.rule, view.error.value, tuner._model.status) == (rule, "", "")
+            assert view.wake.exact.value == f"{rule.wake:,}"
+
+
+def test_one_thread_has_no_parallel_slider(machine):
+    tuner = pk.tuner(threads=1)
+    assert tuner.run().labels == ("serial",)
+    tuner.use_best()
+    assert tuner.rule == ((0, "serial"),)
+    with pytest.raises(ValueError, match="choose more threads"):
+        tuner.threshold = 5
+
+
+def test_a_missing_second_core_is_flagged(tuner, view, machine):
+    machine.speedup = 1
+    tuner.run()
+    assert "hardly faster" in view.verdict.value
 
 
 def test_apply_lasts_for_the_process_and_save_beyond_it(tuner, view):
