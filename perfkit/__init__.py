@@ -36,9 +36,14 @@ if _TYPE_CHECKING:
         transpose,
     )
     from perfkit._results import Crossover, Result
+    from perfkit._results.constant import best_threshold
+    from perfkit._results.dispatch import dispatcher
     from perfkit._results.map import Map
+    from perfkit._results.regret import regret
     from perfkit._studies import list_studies, study, tune
-    from perfkit._widgets import tuner
+    from perfkit._studies.samples import sample_matrix
+    from perfkit._widgets.explorer import explore
+    from perfkit._widgets.tuning import tuner
 
 __version__ = "0.1.0"
 
@@ -51,10 +56,13 @@ __all__ = [
     "add",
     "addmm",
     "at",
+    "best_threshold",
+    "dispatcher",
     "divide",
     "evaluate",
     "exp",
     "explain",
+    "explore",
     "from_perfplot",
     "get_num_threads",
     "implementations",
@@ -68,7 +76,9 @@ __all__ = [
     "parallel_for",
     "perfplot",
     "read_matrix",
+    "regret",
     "relu",
+    "sample_matrix",
     "set_num_threads",
     "sgd_step",
     "sigmoid",
@@ -91,7 +101,10 @@ _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
     "_measure": "MismatchError sizes sweep",
     "_measure.mapping": "sweep2d",
+    "_results.constant": "best_threshold",
+    "_results.dispatch": "dispatcher",
     "_results.map": "Map",
+    "_results.regret": "regret",
     "_formats": "from_perfplot load",
     "_formats.matrices": "read_matrix",
     "_ops": """
@@ -101,7 +114,9 @@ _NAMES_BY_MODULE = {
     "_ops.expressions": "evaluate",
     "_results": "Crossover Result",
     "_studies": "list_studies study tune",
-    "_widgets": "tuner",
+    "_studies.samples": "sample_matrix",
+    "_widgets.explorer": "explore",
+    "_widgets.tuning": "tuner",
 }
 _PUBLIC_MODULES = ("perfplot", "thresholds")
 
@@ -115,6 +130,11 @@ if not _TYPE_CHECKING:  # a visible __getattr__ would hide misspelt names from t
                 value = globals()[name] = getattr(_import_module(f"perfkit.{module}"), name)
                 return value
         raise AttributeError(f"module 'perfkit' has no attribute {name!r}")
+
+
+def load_ipython_extension(ipython: object) -> None:
+    """Add the `%%sweep` cell magic. `%load_ext perfkit` calls this."""
+    _import_module("perfkit._widgets.magic").register(ipython)
 
 
 def __dir__() -> list[str]:

@@ -25,6 +25,7 @@ from perfkit._measure.job import (
 )
 from perfkit._measure.local_bench import LocalBench
 from perfkit._measure.progress import progress_bar
+from perfkit._measure.resuming import link
 from perfkit._results import Result
 from perfkit._results.result import NOISE_BAND, checked_noise_band
 
@@ -240,6 +241,7 @@ def _run_each(
             bench = IsolatedBench(part, count) if job.isolate else LocalBench(job.subject)
             engine = Engine(part, bench, listener, start_ns)
             results.append(engine.run())
+        link(results[-1], _run_each, job, count)
         if results[-1].interrupted or engine.stopping:
             break
     return results

@@ -9,6 +9,7 @@ import numpy as np
 
 from perfkit._measure import sweep
 from perfkit._measure.mapping import sweep2d
+from perfkit._measure.resuming import inherit
 from perfkit._results import Result
 
 
@@ -37,7 +38,7 @@ class Study:
             )
         found = sweep(**options)
         results = found if isinstance(found, list) else [found]
-        marked = [replace(result, marks=tuple(self.marks.items())) for result in results]
+        marked = [inherit(replace(each, marks=tuple(self.marks.items())), each) for each in results]
         return marked if isinstance(found, list) else marked[0]
 
     def summary(self, result: Result) -> Any:

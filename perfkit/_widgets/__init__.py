@@ -1,5 +1,4 @@
-"""Notebook widgets. Each is a model that holds state and logic, and a view that links to it."""
+"""Notebook widgets. Each is a model that holds state and logic, and a view that links to it.
 
-from perfkit._widgets.tuning import Tuner, tuner
-
-__all__ = ["Tuner", "tuner"]
+Nothing is imported here: the tuner loads Numba, and the explorer must not.
+"""

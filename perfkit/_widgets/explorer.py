@@ -1,0 +1,77 @@
+"""`perfkit.explore`, and the object that it returns."""
+
+import base64
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from perfkit._widgets.explorer_model import ExplorerModel
+from perfkit._widgets.explorer_view import ExplorerView
+
+
+class Explorer:
+    """A notebook widget for looking into a sweep, several sweeps, or a map.
+
+    The methods do what the buttons do, but raise where a button shows its error in the widget.
+    """
+
+    __slots__ = ("_model", "_shape", "_view")
+
+    def __init__(self, data: Any, budget: float) -> None:
+        self._model = ExplorerModel(data, budget)
+        self._view = ExplorerView(self._model)
+        self._shape = (
+            dict if isinstance(data, Mapping) else list if hasattr(data, "__iter__") else None
+        )
+
+    @property
+    def result(self) -> Any:
+        """What was given (a result, list, dict or map), with all that was measured since."""
+        results = self._model.results
+        if self._shape is None:
+            return self._model.map or next(iter(results.values()))
+        return dict(results) if self._shape is dict else list(results.values())
+
+    @property
+    def threshold(self) -> float:
+        """The work from which the second kernel of the pair would run; `math.inf` is never."""
+        return self._model.threshold
+
+    @threshold.setter
+    def threshold(self, work: float) -> None:
+        self._model.set_threshold(work)
+
+    def code(self, language: str = "python") -> str:
+        """The threshold as "python" or "c" source that needs no perfkit."""
+        return self._model.code(language)
+
+    def measure_more(self) -> Any:
+        """Add timings at the sizes in view, and return `result` when done."""
+        self._model.measure_more()
+        return self.result
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the figure, as it is shown, to a .png or .svg file."""
+        return self._model.save(path)
+
+    def __repr__(self) -> str:
+        warnings = [f"Warning: {warning}" for warning in self._model.warnings]
+        return "\n".join([*self._model.findings, *self._model.costs, *warnings])
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
+        bundle = {**self._view.box._repr_mimebundle_(**keywords), "text/plain": repr(self)}
+        if self._model.picture:  # for viewers that cannot show widgets
+            bundle["image/png"] = base64.b64encode(self._model.picture).decode("ascii")
+        return bundle
+
+
+def explore(result: Any, *, budget: float = 3) -> Explorer:
+    """A widget that shows timings from every side, and tries a threshold on them.
+
+    Args:
+        result: A sweep, what `perfplot.bench` returned, a map, or a list or dict of up to 12
+            sweeps, each of which gets its own panel.
+        budget: The most seconds that one press of "Measure more" spends.
+    """
+    return Explorer(result, budget)

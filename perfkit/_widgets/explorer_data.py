@@ -1,0 +1,58 @@
+"""What the explorer is given, and the parts of it that are shown."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from perfkit._results import Result
+from perfkit._results.choices import as_result
+from perfkit._results.map import Map
+
+MOST_RESULTS = 12
+
+
+def named_results(data: Any) -> dict[str, Result]:
+    """One or more sweeps, each under a name that tells it from the others."""
+    if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
+        raise TypeError(f"explore takes a result, not a file name: pass pk.load({data!r})")
+    several = isinstance(data, Iterable)
+    given = list(data.values() if isinstance(data, Mapping) else data) if several else [data]
+    if not 1 <= len(given) <= MOST_RESULTS:
+        raise ValueError(f"explore takes 1 to {MOST_RESULTS} results, got {len(given)}")
+    if any(isinstance(each, Map) for each in given):
+        raise TypeError("explore takes one map at a time, not in a list")
+    results = [as_result(each) for each in given]
+    names = list(map(str, data)) if isinstance(data, Mapping) else _names(results)
+    return dict(zip(names, results, strict=True))
+
+
+def _names(results: Sequence[Result]) -> list[str]:
+    if len(results) == 1:
+        return [results[0].title]
+    choices = (
+        [result.machine.host for result in results],
+        [result.title for result in results],
+        [f"threads={n}" if (n := result.machine.threads) else "" for result in results],
+        [str(result.machine) for result in results],
+        [f"{r.machine.host} run {place}".strip() for place, r in enumerate(results, 1)],
+    )
+    return next(names for names in choices if all(names) and len(set(names)) == len(names))
+
+
+def only(result: Result, labels: Collection[str]) -> Result | None:
+    """The result as if no other kernel had been timed; None if it has none of these."""
+    rows = [k for k, label in enumerate(result.labels) if label in labels]
+    if len(rows) in (0, len(result.labels)):
+        return result if rows else None
+    return replace(
+        result,
+        labels=tuple(result.labels[k] for k in rows),
+        samples=tuple(result.samples[k] for k in rows),
+        peak_bytes=None,
+    )
+
+
+def map_of_only(map_: Map, labels: Collection[str]) -> Map:
+    if set(map_.labels) <= set(labels):
+        return map_
+    return replace(map_, slices=tuple(part for row in map_.slices if (part := only(row, labels))))

@@ -1,0 +1,98 @@
+"""A threshold on trial: where its slider points, what it costs, and its source code."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from perfkit._formats.code import _c_comment, _unit
+from perfkit._results import Result
+from perfkit._results.regret import describe, regret
+from perfkit._results.sheet import one_line
+from perfkit._results.units import format_size
+
+NOTCHES = 300
+
+
+class Scale(NamedTuple):
+    """A slider's whole notches over a range of work, in equal ratios where that is possible."""
+
+    low: float
+    high: float
+
+    def work_at(self, notch: int) -> float:
+        """To three digits where those tell the notches apart: a slider cannot mean more."""
+        share = notch / NOTCHES
+        work = self.low + (self.high - self.low) * share
+        if self.low > 0:
+            work = self.low * (self.high / self.low) ** share
+        work = float(f"{work:.{3 if self.high > 20 * self.low else 5}g}")
+        return round(work) if isinstance(self.low, int) else work
+
+    def notch_of(self, work: float) -> int:
+        if not self.low < work < self.high:
+            return 0 if work <= self.low else NOTCHES
+        low, here, high = (np.log if self.low > 0 else np.array)([self.low, work, self.high])
+        return round(float(NOTCHES * (here - low) / (high - low)))
+
+
+def parse(text: str) -> float:
+    """A threshold as typed: 50,000 or 50_000 or 5e4, or never."""
+    typed = text.strip().lower()
+    groups = typed.partition(".")[0].split(",")
+    try:
+        if groups[1:] and (groups[0] == "0" or any(len(group) != 3 for group in groups[1:])):
+            raise ValueError  # 1,5 may mean one and a half
+        work = math.inf if typed == "never" else float(typed.replace(",", ""))
+    except ValueError:
+        raise ValueError(
+            f"a threshold is a number such as 50,000 or 0.05, or 'never'; got {text!r}"
+        ) from None
+    return int(work) if work.is_integer() else work
+
+
+def as_text(work: float) -> str:
+    if work == math.inf:
+        return "never"
+    return format_size(work) if work == int(work) else repr(work)
+
+
+def costs(results: Mapping[str, Result], threshold: float, below: str, above: str) -> list[str]:
+    """A sentence for the rule, and one for its regret in each result."""
+    lines = [f"Run {describe(threshold, below, above)}."]
+    for name, result in results.items():
+        try:
+            cost = regret(result, threshold, below, above)
+        except ValueError as error:
+            text = f"No regret can be given: {error}."
+        else:
+            size = format_size(cost.worst_size)
+            text = f"Mean regret {cost.mean:.1%}, worst {cost.worst:.1%}"
+            text += f" at size {size}." if cost.worst else "."
+            if math.isinf(cost.worst):
+                text = f"Size {size} goes to a kernel that failed or was skipped there."
+        lines.append(f"{name}: {text}" if len(results) > 1 else text)
+    return lines
+
+
+def source(
+    results: Mapping[str, Result], threshold: float, below: str, above: str, language: str
+) -> str:
+    """The threshold as "python" or "c" that needs no perfkit."""
+    machines = dict.fromkeys(str(result.machine) for result in results.values())
+    # Python reads an encoding from the first two lines, so those hold no text of the user's.
+    notes = ["A threshold, and its cost as measured by perfkit.", ""]
+    notes += [*costs(results, threshold, below, above), *(f"Machine: {m}" for m in machines)]
+    notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(_unit, results.values()))]
+    notes += dict.fromkeys(f"Warning: {w}" for each in results.values() for w in each.warnings)
+    number = repr(threshold if threshold < 2**63 else float(threshold))
+    if language == "python":
+        lines = [f"# {one_line(note)}".rstrip() for note in notes]
+        lines += ["THRESHOLD = " + number.replace("inf", 'float("inf")'), "", ""]
+        lines += ["def choose(work):", f"    return {above!a} if work >= THRESHOLD else {below!a}"]
+    else:
+        lines = ["/*", *(f" * {_c_comment(note)}".rstrip() for note in notes), " */"]
+        lines += ["#include <math.h>"] * (threshold == math.inf)
+        lines += [f"#define THRESHOLD {number.replace('inf', 'INFINITY')}"]
+    return "\n".join([*lines, ""])

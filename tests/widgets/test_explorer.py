@@ -1,0 +1,292 @@
+"""The explorer on simulated machines, without a browser."""
+
+import copy
+import gc
+import math
+import pickle
+import subprocess
+import sys
+import threading
+import weakref
+from dataclasses import replace
+from types import SimpleNamespace
+
+import nbformat
+import numpy as np
+import pytest
+from nbclient import NotebookClient
+
+import perfkit as pk
+from perfkit._machine.facts import Machine
+from perfkit._measure import resuming
+from perfkit._widgets import turns
+from tests.simulation import LINEAR, SimulatedMachine
+
+THREE = {**LINEAR, "slow": lambda n: 200_000 + 3 * n}
+
+
+def swept(costs=THREE, **options):
+    machine = SimulatedMachine(noise=0.02, visit_noise=0.03)
+    return machine.sweep(costs, pk.sizes(1e3, 1e7), budget=1, show_progress=False, **options)
+
+
+def on_host(host, overhead):
+    result = swept({"A": lambda n: n, "B": lambda n: overhead + n / 2})
+    return replace(result, machine=Machine(host=host))
+
+
+def a_map():
+    """'A' and 'B' cross at x = 100 y."""
+    xs, ys = np.geomspace(10, 1e5, 14).round().astype(int), [1, 4, 16, 64, 256]
+    slices = []
+    for y in ys:
+        costs = [9 * xs + 900 * y, xs, 50 * y + xs / 2]
+        cells = [[t * 1e-9 * np.linspace(0.99, 1.01, 9) for t in row] for row in costs]
+        slices.append(pk.Result(["slow", "A", "B"], xs, cells))
+    return pk.Map(ys, slices, xlabel="rows", ylabel="columns")
+
+
+def opened(data, **options):
+    explorer = pk.explore(data, **options)
+    return explorer, explorer._model, explorer._view
+
+
+@pytest.fixture(scope="module")
+def result():
+    return swept()
+
+
+def test_it_opens_on_the_crossover_with_the_best_threshold(result):
+    explorer, model, view = opened(result)
+    assert explorer.result is result
+    assert model.pair == ("A", "B")
+    assert explorer.threshold == pytest.approx(100_000, rel=0.15)
+    assert bytes(view.picture.value).startswith(b"\x89PNG")
+
+
+def test_hiding_a_kernel_changes_the_verdict_and_the_last_one_stays(result):
+    _, model, view = opened(result)
+    view.kernels["A"].value = False
+    assert model.spots == []
+    assert model.pair == ("B", "slow")
+    assert model.baseline == "B"
+    view.kernels["B"].value = False
+    assert view._trial.layout.display == "none"
+    view.kernels["slow"].value = False
+    assert "at least one kernel" in view.error.value
+    assert view.kernels["slow"].value
+
+
+def test_views_baseline_and_values_at_a_size(result):
+    _, model, view = opened(result)
+    pictures = {model.picture}
+    for control, value in [(view.view, "throughput"), (view.view, "ratio"), (view.baseline, "B")]:
+        control.value = value
+        pictures.add(model.picture)
+    view.size.value = 0
+    assert len(pictures | {model.picture}) == 5
+    rows = {row.label: row for row in model.readings[""].rows}
+    assert rows["A"].size == 1000
+    assert rows["A"].ratio == pytest.approx(1000 / 50_500, rel=0.1)
+
+
+def test_a_threshold_counts_work_and_its_code_runs():
+    explorer, model, view = opened(swept(work=lambda n: 8 * n))
+    assert explorer.threshold == pytest.approx(800_000, rel=0.15)
+    view.exact.value = "12,345"
+    assert f"Mean regret {pk.regret(explorer.result, 12_345).mean:.1%}" in view.costs.value
+    for threshold, expected in [(12_345, "AB"), (math.inf, "AA")]:
+        explorer.threshold, names = threshold, {}
+        exec(explorer.code(), names)
+        assert names["choose"](12_344) + names["choose"](12_345) == expected
+    view.slider.value = 0
+    assert explorer.threshold == 8000
+    view.below.value = "B"
+    assert model.pair == ("B", "A")
+    assert model.code("c", measured=True) == explorer.result.export("c")
+
+
+@pytest.mark.parametrize("typed", ["many", "-1", "nan", "1,5", "0,125"])
+def test_a_bad_threshold_is_refused_in_the_widget(result, typed):
+    explorer, _, view = opened(result)
+    before = explorer.threshold
+    view.exact.value = typed
+    assert "a threshold" in view.error.value
+    assert explorer.threshold == before
+
+
+def test_measuring_more_adds_distinct_visits_and_keeps_the_pairs(result):
+    explorer, model, view = opened(result)
+    view.zoom.value = 0
+    low, high = model.window
+    assert 1000 < low < 100_000 < high < 1e7
+    view.more.click()
+    model._worker.join()
+    assert not model.error
+    assert model.zoom is not None
+    merged, grown = explorer.result, 0
+    for index, size in enumerate(result.n_range):
+        old = result.samples[0][index]
+        new, partner = (row[merged.n_range.tolist().index(size)] for row in merged.samples[:2])
+        assert new.seconds[: len(old)] == old.seconds
+        assert (len(new) > len(old)) == (low <= size <= high)
+        assert not set(new.visits[len(old) :]) & set(old.visits)
+        assert new.rounds[len(old) :] == partner.rounds[len(old) :]
+        grown += len(new) > len(old)
+    assert grown
+    (before,), (after,) = result.crossovers(), merged.crossovers()
+    assert after.low <= 100_000 <= after.high
+    assert after.high / after.low < before.high / before.low
+    assert not view.more.disabled
+
+
+def test_a_kernel_that_changed_since_is_a_warning():
+    factor = [1]
+    explorer, *_ = opened(swept({**LINEAR, "A": lambda n: factor[0] * n}))
+    factor[0] = 2
+    assert any("'A' took" in warning for warning in explorer.measure_more().warnings)
+
+
+def test_a_skipped_kernel_is_not_run_again():
+    seen = []
+    costs = {**LINEAR, "slow": lambda n: seen.append(n) or 1000 * n}
+    explorer, _, view = opened(swept(costs, max_time=0.003, equality_check=None))
+    view.zoom.value = 0
+    seen.clear()
+    explorer.measure_more()
+    assert seen == []
+
+
+def test_stop_ends_it_and_nothing_is_drawn_during_a_timing(result):
+    hold, entered, release = threading.Event(), threading.Event(), threading.Event()
+
+    def cost(n):
+        if hold.is_set():
+            entered.set()
+            release.wait()
+        return n
+
+    _, model, view = opened(swept({**LINEAR, "A": cost}))
+    _, other, other_view = opened(result)
+    before = other.picture
+    hold.set()
+    view.more.click()
+    try:
+        assert entered.wait(30)
+        other_view.view.value = "ratio"
+        assert other.picture == before
+        view.stop.click()
+    finally:
+        release.set()
+        model._worker.join()
+    assert other.picture != before
+    assert any("Stopped early" in warning for warning in model.warnings)
+    with turns.timing():
+        assert not model.running
+
+
+def test_the_link_to_the_kernels_is_not_copied_and_holds_no_input(result, tmp_path):
+    result.save(tmp_path / "run.json")
+    loaded = pk.load(tmp_path / "run.json")
+    assert not any(
+        map(resuming.can_resume, [pickle.loads(pickle.dumps(result)), copy.copy(result)])
+    )
+    explorer, _, view = opened(loaded)
+    assert view.more.disabled
+    assert "without their kernels" in view.status.value
+    with pytest.raises(ValueError, match="without their kernels"):
+        explorer.measure_more()
+
+    machine, inputs = SimulatedMachine(), []
+
+    def setup(n):
+        inputs.append(weakref.ref(array := np.zeros(n)))
+        return array
+
+    fresh = machine.run([machine.taking(1000, len)], [1, 2], setup=setup, budget=0.01)
+    gc.collect()
+    assert resuming.can_resume(fresh)
+    assert inputs
+    assert all(reference() is None for reference in inputs)
+
+
+def test_machines_keep_their_own_crossovers_and_regrets():
+    results = [on_host("laptop", 5_000), on_host("server", 200_000)]
+    explorer, model, view = opened(results)
+    assert explorer.result == results
+    crossovers = {name: crossover.size for name, crossover in model.spots}
+    assert crossovers == pytest.approx({"laptop": 10_000, "server": 400_000}, rel=0.2)
+    assert explorer.threshold == pk.best_threshold(results).value
+    assert [line.split(":")[0] for line in model.costs[1:]] == ["laptop", "server"]
+    view.zoom.value = 0
+    view.view.value = "ratio"
+    assert not model.error
+
+
+def test_results_need_not_share_kernels_or_sizes(result):
+    lone = pk.Result(["x", "y"], [5], [[1e-6], [2e-6]])
+    _, model, view = opened({"one": result, "two": lone, "three": on_host("", 9000)})
+    view.view.value = "ratio"
+    view.zoom.value = 0
+    model.show_only(["x"])
+    assert not model.error
+    assert list(model.readings) == ["two"]
+
+
+def test_a_map_is_sliced_along_either_axis():
+    _, model, view = opened(a_map())
+    assert view.more.disabled
+    view.kernels["slow"].value = False
+    for place, y in enumerate(model.cuts):
+        before, view.cut.value = model.picture, place
+        assert model.picture != before
+        assert model.spots[0].crossover.size == pytest.approx(100 * y, rel=0.15)
+    view.held.value = "x"
+    assert not model.error
+    assert model.spots[0].crossover.size == pytest.approx(model.cut / 100, rel=0.15)
+    assert model.pair == ("B", "A")
+
+
+def test_perfplot_data_with_awkward_labels():
+    times = [[1, 2, 8], [2, 3, 4]]
+    data = SimpleNamespace(n_range=[0, 1, 2], timings_s=times, labels=["<b>$x_$", "_y\nz"])
+    explorer, _, view = opened(data)
+    view.language.value = "this threshold, Python"
+    assert all("<b>$" not in w.value for w in (view.code, view.readings, view.costs, view.verdict))
+    exec(explorer.code(), names := {})
+    assert names["choose"](2) == "_y\nz"
+
+
+def test_the_save_button_overwrites_nothing(result, tmp_path):
+    explorer, _, view = opened(result)
+    assert b"<svg" in explorer.save(tmp_path / "a.svg").read_bytes()
+    (taken := tmp_path / "a.png").write_text("mine")
+    view.file.value = str(taken)
+    view.save.click()
+    assert "exists already" in view.error.value
+    assert taken.read_text() == "mine"
+    with pytest.raises(ValueError, match=r"\.png or \.svg"):
+        explorer.save(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [("run.json", "pk.load"), ([], "1 to 12"), (3, "got int"), ([a_map()], "one map at a time")],
+)
+def test_other_things_are_refused(data, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        pk.explore(data)
+
+
+BUILT = "import perfkit as pk; explorer = pk.explore(pk.Result(['a'], [1, 2], [[1, 2]]))"
+
+
+def test_it_needs_no_numba():
+    code = f"{BUILT}; import sys; assert 'numba' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_nbclient_keeps_one_static_picture(jupyter_environment):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(f"{BUILT}\nexplorer")])
+    (output,) = NotebookClient(notebook, timeout=120).execute().cells[0].outputs
+    assert output.data["image/png"]
