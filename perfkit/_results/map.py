@@ -174,6 +174,12 @@ class Map:
 
         save(self, path, **options)
 
+    def export(self, language: str = "python", *, name: str = "choose") -> str:
+        """The winner at each x and y, as "python" or "c" source that needs no perfkit."""
+        from perfkit._formats.code import export_map
+
+        return export_map(self, language, name)
+
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
         from perfkit._plots.maps import mimebundle
 

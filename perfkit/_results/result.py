@@ -166,6 +166,12 @@ class Result:
 
         save(self, path, **options)
 
+    def export(self, language: str = "python", *, name: str = "choose", unit: str = "") -> str:
+        """The thresholds, in work, as "python" or "c" source that needs no perfkit."""
+        from perfkit._formats.code import export
+
+        return export(self, language, name, unit)
+
     def to_perfplot(self) -> Any:
         """The medians as perfplot's own `PerfplotData`."""
         from perfkit._formats.perfplot_bridge import to_perfplot

@@ -1,0 +1,147 @@
+"""A function that calls the measured winner."""
+
+import inspect
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from perfkit._results.choices import Step, as_result, bands, has_own_work, steps
+from perfkit._results.map import Map
+
+Function = Callable[..., Any]
+
+
+def dispatcher(
+    kernels: Mapping[str, Function] | Iterable[Function],
+    result: Any,
+    size_of: Function | None = None,
+) -> Function:
+    """A function that passes its arguments to the kernel that was fastest at their size.
+
+    A kernel gets no size at which it failed or was skipped while another ran. Beyond the measured
+    range, the choice at the nearer end holds.
+
+    Args:
+        kernels: Functions by label, for all of the result's labels or some. Or a list of all.
+        result: What `sweep`, `sweep2d`, `load` or `perfplot.bench` returned.
+        size_of: Gets the call's arguments, or as many leading ones as it takes; by default `len`.
+            It returns the number that is tested: the size, or **the work** if the sweep had
+            `work=`. For a map it returns (x, y).
+    """
+    if not isinstance(result, Map):
+        result = as_result(result)
+    functions = _by_label(kernels, result.labels)
+    labels = [label for label in result.labels if label in functions]
+    if size_of is None:
+        if isinstance(result, Map):
+            raise TypeError("a map needs size_of=, a function of the arguments that returns (x, y)")
+        if has_own_work(result):
+            raise TypeError(
+                f"this result counts work ({result.work[-1]} at size {result.n_range[-1]}): "
+                "pass size_of=, a function of the arguments that returns their work"
+            )
+        size_of = len
+    if not callable(size_of):
+        raise TypeError(f"size_of must be a function, such as len, got {size_of!r}")
+    measure, names = size_of, _plain_parameters(size_of)
+    count = len(names)
+    from_keywords = _keyword_reader(measure, names, functions[labels[0]])
+
+    def table(line: Sequence[Step]) -> tuple[list[float], list[Function]]:
+        return [step.start for step in line[1:]], [functions[step.label] for step in line]
+
+    # The two functions repeat each other, since a shared helper would cost one more call.
+    if isinstance(result, Map):
+        found = bands(result, labels)
+        y_cuts, rows = [band.start for band in found[1:]], [table(band.steps) for band in found]
+
+        def dispatch_2d(*args: Any, **kwargs: Any) -> Any:
+            if not count:
+                point = measure(*args, **kwargs)
+            elif len(args) < count:
+                point = from_keywords(args, kwargs)
+            else:
+                point = measure(args[0]) if count == 1 else measure(*args[:count])
+            try:
+                x, y = point
+                x_cuts, row = rows[bisect_right(y_cuts, y)]
+                kernel = row[bisect_right(x_cuts, x)]
+            except (TypeError, ValueError):
+                raise TypeError(f"for a map, size_of must return (x, y), got {point!r}") from None
+            return kernel(*args, **kwargs) if kwargs else kernel(*args)
+
+        return dispatch_2d
+
+    cuts, winners = table(steps(result, labels))
+
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        if not count:
+            work = measure(*args, **kwargs)
+        elif len(args) < count:
+            work = from_keywords(args, kwargs)
+        else:
+            work = measure(args[0]) if count == 1 else measure(*args[:count])
+        try:
+            kernel = winners[bisect_right(cuts, work)]
+        except (TypeError, ValueError):
+            raise TypeError(f"size_of must return one number, got {work!r}") from None
+        return kernel(*args, **kwargs) if kwargs else kernel(*args)
+
+    return dispatch
+
+
+def _by_label(
+    kernels: Mapping[str, Function] | Iterable[Function], labels: Sequence[str]
+) -> dict[str, Function]:
+    if isinstance(kernels, Mapping):
+        functions = {str(label): kernel for label, kernel in kernels.items()}
+    elif isinstance(kernels, Iterable):
+        listed = list(kernels)
+        names = [getattr(kernel, "__name__", "") for kernel in listed]
+        if len(set(names) & set(labels)) == len(listed):
+            functions = dict(zip(names, listed, strict=True))
+        elif len(listed) == len(labels):
+            functions = dict(zip(labels, listed, strict=True))
+        else:
+            raise ValueError(
+                f"got {len(listed)} kernels for the labels {list(labels)}; pass a dict to use some"
+            )
+    else:
+        raise TypeError(f"kernels must be a dict or list, got {type(kernels).__name__}")
+    if not functions:
+        raise ValueError("there must be at least one kernel")
+    for label, kernel in functions.items():
+        if label not in labels:
+            raise ValueError(f"no kernel is labelled {label!r}; the labels are {list(labels)}")
+        if not callable(kernel):
+            raise TypeError(f"kernel {label!r} must be a function, got {kernel!r}")
+    return functions
+
+
+def _parameters(function: Function) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # some compiled functions do not tell
+        return []
+
+
+def _plain_parameters(function: Function) -> list[str]:
+    """The parameters' names if all are positional and required; else none."""
+    found = _parameters(function)
+    plain = all(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in found)
+    return [p.name for p in found] if plain else []
+
+
+def _keyword_reader(size_of: Function, names: list[str], kernel: Function) -> Function:
+    """Calls `size_of` when some of its arguments came by keyword: its own, or the kernel's."""
+    aliases = dict(zip(names, (p.name for p in _parameters(kernel)), strict=False))
+
+    def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for name in names[len(args) :]:
+            key = name if name in kwargs else aliases.get(name, name)
+            if key not in kwargs:
+                raise TypeError(f"size_of needs the argument {key!r}, which the call did not give")
+            args += (kwargs[key],)
+        return size_of(*args)
+
+    return read

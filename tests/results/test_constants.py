@@ -1,0 +1,152 @@
+import math
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import perfkit as pk
+
+SIZES = [2**k for k in range(10, 23)]
+KERNELS = {"A": lambda *a, **k: "A", "B": lambda *a, **k: "B"}
+NASTY = ['*/ /* "q" ??/', "a\nb\\ <b>|`é\\"]
+
+
+def made(*costs, sizes=SIZES, labels="AB", **options):
+    return pk.Result(list(labels), sizes, [[cost(n) for n in sizes] for cost in costs], **options)
+
+
+def linear(launch=50_000, **options):
+    """Crosses at twice the launch cost."""
+    return made(lambda n: n, lambda n: launch + n / 2, **options)
+
+
+def plane():
+    """Crosses where x * y is 100,000."""
+    rows = [made(lambda n, y=y: n * y, lambda n, y=y: 50_000 + n * y / 2) for y in (1, 4, 16)]
+    return pk.Map([1, 4, 16], rows)
+
+
+def picks(result, *sizes, kernels=KERNELS):
+    return "".join(map(pk.dispatcher(kernels, result, size_of=lambda n: n), sizes))
+
+
+def test_dispatch_switches_at_the_crossover(tmp_path):
+    linear().save(tmp_path / "run.json")
+    for result in (linear(), pk.load(tmp_path / "run.json")):
+        assert picks(result, 0, 99_999, 100_000, 10**12) == "AABB"
+    assert picks(linear(), 10**9, kernels={"A": KERNELS["A"]}) == "A"
+    assert picks(made(lambda n: n, lambda n: n), *SIZES) == "A" * len(SIZES)
+
+
+def test_dispatch_avoids_sizes_where_a_kernel_did_not_run():
+    result = made(lambda n: n if n <= 4096 else None, lambda n: 2 * n)
+    assert picks(result, 1, 4096, 4097, 10**9) == "AABB"
+    result = made(lambda n: None if n == 4096 else n, lambda n: 2 * n)
+    assert picks(result, 2048, 2049, 4096, 8191, 8192) == "ABBBA"
+
+
+def test_dispatch_tests_work():
+    result = linear(work=[8 * n for n in SIZES])
+    assert picks(result, 799_999, 800_000) == "AB"
+    assert picks(linear(work=SIZES[::-1]), SIZES[0], SIZES[-1]) == "BA"
+    with pytest.raises(TypeError, match="returns their work"):
+        pk.dispatcher(KERNELS, result)
+
+
+def test_dispatch_passes_arguments_on():
+    kernels = {"A": lambda data, k=0: ("A", k), "B": lambda data, k=0: ("B", k)}
+    fast = pk.dispatcher(kernels, linear(), size_of=len)
+    assert [fast([], 1), fast([], k=2), fast(data=range(10**6))] == [("A", 1), ("A", 2), ("B", 0)]
+    with pytest.raises(ValueError, match="labelled 'C'"):
+        pk.dispatcher({"C": len}, linear())
+
+
+def test_dispatch_on_a_map():
+    fast = pk.dispatcher(KERNELS, plane(), size_of=lambda x, y: (x, y))
+    for y in (1, 2, 4, 9, 16):
+        assert fast(85_000 / y, y) + fast(115_000 / y, y) == "AB"
+    assert fast(0, 0) + fast(1e9, 1e9) == "AB"
+    rows = [made(lambda n: n, lambda n: 2 * n), made(lambda n: n < 5000 or None, lambda n: 2)]
+    fast = pk.dispatcher(KERNELS, pk.Map([1, 8], rows), size_of=lambda x, y: (x, y))
+    assert fast(4096, 8) + fast(4097, 8) + fast(8192, 2) + fast(8192, 1) == "ABBA"
+
+
+@pytest.mark.parametrize("labels", ["AB", NASTY])
+def test_exported_python(labels):
+    result = linear(labels=labels, work=[8 * n for n in SIZES], title=labels[1], xlabel="rows")
+    source, names = result.export("python"), {}
+    exec(source, names)
+    assert [names["choose"](work) for work in (799_999, 800_000)] == list(labels)
+    assert "8 * n, where n is rows" in source
+    assert "524,288 to 1,048,576" in source
+    exec(plane().export("python"), names)
+    assert names["choose"](20_000, 4) + names["choose"](30_000, 4) == "AB"
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_exported_c(tmp_path):
+    source = linear(labels=NASTY, title=NASTY[1], xlabel=NASTY[0]).export("c")
+    source += plane().export("c", name="on_map") + made(abs, abs).export("c", name="tie")
+    source += """#include <stdio.h>
+    int main(void) { printf("%s%s%d", choose_label(99999), choose_label(1e5), on_map(3e4, 4)); }
+    """
+    (tmp_path / "a.c").write_text(source, encoding="utf-8")
+    subprocess.run(["cc", "-std=c99", "-Wall", "-Werror", "a.c"], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "a.out"]).decode() == "".join(NASTY) + "1"
+
+
+def test_regret_and_its_weights():
+    result = made(lambda n: n, lambda n: 4, sizes=[1, 2, 8, 16])
+    cost = pk.regret(result, 2)
+    assert (cost.mean, cost.worst, cost.worst_size) == pytest.approx((1.5 / 4, 1, 2))
+    assert pk.regret(result, 3).worst == 0
+    for weights in ([0, 1, 0, 3], {2: 1, 16: 3}, lambda n: {2: 1, 16: 3}.get(n, 0)):
+        assert pk.regret(result, 2, weights=weights).mean == pytest.approx(0.25)
+    assert pk.regret(result, math.inf, weights={12: 1}).worst == pytest.approx(2)
+    for bad in ([1], [0] * 4, {99: 1}, [1, 1, 1, -1]):
+        with pytest.raises(ValueError, match="weights"):
+            pk.regret(result, 2, weights=bad)
+
+
+def test_refined_sizes_do_not_count_for_more():
+    crowded = linear(sizes=[*SIZES, *range(90_000, 110_000, 500)])
+    assert pk.regret(crowded, 0).mean == pytest.approx(pk.regret(linear(), 0).mean, rel=0.01)
+
+
+def test_a_skipped_kernel_is_never_free():
+    result = made(lambda n: n if n < 5000 else None, lambda n: 2 * n)
+    assert pk.regret(result, math.inf, "A", "B").worst == math.inf
+    assert pk.best_threshold(result, below="A").plateau == (4097, 8192)
+
+
+def test_best_threshold_for_one_and_several():
+    best = pk.best_threshold(linear(), current=2048)
+    assert best.value == 100_000
+    assert 90_000 < best.plateau[0] < best.plateau[1] < 110_000
+    slow = made(lambda n: 99 * n, lambda n: 99 * (200_000 + n / 2), sizes=np.array(SIZES) * 3)
+    # The two regrets, t / (50,000 + t / 2) and (200,000 + t / 2) / t, meet near 225,000.
+    assert pk.best_threshold([linear(), slow]).value in (220_000, 230_000)
+    densities = np.geomspace(0.001, 1, 20)
+    assert (
+        pk.best_threshold(made(lambda d: 10 + 900 * d, lambda d: 100, sizes=densities)).value == 0.1
+    )
+
+
+def test_never_and_always():
+    result = made(lambda n: n, lambda n: 2 * n)
+    assert pk.best_threshold(result, below="A").value == math.inf
+    assert pk.best_threshold(result, below="B").value == 0
+    assert "never" in repr(pk.best_threshold(replace(result, labels=["serial", "parallel"])))
+    with pytest.raises(ValueError, match="pass below= and above="):
+        pk.best_threshold(result)
+
+
+def test_the_report_keeps_labels_as_text():
+    best = pk.best_threshold({"x|<i>": linear(labels=NASTY), "other": linear(labels=NASTY)}, 65_536)
+    prose, code, _ = best.to_markdown().split("```")
+    assert "old (65,536)" in prose
+    assert "| x\\|&lt;i&gt; | 100,000 (65,536 to 131,072) |" in prose
+    assert "<b>" not in prose + best._repr_html_()
+    compile(code.removeprefix("python"), "recipe", "exec")
