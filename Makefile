@@ -9,24 +9,27 @@ INSTALLED := $(VENV)/.installed
 # Jupyter refuses to start as root, which is the only user in many containers.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: help lab tune test lint
+.PHONY: help lab tune test test-slow lint
 
 help:
-	@echo "make lab    open the first notebook in JupyterLab"
-	@echo "make tune   measure and store this machine's thresholds"
-	@echo "make test   run the tests"
-	@echo "make lint   run ruff, mypy and import-linter"
+	@echo "make lab        open the tour in JupyterLab"
+	@echo "make tune       measure and store this machine's thresholds"
+	@echo "make test       run the tests, less the slow ones"
+	@echo "make test-slow  run the slow tests, which execute every notebook"
+	@echo "make lint       run ruff, mypy and import-linter"
 	@echo "ARGS=... goes to the tool; PYTHON=... and VENV=... choose the environment."
 
 lab: $(INSTALLED)
-	$(BIN)/python -m jupyterlab --ServerApp.root_dir=notebooks \
-		--LabApp.default_url=/lab/tree/01-tune-a-threshold.ipynb $(AS_ROOT) $(ARGS)
+	$(BIN)/perfkit lab notebooks $(AS_ROOT) $(ARGS)
 
 tune: $(INSTALLED)
 	$(BIN)/perfkit tune $(ARGS)
 
 test: $(INSTALLED)-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+
+test-slow: $(INSTALLED)-test
+	$(BIN)/python -m pytest -m slow $(ARGS)
 
 lint: $(INSTALLED)-lint
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from perfkit._cli import race, tune
+from perfkit._cli import lab, race, tune
 
 app = typer.Typer(
     help="Find where implementations cross over, tune the threshold, and dispatch by it.",
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(tune.tune)
 app.command()(race.race)
+app.command(context_settings={"ignore_unknown_options": True})(lab.lab)
 
 
 def main() -> None:

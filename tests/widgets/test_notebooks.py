@@ -1,14 +1,32 @@
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-FOLDER = Path(__file__).parents[2] / "notebooks"
-WIDGET = "application/vnd.jupyter.widget-view+json"
+import perfkit as pk
+
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+# For each notebook: the cell that concludes, and what it says whichever way the timings fall.
+CONCLUSIONS = {
+    "01-tour": ("threshold", r"mean regret \d|needs a single crossover"),
+    "02-threads": ("explain", "heuristic rule"),
+    "03-elementwise": ("conclusion", r"adamw_step\n  at \d"),
+    "04-matmul": ("rates", r"Matrix-vector: .* [\d.]+ GFLOP/s"),
+    "05-sparse": ("conclusion", r"1,024 x 1,024(.|\n)*dense"),
+    "06-access": ("conclusion", r"set, compiled, .*:\n  \w"),
+    "07-perfplot": ("conclusion", r"mean regret \d"),
+}
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_all_seven_are_there():
+    assert [path.stem for path in NOTEBOOKS] == list(CONCLUSIONS)
+
+
+@each_notebook
 def test_notebooks_are_committed_without_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
@@ -16,19 +34,33 @@ def test_notebooks_are_committed_without_outputs(path):
     assert "widgets" not in notebook.metadata
 
 
-def test_the_first_notebook_finishes_unattended(jupyter_environment, tmp_path, home):
-    notebook = nbformat.read(FOLDER / "01-tune-a-threshold.ipynb", as_version=4)
-    NotebookClient(notebook, timeout=240, resources={"metadata": {"path": tmp_path}}).execute()
+@each_notebook
+def test_notebooks_use_public_names_and_link_to_files_that_exist(path):
+    text = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells)
+    assert set(re.findall(r"\bpk\.(\w+)", text)) <= set(pk.__all__)
+    assert not re.search(r"\w\._\w", text)
+    assert set(re.findall(r"\]\((.*?)\)", text)) <= {each.name for each in NOTEBOOKS}
+
+
+@pytest.mark.slow
+@each_notebook
+def test_notebooks_finish_unattended(path, jupyter_environment, tmp_path, home):
+    notebook, folder = nbformat.read(path, as_version=4), tmp_path / "work"
+    folder.mkdir()
+    NotebookClient(notebook, timeout=400, resources={"metadata": {"path": folder}}).execute()
     outputs = {cell.id: cell.outputs for cell in notebook.cells if cell.cell_type == "code"}
 
-    (tuner,), (result,) = outputs["tuner"], outputs["result"]
-    assert WIDGET in tuner.data
-    assert result.data["text/html"].count("<img") == 1
-    assert "parallel" in result.data["text/plain"]
-    assert "heuristic rule" in "".join(output.text for output in outputs["explain"])
-    assert not [o for cell in outputs.values() for o in cell if o.get("name") == "stderr"]
+    cell, expected = CONCLUSIONS[path.stem]
+    assert re.search(expected, "".join(output.get("text", "") for output in outputs[cell]))
+    figures = [sum(map(is_figure, each)) for each in outputs.values()]
+    assert max(figures) == 1  # some cell draws, and none draws twice
+    errors = [o.text for each in outputs.values() for o in each if o.get("name") == "stderr"]
+    # The perfplot front door prints a result's warnings there.
+    assert all(line.startswith("perfkit: ") for line in "".join(errors).splitlines()), errors
+    assert not list(folder.iterdir())
+    assert [each.name for each in home.iterdir()] == ["cache"]  # nothing stored without Save
 
-    (widgets,) = notebook.metadata.widgets.values()
-    pages = [widget["state"].get("value") for widget in widgets["state"].values()]
-    assert any("Measured" in str(page) for page in pages)
-    assert [path.name for path in home.iterdir()] == ["cache"]  # nothing stored without Save
+
+def is_figure(output):
+    data = output.get("data", {})
+    return "image/png" in data or "<img" in data.get("text/html", "")

@@ -1,0 +1,122 @@
+import re
+import sys
+from functools import partial
+
+import pytest
+from IPython.core.error import UsageError
+
+import perfkit as pk
+from perfkit._widgets import magic
+from tests.simulation import SimulatedMachine
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """A notebook's variables, where `spend(ns)` is all that moves the clock."""
+    machine = SimulatedMachine()
+    monkeypatch.setattr(magic, "sweep", partial(pk.sweep, clock=machine.clock))
+    return {"spend": machine.spend}
+
+
+def test_a_planted_crossover_is_found_and_setup_is_not_timed(names):
+    names["fixed"] = 50_000
+    cell = "half = n / 2\nspend(7777)\n---\nA: spend(n)\nB: spend(fixed + half)\n"
+    result = magic.run_cell("1e4 1e6 -o -q -b 0.3 --work '8 * n'", cell, names)
+    (crossover,) = result.crossovers()
+    assert (crossover.below, crossover.above) == ("A", "B")
+    assert crossover.low <= 100_000 <= crossover.high
+    assert result.timings_s[0, 0] == pytest.approx(1e-5)
+    assert result.work[0] == 80_000
+    assert not {"n", "half"} & names.keys()
+
+
+def test_labels_blocks_and_statements_that_span_lines(names):
+    cell = """
+# a comment
+spend(1000)
+spend(1000)
+for loop:
+    for _ in range(2):
+        spend(1000)
+
+"a: b": spend(
+3000
+)
+for _ in range(4): spend(1000)
+lambda: spend(5000)
+text:  # its lines keep their indentation
+    spend(1000 * len('''
+    a'''))
+"""
+    result = magic.run_cell("5 -oq -b 0.05", cell, names)
+    assert dict(zip(result.labels, result.timings_s[:, 0] * 1e6, strict=True)) == pytest.approx(
+        {
+            "spend(1000)": 1,
+            "spend(1000) (line 5)": 1,
+            "for loop": 2,
+            "a: b": 3,
+            "for _ in range(4): spend(1000)": 4,
+            "lambda": 5,
+            "text": 6,
+        }
+    )
+
+
+def test_a_statement_that_changes_its_input_gets_copies(names):
+    names |= {"seen": set(), "x": [3, 1, 2, 0]}
+    cell = "import math\nx = x[:n]\n---\nseen.add(tuple(x)); x.sort(); spend(math.exp(9))"
+    assert magic.run_cell("--sizes [3] -q -b 0.01 -v kept", cell, names) is None
+    assert names["seen"] == {(3, 1, 2)}
+    assert not [warning for warning in names["kept"].warnings if "cannot be copied" in warning]
+
+
+def test_a_statement_is_one_plain_function_call():
+    setup, kernels = magic._compiled("x = [n]\n---\nsys._getframe(1), x", {"sys": sys})
+    caller, x = next(iter(kernels.values()))(*setup(3))
+    assert (caller.f_code.co_filename, x) == (__file__, [3])
+
+
+def test_results_are_compared_unless_told_otherwise(names):
+    cell = "a: spend(1000); n\nb: spend(1000); y = n + 1"
+    with pytest.raises(UsageError, match=r"'a' and 'b' differ.*--no-check"):
+        magic.run_cell("5 -q -b 0.01", cell, names)
+    assert magic.run_cell("5 -oq -b 0.01 --no-check", cell, names).labels == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("line", "cell", "message"),
+    [
+        ("--nonsense", "n", "--nonsense"),
+        ("ten", "n", "'ten'"),
+        ("1 2 3", "n", "--sizes"),
+        ("100 10", "n", "start <= stop"),
+        ("1 9 -n [1]", "n", "not both"),
+        ("-n absent", "n", "'absent'"),
+        ("-v 2x", "n", "'2x'"),
+        ("", "x = 1\n---\n", "nothing to time"),
+        ("", "x = 1\n---\nx\n---\nx", "line 5"),
+        ("", "x = 1\n---\nx\nb: x +* 1", "line 5"),
+        ("", "x = = 1\n---\nx", "line 2"),
+        ("", "a: n\na: n", "'a' is used twice"),
+        ("", "a:\nb: n", "'a' has no statement"),
+        ("", "a: yield n", "cannot yield"),
+        ("", "x = [n]\nsum(x)", "--- below the setup"),
+    ],
+)
+def test_errors_name_the_cause(names, line, cell, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        magic.run_cell(line, cell, names)
+
+
+def test_load_ext_adds_the_magic_without_numba(python, jupyter_environment):
+    printed = python("""
+        import sys
+        from IPython.core.interactiveshell import InteractiveShell
+
+        shell = InteractiveShell.instance()
+        shell.run_cell("%load_ext perfkit\\ntop = 30").raise_error()
+        shell.run_cell("%%sweep 10 {top} -q -b 0.2 -v r\\nx = [1] * n\\n---\\nsum(x)\\nlen(x)")
+        result = shell.user_ns["r"]
+        print(*result.labels, result.n_range[-1], "numba" in sys.modules)
+    """)
+    assert printed == "sum(x) len(x) 30 False"
