@@ -44,4 +44,4 @@ def cases() -> Iterator[Case]:
     for expression in _IN_PYTORCH:
         for n in (100_000, 1_000_000, 20_000_000):
             label = f"{expression} {n:,} float32"
-            yield Case("expressions", label, partial(_heat, expression, n), 2.0)
+            yield Case("elementwise", f"fused {label}", partial(_heat, expression, n), 2.0)
