@@ -143,7 +143,7 @@ def bands(map_: Map, labels: Sequence[str]) -> list[Band]:
     unbeaten = (standing & safe).all(axis=(1, 2))
     if unbeaten.any():  # ties must not draw borders out of noise
         only = np.argmin(np.where(unbeaten, lag.sum(axis=(1, 2)), np.inf))
-        return [Band(-math.inf, [Step(-math.inf, labels[only])])]
+        return [Band(-math.inf, [Step(-math.inf, labels[int(only)])])]
     found: list[Band] = []
     for y, winners in zip(y_cuts, np.where(safe, lag, np.inf).argmin(axis=0), strict=True):
         changes = np.flatnonzero(np.diff(winners, prepend=-1))

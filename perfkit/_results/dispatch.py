@@ -10,6 +10,23 @@ from perfkit._results.map import Map
 
 Function = Callable[..., Any]
 
+# Packing *args and **kwargs costs more than the lookup, so the function is written with the
+# kernels' own parameters where they agree. The underscores keep its names apart from theirs.
+_SOURCE = """
+def dispatch({parameters}):
+    "Call the kernel that was fastest at this size."
+    _size_ = {size}
+    try:
+        {lookup}
+    except (TypeError, ValueError):
+        raise TypeError(f"size_of must return {expected}, got {{_size_!r}}") from None
+    return _kernel_({parameters})
+"""
+_LOOKUP = "_kernel_ = _row_[_bisect_(_cuts_, _size_)]"
+_LOOKUP_2D = """_x_, _y_ = _size_
+        _cuts_, _row_ = _rows_[_bisect_(_y_cuts_, _y_)]
+        _kernel_ = _row_[_bisect_(_cuts_, _x_)]"""
+
 
 def dispatcher(
     kernels: Mapping[str, Function] | Iterable[Function],
@@ -43,51 +60,43 @@ def dispatcher(
         size_of = len
     if not callable(size_of):
         raise TypeError(f"size_of must be a function, such as len, got {size_of!r}")
-    measure, names = size_of, _plain_parameters(size_of)
-    count = len(names)
-    from_keywords = _keyword_reader(measure, names, functions[labels[0]])
 
     def table(line: Sequence[Step]) -> tuple[list[float], list[Function]]:
         return [step.start for step in line[1:]], [functions[step.label] for step in line]
 
-    # The two functions repeat each other, since a shared helper would cost one more call.
+    names = _plain_parameters(size_of)
+    scope: dict[str, Any] = {
+        "__name__": __name__,
+        "_bisect_": bisect_right,
+        "_size_of_": size_of,
+        "_by_keyword_": _keyword_reader(size_of, names, functions[labels[0]]),
+    }
     if isinstance(result, Map):
         found = bands(result, labels)
-        y_cuts, rows = [band.start for band in found[1:]], [table(band.steps) for band in found]
-
-        def dispatch_2d(*args: Any, **kwargs: Any) -> Any:
-            if not count:
-                point = measure(*args, **kwargs)
-            elif len(args) < count:
-                point = from_keywords(args, kwargs)
-            else:
-                point = measure(args[0]) if count == 1 else measure(*args[:count])
-            try:
-                x, y = point
-                x_cuts, row = rows[bisect_right(y_cuts, y)]
-                kernel = row[bisect_right(x_cuts, x)]
-            except (TypeError, ValueError):
-                raise TypeError(f"for a map, size_of must return (x, y), got {point!r}") from None
-            return kernel(*args, **kwargs) if kwargs else kernel(*args)
-
-        return dispatch_2d
-
-    cuts, winners = table(steps(result, labels))
-
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
-        if not count:
-            work = measure(*args, **kwargs)
-        elif len(args) < count:
-            work = from_keywords(args, kwargs)
-        else:
-            work = measure(args[0]) if count == 1 else measure(*args[:count])
-        try:
-            kernel = winners[bisect_right(cuts, work)]
-        except (TypeError, ValueError):
-            raise TypeError(f"size_of must return one number, got {work!r}") from None
-        return kernel(*args, **kwargs) if kwargs else kernel(*args)
-
+        scope["_y_cuts_"] = [band.start for band in found[1:]]
+        scope["_rows_"] = [table(band.steps) for band in found]
+        lookup, expected = _LOOKUP_2D, "(x, y) for a map"
+    else:
+        scope["_cuts_"], scope["_row_"] = table(steps(result, labels))
+        lookup, expected = _LOOKUP, "one number"
+    parameters, size = _call_parts(list(functions.values()), len(names))
+    exec(_SOURCE.format(parameters=parameters, size=size, lookup=lookup, expected=expected), scope)
+    dispatch: Function = scope["dispatch"]
     return dispatch
+
+
+def _call_parts(kernels: list[Function], count: int) -> tuple[str, str]:
+    """Source for the parameters, and for the call of a `size_of` that takes `count` of them."""
+    shared, *others = map(_plain_parameters, kernels)
+    # A decorator may accept more than the signature that it shows.
+    wrapped = any(hasattr(kernel, "__wrapped__") for kernel in kernels)
+    if 0 < count <= len(shared) and not wrapped and all(names == shared for names in others):
+        return ", ".join(shared), f"_size_of_({', '.join(shared[:count])})"
+    if not count:
+        return "*args, **kwargs", "_size_of_(*args, **kwargs)"
+    leading = ", ".join(f"args[{place}]" for place in range(count))
+    size = f"_size_of_({leading}) if len(args) >= {count} else _by_keyword_(args, kwargs)"
+    return "*args, **kwargs", size
 
 
 def _by_label(

@@ -59,6 +59,11 @@ def test_dispatch_passes_arguments_on():
     kernels = {"A": lambda data, k=0: ("A", k), "B": lambda data, k=0: ("B", k)}
     fast = pk.dispatcher(kernels, linear(), size_of=len)
     assert [fast([], 1), fast([], k=2), fast(data=range(10**6))] == [("A", 1), ("A", 2), ("B", 0)]
+    plain = {"A": lambda x, y: ("A", y), "B": lambda x, y: ("B", y)}
+    fast = pk.dispatcher(plain, linear())
+    assert [fast([], 1), fast(y=2, x=range(10**6))] == [("A", 1), ("B", 2)]
+    with pytest.raises(TypeError, match="must return one number"):
+        pk.dispatcher(plain, linear(), size_of=lambda x: x)([], 1)
     with pytest.raises(ValueError, match="labelled 'C'"):
         pk.dispatcher({"C": len}, linear())
 
