@@ -197,7 +197,7 @@ class ExplorerPicture:
         if len(entries) > 1:
             entries += [(Line2D([], [], **_THRESHOLD), "threshold")]
             entries += [(Line2D([], [], **_CHOSEN), "its choice")]
-        entries += [(Line2D([], [], **_READING), "values below"), *others]
+        entries += [(Line2D([], [], **_READING), "values at"), *others]
         names = [style.printable(name, 32) for _, name in entries]
         longest = max(len(line) for name in names for line in name.split("\n"))
         legend = self._figure.legend(
