@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from perfkit._machine.octaves import octave_widths
 from perfkit._rules.rule import Rule
 
 Floats = NDArray[np.float64]
@@ -19,14 +20,6 @@ Floats = NDArray[np.float64]
 _STEP_PRICE = 0.12
 _OTHER_LIBRARY_PRICE = 0.03  # per octave: within the noise, perfkit's own kernel stays
 _NOT_MEASURED = 1e3
-
-
-def octave_widths(work: Floats) -> Floats:
-    """How many octaves each size stands for, so that crowded sizes do not count for more."""
-    octaves = np.log2(np.maximum(work, 1))
-    if len(octaves) == 1:
-        return np.ones(1)
-    return np.diff([octaves[0], *(octaves[1:] + octaves[:-1]) / 2, octaves[-1]])
 
 
 def regrets(times: Floats) -> Floats:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from perfkit._machine.octaves import octave_widths
 from perfkit._machine.threads import get_num_threads, limit_threads
 from perfkit._measure.lone import lone_sweep
 from perfkit._ops.dispatch import rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_operation
-from perfkit._rules.fitting import Floats, octave_widths
+from perfkit._rules.fitting import Floats
 from perfkit._rules.rule import Rule
 from perfkit._studies import trials
 from perfkit._studies.definition import Study
