@@ -38,18 +38,23 @@ def elementwise(function: Callable[..., Any], direct: Callable[..., Any] | None 
     return Backend(np.errstate(all="ignore")(function), direct or function)
 
 
+def weighted(x: Any, factor: Any, out: np.ndarray) -> Any:
+    """factor·x in the result's dtype, so that a narrower x does not wrap or overflow."""
+    return x if factor == 1 else np.multiply(x, factor, dtype=out.dtype.type)
+
+
 @np.errstate(all="ignore")
 def addmm(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) -> None:
     """`out` may overlap anything. An operand whose factor is 0 is not read."""
     if alpha == 0:
-        out[...] = beta * c if beta != 0 else 0
+        out[...] = weighted(c, beta, out) if beta != 0 else 0
     elif beta == 0:
         np.matmul(a, b, out=out)
         if alpha != 1:
             out *= alpha
     else:
         product = np.matmul(a, b)
-        np.add(product if alpha == 1 else alpha * product, c if beta == 1 else beta * c, out=out)
+        np.add(weighted(product, alpha, out), weighted(c, beta, out), out=out)
 
 
 def transpose(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._backends.with_numpy import weighted
+
 
 @np.errstate(all="ignore")
 def addmm(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) -> None:
@@ -11,7 +13,7 @@ def addmm(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) -> Non
     total = 0 if alpha == 0 else (a @ b).reshape(out.shape)
     if alpha not in (0, 1):
         total = alpha * total
-    out[...] = total if beta == 0 else total + (c if beta == 1 else beta * c)
+    out[...] = total if beta == 0 else total + (weighted(c, beta, out))
 
 
 def matmul(a: Any, b: Any, out: np.ndarray | None = None) -> Any:

@@ -44,8 +44,10 @@ def transpose(
         key = (transpose, x.shape, x.strides, x.dtype, axes, impl)
         try:
             run, program, crew, shape = current_scope().plans[key]
-        except (KeyError, TypeError):
+        except KeyError:
             pass
+        except TypeError:
+            key = None
         else:
             result = empty(shape, x.dtype) if out is None else out
             if type(result) is ndarray and result.shape == shape and run(program, x, result, crew):

@@ -144,6 +144,8 @@ def _entry(state: State, i: int, parameter: np.ndarray) -> dict[str, Any]:
     _number(f"state[{i}]['step']", entry["step"])
     for name in _MOMENTS:
         check_out(entry[name], parameter.shape, dtype, f"state[{i}][{name!r}]")
+        if not entry[name].dtype.isnative:
+            raise TypeError(f"state[{i}][{name!r}] must have the machine's own byte order")
     return entry
 
 

@@ -1,6 +1,7 @@
 """`matmul`, `addmm` and `sspaddmm`, for dense and sparse operands."""
 
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from perfkit._ops.checks import as_operand
 from perfkit._ops.dense import scratch
 from perfkit._ops.dispatch import current_scope, decide, remember
 from perfkit._ops.operation import Call, Member
-from perfkit._ops.sparse_formats import checked, is_sparse
+from perfkit._ops.sparse_formats import as_matrix, checked, is_sparse
 
 _NUMBERS = (int, float)
 
@@ -35,7 +36,7 @@ def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = Non
         result, buffer = empty(shape, a.dtype) if out is None else out, scratch.buffer
         if len(buffer) >= needed and run(program, a, b, result, buffer, 1.0, 0.0, crew):
             return result if shape or out is not None else result[()]
-    elif type(b) is ndarray and getattr(a, "format", None) == "csr":
+    elif type(b) is ndarray and getattr(a, "format", None) == "csr" and type(a.data) is ndarray:
         return _csr_matmul(a, b, out, impl)
     return _product(None, a, b, 0, 1, out, impl, None)
 
@@ -88,6 +89,7 @@ def addmm(
     except (KeyError, TypeError):
         return _product(c, a, b, beta, alpha, out, impl, key)
     result, buffer = empty(shape, a.dtype) if out is None else out, scratch.buffer
+    alpha, beta = float(alpha), float(beta)
     if out is None and beta != 0:
         result[...] = c
     if len(buffer) >= needed and run(program, a, b, result, buffer, alpha, beta, crew):
@@ -115,7 +117,9 @@ def sspaddmm(
 
 def _addend(c: Any, beta: Any) -> Any:
     if is_sparse(c):
-        return checked(c).toarray() if beta != 0 else np.broadcast_to(c.dtype.type(0), c.shape)
+        if beta == 0:
+            return np.broadcast_to(c.dtype.type(0), c.shape)
+        return checked(as_matrix(c, True)).toarray().reshape(c.shape)
     if c is None:
         raise TypeError("c must be an array or a number, got None; matmul has no c")
     return c if type(c) in (*_NUMBERS, complex) else as_operand(c)
@@ -138,6 +142,8 @@ def _checked_factor(name: str, factor: Any) -> Any:
         factor = factor.item()
     if not isinstance(factor, numbers.Complex):
         raise TypeError(f"{name} must be a number, got {factor!r:.60}")
+    if isinstance(factor, int) and abs(factor) > sys.float_info.max:
+        raise OverflowError(f"{name} is too large for a float")
     return factor
 
 

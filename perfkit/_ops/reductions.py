@@ -131,7 +131,7 @@ class Reduction:
 
 
 def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
-    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+    return tuple(sorted(normalize_axis_tuple(axis, ndim))) if ndim or axis not in (0, -1) else ()
 
 
 @lru_cache(maxsize=256)

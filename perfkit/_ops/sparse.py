@@ -82,9 +82,10 @@ def prepare(
     )
     dtype = result_dtype(c, matrix, dense, beta, alpha)
     if c is not None:
-        check_addend(c, shape)
+        check_addend(plain_array(c), shape)
     if out is not None:
         check_out(out, shape, dtype)
+        dtype = plain_array(out).dtype  # which may have the other byte order
     columns = n if on_left else m
     arguments = (c, *((matrix, dense) if on_left else (dense, matrix)), beta, alpha)
     name = name_of(dtype)
@@ -156,7 +157,7 @@ class _ByColumns:
     def __matmul__(self, b: np.ndarray) -> np.ndarray:
         arrays, n = compressed_arrays(self._matrix, b.dtype), b.size // len(b)
         arrays.check(self._rows)
-        total = np.zeros((self._rows, n), b.dtype)
+        total = np.zeros((self._rows, n))  # in float64, since a row may be very long
         column_product(b.dtype.name, arrays.starts.dtype.name, n).call(
             tuple(arrays), b, total, len(b)
         )

@@ -100,4 +100,6 @@ def _by_scipy(c: Any, a: Any, b: Any, beta: Any, alpha: Any, dtype: np.dtype) ->
         total = csr_array((block.data, (filled[block.row], block.col)), shape=shape)
     if alpha != 1:
         total = alpha * total
-    return (total if beta == 0 else total + beta * checked(c)).astype(dtype, copy=False)
+    return (total if beta == 0 else total + beta * checked(c).astype(dtype)).astype(
+        dtype, copy=False
+    )

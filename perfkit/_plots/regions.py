@@ -61,7 +61,8 @@ def _tied_run(result: Result, leader: int, inward: list[int]) -> list[int]:
     contest = result._contest
     for place, index in enumerate(inward):
         rivals = set(contest.ranking[index]) - contest.beaten[index] - {leader}
-        if all(_lead(result, leader, rival, [index]) > contest.band for rival in rivals):
+        clear = (_lead(result, leader, rival, [index]) > contest.band for rival in rivals)
+        if all(clear) and all(contest.ahead(leader, rival, index) for rival in rivals):
             return inward[:place]
     return []
 

@@ -164,3 +164,10 @@ def test_each_path_has_its_own_rule():
         ("matmul-thin", "serial"),
     ]
     assert pk.explain(pk.addmm, a, a, a, beta=0).threads == 1
+
+
+def test_a_factor_too_large_for_a_float_is_refused_before_writing():
+    a, out = np.eye(2), np.zeros((2, 2))
+    with pytest.raises(OverflowError, match="alpha"):
+        pk.addmm(a, a, a, alpha=10**400, out=out)
+    assert not out.any()

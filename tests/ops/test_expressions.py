@@ -139,3 +139,12 @@ def test_a_remembered_expression_notices_other_operands():
         evaluate("a + b", a=a, b=a, out=np.empty(6, np.float32))
     with pytest.raises(TypeError, match="needs b="):
         evaluate("a + b", a=a)
+
+
+def test_a_condition_on_numbers_alone_and_a_call_that_forgets_its_operands():
+    a = np.arange(4.0)
+    for s in (1.0, -1.0, 1.0):
+        assert np.array_equal(evaluate("a*where(s>0,1.0,2.0)", a=a, s=s), a * (1 if s > 0 else 2))
+        evaluate("a+b", a=a, b=a)
+    with pytest.raises((TypeError, ValueError), match="'a'"):
+        evaluate("a+b")

@@ -4,6 +4,7 @@ import pytest
 import perfkit as pk
 from tests.arrays import scrambled
 
+SWAPPED = {"step": 1, "exp_avg": np.ones(3, ">f8"), "exp_avg_sq": np.ones(3, ">f8")}
 SETTINGS = {"lr": 0.01, "betas": (0.8, 0.95), "eps": 1e-6, "weight_decay": 0.1}
 
 
@@ -54,6 +55,7 @@ def test_the_first_step_decays_then_moves_by_the_rate_and_skips_integers(dtype):
         (np.ones(3), np.ones(3), {"lr": -1}, "lr must be"),
         (np.ones(3), np.ones(3), {"betas": (0.9, 1)}, "betas"),
         (np.ones(3), np.ones(3), {"state": {1: {"step": 1}}}, r"state\[1\]"),
+        (np.ones(3), np.ones(3), {"state": {1: SWAPPED}}, "byte order"),
     ],
 )
 def test_nothing_is_updated_if_anything_is_wrong(second, gradient, settings, cause):

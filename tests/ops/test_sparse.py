@@ -226,3 +226,19 @@ def test_work_counts_entries_and_columns():
     a = sp.eye_array(100, format="csr")
     one, many = (pk.explain(pk.matmul, a, np.ones(shape)) for shape in (100, (100, 7)))
     assert (one.rule, one.work, many.rule, many.work) == ("spmv", 100, "spmm", 700)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_byte_order_masks_and_a_narrow_c_never_change_the_answer(layout):
+    a, b = sp.eye_array(2, format=layout), np.array([1.5, 2.5])
+    assert pk.matmul(a, b, out=np.zeros(2, ">f8")).tolist() == [1.5, 2.5]
+    for left, impl in [(a, "serial"), (a, "scipy"), (np.eye(2), "serial"), (np.eye(2), "numpy")]:
+        assert pk.addmm(np.uint8([200, 1]), left, b, 2, impl=impl).tolist() == [401.5, 4.5]
+    assert pk.addmm(sp.coo_array(b), np.eye(2), np.eye(2)).tolist() == [[2.5, 2.5], [1.5, 3.5]]
+    with pytest.raises(TypeError, match="mask"):
+        pk.addmm(np.ma.array(b, mask=[1, 0]), a, b)
+
+
+def test_a_long_row_stored_by_columns_keeps_its_small_terms():
+    a = sp.csc_array(np.float32([[2**24, *[1] * 1000]]))
+    assert pk.matmul(a, np.ones(1001, np.float32)) == 2**24 + 1000

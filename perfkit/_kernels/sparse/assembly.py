@@ -11,7 +11,7 @@ import numpy as np
 from perfkit._runtime.arrays import data_as, item_of
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import Pointer
+from perfkit._runtime.vectors import FLOAT64, Pointer
 
 
 def _openers(name: str, index: str) -> tuple[Any, Any]:
@@ -64,18 +64,22 @@ def compressor(name: str, index: str) -> Entry:
 
 @cache
 def column_product(name: str, index: str, n: int) -> Entry:
-    """`(csc, b, out, width)`: out[rows[p], :] += values[p] · b[j, :], for n columns."""
+    """`(csc, b, out, width)`: out[rows[p], :] += values[p] · b[j, :], for n columns.
+
+    `out` is float64.
+    """
     open_triple, values_in = _openers(name, index)
 
     @traced
     def add_scaled(target: Pointer, value: Any, source: Any) -> None:
-        target.store(target.load(n) + source * value)
+        target.store(target.load(n) + source.astype(FLOAT64) * value.astype(FLOAT64))
 
+    totals_in = data_as(FLOAT64)
     load_row = traced(lambda row: row.load(n))
 
     @jit("object object object int")
     def product(csc: Pointer, dense: Pointer, result: Pointer, width: int) -> None:
-        (starts, rows, values), b, out = open_triple(csc), values_in(dense), values_in(result)
+        (starts, rows, values), b, out = open_triple(csc), values_in(dense), totals_in(result)
         for j in range(width):
             source = load_row(b + j * n)
             for p in range(starts[j], starts[j + 1]):

@@ -50,7 +50,7 @@ def evaluate(
 
 def _by_layouts(expression: str, arrays: dict[str, Any], out: Any, impl: str | None) -> Any:
     """Layouts that were seen before go straight to their kernel."""
-    layouts: list[Any] = [expression, impl, *arrays]
+    layouts: list[Any] = [evaluate, expression, impl, *arrays]
     for x in arrays.values():
         layouts += (x.shape, x.strides, x.dtype) if type(x) is ndarray else (type(x),)
     if out is not None:

@@ -63,6 +63,8 @@ def inputs_of(sources: tuple[Source, ...], values: Mapping[str, Any]) -> tuple[A
     inputs = []
     for tree, dtype, number in sources:
         x = value_of(tree, values)
+        if number and type(x) is np.ndarray and not x.ndim:
+            x = x[()]
         if number and (type(x) is not number or (x := _as_dtype(x, dtype)) is None):
             return None
         inputs.append(x)
