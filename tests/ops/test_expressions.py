@@ -146,5 +146,5 @@ def test_a_condition_on_numbers_alone_and_a_call_that_forgets_its_operands():
     for s in (1.0, -1.0, 1.0):
         assert np.array_equal(evaluate("a*where(s>0,1.0,2.0)", a=a, s=s), a * (1 if s > 0 else 2))
         evaluate("a+b", a=a, b=a)
-    with pytest.raises((TypeError, ValueError), match="'a'"):
+    with pytest.raises((TypeError, ValueError), match="needs a=, b="):
         evaluate("a+b")

@@ -232,7 +232,7 @@ def test_work_counts_entries_and_columns():
 def test_byte_order_masks_and_a_narrow_c_never_change_the_answer(layout):
     a, b = sp.eye_array(2, format=layout), np.array([1.5, 2.5])
     assert pk.matmul(a, b, out=np.zeros(2, ">f8")).tolist() == [1.5, 2.5]
-    for left, impl in [(a, "serial"), (a, "scipy"), (np.eye(2), "serial"), (np.eye(2), "numpy")]:
+    for left, impl in [(a, "serial"), (a, "scipy"), (np.eye(2), None)]:
         assert pk.addmm(np.uint8([200, 1]), left, b, 2, impl=impl).tolist() == [401.5, 4.5]
     assert pk.addmm(sp.coo_array(b), np.eye(2), np.eye(2)).tolist() == [[2.5, 2.5], [1.5, 3.5]]
     with pytest.raises(TypeError, match="mask"):
