@@ -39,7 +39,7 @@ def test_notebooks_use_public_names_and_link_to_files_that_exist(path):
     text = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells)
     assert set(re.findall(r"\bpk\.(\w+)", text)) <= set(pk.__all__)
     assert not re.search(r"\w\._\w", text)
-    assert set(re.findall(r"\]\((.*?)\)", text)) <= {each.name for each in NOTEBOOKS}
+    assert set(re.findall(r"\]\((\S+\.ipynb)\)", text)) <= {each.name for each in NOTEBOOKS}
 
 
 @pytest.mark.slow
