@@ -21,7 +21,7 @@ from perfkit._results.units import format_count
 _SIZE = (9.6, 4.8)
 _DPI = 120
 _THRESHOLD_SPAN = (0.08, 1 - marks.STRIP_HEIGHT)  # clear of the crossovers' labels and the winners
-_REGRET_TICKS = (0, 0.1, 1, 10, 100)
+_REGRET_TICKS = (0, 0.1, 1, 10)
 _TOUCHING = {"shrinkA": 0, "shrinkB": 0, "patchA": None, "lw": 0.8}
 _ROW_POINTS = style.SMALL_FONT_SIZE + 2
 _CHARACTERS_ACROSS = 100  # of the regret panel
@@ -138,14 +138,14 @@ def _moving_line(ax: Axes, **looks: Any) -> Line2D:
 
 
 def _dress_regret(ax: Axes, result: Result, unit: str, limits: Sequence[float]) -> None:
-    """The scale holds the worst choice there is, so it stands still while a slider moves."""
+    """The scale follows the worst choice there is, so it stands still while a slider moves."""
     times = result.timings_s
     worst = np.fmax.reduce(times / np.fmin.reduce(times, axis=0), axis=None) - 1
     ax.set_xscale("log")
     ax.set_yscale("symlog", linthresh=0.1, linscale=0.8)
     ax.set_yticks(_REGRET_TICKS, [f"{tick:,.0%}" for tick in _REGRET_TICKS])
     ax.yaxis.set_minor_locator(NullLocator())
-    ax.set(xlim=limits, ylim=(-0.02, 1.3 * np.fmax(worst, 1)))
+    ax.set(xlim=limits, ylim=(-0.02, 1.3 * min(np.fmax(worst, 1), _REGRET_TICKS[-1])))
     scales.set_ticks(ax.xaxis, format_count, logarithmic=True, whole=True)
     style.dress(ax, unit, "regret", "")
 

@@ -206,8 +206,11 @@ class TunerModel(traitlets.HasTraits):
     def refresh(self) -> None:
         """Read the rules again: a cell may have changed them."""
         if not self.running:
+            before, status = self._in_force, self.status
             self._read_rules()
             self._try_rule()
+            if _same(before, self._in_force):
+                self.status = status
 
     @traitlets.validate("operation", "dtype", "threads")
     def _valid(self, proposal: Any) -> Any:
@@ -284,7 +287,11 @@ class TunerModel(traitlets.HasTraits):
         self.regret = scores.sentence(rule) if scores else ""
         self.status = "" if _same(rule, self._in_force) else "Not applied yet."
         ours = {"sliders": rule, f"in force ({self._in_force.source})": self._in_force}
-        self.comparison = comparison({**ours, **self._references()}, scores)
+        others = {
+            name + " (constant)" * (name in self._operation.customary): each
+            for name, each in self._references().items()
+        }
+        self.comparison = comparison({**ours, **others}, scores)
 
     def _read_result(self) -> None:
         scores = self._scores.get(self._choice)

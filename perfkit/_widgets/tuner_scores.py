@@ -10,6 +10,7 @@ from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS
 from perfkit._results import Result
+from perfkit._results.result import ratios
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_size, format_sizes
 from perfkit._rules.fitting import Floats, best_rule, mean_regret, regret_of
@@ -27,7 +28,8 @@ class Scores:
         # A stopped sweep has sizes at which only some kernels ran, and those say nothing.
         self._timed = np.isfinite(result.timings_s[own]).all(axis=0)
         self._work = result.work[self._timed].astype(float)
-        self._times = result.timings_s[:, self._timed]
+        # Paired ratios, as plotted: a machine that changes speed mid-sweep can reorder medians.
+        self._times = ratios(result, "serial")[0][:, self._timed]
         self._columns = result.labels, self._work, self._times
         self.best = best_rule(*self._columns) if len(self._work) > 1 else None
 
@@ -54,7 +56,7 @@ class Scores:
         if not self.covers(rule):
             return MISSING, MISSING
         regret = regret_of(rule, *self._columns)
-        where = f" at {format_size(self._work[regret.argmax()])}" if regret.any() else ""
+        where = f" at {format_size(self._work[regret.argmax()])}" if regret.max() > 0.005 else ""
         return f"{mean_regret(rule, *self._columns):.1%}", f"{regret.max():.0%}{where}"
 
     def sentence(self, rule: Rule) -> str:

@@ -220,7 +220,7 @@ def test_heuristic_tuned_and_constants_are_marked_and_listed(machine, monkeypatc
         "heuristic": pk.thresholds.heuristic("add").threshold(),
         **OPERATIONS["add"].customary,
     }
-    assert all(f">{name}<" in view.rules.value for name in marked)
+    assert all(f">{name}" in view.rules.value for name in marked)
 
 
 def test_thresholds_count_work_where_that_is_not_the_size(machine):
