@@ -24,12 +24,13 @@ class Scores:
         self.result = result
         same = np.array_equal(result.work, result.n_range)
         self.over_work = result if same else replace(result, n_range=result.work)
+        # Paired ratios, as plotted: a machine that changes speed mid-sweep can reorder medians.
+        times = ratios(result, "serial")[0]
         own = [label in OWN for label in result.labels]
         # A stopped sweep has sizes at which only some kernels ran, and those say nothing.
-        self._timed = np.isfinite(result.timings_s[own]).all(axis=0)
+        self._timed = np.isfinite(times[own]).all(axis=0)
         self._work = result.work[self._timed].astype(float)
-        # Paired ratios, as plotted: a machine that changes speed mid-sweep can reorder medians.
-        self._times = ratios(result, "serial")[0][:, self._timed]
+        self._times = times[:, self._timed]
         self._columns = result.labels, self._work, self._times
         self.best = best_rule(*self._columns) if len(self._work) > 1 else None
 
