@@ -97,7 +97,13 @@ def _may_be_output(saved: Array, live: Array) -> bool:
     if live.dtype.kind not in "biufc" or not live.flags.writeable:
         return False
     # Equal checksums mean a rearrangement, such as a sort, which need not be shown a decoy.
-    return live.itemsize > 8 or live.dtype == bool or bits(saved).sum() != bits(live).sum()
+    return live.itemsize > 8 or live.dtype == bool or _checksums(saved) != _checksums(live)
+
+
+def _checksums(array: Array) -> tuple[int, int]:
+    """The plain sum alone would miss an output that moved by a few last bits either way."""
+    values = bits(array)
+    return int(values.sum()), int((values * values).sum())
 
 
 def _decoy(saved: Array) -> Array:

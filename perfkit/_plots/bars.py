@@ -57,6 +57,10 @@ def _notes(result: Result) -> dict[str, str]:
     """How each kernel stands against the fastest."""
     notes = {}
     for row in result.table().rows:
-        words = {"slower": f"  ({format_ratio(row.ratio)} as long)", "tie": "  (tie)"}
+        words = {
+            "slower": f"  ({format_ratio(row.ratio)} as long)",
+            "tie": "  (tie)",
+            "unclear": "  (unclear)",
+        }
         notes[row.label] = words.get(row.outcome, "")
     return notes

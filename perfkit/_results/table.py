@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from perfkit._results.contest import Contest
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_ratio, format_size, format_time
+from perfkit._results.verdict import TOO_NOISY
 
 _UNKNOWN = (math.nan, math.nan, math.nan)
 
@@ -16,8 +17,8 @@ class Row:
     """One kernel at one size. Each `low` and `high` is a 95% limit; NaN is unknown.
 
     `ratio` is this kernel's time over that of the kernel `relative_to`, and `added_s` is their
-    difference. `outcome` is "faster", "slower", "tie", "baseline" or "skipped", and is empty
-    where the baseline was skipped.
+    difference. `outcome` is "faster", "slower", "tie", "unclear" (too noisy to say), "baseline" or
+    "skipped", and is empty where the baseline was skipped.
     """
 
     size: float
@@ -98,7 +99,10 @@ def _outcome(contest: Contest, kernel: int, base: int, index: int) -> str:
         return "baseline"
     if contest.beats(kernel, base, index):
         return "faster"
-    return "slower" if contest.beats(base, kernel, index) else "tie"
+    if contest.beats(base, kernel, index):
+        return "slower"
+    ratio = contest.estimates.ratio(kernel, base, index)
+    return "unclear" if ratio and abs(ratio.value) > max(contest.band, TOO_NOISY) else "tie"
 
 
 def _interval(show: Callable[[float], str], value: float, low: float, high: float) -> str:

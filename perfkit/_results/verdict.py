@@ -33,6 +33,7 @@ def verdict(
     ]
     estimates = (contest.estimates.time(k, i) for i, ks in contest.ranking.items() for k in ks)
     if not all(estimate.has_spread for estimate in estimates if estimate):
+        sentences = [text.replace("(95% interval ", "(bracketed by ") for text in sentences]
         sentences.append("These timings have no spread, so noise cannot be ruled out.")
     return " ".join(sentences)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._measure import sweep
+from perfkit._measure.grid import make_grid
 from perfkit._measure.mapping import sweep2d
 from perfkit._measure.resuming import inherit
 from perfkit._results import Result
@@ -26,12 +27,14 @@ class Study:
     y_range: Sequence[float] | None = None  # with it, the study is a map, as from `sweep2d`
     marks: Mapping[str, float] = field(default_factory=dict)
     _summarise: Callable[[Result], Any] = Result.table
+    _is_compiled: bool = False
 
     def run(self, **overrides: Any) -> Any:
         """Measure. Takes any keyword of `sweep`, such as `budget=` or `n_range=`."""
-        self._compile()
         own = {name: getattr(self, name) for name in ("title", "setup", "n_range", "xlabel")}
         options = {"kernels": dict(self.kernels), **own, **self.options, **overrides}
+        if not (self._is_compiled or options.get("isolate")):
+            self._compile(options.get("x_range", options["n_range"]))
         if self.y_range is not None:
             return sweep2d(
                 **{"x_range": options.pop("n_range"), "y_range": self.y_range, **options}
@@ -45,18 +48,26 @@ class Study:
         """The table that answers this study's question, from a result of `run`."""
         return self._summarise(result)
 
-    def _compile(self) -> None:
-        """Before the clock starts, so that compilation cannot use up the budget."""
-        for kernel in self.kernels.values():
-            with suppress(Exception):  # the sweep reports it
-                arguments = self.setup(*map(min, filter(None, (self.n_range, self.y_range))))
-                kernel(*arguments if isinstance(arguments, tuple) else [arguments])
+    def _compile(self, n_range: Any) -> None:
+        """Before the clock starts, so that compilation cannot use up the budget.
+
+        perfkit's kernels come first in every study, and may take another path at each size.
+        """
+        kernels, y = list(self.kernels.values()), [min(self.y_range)] if self.y_range else []
+        listed = isinstance(n_range, Sequence | np.ndarray)
+        with suppress(Exception):  # the sweep reports it
+            for place, n in enumerate(
+                make_grid(n_range if listed else self.n_range, False, None).given
+            ):
+                made = self.setup(n, *y)
+                for kernel in kernels[:2] if place else kernels:
+                    kernel(*made if isinstance(made, tuple) else [made])
 
     def perfplot_args(self) -> dict[str, Any]:
         """Keywords for perfplot's own `bench`, `plot`, `show` and `save`."""
         if self.y_range is not None:
             raise ValueError("perfplot sweeps one parameter, and this study is a map")
-        self._compile()
+        self._compile(self.n_range)
         return {
             # One call each: with a shared output, perfplot would compare a buffer with itself.
             "setup": [self.setup] * len(self.kernels),

@@ -197,3 +197,11 @@ def test_torch_inputs():
     assert says_fresh(run([lambda a, out: out.add_(a)], setup))
     assert says_fresh(run([lambda a: a.add_(1)], lambda n: torch.ones(n, dtype=torch.bfloat16)))
     assert not says_fresh(run([lambda a: a * 2], lambda n: torch.eye(n).to_sparse()))
+
+
+def test_an_output_that_moves_by_last_bits_either_way_is_still_an_output():
+    values = np.ones(4, np.float32)
+    nearly = (values.view(np.int32) + np.int32([1, -1, 2, -2])).view(np.float32)
+    machine = SimulatedMachine()
+    kernel = machine.taking(10**6, lambda out: np.copyto(out, values))
+    assert machine.run([kernel], [1], setup=lambda n: nearly.copy()).warnings == ()

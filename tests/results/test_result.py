@@ -89,3 +89,8 @@ def test_to_pandas(result):
 def test_bad_input_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_large_difference_that_noise_hides_is_not_called_a_tie():
+    result = Result(["a", "b"], [1], [[[1.0, 9.0, 0.1]], [[3.0, 30.0, 0.4]]])
+    assert result.table("a").rows[1].outcome == "unclear"
