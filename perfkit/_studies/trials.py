@@ -19,7 +19,7 @@ from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS
 from perfkit._results import Result
 from perfkit._results.result import ratios
-from perfkit._rules.fitting import best_rule
+from perfkit._rules.fitting import Floats, best_rule
 from perfkit._rules.rule import Rule
 from perfkit._runtime import pool
 from perfkit._studies.definition import Study
@@ -129,12 +129,20 @@ def run_trial(
     return Trial(result, doubt)
 
 
+def paired_times(result: Result) -> Floats:
+    """Times relative to the serial kernel's in the same round, which a drift cannot distort."""
+    relative: Floats = ratios(result, "serial")[0]
+    return relative
+
+
 def steps_for(result: Result) -> Rule | None:
     """The best rule on the sizes that were timed; None if those are too few."""
     timed = np.isfinite(result.timings_s[result.labels.index("serial")])
     if timed.sum() < 2:
         return None
-    return best_rule(result.labels, result.work[timed].astype(float), result.timings_s[:, timed])
+    return best_rule(
+        result.labels, result.work[timed].astype(float), paired_times(result)[:, timed]
+    )
 
 
 def doubt_about(result: Result, free_cores: float, speedup: float) -> str:
@@ -162,7 +170,7 @@ def waking_time(budget: float) -> float:
     n_range = [int(n) for n in sizes(30_000, 3_000_000, 9)]
     rounds = int(np.clip(budget / 0.06, 3, 31))
     lone = lone_sweep(kernels, n_range, study.setup, rounds)
-    work = best_rule(lone.labels, lone.work.astype(float), lone.timings_s).threshold()
+    work = best_rule(lone.labels, lone.work.astype(float), paired_times(lone)).threshold()
     if work == math.inf:
         work = 2 * n_range[-1]  # a long enough call hides any wake-up
     hot = replace(study, kernels={"serial": kernels["serial"]})

@@ -15,7 +15,7 @@ from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_size, join_words
 from perfkit._rules.fitting import mean_regret
 from perfkit._rules.rule import Rule, moved
-from perfkit._studies.trials import Trial
+from perfkit._studies.trials import Trial, paired_times
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def judge(operation: Operation, dtype: str, trial: Trial, replaced: bool) -> Tun
         return bool(timed.any()) and all(impl in result.labels for _, impl in each)
 
     def regret(each: Rule) -> float:
-        return mean_regret(each, result.labels, result.work[timed], result.timings_s[:, timed])
+        return mean_regret(each, result.labels, result.work[timed], paired_times(result)[:, timed])
 
     gains = {
         name: regret(rival) - regret(rule)

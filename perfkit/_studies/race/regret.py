@@ -120,7 +120,7 @@ def _times(study: Study, n_range: list[int], lone: bool, effort: int) -> Floats:
         result = study.run(n_range=n_range, target_time_per_measurement=per_kernel)
     if result.interrupted:
         raise KeyboardInterrupt
-    return np.array(result.timings_s)
+    return trials.paired_times(result)
 
 
 def _regret(times: Floats, pick: list[int]) -> Floats:
