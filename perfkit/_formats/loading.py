@@ -1,44 +1,133 @@
 """`load`: finds the reader that recognises a file's content."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from perfkit._formats import own_csv, own_json
+from perfkit._formats.foreign import (
+    benchmarkdotnet,
+    criterion,
+    go,
+    google,
+    jmh,
+    plain_csv,
+    pytest_benchmark,
+)
+from perfkit._formats.foreign.assembly import assemble
+from perfkit._formats.foreign.records import Record, Report
 from perfkit._formats.source import Source, read_source
-from perfkit._results.units import join_words
+from perfkit._results import Result
+from perfkit._results.map import Map
 
+MOST_TEXT = 8 * 2**20
 
-class Reader(NamedTuple):
-    """One kind of file. `read` raises ValueError with the cause, and `load` adds the path."""
-
-    name: str
-    recognises: Callable[[Source], bool]
-    read: Callable[[Source], Any]
-
-
-READERS = (
-    Reader("perfkit's JSON", own_json.recognises, own_json.read),
-    Reader("perfkit's CSV", own_csv.recognises, own_csv.read),
+# Each gives None for another tool's file. The plain table is the least particular, so it is last.
+_JSON_READERS = (jmh.read_json, benchmarkdotnet.read_json, google.read, pytest_benchmark.read)
+_TEXT_READERS = (
+    jmh.read_csv,
+    benchmarkdotnet.read_table,
+    go.read,
+    criterion.read_text,
+    plain_csv.read,
 )
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a saved `Result` or `Map`. The content decides how, whatever the file is called.
+def load(
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    size: str | None = None,
+    where: Mapping[str, object] | None = None,
+) -> Any:
+    """Read a saved `Result` or `Map`, or another tool's results. The content decides how.
+
+    Reads Go, JMH, BenchmarkDotNet, Google Benchmark, pytest-benchmark, Criterion and plain CSV.
+
+    Args:
+        path: A file, a Criterion folder, or a list of them to load as one comparison.
+        size: The parameter that is the size, where the file does not make it plain.
+        where: Keeps the benchmarks with these values, as in `{"align": 0}`. A list allows several.
+            Besides the file's parameters there are "name" and "group".
 
     Raises:
-        ValueError: If the file is damaged, newer than this perfkit, too large or of unknown kind.
+        ValueError: If a file is damaged, ambiguous, too new, too large or of unknown kind.
     """
-    file = Path(path).expanduser()
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    files = [Path(each).expanduser() for each in paths]
+    if not files or len(set(files)) < len(files):
+        raise ValueError("give one or more files to load, each of them once")
+    if where is not None and not isinstance(where, Mapping):
+        raise TypeError(f"where must be a dict such as {{'align': 0}}, got {where!r}")
+    reports = {}
+    for file in files:
+        with _naming(str(file)):
+            content = _read(file)
+            if not isinstance(content, Report):
+                if len(files) == 1 and size in (None, content.xlabel) and not where:
+                    return content
+                content = _as_report(content)
+            if not content.records:
+                raise ValueError("it holds no benchmarks")
+            reports[file] = content
+    with _naming(", ".join(map(str, files))):
+        return assemble(reports, size, where or {})
+
+
+@contextmanager
+def _naming(files: str) -> Iterator[None]:
     try:
-        source = read_source(file)
-        for reader in READERS:
-            if reader.recognises(source):
-                return reader.read(source)
-        if source.text.lstrip().startswith("<"):
-            raise ValueError("it is a report or a picture; save a result as .json to load it again")
-        known = join_words([reader.name for reader in READERS])
-        raise ValueError(f"it holds no result that perfkit knows; perfkit reads {known}")
+        yield
     except (ValueError, OverflowError) as error:
-        raise ValueError(f"cannot load {file}: {error}") from None
+        raise ValueError(f"cannot load {files}: {error}") from None
+
+
+def _read(file: Path) -> Result | Map | Report:
+    source = None if file.is_dir() else read_source(file)
+    if source and own_json.recognises(source):
+        return own_json.read(source)
+    if source and own_csv.recognises(source):
+        return own_csv.read(source)
+    # The readers take each tool's layout for granted; this is where a departure from it ends.
+    try:
+        return _read_foreign(source) if source else criterion.read_folder(file)
+    except KeyError as error:
+        raise ValueError(f"it is damaged: the field {error} is missing") from None
+    except (TypeError, AttributeError, IndexError, ZeroDivisionError) as error:
+        raise ValueError(
+            f"it is damaged: a field holds the wrong kind of value ({error})"
+        ) from error
+
+
+def _read_foreign(source: Source) -> Report:
+    if source.text.lstrip().lower().startswith(("<!doctype", "<html", "<?xml", "<svg")):
+        raise ValueError("it is a report or a picture; save a result as .json to load it again")
+    if source.json is None and len(source.text) > MOST_TEXT:
+        raise ValueError(
+            f"it is larger than the limit of {MOST_TEXT // 2**20} MiB for tables and logs"
+        )
+    for read in _TEXT_READERS if source.json is None else _JSON_READERS:
+        if report := read(source):
+            return report
+    raise ValueError(
+        "it holds no result that perfkit knows; perfkit reads its own JSON and CSV, go test -bench "
+        "output, JMH (JSON, CSV), BenchmarkDotNet (JSON, CSV, Markdown), Google Benchmark and "
+        "pytest-benchmark JSON, Criterion's output or folder, and a CSV of sizes and times with "
+        "a row of headings"
+    )
+
+
+def _as_report(result: Result | Map) -> Report:
+    if isinstance(result, Map):
+        raise ValueError("a map loads only by itself, without size= or where=")
+    records = [
+        Record(label, {"size": str(size)}, cell)
+        for label, row in zip(result.labels, result.samples, strict=True)
+        for size, cell in zip(result.n_range.tolist(), row, strict=True)
+        if cell
+    ]
+    # Rounds pair the kernels of one sweep, and would pair unrelated times across files.
+    unpaired = [replace(r, samples=replace(r.samples, rounds=None)) for r in records]
+    return Report(unpaired, result.machine, list(result.warnings))

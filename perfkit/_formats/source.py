@@ -2,12 +2,16 @@
 
 import codecs
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 MOST_BYTES = 128 * 2**20
+
+# A log line such as "[INFO] ..." or "[12:00:01] ..." does not.
+_OPENS_AS_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$))')
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {
@@ -28,7 +32,7 @@ class Source:
     @cached_property
     def json(self) -> Any:
         """The parsed content; None unless the text opens as a JSON object or array does."""
-        if not self.text.lstrip().startswith(("{", "[")):
+        if not _OPENS_AS_JSON.match(self.text):
             return None
         try:
             return json.loads(self.text, object_pairs_hook=_without_repeats)

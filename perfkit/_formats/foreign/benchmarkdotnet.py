@@ -1,0 +1,110 @@
+"""BenchmarkDotNet's JSON exports, and its summary table as CSV, Markdown or console output."""
+
+import math
+import re
+from typing import Any
+
+from perfkit._formats.foreign.records import Record, Report, in_seconds, stated, t_999
+from perfkit._formats.foreign.tables import Table, at_line, find_table
+from perfkit._formats.source import Source
+from perfkit._machine.facts import Machine
+from perfkit._results import Samples
+
+_TIME = re.compile(r"(mean|error|stddev|stderr)(?: \[(.+)\])?", re.I)
+_USUAL_ITERATIONS = 15
+
+
+def read_json(source: Source) -> Report | None:
+    if not isinstance(source.json, dict) or "HostEnvironmentInfo" not in source.json:
+        return None
+    host = source.json["HostEnvironmentInfo"]
+    machine = Machine(
+        cpu=str(host.get("ProcessorName") or ""),
+        cores=int(host.get("LogicalCoreCount") or 0),
+        system=str(host.get("OsVersion") or ""),
+    )
+    report = Report(machine=machine)
+    for run in source.json["Benchmarks"]:
+        pairs = (pair.partition("=") for pair in (run.get("Parameters") or "").split("&") if pair)
+        parameters = {name: value for name, _, value in pairs}
+        if job := re.search(r": (.+?)(?: \[.*\])?$", run.get("DisplayInfo", "")):
+            parameters.setdefault("Job", job[1])
+        owner, method = str(run.get("Type") or ""), run.get("MethodTitle") or run["Method"]
+        name = "/".join(filter(None, [owner, method.strip("'")]))
+        report.records.append(Record(name, parameters, _samples(run), owner))
+    return report
+
+
+def _samples(run: dict[str, Any]) -> Samples:
+    if not (statistics := run["Statistics"]):
+        return Samples()
+    results = [m for m in run.get("Measurements") or [] if m.get("IterationStage") == "Result"]
+    times = [m["Nanoseconds"] / m["Operations"] * 1e-9 for m in results]
+    launches = [m["LaunchIndex"] for m in results]
+    if not times:
+        times = [value * 1e-9 for value in statistics.get("OriginalValues") or []]
+        launches = [0] * len(times)
+    if len(times) > 1 and min(times) > 0:
+        return Samples(times, launches)
+    return stated(statistics["Mean"] * 1e-9, float(statistics["StandardError"]) * 1e-9 or None)
+
+
+def read_table(source: Source) -> Report | None:
+    table = find_table(source.text, _is_header)
+    if table is None:
+        return None
+    times = {m[1].lower(): (h, m[2]) for h in table.headings if (m := _TIME.fullmatch(h))}
+    table.learn_decimal_mark(heading for heading, _ in times.values())
+    method = next(heading for heading in table.headings if heading.lower() == "method")
+    # Jobs and parameters stand before the mean, and statistics after it.
+    settings = [h for h in table.headings[: table.headings.index(times["mean"][0])] if h != method]
+    report = Report(machine=_machine(source.text))
+    for line, row in table.rows:
+        with at_line(line):
+            found = {key: _seconds(table, row[h], unit) for key, (h, unit) in times.items()}
+            parameters = {h: table.parameter(row[h]) for h in settings if row[h] != "?"}
+            error = found.get("stderr")
+            if not error and (margin := found.get("error")):
+                count = _iterations(margin, found.get("stddev"), row.get("IterationCount", ""))
+                report.note_sample_count(count)
+                error = margin / t_999(count)
+            samples = stated(found["mean"], error or None)
+        report.records.append(Record(row[method].strip("'"), parameters, samples))
+    return report
+
+
+def _is_header(cells: list[str], below: list[str]) -> bool:
+    names = [cell.lower() for cell in cells]
+    mean = next((i for i, name in enumerate(names) if re.fullmatch(r"mean( \[.+\])?", name)), None)
+    if "method" not in names or mean is None or names.index("method") > mean:
+        return False
+    return any(name.startswith(("error", "stddev", "stderr")) for name in names) or any(
+        cell.endswith("s") for cell in below[mean : mean + 1]
+    )
+
+
+def _seconds(table: Table, cell: str, column_unit: str | None) -> float:
+    quantity = table.quantity(cell)
+    if quantity is None:
+        return math.nan if cell == "" else 0.0
+    if not (unit := quantity[1] or column_unit):
+        raise ValueError(f"{cell!r} has no unit; name one in the heading, as in 'Mean [ns]'")
+    return in_seconds(quantity[0], {"m": "min", "h": "hr"}.get(unit, unit))
+
+
+def _iterations(margin: float, deviation: float | None, declared: str) -> int:
+    """The table leaves out how many iterations it kept, but the error over StdDev tells."""
+    if deviation and deviation > 0 and margin > 0:
+        ratio = margin / deviation
+        return min(range(2, 101), key=lambda n: abs(math.log(t_999(n) / math.sqrt(n) / ratio)))
+    return int(declared) if declared.isdecimal() else _USUAL_ITERATIONS
+
+
+def _machine(text: str) -> Machine:
+    system = re.search(r"^BenchmarkDotNet[ =]v[^,\n]+, (?:OS=)?([^\r\n]+)", text, re.M)
+    cpu = re.search(r"^([^,\r\n]+), \d+ CPU, (\d+) logical", text, re.M)
+    return Machine(
+        cpu=cpu[1] if cpu else "",
+        cores=int(cpu[2]) if cpu else 0,
+        system=system[1].strip() if system else "",
+    )

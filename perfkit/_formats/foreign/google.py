@@ -1,0 +1,56 @@
+"""Google Benchmark's JSON."""
+
+import math
+import re
+from typing import Any
+
+from perfkit._formats.foreign.records import Record, Report, in_seconds, split_name, stated
+from perfkit._formats.source import Source
+from perfkit._machine.facts import Machine
+from perfkit._results import Samples
+
+_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
+_SETTING = re.compile(r"(real|manual|process)_time|(repeats|iterations|min_(warmup_)?time):.*")
+
+
+def read(source: Source) -> Report | None:
+    content = source.json
+    if not isinstance(content, dict) or not {"context", "benchmarks"} <= content.keys():
+        return None
+    context, runs = content["context"], content["benchmarks"]
+    host, cores = str(context.get("host_name", "")), int(context.get("num_cpus", 0))
+    report = Report(machine=Machine(host=host, cores=cores))
+    if context.get("cpu_scaling_enabled"):
+        report.warnings.append("CPU scaling was on, which adds noise. Fix the CPU's frequency.")
+    names = {run["name"] for run in runs}
+    measured, summaries = set(), dict[str, dict[str, Any]]()
+    for run in runs:
+        name = run["name"]
+        # Old files do not mark aggregates, and a benchmark may itself be called BM_mean.
+        old = None if "run_type" in run else _AGGREGATE.fullmatch(name)
+        if run.get("run_type") == "aggregate":
+            summaries.setdefault(run["run_name"], {})[run["aggregate_name"]] = run
+        elif old and names & {f"{old[1]}_stddev", f"{old[1]}_BigO"}:
+            summaries.setdefault(old[1], {})[old[2]] = run
+        else:
+            failed = run.get("error_occurred") or run.get("skipped")
+            report.records.append(_record(name, Samples() if failed else stated(_seconds(run))))
+            measured.add(name)
+    for name, summary in summaries.items():
+        if name not in measured and "mean" in summary:
+            count, error = summary["mean"].get("repetitions", 0), None
+            if count > 1 and "stddev" in summary:
+                error = _seconds(summary["stddev"]) / math.sqrt(count)
+                report.note_sample_count(count)
+            report.records.append(_record(name, stated(_seconds(summary["mean"]), error)))
+    return report
+
+
+def _seconds(run: dict[str, Any]) -> float:
+    return in_seconds(float(run["real_time"]), run.get("time_unit", "ns"))
+
+
+def _record(path: str, samples: Samples) -> Record:
+    first, *rest = path.split("/")
+    name, parameters, group = split_name([first, *(p for p in rest if not _SETTING.fullmatch(p))])
+    return Record(name, parameters, samples, group, repeats=samples.error is None)

@@ -1,0 +1,81 @@
+"""JMH's results, from `-rf json`, `-rf csv` or `-rf scsv`."""
+
+from typing import Any
+
+from perfkit._formats.foreign.records import Record, Report, in_seconds, stated, t_999
+from perfkit._formats.foreign.tables import at_line, find_table
+from perfkit._formats.source import Source
+from perfkit._machine.facts import Machine
+from perfkit._results import Samples
+
+_ERROR = "score error (99.9%)"
+
+
+def read_json(source: Source) -> Report | None:
+    runs = source.json
+    if not (isinstance(runs, list) and runs and isinstance(runs[0], dict)):
+        return None
+    if "primaryMetric" not in runs[0]:
+        return None
+    versions = {k: str(runs[0][f"{k}Version"]) for k in ("jmh", "jdk") if f"{k}Version" in runs[0]}
+    report = Report(machine=Machine(versions=versions))
+    for run in runs:
+        parameters = {name: str(value) for name, value in (run.get("params") or {}).items()}
+        threads = int(run.get("threads", 1))
+        samples = _samples(run["primaryMetric"], threads)
+        report.records.append(_record(run["benchmark"], run["mode"], threads, parameters, samples))
+    return report
+
+
+def read_csv(source: Source) -> Report | None:
+    needed = {"benchmark", "mode", "score", "unit"}
+    table = find_table(source.text, lambda cells, _: needed <= {cell.lower() for cell in cells})
+    if table is None:
+        return None
+    table.learn_decimal_mark(h for h in table.headings if h.lower() in ("score", _ERROR))
+    report = Report()
+    for line, cells in table.rows:
+        row = {heading.lower(): cell for heading, cell in cells.items()}
+        if ":" in row["benchmark"]:  # a profiler's figure or a percentile
+            continue
+        with at_line(line):
+            count, threads = (
+                int(float(table.parameter(row.get(name) or "1"))) for name in ("samples", "threads")
+            )
+            score, margin = table.number(row["score"]), table.number(row.get(_ERROR, ""))
+            samples = _scored(score or 0.0, margin, count, row["unit"], threads)
+            parameters = {
+                heading[6:].strip(): table.parameter(cell)
+                for heading, cell in cells.items()
+                if heading.lower().startswith("param:") and cell
+            }
+        report.note_sample_count(count)
+        report.records.append(_record(row["benchmark"], row["mode"], threads, parameters, samples))
+    return report
+
+
+def _record(path: str, mode: str, threads: int, given: dict[str, str], samples: Samples) -> Record:
+    package, _, method = path.rpartition(".")
+    package, _, owner = package.rpartition(".")
+    parameters = {"package": package, "mode": str(mode), "threads": str(threads), **given}
+    return Record(f"{owner}/{method}" if owner else method, parameters, samples, owner)
+
+
+def _seconds(score: float, unit: str, threads: int) -> float:
+    # A throughput is the sum over the threads, whereas a time is that of one thread's call.
+    return in_seconds(score, unit) * (threads if unit.lower().startswith("ops/") else 1)
+
+
+def _scored(score: float, margin: float | None, count: int, unit: str, threads: int) -> Samples:
+    seconds = _seconds(score, unit, threads)
+    return stated(seconds, seconds * margin / score / t_999(count) if margin and score else None)
+
+
+def _samples(metric: dict[str, Any], threads: int) -> Samples:
+    unit, forks = metric["scoreUnit"], metric.get("rawData") or []
+    seconds = [_seconds(float(score), unit, threads) for fork in forks for score in fork]
+    if len(seconds) > 1:
+        return Samples(seconds, [index for index, fork in enumerate(forks) for _ in fork])
+    # Sampling mode gives only a histogram, of very many calls.
+    margin = float(metric.get("scoreError", "nan"))
+    return _scored(float(metric["score"]), margin, 1000, unit, threads)
