@@ -1,0 +1,64 @@
+"""`perfkit info`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+import perfkit as pk
+from perfkit._cli.output import Json, Threads, print_json
+
+
+def info(
+    dtype: Annotated[
+        list[str] | None, typer.Option(help="May be repeated.", show_default="float32, float64")
+    ] = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Print the machine, the backends and the rules in force.
+
+    Example: perfkit info --dtype float32 --threads 2
+    """
+    from perfkit._machine.facts import this_machine
+    from perfkit._machine.files import cache_directory
+    from perfkit._ops.registry import OPERATIONS
+    from perfkit._results.sheet import Sheet
+    from perfkit._rules.store import own_path
+
+    known = sorted({name for operation in OPERATIONS.values() for name in operation.dtypes})
+    if unknown := [name for name in dtype or () if name not in known]:
+        raise ValueError(f"there are no rules for {unknown[0]!r}; there are {', '.join(known)}")
+    if threads is not None:
+        pk.set_num_threads(threads)
+    machine, stored = this_machine(), own_path()
+    peers = {name: peer for op in OPERATIONS.values() for name, peer in op.backends.items()}
+    missing = {name: peers[name].missing() for name in sorted(peers)}
+    rules = [
+        (operation.name, name, pk.thresholds.get(operation.name, name))
+        for operation in OPERATIONS.values()
+        for name in operation.dtypes
+        if name in (dtype or ("float32", "float64"))
+    ]
+    if as_json:
+        print_json({
+            "machine": asdict(machine),
+            "backends": {k: {"available": not why, "reason": why} for k, why in missing.items()},
+            "rules": [
+                {"operation": op, "dtype": name, "rule": rule, "source": rule.source}
+                for op, name, rule in rules
+            ],
+            "paths": {"rules": stored, "cache": cache_directory()},
+        })  # fmt: skip
+        return
+    facts = [
+        ["machine", str(machine)],
+        ["system", f"{machine.system}, {machine.cores} usable cores"],
+        ["versions", ", ".join(f"{name} {number}" for name, number in machine.versions.items())],
+        ["stored rules", str(stored) if stored.exists() else "none; `perfkit tune` measures them"],
+        ["compiled code", str(cache_directory())],
+    ]
+    backends = [["backend", "state"], *([k, why or "available"] for k, why in missing.items())]
+    lines = [["operation", "dtype", "source", "rule (by work)"]]
+    lines += [[op, name, rule.source, str(rule)] for op, name, rule in rules]
+    print(Sheet(facts), Sheet(backends), Sheet(lines), sep="\n\n")

@@ -1,0 +1,152 @@
+"""`perfkit sweep`."""
+
+import ast
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import perfkit as pk
+from perfkit._cli.files import Outputs, checked_outputs, deliver, key_values
+from perfkit._cli.output import Json, Threads, print_json
+
+_KINDS = "a Study, a dict of sweep's arguments, a Result, or a function that returns one"
+
+
+def sweep(
+    study: Annotated[
+        str | None, typer.Argument(metavar="STUDY", help="A study's name, or file.py:name.")
+    ] = None,
+    dtype: Annotated[str | None, typer.Option(help="Short for --set dtype=...")] = None,
+    inplace: Annotated[
+        bool, typer.Option("--inplace", help="Short for --set inplace=True")
+    ] = False,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="An option of the study or function."),
+    ] = None,
+    sizes: Annotated[
+        str | None, typer.Option(help="START:STOP or START:STOP:COUNT, or a list: 8,64,512.")
+    ] = None,
+    budget: Annotated[float | None, typer.Option(help="The most seconds to measure for.")] = None,
+    threads: Threads = None,
+    output: Outputs = None,
+    listing: Annotated[bool, typer.Option("--list", help="Print the studies' names.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure a ready-made study, or your own.
+
+    In file.py:name, the name is a Study, a dict of sweep's arguments, a Result, or a function that
+    returns one of these.
+
+    Example: perfkit sweep add --dtype float64 --budget 5 -o add.png
+
+    Your own: perfkit sweep bench.py:sorting --sizes 10:1e5 -o run.json
+    """
+    if listing:
+        (print_json if as_json else lambda names: print(*names, sep="\n"))(pk.list_studies())
+        return
+    if study is None:
+        raise ValueError("name a study (--list prints them), or your own as file.py:name")
+    from perfkit._formats.saving import SUFFIXES
+
+    targets = checked_outputs(output, SUFFIXES)
+    pairs = [*(settings or ()), *[f"dtype={dtype}"] * bool(dtype), *["inplace=True"] * inplace]
+    options = {key: _literal(text) for key, text in key_values("--set", pairs).items()}
+    given = {"n_range": None if sizes is None else _sizes(sizes), "budget": budget}
+    overrides = {k: v for k, v in {**given, "threads": threads}.items() if v is not None}
+    # What the measured code prints must not end up inside the JSON.
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        if ":" in study or study.endswith(".py"):
+            found = _run_own(study, options, overrides)
+        else:
+            found = pk.study(study, **options).run(**overrides)
+    deliver(found, targets, as_json)
+    if any(each.interrupted for each in (found if isinstance(found, list) else [found])):
+        raise typer.Exit(130)
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _sizes(text: str) -> Any:
+    try:
+        numbers = [float(part) for part in text.split(":" if ":" in text else ",")]
+    except ValueError:
+        numbers = []
+    if not numbers or text.count(":") > 2:
+        raise ValueError(f"--sizes takes START:STOP, START:STOP:COUNT or A,B,C; got {text!r}")
+    values: list[Any] = [int(number) if number.is_integer() else number for number in numbers]
+    return pk.sizes(*values) if ":" in text else values
+
+
+def _run_own(target: str, options: dict[str, Any], overrides: dict[str, Any]) -> Any:
+    path, _, name = target.rpartition(":")
+    if not path or not name.isidentifier():
+        raise ValueError(f"say what to run as file.py:name, where name is {_KINDS}; got {target!r}")
+    file = Path(path).expanduser().absolute()
+    if not file.is_file():
+        raise FileNotFoundError(f"there is no file {file}")
+    sys.path.insert(0, str(file.resolve().parent))  # as `python file.py` does
+    sys.argv = [str(file)]
+    with _blaming(file):
+        names = runpy.run_path(str(file), run_name="__sweep__")
+    if name not in names:
+        own = ", ".join(key for key in names if not key.startswith("_")) or "nothing"
+        raise ValueError(f"{path} has no {name!r}; it defines {own}")
+    subject = names[name]
+    if options and not callable(subject):
+        raise TypeError(f"{target} is not a function, so it cannot take {', '.join(options)}")
+    with _blaming(file):
+        return _measured(target, subject(**options) if callable(subject) else subject, overrides)
+
+
+def _measured(target: str, subject: Any, overrides: dict[str, Any]) -> Any:
+    # Importing Study would load Numba, and whoever made one has imported it.
+    studies = sys.modules.get("perfkit._studies.definition")
+    if studies and isinstance(subject, studies.Study):
+        return subject.run(**overrides)
+    if isinstance(subject, Mapping):
+        if "kernels" not in subject:
+            raise ValueError(f"{target} needs the key 'kernels'; it has {list(subject)}")
+        arguments = {**subject, **overrides}
+        if "y_range" not in arguments:
+            return pk.sweep(**arguments)
+        if "n_range" in arguments:
+            arguments["x_range"] = arguments.pop("n_range")
+        return pk.sweep2d(**arguments)
+    several = isinstance(subject, list) and subject
+    if not all(isinstance(each, pk.Result | pk.Map) for each in several or [subject]):
+        if not hasattr(subject, "timings_s"):
+            raise TypeError(f"{target} must be {_KINDS}; got {type(subject).__name__}")
+        subject = pk.from_perfplot(subject)
+    if overrides:
+        print(
+            f"perfkit: {target} measured by itself, so --sizes, --budget and --threads did "
+            "nothing; return a dict of sweep's arguments to use them",
+            file=sys.stderr,
+        )
+    return subject
+
+
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
+    """In place of a traceback, the last line of the user's file that the error passed through."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == str(file)]
+        if not lines:
+            raise
+        cause = ": ".join(filter(None, [type(error).__name__, str(error)]))
+        raise RuntimeError(f"{file}, line {lines[-1]}: {cause}") from error

@@ -1,0 +1,199 @@
+"""`compare`: what changed between two runs of a benchmark."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from numbers import Real
+from typing import Any
+
+from perfkit._results.choices import as_result
+from perfkit._results.comparison_changes import Change, find_changes, timed_sizes
+from perfkit._results.comparison_moves import Move, find_moves
+from perfkit._results.comparison_notes import find_notes
+from perfkit._results.constant import _as_text
+from perfkit._results.crossovers import Crossover
+from perfkit._results.map import Map
+from perfkit._results.result import Result
+from perfkit._results.sheet import Sheet, one_line
+from perfkit._results.units import MISSING, format_size, format_sizes, format_time, join_words
+
+# An interval that still allows a change of this factor is no evidence of sameness.
+_NOISY = 1.15
+_MOST_NAMED = 6
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """Prints as a table, with a verdict.
+
+    Attributes:
+        changes: One for each kernel and size that both sides timed.
+        overall: One for each kernel, over all of those sizes.
+        crossovers: How each crossover among the shared kernels moved.
+        notes: Different machines, what was left out, and the results' own warnings.
+    """
+
+    changes: tuple[Change, ...]
+    overall: tuple[Change, ...]
+    crossovers: tuple[Move, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def verdict(self) -> str:
+        """The answer in words."""
+        parts = []
+        for outcome in ("slower", "faster"):
+            found = [words for each in self.overall if (words := self._words(each, outcome))]
+            if len(found) > _MOST_NAMED:
+                found[_MOST_NAMED:] = [f"{len(found) - _MOST_NAMED} more"]
+            if found:
+                parts.append(f"{outcome.capitalize()}: {join_words(found)}.")
+        parts = parts or ["No change found."]
+        if noisy := [each for each in self.overall if _is_noisy(each)]:
+            low, high = min(each.low for each in noisy), max(each.high for each in noisy)
+            who = repr(noisy[0].label) if len(noisy) == 1 else f"{len(noisy)} kernels"
+            parts.append(
+                f"Too noisy to rule out {_percent(low)} to {_percent(high)} for {who}: "
+                "compare several runs of each side, or use a quieter machine."
+            )
+        return " ".join(parts)
+
+    def regressions(self, above: float = 0.1) -> list[Change]:
+        """The changes, overall or at one size, whose whole interval is slower by over `above`."""
+        if isinstance(above, bool) or not isinstance(above, Real) or not 0 <= above < math.inf:
+            raise ValueError(f"above must be a fraction of 0 or more (0.1 is 10%), got {above!r}")
+        return [row for row in self._rows() if row.low > 1 + above]
+
+    def to_markdown(self) -> str:
+        """For a pull request."""
+        parts = [f"**{_as_text(self.verdict)}**"]
+        for sheet in self._sheets():
+            head, *body = ([_as_text(cell) for cell in line] for line in sheet.lines)
+            lines = head, ["---"] * len(head), *body
+            parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+        parts.append("\n".join(f"- {_as_text(note)}" for note in self.notes))
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes and the verdict, ready for `json.dump`."""
+        return {"verdict": self.verdict, **asdict(self)}
+
+    def __repr__(self) -> str:
+        words = "\n".join(map(one_line, [self.verdict, *self.notes]))
+        return "\n\n".join([*map(repr, self._sheets()), words])
+
+    def _repr_html_(self) -> str:
+        *first, last = self._sheets()
+        sheets = [*first, Sheet(last.lines, [self.verdict, *self.notes])]
+        return "".join(sheet._repr_html_() for sheet in sheets)
+
+    def _rows(self) -> list[Change]:
+        """Each kernel's sizes and then its overall change, unless that only repeats one size."""
+        own: dict[str, list[Change]] = {each.label: [] for each in self.overall}
+        for change in self.changes:
+            own[change.label].append(change)
+        for each in self.overall:
+            if len(own[each.label]) > 1:
+                own[each.label].append(each)
+        return [row for rows in own.values() for row in rows]
+
+    def _words(self, overall: Change, outcome: str) -> str:
+        own = [change for change in self.changes if change.label == overall.label]
+        whole = overall if len(own) > 1 else own[0]
+        if whole.outcome == outcome:
+            return f"{whole.label!r} {describe_change(whole)}"
+        sizes = [c.size for c in own if c.outcome == outcome and c.size is not None]
+        return f"{overall.label!r} at {format_sizes(sizes)}" if sizes else ""
+
+    def _sheets(self) -> list[Sheet]:
+        lines = [["kernel", "size", "before", "after", "change (95%)", "outcome"]]
+        for row in self._rows():
+            size = "overall" if row.size is None else format_size(row.size)
+            outcome = row.outcome + " (noisy)" * _is_noisy(row)
+            times = map(format_time, (row.before_s, row.after_s))
+            lines.append([row.label, size, *times, describe_change(row), outcome])
+        if {change.size for change in self.changes} == {1}:  # as in a sweep without sizes
+            lines = [[line[0], *line[2:]] for line in lines]
+        moves = [["crossover", "before (95%)", "after (95%)", "outcome"]]
+        moves += [
+            [f"{move.below} to {move.above}", _place(move.before), _place(move.after), move.outcome]
+            for move in self.crossovers
+        ]
+        return [Sheet(lines), Sheet(moves)] if self.crossovers else [Sheet(lines)]
+
+
+def compare(
+    before: Any, after: Any, *, size: str | None = None, where: Mapping[str, Any] | None = None
+) -> Comparison:
+    """Faster, slower or same for each kernel and size, and how the crossovers moved.
+
+    Args:
+        before, after: A result, perfplot's data, or the path of a file that `load` reads. A list
+            holds repeated runs, each from its own process: the variation between processes is
+            then measured, where with one run it can only be allowed for.
+        size, where: For `load`.
+
+    Raises:
+        ValueError: If the two share no kernel, or no size.
+    """
+    options = {name: value for name, value in {"size": size, "where": where}.items() if value}
+    old, new = _runs("before", before, options), _runs("after", after, options)
+    runs = [*old, *new]
+    labels = [label for label in old[0].labels if all(label in run.labels for run in runs)]
+    if not labels:
+        was, now = (" and ".join(dict.fromkeys(str(list(r.labels)) for r in s)) for s in (old, new))
+        raise ValueError(f"no kernel is in every run: before has {was}, and after has {now}")
+    shared = {label: sizes for label in labels if (sizes := timed_sizes(runs, label))}
+    if not shared:
+        was, now = (format_sizes(side[0].n_range.tolist()) for side in (old, new))
+        raise ValueError(
+            f"no kernel was timed at the same size in every run: before has {was}, and after has "
+            f"{now}; measure both with one list of sizes"
+        )
+    band = math.log1p(max(run.noise_band for run in runs))
+    changes, overall = find_changes(old, new, shared, band)
+    moves = find_moves(old, new, list(shared))
+    return Comparison(changes, overall, moves, find_notes(old, new, shared, overall))
+
+
+def describe_change(change: Change) -> str:
+    return f"{_percent(change.ratio)} ({_percent(change.low)} to {_percent(change.high)})"
+
+
+def _runs(name: str, given: Any, options: dict[str, Any]) -> list[Result]:
+    runs: list[Result] = []
+    for each in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(each, str | os.PathLike):
+            from perfkit._formats.loading import load
+
+            each = load(each, **options)
+        if isinstance(each, Map):
+            raise TypeError(f"{name} is a map: compare one slice at a time, from map.slice(y=...)")
+        run = as_result(each)
+        if any(_same_timings(run, other) for other in runs):
+            raise ValueError(f"{name} holds the same run twice, which would hide the variation")
+        runs.append(run)
+    if not runs:
+        raise ValueError(f"{name} is an empty list: give at least one result")
+    return runs
+
+
+def _same_timings(a: Result, b: Result) -> bool:
+    first, second = ([[cell.seconds for cell in row] for row in run.samples] for run in (a, b))
+    return first == second
+
+
+def _is_noisy(change: Change) -> bool:
+    return change.outcome == "same" and max(change.high, 1 / change.low) > _NOISY
+
+
+def _percent(ratio: float) -> str:
+    return f"{ratio - 1:+z,.1%}" if ratio < 1e4 else f"{ratio:.2g}x"
+
+
+def _place(crossover: Crossover | None) -> str:
+    if crossover is None:
+        return MISSING
+    size, low, high = map(format_size, (crossover.size, crossover.low, crossover.high))
+    return f"{size} ({low} to {high})"

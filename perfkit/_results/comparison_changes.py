@@ -1,0 +1,146 @@
+"""How a kernel's time changed between runs, with an interval. docs/compare.md gives the model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean, median
+from typing import NamedTuple
+
+from perfkit._results.contest import PROCESS_SHARE_OF_BAND, PROCESS_SHARE_OF_VISITS
+from perfkit._results.estimates import ASSUMED_DEGREES, LONE_SAMPLE_SPREAD, MISS
+from perfkit._results.result import Result
+from perfkit._results.student import MOST_DEGREES, t_quantile
+
+
+@dataclass(frozen=True)
+class Change:
+    """One kernel at one size, or over all shared sizes where `size` is None.
+
+    Attributes:
+        before_s, after_s: Seconds per call; a geometric mean over several sizes or runs.
+        ratio: The time after over the time before, so above 1 is slower.
+        low, high: Limits of the ratio that allow for another process and for the other rows.
+        outcome: "faster" or "slower" if the whole interval clears the noise band, else "same".
+    """
+
+    label: str
+    size: float | None
+    before_s: float
+    after_s: float
+    ratio: float
+    low: float
+    high: float
+    outcome: str
+
+
+class _Reading(NamedTuple):
+    """A log time from one run."""
+
+    value: float
+    variance: float  # what more visits would remove
+    degrees: int
+    process: float  # the variance allowed for another process
+
+
+def timed_sizes(runs: Sequence[Result], label: str) -> list[float]:
+    """The sizes at which every one of the runs timed this kernel."""
+    found = [
+        {n for n, cell in zip(run.n_range.tolist(), _row(run, label), strict=True) if cell}
+        for run in runs
+    ]
+    return sorted(set.intersection(*found))
+
+
+def _row(run: Result, label: str) -> Sequence[object]:
+    return run.samples[run.labels.index(label)]
+
+
+def find_changes(
+    before: Sequence[Result], after: Sequence[Result], shared: dict[str, list[float]], band: float
+) -> tuple[tuple[Change, ...], tuple[Change, ...]]:
+    """The changes at each shared size, and each kernel's change over all of them."""
+    cells = sum(map(len, shared.values()))
+    at_sizes, overall = [], []
+    for label, sizes in shared.items():
+        old, new = (
+            [_readings(run, label, sizes, band) for run in runs] for runs in (before, after)
+        )
+        for place, size in enumerate(sizes):
+            pair = [run[place] for run in old], [run[place] for run in new]
+            at_sizes.append(_change(label, size, *pair, MISS / cells, band))
+        pair = list(map(_pooled, old)), list(map(_pooled, new))
+        overall.append(_change(label, None, *pair, MISS / len(shared), band))
+    return tuple(at_sizes), tuple(overall)
+
+
+def _readings(run: Result, label: str, sizes: Sequence[float], band: float) -> list[_Reading]:
+    kernel = run.labels.index(label)
+    found: dict[float, tuple[float, float, int, float]] = {}
+    for index, size in enumerate(run.n_range.tolist()):
+        cell, time = run.samples[kernel][index], run._contest.estimates.time(kernel, index)
+        if time is None:
+            continue
+        if not time.has_spread:
+            variance, visits = LONE_SAMPLE_SPREAD**2, (LONE_SAMPLE_SPREAD / 2) ** 2
+        elif cell.visits and len(set(cell.visits)) < len(cell):
+            variance, visits = time.error**2, time.visit_variance
+        else:  # without repeats, nothing shows that any of the spread is mere jitter
+            variance, visits = time.error**2, time.error**2 * time.visits * 2 / math.pi
+        found[size] = time.value, variance, time.degrees, visits
+    # A size whose few visits happened to agree is as exposed to the machine as the others.
+    typical = median(visits for *_, visits in found.values())
+    floor = (PROCESS_SHARE_OF_BAND * band) ** 2
+    return [
+        _Reading(value, variance, degrees, floor + PROCESS_SHARE_OF_VISITS * max(visits, typical))
+        for value, variance, degrees, visits in (found[size] for size in sizes)
+    ]
+
+
+def _pooled(readings: Sequence[_Reading]) -> _Reading:
+    """The mean over sizes. Their errors average out, but a process shifts them all together."""
+    return _Reading(
+        fmean(each.value for each in readings),
+        sum(each.variance for each in readings) / len(readings) ** 2,
+        _welch(readings),
+        median(each.process for each in readings),
+    )
+
+
+def _welch(readings: Sequence[_Reading]) -> int:
+    doubt = sum(each.variance**2 / each.degrees for each in readings)
+    total = sum(each.variance for each in readings)
+    return max(1, int(min(total**2 / doubt, MOST_DEGREES))) if doubt else MOST_DEGREES
+
+
+def _change(
+    label: str,
+    size: float | None,
+    before: Sequence[_Reading],
+    after: Sequence[_Reading],
+    miss: float,
+    band: float,
+) -> Change:
+    old, new = (fmean(each.value for each in side) for side in (before, after))
+    margin = min(_margin(before, after, miss), 100.0)
+    value, low, high = new - old, new - old - margin, new - old + margin
+    outcome = "slower" if low > band else "faster" if high < -band else "same"
+    before_s, after_s, ratio, low, high = map(math.exp, (old, new, value, low, high))
+    return Change(label, size, before_s, after_s, ratio, low, high, outcome)
+
+
+def _margin(before: Sequence[_Reading], after: Sequence[_Reading], miss: float) -> float:
+    both = [*before, *after]
+    if len(both) == 2:
+        sampling = t_quantile(miss, _welch(both)) * math.sqrt(sum(r.variance for r in both))
+        process = -NormalDist().inv_cdf(miss / 2) * math.sqrt(sum(r.process for r in both))
+        return math.hypot(sampling, process)
+    # Repeated runs show the variation between processes. The allowance may only raise it.
+    squares = 0.0
+    for side in (before, after):
+        centre = fmean(each.value for each in side)
+        squares += sum((each.value - centre) ** 2 for each in side)
+    seen, degrees = len(both) - 2, len(both) - 2 + ASSUMED_DEGREES
+    allowed = fmean(each.variance + each.process for each in both)
+    variance = max(squares / seen, (squares + ASSUMED_DEGREES * allowed) / degrees)
+    error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
+    return t_quantile(miss, min(degrees, MOST_DEGREES)) * error

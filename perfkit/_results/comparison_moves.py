@@ -1,0 +1,84 @@
+"""How the crossovers moved between runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from perfkit._results.contest import Contest
+from perfkit._results.crossovers import Crossover, locate
+from perfkit._results.result import Result
+
+
+@dataclass(frozen=True)
+class Move:
+    """A crossover before and after; None on the side that did not find it.
+
+    `outcome` is "up" or "down" if the two intervals do not overlap, and "same" if they do. With
+    one side only it is "new" or "gone", or "out of range" if the other did not measure there.
+    """
+
+    below: str
+    above: str
+    before: Crossover | None
+    after: Crossover | None
+    outcome: str
+
+
+def find_moves(
+    before: Sequence[Result], after: Sequence[Result], labels: Sequence[str]
+) -> tuple[Move, ...]:
+    """Among the shared kernels only, since an added kernel is no change in the others."""
+    old, new = _typical(before, labels), _typical(after, labels)
+    partners = _matched(old, new)
+    moves = []
+    for was in old:
+        if now := partners.get(was):
+            outcome = "up" if now.low > was.high else "down" if now.high < was.low else "same"
+        else:
+            outcome = "gone" if _covers(after, was) else "out of range"
+        moves.append((was.size, Move(was.below, was.above, was, now, outcome)))
+    for now in new:
+        if now not in partners.values():
+            outcome = "new" if _covers(before, now) else "out of range"
+            moves.append((now.size, Move(now.below, now.above, None, now, outcome)))
+    return tuple(move for _, move in sorted(moves, key=lambda pair: pair[0]))
+
+
+def _crossovers(run: Result, labels: Sequence[str]) -> list[Crossover]:
+    if len(labels) == len(run.labels):
+        return run.crossovers()
+    kernels = sorted(map(run.labels.index, labels))
+    contest = Contest(run.samples, run.noise_band, kernels, run._contest.estimates)
+    sizes, work = run.n_range.tolist(), run.work.tolist()
+    return [locate(contest, bracket, run.labels, sizes, work) for bracket in contest.brackets]
+
+
+def _typical(runs: Sequence[Result], labels: Sequence[str]) -> list[Crossover]:
+    """The middle run's crossovers, each with an interval that spans those of all the runs."""
+    found = sorted((_crossovers(run, labels) for run in runs), key=len)
+    middle = found[len(found) // 2]
+    matches = [_matched(middle, others) for others in found]
+    typical = []
+    for crossover in middle:
+        twins = sorted((m[crossover] for m in matches if crossover in m), key=lambda c: c.size)
+        low, high = min(twin.low for twin in twins), max(twin.high for twin in twins)
+        typical.append(replace(twins[len(twins) // 2], low=low, high=high))
+    return typical
+
+
+def _matched(old: Sequence[Crossover], new: Sequence[Crossover]) -> dict[Crossover, Crossover]:
+    """Pairs of crossovers between the same kernels, the closest first."""
+
+    def distance(pair: tuple[Crossover, Crossover]) -> float:
+        a, b = (crossover.size for crossover in pair)
+        return abs(a - b) / (abs(a) + abs(b) or 1)
+
+    pairs = [(a, b) for a in old for b in new if (a.below, a.above) == (b.below, b.above)]
+    partners: dict[Crossover, Crossover] = {}
+    for a, b in sorted(pairs, key=distance):
+        if a not in partners and b not in partners.values():
+            partners[a] = b
+    return partners
+
+
+def _covers(runs: Sequence[Result], crossover: Crossover) -> bool:
+    return all(r.n_range[0] <= crossover.low and crossover.high <= r.n_range[-1] for r in runs)

@@ -1,0 +1,82 @@
+"""What a reader should know before trusting a comparison."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from perfkit._results.comparison_changes import Change, timed_sizes
+from perfkit._results.estimates import LONE_SAMPLE_SPREAD
+from perfkit._results.result import Result
+from perfkit._results.units import format_sizes, join_words
+
+
+def find_notes(
+    before: Sequence[Result],
+    after: Sequence[Result],
+    shared: dict[str, list[float]],
+    overall: Sequence[Change],
+) -> tuple[str, ...]:
+    notes = [*_conditions(before, after)]
+    for name, runs, others in (("before", before, after), ("after", after, before)):
+        notes += _left_out(name, runs, others, shared)
+        if any(_has_bare_values(run) for run in runs):
+            notes.append(
+                f"Some timings {name} are single values, so their spread is assumed to be "
+                f"{LONE_SAMPLE_SPREAD:.0%}. Repeat the benchmark for measured intervals."
+            )
+        if any(run.interrupted for run in runs):
+            notes.append(f"The sweep {name} was interrupted.")
+        notes += [f"Warning ({name}): {warning}" for run in runs for warning in run.warnings]
+    outcomes = {change.outcome for change in overall}
+    if len(before) == len(after) == 1 < len(overall) and outcomes in ({"slower"}, {"faster"}):
+        notes.append(
+            f"Every kernel is {outcomes.pop()}. A change of load on the machine looks the same; "
+            "several alternating runs of each side tell the two apart."
+        )
+    return tuple(dict.fromkeys(notes))
+
+
+def _conditions(before: Sequence[Result], after: Sequence[Result]) -> Iterator[str]:
+    def differences(facts: Iterable[tuple[str, list[list[object]]]]) -> str:
+        found = []
+        for name, sides in facts:
+            old, new = (sorted({str(value) for value in side if value}) for side in sides)
+            if old and new and len({*old, *new}) > 1:
+                found.append(f"{name} {' or '.join(old)} before, {' or '.join(new)} after")
+        return "; ".join(found)
+
+    sides = before, after
+    if machines := differences(
+        (name, [[getattr(run.machine, name) for run in side] for side in sides])
+        for name in ("host", "cpu", "cores", "threads", "system")
+    ):
+        yield f"Different machines or settings, which the intervals do not allow for: {machines}."
+    if versions := differences(
+        (name, [[run.machine.versions.get(name) for run in side] for side in sides])
+        for name in before[0].machine.versions
+    ):
+        yield f"Different versions: {versions}."
+    if axes := differences([("sizes are", [[run.xlabel for run in side] for side in sides])]):
+        yield f"The sizes may not mean the same: {axes}."
+
+
+def _left_out(
+    name: str, runs: Sequence[Result], others: Sequence[Result], shared: dict[str, list[float]]
+) -> Iterator[str]:
+    labels = dict.fromkeys(label for run in runs for label in run.labels)
+    elsewhere = {label for run in others for label in run.labels}
+    if alone := [repr(label) for label in labels if label not in elsewhere]:
+        yield f"Not compared, since only {name} has them: {join_words(alone)}."
+    if apart := [repr(label) for label in labels if label in elsewhere and label not in shared]:
+        yield f"Not compared, since no size was timed in every run: {join_words(apart)}."
+    common = set.intersection(*(set(run.n_range.tolist()) for run in (*runs, *others)))
+    if extra := sorted({n for run in runs for n in run.n_range.tolist()} - common):
+        yield f"Measured {name} but not in every run, so used for crossovers only: " + (
+            f"{format_sizes(extra)}."
+        )
+    for label, sizes in shared.items():
+        if lost := sorted(common.intersection(timed_sizes(runs, label)).difference(sizes)):
+            yield f"{label!r} was timed only {name} at {format_sizes(lost)}: not compared there."
+
+
+def _has_bare_values(run: Result) -> bool:
+    cells = (cell for row in run.samples for cell in row)
+    return any(len(cell) == 1 and cell.error is None for cell in cells)
