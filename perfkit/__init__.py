@@ -36,12 +36,15 @@ if _TYPE_CHECKING:
         transpose,
     )
     from perfkit._results import Crossover, Result
+    from perfkit._results.comparison import compare
     from perfkit._results.constant import best_threshold
     from perfkit._results.dispatch import dispatcher
     from perfkit._results.map import Map
     from perfkit._results.regret import regret
-    from perfkit._studies import list_studies, study, tune
+    from perfkit._studies.catalog import list_studies, study
+    from perfkit._studies.fleet import fleet
     from perfkit._studies.samples import sample_matrix
+    from perfkit._studies.tuning import tune
     from perfkit._widgets.explorer import explore
     from perfkit._widgets.tuning import tuner
 
@@ -57,12 +60,14 @@ __all__ = [
     "addmm",
     "at",
     "best_threshold",
+    "compare",
     "dispatcher",
     "divide",
     "evaluate",
     "exp",
     "explain",
     "explore",
+    "fleet",
     "from_perfplot",
     "get_num_threads",
     "implementations",
@@ -101,6 +106,7 @@ _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
     "_measure": "MismatchError sizes sweep",
     "_measure.mapping": "sweep2d",
+    "_results.comparison": "compare",
     "_results.constant": "best_threshold",
     "_results.dispatch": "dispatcher",
     "_results.map": "Map",
@@ -113,7 +119,9 @@ _NAMES_BY_MODULE = {
     """,
     "_ops.expressions": "evaluate",
     "_results": "Crossover Result",
-    "_studies": "list_studies study tune",
+    "_studies.catalog": "list_studies study",
+    "_studies.tuning": "tune",
+    "_studies.fleet": "fleet",
     "_studies.samples": "sample_matrix",
     "_widgets.explorer": "explore",
     "_widgets.tuning": "tuner",

@@ -1,0 +1,121 @@
+"""The client's side: find the hosts, and have one worker of each make a call.
+
+Everything goes through `Client.run`, which addresses one worker. There is no task that Dask could
+steal, retry or move to another host.
+"""
+
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any
+
+from perfkit._measure.progress import drawn_progress
+from perfkit._studies.fleet import station
+from perfkit._studies.fleet.packing import packed
+
+SILENCE_S = 60.0
+_POLL_S = 2.0
+_FAREWELL_S = 5.0
+
+
+class HostLostError(RuntimeError):
+    """A host gave no answer, as opposed to an error that its measurement raised."""
+
+
+def on_each_host(
+    client: Any,
+    host_of: Callable[[Any], str] | None,
+    call: Callable[[], Any],
+    limit_s: float,
+    show_progress: bool,
+) -> tuple[dict[str, Any], dict[str, BaseException]]:
+    """What `call` returned on each host, and why the others have nothing."""
+    request = packed(call)
+    addresses = sorted(client.nthreads())
+    if not addresses:
+        raise RuntimeError("the Dask cluster has no workers; call client.wait_for_workers(n) first")
+    stop = threading.Event()
+    with ThreadPoolExecutor(len(addresses)) as pool:
+        asked = {a: pool.submit(_ask, client, a, station.host_name, host_of) for a in addresses}
+        names, unnamed = _sorted_out(asked)
+        visits = {}
+        try:
+            for host in sorted(set(names.values())):
+                workers = [address for address in names if names[address] == host]
+                visits[host] = pool.submit(_visit, client, host, workers, request, limit_s, stop)
+            with suppress(KeyboardInterrupt):
+                _wait_for(visits.values(), show_progress)
+        finally:
+            stop.set()
+    values, errors = _sorted_out(visits)
+    return values, errors | unnamed
+
+
+def _wait_for(visits: Iterable[Future[Any]], show_progress: bool) -> None:
+    every = list(visits)
+    with drawn_progress(show_progress) as draw:
+        while left := wait(every, timeout=1).not_done:
+            done = len(every) - len(left)
+            draw(done / len(every), f"{done} of {len(every)} hosts done")
+
+
+def _sorted_out(
+    futures: dict[str, Future[Any]],
+) -> tuple[dict[str, Any], dict[str, BaseException]]:
+    errors = {key: error for key, each in futures.items() if (error := each.exception())}
+    return {key: each.result() for key, each in futures.items() if key not in errors}, errors
+
+
+def _visit(
+    client: Any,
+    host: str,
+    workers: list[str],
+    request: bytes,
+    limit_s: float,
+    stop: threading.Event,
+) -> Any:
+    # Always the first worker, so that calls meet at one lock even where workers share no files.
+    token, measurer, present = uuid.uuid4().hex, workers[0], []
+    try:
+        for address in workers:
+            try:
+                _ask(client, address, station.pause_profilers, token, 2 * limit_s + SILENCE_S)
+                present.append(address)
+            except HostLostError:
+                if address == measurer:
+                    raise
+        _ask(client, measurer, station.start, token, host, request, limit_s)
+        status = "running"
+        while status == "running":
+            if stop.is_set():
+                raise HostLostError("the call was interrupted before it finished")
+            status, content = _ask(client, measurer, station.poll, token, _POLL_S, SILENCE_S)
+    finally:
+        with suppress(Exception):  # a worker that misses this lets go by itself
+            alive = [address for address in client.nthreads() if address in present]
+            if alive:
+                options = {"on_error": "ignore", "callback_timeout": _FAREWELL_S}
+                client.run(station.leave, token, workers=alive, **options)
+    if status == "lost":
+        raise HostLostError(content)
+    value, error = pickle.loads(content)
+    if error is not None:
+        raise error
+    return value
+
+
+def _ask(client: Any, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    from distributed.comm import CommClosedError
+
+    try:
+        answers = client.run(function, *arguments, workers=[address], callback_timeout=SILENCE_S)
+    except TimeoutError:
+        raise HostLostError(f"worker {address} gave no answer for {SILENCE_S:g} s") from None
+    except CommClosedError:
+        raise HostLostError(f"the connection to worker {address} was lost") from None
+    except OSError as error:
+        raise HostLostError(f"worker {address} failed: {error}") from None
+    return answers[address]
