@@ -1,6 +1,8 @@
 """`load`: finds the reader that recognises a file's content."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +26,8 @@ from perfkit._results import Result
 from perfkit._results.map import Map
 
 MOST_TEXT = 8 * 2**20
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 # Each gives None for another tool's file. The plain table is the least particular, so it is last.
 _JSON_READERS = (jmh.read_json, benchmarkdotnet.read_json, google.read, pytest_benchmark.read)
@@ -102,15 +106,21 @@ def _read(file: Path) -> Result | Map | Report:
 
 
 def _read_foreign(source: Source) -> Report:
-    if source.text.lstrip().lower().startswith(("<!doctype", "<html", "<?xml", "<svg")):
-        raise ValueError("it is a report or a picture; save a result as .json to load it again")
+    opening = source.text.lstrip()[:20].lower()
+    markup = ValueError("it is a report or a picture; save a result as .json to load it again")
+    if opening.startswith(("<!doctype", "<html", "<?xml", "<svg")):
+        raise markup
     if source.json is None and len(source.text) > MOST_TEXT:
         raise ValueError(
             f"it is larger than the limit of {MOST_TEXT // 2**20} MiB for tables and logs"
         )
+    if source.json is None:
+        source = replace(source, text=_COLOUR.sub("", unicodedata.normalize("NFC", source.text)))
     for read in _TEXT_READERS if source.json is None else _JSON_READERS:
         if report := read(source):
             return report
+    if opening.startswith("<"):  # only now, as a README with a table may open with a tag
+        raise markup
     raise ValueError(
         "it holds no result that perfkit knows; perfkit reads its own JSON and CSV, go test -bench "
         "output, JMH (JSON, CSV), BenchmarkDotNet (JSON, CSV, Markdown), Google Benchmark and "

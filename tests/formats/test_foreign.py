@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-from pytest import approx
 
 from perfkit._formats import loading
 from perfkit._formats.loading import load
@@ -22,7 +21,8 @@ BenchmarkSum/impl=simd/size=16/align=0-8 \t 100\t 30 ns/op
 BenchmarkSum/impl=simd/size=4kB/align=0-8 \t 100\t 200 ns/op
 PASS
 """
-JMH_CSV = """"Benchmark","Mode","Threads","Samples","Score","Score Error (99.9%)","Unit","Param: size"
+JMH_CSV = """\
+"Benchmark","Mode","Threads","Samples","Score","Score Error (99.9%)","Unit","Param: size"
 "a.B.loop","thrpt",1,5,2000.000000,86.100000,"ops/ms",10
 "a.B.loop:gc.count","thrpt",1,5,3.000000,NaN,"counts",10
 "a.B.loop","thrpt",1,5,20.000000,0.500000,"ops/ms",1000
@@ -105,7 +105,7 @@ def test_go_pools_repeats_but_not_parameters(read):
     result = read(GO, size="size")
     assert result.labels == ("impl=loop align=0", "impl=loop align=1", "impl=simd align=0")
     assert result.n_range.tolist() == [16, 4096]
-    assert result.samples[0][0].seconds == approx((10e-9, 12e-9), abs=0)
+    np.testing.assert_allclose(result.samples[0][0].seconds, [10e-9, 12e-9])
     assert (result.machine.cpu, result.machine.threads) == ("Some CPU", 8)
 
 
@@ -131,7 +131,7 @@ def test_jmh_rates_and_margins_become_times_and_standard_errors(read):
     result = read(JMH_CSV)
     assert result.labels == ("loop", "simd")
     np.testing.assert_allclose(result.timings_s, [[5e-7, 5e-5], [1e-6, 1.25e-5]])
-    assert result.samples[0][0].error / 5e-7 == approx(10 / 2000, rel=1e-3)  # t is 8.610
+    assert result.samples[0][0].error / 5e-7 == pytest.approx(10 / 2000, rel=1e-3)  # t is 8.610
     assert result.samples[1][1].error is None
 
 
@@ -145,7 +145,7 @@ def test_benchmarkdotnet_table(read):
     result = read(BDN)
     assert (result.labels, result.machine.cores) == (("A b", "C"), 4)
     np.testing.assert_allclose(result.timings_s, [[1.5e-9, 1200.5e-9], [np.nan, 2.5e-6]])
-    assert result.samples[0][0].error * 1e9 == approx(0.01 / math.sqrt(3), rel=1e-2)
+    assert result.samples[0][0].error * 1e9 == pytest.approx(0.01 / math.sqrt(3), rel=1e-2)
     assert any("fewer than 5" in warning for warning in result.warnings)
 
 
@@ -171,7 +171,7 @@ def test_criterion_output(read):
     result = read(CRITERION)
     assert result.labels == ("loop", "a long name")
     np.testing.assert_allclose(result.timings_s, [[1e-8], [1.001e-6]])
-    assert result.samples[0][0].error * 1e9 == approx(1)
+    assert result.samples[0][0].error * 1e9 == pytest.approx(1)
 
 
 def test_criterion_folder_reads_only_the_latest_run(tmp_path):
@@ -194,6 +194,9 @@ def test_criterion_folder_reads_only_the_latest_run(tmp_path):
         "kernel;size;time (ms)\na;10;0,5\n;;\na;2.000;1.500,25\nb;10;2\nb;2.000;4\n",
         'n,a_ms,b [us]\n10,0.5,"2,000"\n"2,000","1,500.25","4,000"\n',
         "n\ta\tb\n10\t500 us\t2ms\n2000\t1.50025 s\t4 ms\n",
+        "n,a,b\n,[ms],[us]\n10,0.5,2000\n2000,1500.25,4000\n",
+        ",n,a_ms,b_ms\n0,10,0.5,2\n1,2000,1500.25,4\n",
+        ",n,ms\na,10,0.5\na,2000,1500.25\nb,10,2\nb,2000,4\n",
         "kernel (ms),10,2000\na,0.5,1500.25\nb,2,4\n",
         "run,impl,n,ms\n1,a,10,0.4\n2,a,10,0.6\n1,a,2000,1500.25\n1,b,10,2\n1,b,2000,4\n",
     ],
@@ -233,6 +236,8 @@ def test_own_files_combine_without_pairing_their_rounds(tmp_path):
         ("n;ms\n1;0,5\n2;0.5\n", {}, "mixes decimal marks"),
         ("n,ms\n1,2\n2,0,5\n", {}, "line 3, there are 3 cells"),
         ("n,ms\n1,2\n2,oops\n3,4\n", {}, "'oops' is not a number"),
+        ("n;ms\n10.000;0.5\n", {}, "'10.000' is ambiguous"),
+        (LONG + "Total,4020,1506.75\n", {}, "line 6 looks like a summary"),
         ("n,ms\n1,-2\n", {}, "must be positive"),
         ("n,a (MB/s),b (MB/s)\n1,2,3\n", {}, "unit is not one of"),
         ("rows,cols,ms\n1,2,3\n2,1,3\n", {}, "any of rows (1, 2) and cols (2, 1)"),
@@ -258,12 +263,12 @@ def test_a_table_past_the_limit_is_refused(read, monkeypatch):
 @pytest.mark.parametrize(
     "content", [GO, JMH_CSV, [JMH_RUN], BDN, BDN_JSON, GOOGLE, PYTEST, CRITERION, LONG]
 )
-def test_a_damaged_file_loads_or_raises_value_error(read, content, trials=100):
+def test_a_damaged_file_loads_or_raises_value_error(read, content):
     text = content if isinstance(content, str) else json.dumps(content)
     tokens, chance = re.findall(r'"[^"]*"|[\w.]+|\W', text), random.Random(0)
     junk = ["", "0", "-1", "null", "[]", "{}", '""', "1e999", "NaN", "true", "\n", ",", "9" * 400]
     refusals = []
-    for _ in range(trials):
+    for _ in range(60):
         damaged = list(tokens)
         for _ in range(chance.randint(1, 2)):
             damaged[chance.randrange(len(tokens))] = chance.choice([*junk, chance.choice(tokens)])

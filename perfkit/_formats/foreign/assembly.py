@@ -148,6 +148,7 @@ def _size(values: dict[str, list[str]], asked: str | None) -> str | None:
     varying = [name for name in varying if name not in _SETTINGS]
     named = [name for name in numeric if is_size_name(name) and name not in _SETTINGS]
     if not varying:
+        named = named or [name for name in numeric if re.fullmatch(r"arg\d+", name)]
         return named[0] if len(named) == 1 else None
     if len(varying) == 1:
         is_switch = len(values[varying[0]]) == 2 and varying[0] not in [*named, "arg1"]

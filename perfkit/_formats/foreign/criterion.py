@@ -12,7 +12,6 @@ from perfkit._results import Samples
 MOST_FOLDERS = 50_000
 
 _TIME = re.compile(r"time:\s+\[" + r"\s+".join([r"(\d+\.?\d*) (\w+)"] * 3) + r"\]")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _ERRORS_IN_95 = 2 * 1.96
 
 
@@ -20,7 +19,7 @@ def read_text(source: Source) -> Report | None:
     if "time:" not in source.text:
         return None
     report, above = Report(), ""
-    for line in _COLOUR.sub("", source.text).splitlines():
+    for line in source.text.splitlines():
         if match := _TIME.search(line):
             low, middle, high = (in_seconds(float(match[i]), match[i + 1]) for i in (1, 3, 5))
             path = line[: match.start()].strip() or above  # a long name has a line to itself

@@ -3,9 +3,13 @@
 import csv
 import html
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from perfkit._formats.foreign.records import SECONDS
 
 MOST_LINES_ABOVE = 20_000
 
@@ -17,6 +21,7 @@ _STYLES = {
     )
     for mark, group in (".,", ",.")
 }
+_OTHER_UNITS = {"", "-", "b", "kb", "mb", "bytes", "elements", "items", "unit", "units"}
 _MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -68,6 +73,8 @@ class Table:
         ways = _read(match[1]) if match and not match[2] and not cell.isdigit() else {}
         if not ways:
             return cell
+        if len(set(ways.values())) > 1 and self.delimiter == ";" and (self.decimal or "?") in cell:
+            raise ValueError(f"{cell!r} is ambiguous; write it without a thousands separator")
         return f"{next(iter(ways.values())) if len(ways) == 1 else self.number(cell):.15g}"
 
 
@@ -95,19 +102,33 @@ def find_table(text: str, is_header: Callable[[list[str], list[str]], bool]) -> 
         if line.strip(' \t,;|:-"') and not line.startswith("sep=")
     ]
     for index, (_, line) in enumerate(lines[:MOST_LINES_ABOVE]):
-        below = lines[index + 1][1] if index + 1 < len(lines) else ""
+        below = [text for _, text in lines[index + 1 : index + 3]] + ["", ""]
         for delimiter in sorted("|\t;,", key=line.count, reverse=True):
             if delimiter in line:
                 cells = _cells(line, delimiter)
-                if is_header(cells, _cells(below, delimiter)):
-                    return _table(cells, lines[index + 1 :], delimiter)
+                units = [cell.strip("()[]") for cell in _cells(below[0], delimiter)]
+                extra = int(len(units) == len(cells) and _are_units(units, cells))
+                if extra:
+                    cells = [
+                        f"{h} [{u}]" if u in SECONDS else h
+                        for h, u in zip(cells, units, strict=True)
+                    ]
+                if is_header(cells, _cells(below[extra], delimiter)):
+                    return _table(cells, lines[index + 1 + extra :], delimiter)
     return None
 
 
-def _table(headings: list[str], lines: list[tuple[int, str]], delimiter: str) -> Table:
-    named = [heading for heading in headings if heading]
-    if len(set(named)) < len(named):
-        raise ValueError(f"the column {max(named, key=named.count)!r} is repeated")
+def _are_units(cells: list[str], above: list[str]) -> bool:
+    """Whether a row gives units for the headings above it, and is not itself the headings."""
+    return any(
+        cell in SECONDS and heading for cell, heading in zip(cells, above, strict=True)
+    ) and all(cell in SECONDS or cell.lower() in _OTHER_UNITS for cell in cells)
+
+
+def _table(header: list[str], lines: list[tuple[int, str]], delimiter: str) -> Table:
+    headings = [unicodedata.normalize("NFKC", h) or f"column {i}" for i, h in enumerate(header, 1)]
+    if repeated := [heading for heading, count in Counter(headings).items() if count > 1]:
+        raise ValueError(f"the column {repeated[0]!r} is repeated")
     rows = []
     for number, line in lines:
         cells = _cells(line, delimiter)
@@ -115,15 +136,25 @@ def _table(headings: list[str], lines: list[tuple[int, str]], delimiter: str) ->
             cells.pop()
         filled = [cell for cell in cells if cell]
         has_numbers = any(map(is_quantity, cells))
-        if cells == headings or line.startswith(("#", "//")) or len(cells) < 2:
+        if cells == header or line.startswith(("#", "//")) or len(cells) < 2:
             continue
         if not has_numbers and (len(cells) != len(headings) or len(filled) < 2):
             continue
+        last_total = number == lines[-1][0] and cells[0].lower() in ("total", "average")
+        if last_total and all(row[headings[0]] != cells[0] for _, row in rows):
+            raise ValueError(f"line {number} looks like a summary; remove or rename it")
         if len(cells) != len(headings):
             raise ValueError(
                 f"at line {number}, there are {len(cells)} cells under {len(headings)} headings"
             )
         rows.append((number, dict(zip(headings, cells, strict=True))))
+    # A column without a heading counts, unless it is empty or numbers the rows as pandas does.
+    unused = [[""] * len(rows), [str(index) for index in range(len(rows))]]
+    named = [
+        heading
+        for heading, given in zip(headings, header, strict=True)
+        if given or [row[heading] for _, row in rows] not in unused
+    ]
     return Table(named, rows, delimiter)
 
 
