@@ -21,12 +21,11 @@ def run(seed, machine=QUIET, slowdown=1.0, sizes=SIZES, costs=LINEAR):
     return SimulatedMachine(seed, **machine).sweep(costs, sizes, budget=0.3)
 
 
-def failures(machine, slowdown, runs=1, seeds=40):
+def failures(machine, slowdown, seeds=40):
     """How many of the seeded comparisons fail a gate at 10%."""
     count = 0
     for seed in range(0, 100 * seeds, 100):
-        before = [run(seed + k, machine) for k in range(runs)]
-        after = [run(seed + 50 + k, machine, slowdown) for k in range(runs)]
+        before, after = run(seed, machine), run(seed + 50, machine, slowdown)
         count += bool(pk.compare(before, after).regressions(0.1))
     return count
 
@@ -139,7 +138,5 @@ def test_what_cannot_be_compared_is_refused():
 
 
 if __name__ == "__main__":  # the table in docs/compare.md
-    for name, machine, runs in [
-        ("quiet", QUIET, 1), ("loud", LOUD, 1), ("shifty", SHIFTY, 1), ("shifty", SHIFTY, 3)
-    ]:  # fmt: skip
-        print(name, runs, [failures(machine, factor, runs) for factor in (1, 1.2, 1.5)], flush=True)
+    for name, machine in {"quiet": QUIET, "loud": LOUD, "shifty": SHIFTY}.items():
+        print(name, [failures(machine, factor) for factor in (1, 1.2, 1.5)], flush=True)
