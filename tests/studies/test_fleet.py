@@ -150,6 +150,15 @@ def test_a_crash_costs_only_its_host(fleet):
         results["b"]
 
 
+def test_with_isolate_a_crash_costs_only_its_kernel(fleet):
+    kernels = {"fine": lambda: None, "dies": on_b(lambda: os._exit(3))}
+    results = fleet.sweep(kernels, isolate=True)
+    assert [(r.timings_s[:, 0] > 0).tolist() for r in results.values()] == [
+        [True, True],
+        [True, False],
+    ]
+
+
 def test_a_hung_kernel_is_given_up(client):
     fleet = pk.fleet(client, host_of=lambda worker: "one", host_timeout=0.5)
     with pytest.raises(RuntimeError, match=r"one: it did not finish within 0\.5 s"):
@@ -164,7 +173,8 @@ def test_an_error_on_every_host_is_raised_as_it_is(fleet):
 @pytest.mark.parametrize("by_name", [False, True])
 def test_a_study_runs_on_each_host(fleet, by_name):
     study = pk.study("add", dtype="float32")
-    results = fleet.sweep("add" if by_name else study, n_range=[100, 1000], budget=0.3)
+    results = fleet.sweep("add" if by_name else study, n_range=[100], budget=1)
+    assert all((result.timings_s > 0).all() for result in results.values())
     assert [(r.machine.host, r.labels) for r in results.values()] == [
         (host, tuple(study.kernels)) for host in "ab"
     ]

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator, MappingView
+from collections.abc import Callable, Iterable, Iterator, KeysView, ValuesView
 from functools import partial
 from typing import Any, TypeVar
 
@@ -124,7 +124,7 @@ class Fleet:
 
 def _sendable(value: Any) -> Any:
     """Generators and views of a dict cannot be pickled."""
-    return list(value) if isinstance(value, Iterator | MappingView) else value
+    return list(value) if isinstance(value, Iterator | KeysView | ValuesView) else value
 
 
 def _reason(error: BaseException) -> str:
