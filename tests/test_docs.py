@@ -9,18 +9,31 @@ ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
+# What a page that starts from "a result" takes for granted.
+GIVEN = """
+import os, numpy as np, perfkit as pk
+from matplotlib.figure import Figure
+f, g, data, other_axes = sorted, np.sort, [3.0, 1.0], Figure().subplots()
+n = np.geomspace(10, 1e5, 13).round()
+result = pk.Result(["sorted", "numpy"], n.astype(int), [1e-8 * n, 2e-6 + 5e-9 * n])
+for name in ("laptop", "server", "before", "after"):
+    result.save(f"{name}.json")
+"""
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_the_examples_run(page, python, tmp_path):
     examples = "\n".join(BLOCK.findall(page.read_text()))
-    program = f"import os; os.chdir({str(tmp_path)!r})\n{examples}\nprint('finished')"
-    assert python(program, MPLBACKEND="agg").endswith("finished")
+    if "distributed" in examples:
+        pytest.importorskip("distributed")
+    program = f"import os; os.chdir({str(tmp_path)!r})\n{GIVEN}\n{examples}\nprint('finished')"
+    assert "finished" in python(program, MPLBACKEND="agg").splitlines()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", BLOCK.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []

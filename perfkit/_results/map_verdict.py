@@ -75,7 +75,7 @@ def _no_border(rows: Sequence[Result]) -> str:
     if unseen[len(unseen) // 2] > max(TOO_NOISY, 3 * rows[0].noise_band):
         return (
             f"Too noisy to say: {names} tie, but a large difference could have gone unseen. "
-            "Raise budget=, or close other programs."
+            "Measure for longer, or on a quieter machine."
         )
     band = f"{100 * rows[0].noise_band:.3g}%"
     return f"A tie: {names} do not clearly differ by more than {band} at any point."

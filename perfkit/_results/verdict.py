@@ -119,7 +119,7 @@ def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[s
         sentences = [
             f"Too noisy to say: {names} tie, but a factor of "
             f"{format_ratio(math.exp(min(unseen, 100)))} could have gone unseen. "
-            "Raise budget=, or close other programs."
+            "Measure for longer, or on a quieter machine."
         ]
     else:
         sentences = [

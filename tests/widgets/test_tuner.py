@@ -14,7 +14,7 @@ import perfkit as pk
 from perfkit._ops.registry import OPERATIONS
 from perfkit._rules import book
 from perfkit._rules.rule import Rule
-from perfkit._studies import Study
+from perfkit._studies.definition import Study
 from perfkit._widgets import tuner_model, tuner_view
 
 
