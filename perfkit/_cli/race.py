@@ -15,7 +15,9 @@ def race(
     ] = None,
     threads: Threads = None,
     processes: Annotated[int, typer.Option(min=1, help="Fresh processes to time in.")] = 3,
-    budget: Annotated[float, typer.Option(min=0.1, help="Seconds per row and process.")] = 2.0,
+    budget: Annotated[
+        float, typer.Option(min=0.1, help="Seconds per row and process; slow rows take more.")
+    ] = 2.0,
     matrices: Annotated[
         str | None, typer.Option(help="A folder of matrix files for the sparse rows.")
     ] = None,

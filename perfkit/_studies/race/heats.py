@@ -51,7 +51,7 @@ def time_case(case: Case, threads: int, budget: float) -> dict[str, Any]:
             n_range=[1],
             equality_check=None,
             fresh=False,
-            budget=budget,
+            target_time_per_measurement=budget / len(names),  # slow calls may take longer
             show_progress=False,
         )
     seconds = dict(zip(result.labels, result.timings_s[:, 0].tolist(), strict=True))
