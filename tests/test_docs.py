@@ -1,5 +1,6 @@
 """The Python examples of the README and of each page run, in order, as one program."""
 
+import json
 import re
 from pathlib import Path
 
@@ -21,6 +22,19 @@ for name in ("laptop", "server", "before", "after"):
 """
 
 
+def write_files_of_other_tools(folder):
+    go = "BenchmarkSum/size=8-2 100 50 ns/op\nBenchmarkSum/size=64-2 100 400 ns/op\n"
+    for name in ("bench.txt", "list.txt", "ring.txt"):
+        (folder / name).write_text(go)
+    criterion = folder / "target/criterion/sum/8/new"
+    criterion.mkdir(parents=True)
+    (criterion / "benchmark.json").write_text('{"full_id": "sum/8"}')
+    (criterion / "sample.json").write_text('{"iters": [2, 4], "times": [20, 60]}')
+    run = {"benchmark": "A.sum", "mode": "avgt", "params": {"rows": 4, "cols": 8}}
+    metric = {"scoreUnit": "ns/op", "rawData": [[50, 51]]}
+    (folder / "jmh.json").write_text(json.dumps([{**run, "primaryMetric": metric}]))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
@@ -29,6 +43,7 @@ def test_the_examples_run(page, python, tmp_path):
     examples = "\n".join(BLOCK.findall(page.read_text()))
     if "distributed" in examples:
         pytest.importorskip("distributed")
+    write_files_of_other_tools(tmp_path)
     program = f"import os; os.chdir({str(tmp_path)!r})\n{GIVEN}\n{examples}\nprint('finished')"
     assert "finished" in python(program, MPLBACKEND="agg").splitlines()
 

@@ -41,7 +41,7 @@ def compare(
     """
     from perfkit._machine.files import write_atomically
     from perfkit._results import comparison
-    from perfkit._results.constant import _as_text
+    from perfkit._results.constant import markdown_text
     from perfkit._results.units import format_size, join_words
 
     if markdown and as_json:
@@ -67,7 +67,7 @@ def compare(
             gate = f"Failed: slower by more than {100 * limit:g}%: {join_words(names)}."
     texts = {
         ".json": json.dumps(document, indent=2) + "\n",
-        ".md": found.to_markdown() + f"\n{_as_text(gate)}\n" * bool(gate),
+        ".md": found.to_markdown() + f"\n{markdown_text(gate)}\n" * bool(gate),
         ".txt": f"{found!r}\n" + f"{gate}\n" * bool(gate),
     }
     for file in targets:

@@ -21,7 +21,7 @@ def export(result: Result, language: str, name: str, unit: str) -> str:
     language = _checked(language, name)
     found = steps(result, result.labels)
     notes = [
-        f"Unit of work: {unit or _unit(result)}.",
+        f"Unit of work: {unit or unit_of_work(result)}.",
         f"Measured for work from {format_size(result.work.min())} to "
         f"{format_size(result.work.max())}; beyond that, the choice at the nearer end holds.",
         f"'{found[0].label}' runs " + ("first." if found[1:] else "always: there is no threshold."),
@@ -64,7 +64,7 @@ def _checked(language: str, name: str) -> str:
     return language.lower()
 
 
-def _unit(result: Result) -> str:
+def unit_of_work(result: Result) -> str:
     size = result.xlabel or "the sweep's size n"
     if not has_own_work(result):
         return size
@@ -85,7 +85,7 @@ def _tests(
     def answer(label: str) -> str:
         if language == "python":
             return f"return {label!a}"
-        return f"return {labels.index(label)}; /* '{_c_comment(label)}' */"
+        return f"return {labels.index(label)}; /* '{c_comment(label)}' */"
 
     lines = []
     for step, limit in reversed(list(zip(line[1:], limits, strict=True))):
@@ -137,7 +137,7 @@ def _source(
     labels = ", ".join(map(_c_string, measured.labels))
     lines = [
         "/*",
-        *(f" * {_c_comment(line)}".rstrip() for line in comment),
+        *(f" * {c_comment(line)}".rstrip() for line in comment),
         " */",
         *(f"#define {constant} {_number(value)}" for constant, value in constants.items()),
         "",
@@ -164,7 +164,7 @@ def _number(value: float) -> str:
     return repr(value if abs(value) < 2**63 else float(value))
 
 
-def _c_comment(text: str) -> str:
+def c_comment(text: str) -> str:
     """Parts the pairs that open or close a comment, or start a trigraph."""
     return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", one_line(text))
 

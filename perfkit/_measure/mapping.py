@@ -25,7 +25,7 @@ from perfkit._measure.job import (
 from perfkit._measure.map_events import Herald
 from perfkit._measure.progress import progress_bar
 from perfkit._measure.slices import merged_warnings, next_slice
-from perfkit._measure.sweeping import Kernels, Setup, _thread_counts, sweep
+from perfkit._measure.sweeping import Kernels, Setup, sweep, thread_counts
 from perfkit._results import Result
 from perfkit._results.map import Map
 from perfkit._results.result import NOISE_BAND
@@ -149,7 +149,7 @@ def sweep2d(
         options={"target_time_per_measurement": TIME_PER_CELL_S, **options},
     )
     total = checked_seconds("budget", budget) or math.inf
-    counts = _thread_counts(threads)
+    counts = thread_counts(threads)
     listeners = [] if on_event is None else [require_function("on_event", on_event)]
     maps: list[Map] = []
     with ExitStack() as stack:

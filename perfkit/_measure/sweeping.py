@@ -194,7 +194,7 @@ def sweep(
         isolate=bool(isolate),
         timeout=checked_seconds("timeout", timeout),
     )
-    counts = _thread_counts(threads)
+    counts = thread_counts(threads)
     listeners = [] if on_event is None else [require_function("on_event", on_event)]
     with ExitStack() as stack:
         if show_progress and (bar := stack.enter_context(progress_bar())):
@@ -203,7 +203,7 @@ def sweep(
     return results if isinstance(threads, Iterable) else results[0]
 
 
-def _thread_counts(threads: int | Iterable[int] | None) -> Sequence[int | None]:
+def thread_counts(threads: int | Iterable[int] | None) -> Sequence[int | None]:
     if threads is None:
         return [None]
     counts = list(threads) if isinstance(threads, Iterable) else [threads]

@@ -58,7 +58,7 @@ def plot(
     title = result.title if title is None else title
     xlabel = result.xlabel if xlabel is None else xlabel
 
-    ax = ax or _pyplot_axes(figure_size(result))
+    ax = ax or pyplot_axes(figure_size(result))
     if len(sizes) == 1:
         draw_bars(ax, result, shown, logy, title, xlabel)
         return ax
@@ -72,7 +72,7 @@ def plot(
     scales.set_ticks(ax.xaxis, format_count, log_sizes, whole=sizes.dtype.kind == "i")
     scales.set_ticks(ax.yaxis, shown.format, log_values)
     style.dress(ax, xlabel or "size", shown.name, title)
-    lines = _draw_curves(ax, result, shown, overlay.looks(earlier, result))
+    lines = draw_curves(ax, result, shown, overlay.looks(earlier, result))
     overlay.remember(lines, result)
     ax.margins(x=0.03, y=0.13)  # room for the winners above and the crossovers below
     labels = result.labels
@@ -127,7 +127,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> No
         text.set(text=style.printable(label, 32), **style.LITERAL)
 
 
-def _draw_curves(ax: Axes, result: Result, shown: Series, looks: list[int]) -> list[Line2D]:
+def draw_curves(ax: Axes, result: Result, shown: Series, looks: list[int]) -> list[Line2D]:
     sizes = result.n_range
     lines: list[Line2D] = []
     for look, label, values in zip(looks, result.labels, shown.values, strict=True):
@@ -152,7 +152,7 @@ def _draw_curves(ax: Axes, result: Result, shown: Series, looks: list[int]) -> l
     return lines
 
 
-def _pyplot_axes(size: tuple[float, float]) -> Axes:
+def pyplot_axes(size: tuple[float, float]) -> Axes:
     from matplotlib import pyplot
 
     if pyplot.get_fignums():

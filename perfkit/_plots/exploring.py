@@ -14,9 +14,9 @@ from matplotlib.patches import Rectangle
 
 from perfkit._plots import maps, marks, scales, style
 from perfkit._plots.bars import draw_bars
-from perfkit._plots.curves import _draw_curves
+from perfkit._plots.curves import draw_curves
 from perfkit._plots.regions import regions
-from perfkit._plots.render import _METADATA
+from perfkit._plots.render import METADATA
 from perfkit._plots.series import Series, series
 from perfkit._results import Result
 from perfkit._results.map import Map
@@ -107,7 +107,7 @@ class ExplorerPicture:
         image = io.BytesIO()
         try:
             self._figure.savefig(
-                image, format=format, dpi=200, facecolor=style.PAPER, metadata=_METADATA[format]
+                image, format=format, dpi=200, facecolor=style.PAPER, metadata=METADATA[format]
             )
         finally:
             for line in lines:
@@ -178,7 +178,7 @@ class ExplorerPicture:
             scales.set_ticks(ax.xaxis, _tick, log_x, whole=sizes.dtype.kind == "i")
             scales.set_ticks(ax.yaxis, shown.format, log_y)
             looks = [look.labels.index(label) for label in result.labels]
-            _draw_curves(ax, result, shown, looks)
+            draw_curves(ax, result, shown, looks)
             marks.mark_crossovers(ax, [c for c in result.crossovers() if _within(c.size, ends)])
             if look.window is None:
                 marks.mark_sizes(ax, result)
@@ -314,8 +314,8 @@ def _mark_winners(ax: Axes, result: Result, looks: list[int]) -> None:
         colour = style.colour(looks[region.kernels[0]]) if won else style.GREY
         strip.set(facecolor=colour, alpha=0.35 if won else 0.15, linewidth=0)
         ax.add_artist(strip)
-        room = (marks._points(ax, stop) - marks._points(ax, start)) / marks._CHARACTER_WIDTH
-        if fitting := [text for text in marks._captions(result, region) if len(text) <= room]:
+        room = (marks.points_at(ax, stop) - marks.points_at(ax, start)) / marks.CHARACTER_WIDTH
+        if fitting := [text for text in marks.captions_for(result, region) if len(text) <= room]:
             ax.text(
                 scale.inverted().transform([scale.transform([start, stop]).mean()])[0],
                 1 - marks.STRIP_HEIGHT / 2,

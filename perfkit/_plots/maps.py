@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from perfkit._plots import scales, style
-from perfkit._plots.curves import _pyplot_axes, add_legend
+from perfkit._plots.curves import add_legend, pyplot_axes
 from perfkit._plots.display import bundle
 from perfkit._plots.render import DPI, image_of
 from perfkit._results.map import Map
@@ -51,7 +51,7 @@ def plot(
         raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}")
     all_x = np.unique(np.concatenate([row.n_range for row in found.slices]))
     log_x, log_y = _is_log("logx", logx, all_x), _is_log("logy", logy, found.y_range)
-    ax = ax or _pyplot_axes(figure_size(found))
+    ax = ax or pyplot_axes(figure_size(found))
     for axis, values, log in ((ax.xaxis, all_x, log_x), (ax.yaxis, found.y_range, log_y)):
         ax.set(**{f"{axis.axis_name}scale": "log" if log else "linear"})
         scales.set_ticks(axis, _tick, log, whole=values.dtype.kind == "i")

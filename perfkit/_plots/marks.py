@@ -12,7 +12,7 @@ from perfkit._results.units import format_size
 
 STRIP_HEIGHT = 0.065  # of the axes
 
-_CHARACTER_WIDTH = 0.62 * style.SMALL_FONT_SIZE  # points, on average
+CHARACTER_WIDTH = 0.62 * style.SMALL_FONT_SIZE  # points, on average
 _LABEL_ROWS = 3
 
 
@@ -34,9 +34,9 @@ def mark_crossovers(
         ax.axvline(size, ymax=top, color=style.ink(ax), ls="--", lw=0.9, gid="crossover")
 
         text = f"{format_size(size)} {note}".rstrip()
-        width = (len(text) + 1) * _CHARACTER_WIDTH
-        leftward = _points(ax, size) + width > _width(ax)
-        start = _points(ax, size) - width * leftward
+        width = (len(text) + 1) * CHARACTER_WIDTH
+        leftward = points_at(ax, size) + width > _width(ax)
+        start = points_at(ax, size) - width * leftward
         row = next((row for row, end in enumerate(row_ends) if end <= start), None)
         if row is None:
             continue  # no room; the verdict names every crossover
@@ -94,9 +94,9 @@ def mark_winners(ax: Axes, result: Result) -> None:
             gid="winner",
         )
         ax.add_artist(strip)
-        left, right = _points(ax, region.start), _points(ax, region.stop)
-        captions = _captions(result, region)
-        fitting = [text for text in captions if len(text) * _CHARACTER_WIDTH <= right - left]
+        left, right = points_at(ax, region.start), points_at(ax, region.stop)
+        captions = captions_for(result, region)
+        fitting = [text for text in captions if len(text) * CHARACTER_WIDTH <= right - left]
         if fitting:
             scale = ax.xaxis.get_transform()
             middle = scale.inverted().transform([scale.transform(region[:2]).mean()])[0]
@@ -116,7 +116,7 @@ def mark_winners(ax: Axes, result: Result) -> None:
             )
 
 
-def _captions(result: Result, region: Region) -> list[str]:
+def captions_for(result: Result, region: Region) -> list[str]:
     """Ways to name a region, the longest first."""
     names = [style.printable(result.labels[k]).replace("\n", " ") for k in sorted(region.kernels)]
     if not region.contested:
@@ -131,7 +131,7 @@ def _width(ax: Axes) -> float:
     return 0.9 * ax.bbox.width * 72 / ax.figure.dpi
 
 
-def _points(ax: Axes, size: float) -> float:
+def points_at(ax: Axes, size: float) -> float:
     """How far a size lies from the left edge."""
     left, right, place = ax.xaxis.get_transform().transform([*ax.get_xlim(), size])
     return float((place - left) / (right - left)) * _width(ax)

@@ -11,7 +11,7 @@ from perfkit._results import Result
 
 DPI = 150
 
-_METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}}
+METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}}
 
 
 def render(
@@ -35,7 +35,7 @@ def image_of(
     transparent: bool,
 ) -> bytes:
     """What `draw(ax)` draws on a figure of its own."""
-    if format not in _METADATA:
+    if format not in METADATA:
         raise ValueError(f"format must be 'png' or 'svg', got {format!r}")
     figure, (ax,) = style.paper(size, dpi)
     draw(ax)
@@ -46,6 +46,6 @@ def image_of(
         dpi=dpi,
         transparent=transparent,
         facecolor="none" if transparent else style.PAPER,
-        metadata=_METADATA[format],
+        metadata=METADATA[format],
     )
     return image.getvalue()

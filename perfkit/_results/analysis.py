@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from perfkit._results.sheet import Sheet
-from perfkit._results.table import _interval
+from perfkit._results.table import with_interval
 from perfkit._results.units import MISSING, format_bytes, format_rate, format_size, format_time
 
 if TYPE_CHECKING:
@@ -261,7 +261,7 @@ def _growth(order: Figure, top: Sequence[_Point]) -> str:
 
 def _cells(kernel: KernelAnalysis) -> dict[str, str]:
     def shown(figure: Figure | None, show: Callable[[float], str], otherwise: str) -> str:
-        return _interval(show, *figure) if figure else otherwise
+        return with_interval(show, *figure) if figure else otherwise
 
     return {
         "kernel": kernel.label,

@@ -11,7 +11,7 @@ from perfkit._results.choices import as_result
 from perfkit._results.comparison_changes import Change, find_changes, timed_sizes
 from perfkit._results.comparison_moves import Move, find_moves
 from perfkit._results.comparison_notes import find_notes
-from perfkit._results.constant import _as_text
+from perfkit._results.constant import markdown_text
 from perfkit._results.crossovers import Crossover
 from perfkit._results.map import Map
 from perfkit._results.result import Result
@@ -67,12 +67,12 @@ class Comparison:
 
     def to_markdown(self) -> str:
         """For a pull request."""
-        parts = [f"**{_as_text(self.verdict)}**"]
+        parts = [f"**{markdown_text(self.verdict)}**"]
         for sheet in self._sheets():
-            head, *body = ([_as_text(cell) for cell in line] for line in sheet.lines)
+            head, *body = ([markdown_text(cell) for cell in line] for line in sheet.lines)
             lines = head, ["---"] * len(head), *body
             parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-        parts.append("\n".join(f"- {_as_text(note)}" for note in self.notes))
+        parts.append("\n".join(f"- {markdown_text(note)}" for note in self.notes))
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def to_dict(self) -> dict[str, Any]:

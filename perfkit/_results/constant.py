@@ -41,17 +41,17 @@ class Threshold:
 
     def to_markdown(self) -> str:
         """For a pull request: old against new on each machine, and how to reproduce it."""
-        head, *body = ([_as_text(cell) for cell in line] for line in self._lines())
+        head, *body = ([markdown_text(cell) for cell in line] for line in self._lines())
         table = [f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *body)]
         sweeps = [
-            f"- {_as_text(f'{name}: {_conditions(result)}')}" for name, result in self._results
+            f"- {markdown_text(f'{name}: {_conditions(result)}')}" for name, result in self._results
         ]
         code = self._recipe()
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
         parts = [
-            f"**{_as_text(self._headline())}**",
+            f"**{markdown_text(self._headline())}**",
             "\n".join(table),
-            *map(_as_text, self._notes()),
+            *map(markdown_text, self._notes()),
             "To reproduce, run this with your `kernels` and `setup` on each machine:",
             f"{fence}python\n{code}\n{fence}",
             "\n".join(sweeps),
@@ -251,7 +251,7 @@ def _conditions(result: Result) -> str:
     return ", ".join(filter(None, [span, result.xlabel, str(machine), machine.system, *versions]))
 
 
-def _as_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     """Markdown, HTML, maths and table syntax in a label must show as typed."""
     plain = re.sub(r"[\\`*_\[\]|~$#@!]", r"\\\g<0>", one_line(text))
     return plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

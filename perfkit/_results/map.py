@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from perfkit._machine.facts import Machine
 from perfkit._results.map_verdict import verdict
-from perfkit._results.result import Result, _frozen, _numbers
+from perfkit._results.result import Result, checked_numbers, read_only
 from perfkit._results.territory import BoundaryPoint, Territory
 from perfkit._results.units import format_size
 
@@ -52,7 +52,7 @@ class Map:
         machine: Machine | None = None,
         interrupted: bool = False,
     ) -> None:
-        ys, rows = _numbers("y_range", y_range), tuple(slices)
+        ys, rows = checked_numbers("y_range", y_range), tuple(slices)
         if len(set(ys.tolist())) < len(ys):
             raise ValueError("y_range must not repeat a value")
         if len(rows) != len(ys):
@@ -66,7 +66,7 @@ class Map:
                     raise ValueError(f"slices must have the same {name}, got {first} and {other}")
         order = np.argsort(ys)
         vars(self).update(
-            y_range=_frozen(ys[order]),
+            y_range=read_only(ys[order]),
             slices=tuple(rows[index] for index in order),
             xlabel=str(xlabel or "x"),
             ylabel=str(ylabel or "y"),
@@ -90,7 +90,7 @@ class Map:
     def x_range(self) -> NDArray[Any]:
         """The values of x that all slices share, or if there are none, those that any has."""
         each = [set(row.n_range.tolist()) for row in self.slices]
-        return _frozen(np.array(sorted(set.intersection(*each) or set.union(*each))))
+        return read_only(np.array(sorted(set.intersection(*each) or set.union(*each))))
 
     @cached_property
     def verdict(self) -> str:

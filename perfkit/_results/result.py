@@ -77,7 +77,7 @@ class Result:
         interrupted: bool = False,
     ) -> None:
         names = checked_labels(labels)
-        sizes = _numbers("n_range", n_range)
+        sizes = checked_numbers("n_range", n_range)
         if len(set(sizes.tolist())) < len(sizes):
             raise ValueError("n_range must not repeat a size")
         rows = [[_as_samples(cell) for cell in row] for row in samples]
@@ -92,10 +92,10 @@ class Result:
             raise ValueError(f"peak_bytes must be kernels x sizes, got shape {peaks.shape}")
 
         def per_size(name: str, values: ArrayLike) -> NDArray[Any]:
-            numbers = _numbers(name, values)
+            numbers = checked_numbers(name, values)
             if len(numbers) != len(sizes):
                 raise ValueError(f"{name} has {len(numbers)} entries for {len(sizes)} sizes")
-            return _frozen(numbers[order])
+            return read_only(numbers[order])
 
         vars(self).update(
             labels=names,
@@ -104,8 +104,8 @@ class Result:
             work=per_size("work", sizes if work is None else work),
             flops=None if flops is None else per_size("flops", flops),
             bytes=None if bytes is None else per_size("bytes", bytes),
-            peak_bytes=None if peaks is None else _frozen(peaks[:, order]),
-            marks=tuple((str(name), _numbers("marks", [n]).item()) for name, n in marks),
+            peak_bytes=None if peaks is None else read_only(peaks[:, order]),
+            marks=tuple((str(name), checked_numbers("marks", [n]).item()) for name, n in marks),
             xlabel=str(xlabel or ""),
             title=str(title or ""),
             warnings=tuple(warnings),
@@ -117,7 +117,7 @@ class Result:
     @cached_property
     def timings_s(self) -> NDArray[np.float64]:
         """Median seconds per call, kernels x sizes; NaN where a kernel was skipped."""
-        return _frozen(np.array([[cell.median for cell in row] for row in self.samples]))
+        return read_only(np.array([[cell.median for cell in row] for row in self.samples]))
 
     @cached_property
     def low_s(self) -> NDArray[np.float64]:
@@ -227,7 +227,7 @@ class Result:
             if estimate := self._contest.estimates.time(kernel, index):
                 band = estimate.band()
                 limits[kernel, index] = self.timings_s[kernel, index] * (band[side] / band[0])
-        return _frozen(limits)
+        return read_only(limits)
 
     def _index(self, kernel: str | int) -> int:
         """A kernel's row, from its label or, as in perfplot, its position."""
@@ -276,7 +276,7 @@ def _as_samples(cell: Cell) -> Samples:
     return Samples() if cell is None or math.isnan(cell) else Samples([cell])
 
 
-def _numbers(name: str, values: ArrayLike) -> NDArray[Any]:
+def checked_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype == object and all(isinstance(value, Real) for value in array.flat):
         array = array.astype(float)  # whole numbers beyond 64 bits
@@ -287,6 +287,6 @@ def _numbers(name: str, values: ArrayLike) -> NDArray[Any]:
     return array.astype(np.int64 if np.can_cast(array.dtype, np.int64) else np.float64)
 
 
-def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
     array.flags.writeable = False
     return array

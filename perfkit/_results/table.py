@@ -52,9 +52,9 @@ class Table:
     def _lines(self) -> list[list[str]]:
         lines = [[self.xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
         for row in self.rows:
-            time = _interval(format_time, row.time_s, row.time_low_s, row.time_high_s)
-            ratio = _interval(format_ratio, row.ratio, row.ratio_low, row.ratio_high)
-            added = _interval(_signed_time, row.added_s, row.added_low_s, row.added_high_s)
+            time = with_interval(format_time, row.time_s, row.time_low_s, row.time_high_s)
+            ratio = with_interval(format_ratio, row.ratio, row.ratio_low, row.ratio_high)
+            added = with_interval(_signed_time, row.added_s, row.added_low_s, row.added_high_s)
             if row.outcome == "baseline":
                 ratio, added = format_ratio(1), ""
             lines.append([format_size(row.size), row.label, time, ratio, added, row.outcome])
@@ -105,7 +105,7 @@ def _outcome(contest: Contest, kernel: int, base: int, index: int) -> str:
     return "unclear" if ratio and abs(ratio.value) > max(contest.band, TOO_NOISY) else "tie"
 
 
-def _interval(show: Callable[[float], str], value: float, low: float, high: float) -> str:
+def with_interval(show: Callable[[float], str], value: float, low: float, high: float) -> str:
     if math.isnan(value):
         return MISSING
     return show(value) if math.isnan(low) else f"{show(value)} ({show(low)} to {show(high)})"

@@ -10,11 +10,6 @@ _DECIMAL_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
 _BYTE_UNITS = ((2.0**40, "TiB"), (2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
 
 
-def time_unit(seconds: float) -> tuple[float, str]:
-    """The unit that suits a time, as (seconds per unit, name): 0.002 gives (1e-3, "ms")."""
-    return _unit(seconds, _TIME_UNITS)
-
-
 def format_time(seconds: float) -> str:
     """0.00123 gives "1.23 ms"."""
     return _scaled(seconds, _TIME_UNITS, "{} {}")

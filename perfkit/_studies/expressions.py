@@ -13,7 +13,7 @@ from perfkit._ops.operation import OWN, random_array
 from perfkit._ops.registry import find_dtype
 from perfkit._studies.agreement import agree
 from perfkit._studies.definition import Study
-from perfkit._studies.operations import Kernels, _accepts_out, _as_kernel, checked_extra
+from perfkit._studies.operations import Kernels, accepts_out, as_kernel, checked_extra
 
 _OPERATION = FAMILY[0].operation
 
@@ -108,11 +108,11 @@ def expression_study(
     result = call.arguments[-1].dtype
     kernels = {impl: _through_evaluate(expression, names, impl) for impl in OWN}
     for impl, form in library_forms(expression, sample).items():
-        direct = _as_kernel(form, len(names), True, -1, None)
+        direct = as_kernel(form, len(names), True, -1, None)
         kernels[impl] = _through_evaluate(expression, names, impl) if dispatched else direct
     for label, function in checked_extra(extra, kernels).items():
-        out = -1 if _accepts_out(function) else None
-        kernels[label] = _as_kernel(function, len(names), True, out, None)
+        out = -1 if accepts_out(function) else None
+        kernels[label] = as_kernel(function, len(names), True, out, None)
     return Study(
         title=f"{' '.join(expression.split())}, {found.name}",
         kernels=kernels,

@@ -43,13 +43,13 @@ def operation_study(
         if impl not in OWN and operation.backends[impl].declines(*call.arguments):
             continue
         if dispatched or impl in OWN:
-            kernels[impl] = _as_kernel(operation.function, len(sample), spare, out, impl)
+            kernels[impl] = as_kernel(operation.function, len(sample), spare, out, impl)
         else:
             direct = operation.backends[impl].direct
-            kernels[impl] = _as_kernel(direct, len(sample), spare, out, None)
+            kernels[impl] = as_kernel(direct, len(sample), spare, out, None)
     for name, function in checked_extra(extra, kernels).items():
-        place = out if _accepts_out(function) else None
-        kernels[name] = _as_kernel(function, len(sample), spare, place, None)
+        place = out if accepts_out(function) else None
+        kernels[name] = as_kernel(function, len(sample), spare, place, None)
     return Study(
         title=f"{operation.name}, {found.name}" + ", in place" * inplace,
         kernels=kernels,
@@ -80,14 +80,14 @@ def checked_extra(extra: Kernels | None, taken: Kernels) -> Kernels:
     return extra
 
 
-def _accepts_out(function: Callable[..., Any]) -> bool:
+def accepts_out(function: Callable[..., Any]) -> bool:
     try:
         return isinstance(function, np.ufunc) or "out" in inspect.signature(function).parameters
     except ValueError:
         return False
 
 
-def _as_kernel(
+def as_kernel(
     function: Callable[..., Any], operands: int, spare: bool, out: int | None, impl: str | None
 ) -> Callable[..., Any]:
     """`function` as a kernel of the operands and a spare array, with `out=` at that position.

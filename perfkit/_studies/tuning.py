@@ -47,7 +47,7 @@ def tune(
     `budget` is in seconds and does not count compilation. Ctrl-C keeps the rules that are done.
     A measurement that is in doubt does not replace a rule that was set or soundly tuned.
     """
-    subjects = list(dict.fromkeys(_subjects(ops, dtypes)))
+    subjects = list(dict.fromkeys(subjects_of(ops, dtypes)))
     seconds = min(checked_seconds("budget", budget) or math.inf, 1e9)
     done: dict[Subject, Tuned] = {}
     path, interrupted = None, False
@@ -139,7 +139,7 @@ def _work_taking(result: Result, seconds: float) -> float:
     return float(np.interp(seconds, times, work))
 
 
-def _subjects(ops: Any, dtypes: Any) -> Iterator[Subject]:
+def subjects_of(ops: Any, dtypes: Any) -> Iterator[Subject]:
     """With no operations named, each dtype goes to those that have a kernel for it."""
 
     def several(value: Any) -> list[Any]:

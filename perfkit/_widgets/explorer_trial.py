@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfkit._formats.code import _c_comment, _unit
+from perfkit._formats.code import c_comment, unit_of_work
 from perfkit._results import Result
 from perfkit._results.regret import describe, regret
 from perfkit._results.sheet import one_line
@@ -84,7 +84,7 @@ def source(
     # Python reads an encoding from the first two lines, so those hold no text of the user's.
     notes = ["A threshold, and its cost as measured by perfkit.", ""]
     notes += [*costs(results, threshold, below, above), *(f"Machine: {m}" for m in machines)]
-    notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(_unit, results.values()))]
+    notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(unit_of_work, results.values()))]
     notes += dict.fromkeys(f"Warning: {w}" for each in results.values() for w in each.warnings)
     number = repr(threshold if threshold < 2**63 else float(threshold))
     if language == "python":
@@ -92,7 +92,7 @@ def source(
         lines += ["THRESHOLD = " + number.replace("inf", 'float("inf")'), "", ""]
         lines += ["def choose(work):", f"    return {above!a} if work >= THRESHOLD else {below!a}"]
     else:
-        lines = ["/*", *(f" * {_c_comment(note)}".rstrip() for note in notes), " */"]
+        lines = ["/*", *(f" * {c_comment(note)}".rstrip() for note in notes), " */"]
         lines += ["#include <math.h>"] * (threshold == math.inf)
         lines += [f"#define THRESHOLD {number.replace('inf', 'INFINITY')}"]
     return "\n".join([*lines, ""])

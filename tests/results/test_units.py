@@ -29,6 +29,5 @@ def test_formats(show, value, text):
     assert show(value) == text
 
 
-def test_rate_and_unit():
+def test_rate():
     assert units.format_rate(2.5e9, "B") == "2.5 GB/s"
-    assert units.time_unit(0.002) == (1e-3, "ms")

@@ -81,6 +81,24 @@ def _as_dtype(number: Any, dtype: np.dtype) -> np.ndarray | None:
         return None
 
 
+def _probe(name: str, operands: list[Any]) -> Any:
+    """The step on empty arrays and numbers, which shows its dtype or NumPy's objection to it."""
+    dtypes = [np.asarray(x).dtype for x in operands]
+    # NumPy holds an integer beyond 64 bits as an object, unless an array gives it a dtype.
+    vast = any(type(x) is int and t.kind == "O" for x, t in zip(operands, dtypes, strict=True))
+    out_of_range = f"evaluate: an integer is out of range for {name}; write it as a float"
+    try:
+        return apply(name, *operands)
+    except OverflowError as error:
+        raise ValueError(f"{out_of_range} ({error})") from None
+    except (TypeError, AttributeError):
+        if vast:
+            raise ValueError(out_of_range) from None
+        kinds = " and ".join(map(str, dtypes))
+        hint = "; put each comparison in parentheses" * name.startswith("bitwise")
+        raise TypeError(f"evaluate: {name} is not defined for {kinds}{hint}") from None
+
+
 class _Lowering:
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values, self.widest = values, 0
@@ -105,12 +123,7 @@ class _Lowering:
                 return _Part(tree, np.empty(0, x.dtype), self.read(Source(tree, x.dtype)))
             return _Part(tree, x, None, name == "number")
         parts = [self.visit(operand) for operand in tree[1:]]
-        try:
-            probe = apply(name, *(part.probe for part in parts))
-        except TypeError:
-            kinds = " and ".join(str(np.asarray(part.probe).dtype) for part in parts)
-            hint = "; put each comparison in parentheses" * name.startswith("bitwise")
-            raise TypeError(f"evaluate: {name} is not defined for {kinds}{hint}") from None
+        probe = _probe(name, [part.probe for part in parts])
         if all(part.typed is None for part in parts):
             number = probe[()] if isinstance(probe, np.ndarray) else probe
             return _Part(tree, number, None, all(part.literal for part in parts))

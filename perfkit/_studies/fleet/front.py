@@ -17,7 +17,7 @@ from perfkit._studies.definition import Study
 from perfkit._studies.fleet.outcome import ByHost, TuningByHost, named_after
 from perfkit._studies.fleet.packing import run_study
 from perfkit._studies.fleet.visits import HostLostError, on_each_host
-from perfkit._studies.tuning import Op, _subjects, tune
+from perfkit._studies.tuning import Op, subjects_of, tune
 
 Outcome = TypeVar("Outcome", bound=ByHost[Any])
 
@@ -96,7 +96,7 @@ class Fleet:
     ) -> TuningByHost:
         """`perfkit.tune` on each host, which stores its own rules. Failures are as for `sweep`."""
         ops, dtypes = _sendable(ops), _sendable(dtypes)
-        subjects = list(_subjects(ops, dtypes))  # a wrong name fails here, and not on every host
+        subjects = list(subjects_of(ops, dtypes))  # a wrong name fails here, and not on every host
         names = None if ops is None else [operation.name for operation, _ in subjects]
         call = partial(tune, names, budget, save, dtypes=dtypes, show_progress=False)
         return self._run(TuningByHost, call, budget, show_progress)
