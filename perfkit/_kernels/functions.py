@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from perfkit._kernels.maths import _LN2, _integers_like, _polynomial, exp
+from perfkit._kernels.maths import LN2, exp, integers_like, polynomial
 from perfkit._runtime.vectors import (
     FLOAT32,
     FLOAT64,
@@ -107,12 +107,12 @@ def scalar_power(x: Vec, exponent: Vec) -> Vec:
 def expm1(x: Vec) -> Vec:
     """exp(x) - 1, by its series where the subtraction would cancel."""
     terms = [1 / math.factorial(k) for k in range(2, 11 if x.dtype == FLOAT32 else 18)]
-    series = apply_llvm("copysign", fma(_polynomial(x, terms), x * x, x), x)
+    series = apply_llvm("copysign", fma(polynomial(x, terms), x * x, x), x)
     return where(abs(x) < 0.7, series, exp(x) - 1)
 
 
 def log(x: Vec) -> Vec:
-    high, low = _LN2[x.dtype]
+    high, low = LN2[x.dtype]
     return _logarithm(x, lambda e, rest: fma(e, high, fma(e, low, rest)))
 
 
@@ -134,7 +134,7 @@ def log1p(x: Vec) -> Vec:
 
 def _logarithm(x: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
     """`combine(e, log(m))`, where x = 2^e · m and m is within a factor of √2 from 1."""
-    info, integers = np.finfo(x.dtype), _integers_like(x.dtype)
+    info, integers = np.finfo(x.dtype), integers_like(x.dtype)
     smallest = float(info.smallest_normal)
     subnormal = x < smallest
     unusual = (~((x >= smallest) & (x < math.inf))).any()
@@ -144,7 +144,7 @@ def _logarithm(x: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
     f = (bits - (exponent << info.nmant)).view(x.dtype) - 1
     s = f / (f + 2)
     z, half_square = s * s, 0.5 * f * f
-    rest = f - fma(-s, fma(z, _polynomial(z, _LOG_SERIES[x.dtype]), half_square), half_square)
+    rest = f - fma(-s, fma(z, polynomial(z, _LOG_SERIES[x.dtype]), half_square), half_square)
     e = exponent.astype(INT32).astype(x.dtype)
 
     def with_special_values() -> Vec:
@@ -181,9 +181,9 @@ def _quarter_turns(x: Vec) -> tuple[Vec, Vec, Vec]:
     for part in _HALF_PI[x.dtype]:
         r = fma(k, -part, r)
     z = r * r
-    sine = fma(_polynomial(z, _SIN_SERIES[x.dtype]), r * z, r)
-    cosine = _polynomial(z, (1, -0.5, *_COS_SERIES[x.dtype]))
-    return shifted.view(_integers_like(x.dtype)), sine, cosine
+    sine = fma(polynomial(z, _SIN_SERIES[x.dtype]), r * z, r)
+    cosine = polynomial(z, (1, -0.5, *_COS_SERIES[x.dtype]))
+    return shifted.view(integers_like(x.dtype)), sine, cosine
 
 
 def _by_quadrant(k: Vec, sine: Vec, cosine: Vec) -> Vec:
@@ -192,7 +192,7 @@ def _by_quadrant(k: Vec, sine: Vec, cosine: Vec) -> Vec:
 
 
 def _times_sign_of(source: Vec, x: Vec) -> Vec:
-    integers = _integers_like(x.dtype)
+    integers = integers_like(x.dtype)
     return (x.view(integers) ^ (source.view(integers) & np.iinfo(integers).min)).view(x.dtype)
 
 

@@ -19,7 +19,7 @@ _EXP_SERIES = {
     ),
 }  # fmt: skip
 # ln 2 in two parts. The first is so short that its product with any exponent is exact.
-_LN2 = {
+LN2 = {
     FLOAT32: (0.693115234375, 3.1946184945309415e-05),
     FLOAT64: (0.6931471806019545, -4.2009150726810846e-11),
 }
@@ -90,10 +90,10 @@ def _split_exponential(x: Vec) -> tuple[Vec, Vec]:
     rounder = constant(1.5 * 2.0 ** np.finfo(x.dtype).nmant, x.dtype, x.lanes)
     shifted = fma(x, 1 / math.log(2), rounder)
     k = shifted - rounder
-    high, low = _LN2[x.dtype]
+    high, low = LN2[x.dtype]
     r = fma(k, -low, fma(k, -high, x))
-    integers = _integers_like(x.dtype)
-    growth = fma(_polynomial(r, _EXP_SERIES[x.dtype]), r * r, r)
+    integers = integers_like(x.dtype)
+    growth = fma(polynomial(r, _EXP_SERIES[x.dtype]), r * r, r)
     return shifted.view(integers) - rounder.view(integers), growth
 
 
@@ -102,12 +102,12 @@ def _power_of_two(k: Vec, dtype: np.dtype) -> Vec:
     return ((k + (info.maxexp - 1)) << info.nmant).view(dtype)
 
 
-def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     total = constant(coefficients[-1], x.dtype, x.lanes)
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
     return total
 
 
-def _integers_like(dtype: np.dtype) -> np.dtype:
+def integers_like(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"i{dtype.itemsize}")

@@ -249,7 +249,7 @@ def test_beside_pytorch_in_either_order(python, steps):
 def test_missing_old_and_broken_libraries_say_how_to_get_one(tmp_path):
     def problem():
         found = library.load_from([tmp_path])
-        assert "perfkit[onednn]" in found
+        assert ".[onednn]" in found
         return found
 
     assert "not found" in problem()

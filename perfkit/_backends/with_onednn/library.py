@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 _CURE = (
-    'install it with `pip install "perfkit[onednn]"` (Linux on x86-64), '
+    'install it with `pip install ".[onednn]"` in a clone of perfkit (Linux on x86-64), '
     "or put a oneDNN 3.x library on the system"
 )
 _SEQUENTIAL, _OPENMP = 1, 2  # DNNL_RUNTIME_*

@@ -125,6 +125,8 @@ def _general_blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Bloc
     room = caches().l2 // 2 // size
     deep = min(room // _rounded_up(max(n, 1), width), _MOST_DEPTH) if m > 4 * n and n <= 64 else 0
     depth = _even_part(k, max(_DEPTH, deep), 1, 1)
+    if m * k * size > caches().l3 // 4:
+        room *= 2  # a is read again for each block of columns, and now from further away
     most_columns = max(width, room // depth // width * width)
     # Threads that share rows of the result also share cache lines, but cutting the rows makes
     # each pack the same panels. So rows are cut first, until they get short.

@@ -41,7 +41,7 @@ def fleet(
         from distributed import Client
     except ImportError as error:
         raise ImportError(
-            "fleet needs Dask distributed, from the 'dask' extra: pip install 'perfkit[dask]'"
+            "fleet needs Dask distributed, from the 'dask' extra: pip install '.[dask]' in a clone"
         ) from error
     if not isinstance(client, Client):
         raise TypeError(f"fleet takes a distributed.Client, got {type(client).__name__}")
