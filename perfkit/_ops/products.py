@@ -89,7 +89,7 @@ def addmm(
     except (KeyError, TypeError):
         return _product(c, a, b, beta, alpha, out, impl, key)
     result, buffer = empty(shape, a.dtype) if out is None else out, scratch.buffer
-    alpha, beta = float(alpha), float(beta)
+    alpha, beta = float(alpha.real), float(beta.real)
     if out is None and beta != 0:
         result[...] = c
     if len(buffer) >= needed and run(program, a, b, result, buffer, alpha, beta, crew):

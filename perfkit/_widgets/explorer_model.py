@@ -201,7 +201,7 @@ class ExplorerModel(traitlets.HasTraits):
             last = np.searchsorted(
                 sizes, max(crossover.high, crossover.size * _ZOOM_MARGIN), "right"
             )
-            self.window = sizes[max(first, 0)].item(), sizes[min(last, len(sizes) - 1)].item()
+            self.window = tuple(sizes[np.clip([first, last], 0, len(sizes) - 1)].tolist())
             self.size = crossover.size
         self._changed(curves=True)
 

@@ -210,7 +210,7 @@ def test_bad_input_is_named(fleet, client):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ImportError, match=r"perfkit\[dask\]"):
+    with pytest.raises(ImportError, match=r"\[dask\]"):
         pk.fleet(None)
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from perfkit._formats.foreign.records import SECONDS
 
@@ -129,7 +130,7 @@ def _table(header: list[str], lines: list[tuple[int, str]], delimiter: str) -> T
     headings = [unicodedata.normalize("NFKC", h) or f"column {i}" for i, h in enumerate(header, 1)]
     if repeated := [heading for heading, count in Counter(headings).items() if count > 1]:
         raise ValueError(f"the column {repeated[0]!r} is repeated")
-    rows = []
+    rows: list[Any] = []
     for number, line in lines:
         cells = _cells(line, delimiter)
         while len(cells) > len(headings) and not cells[-1]:
