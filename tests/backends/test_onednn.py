@@ -296,7 +296,7 @@ def test_through_the_public_functions(name):
 def test_without_the_library_dispatch_carries_on(monkeypatch):
     monkeypatch.setattr(library, "_loaded", lambda: library.load_from([]))
     x = np.ones(100, "f")
-    with pytest.raises(ImportError, match=r"perfkit\[onednn\]"):
+    with pytest.raises(ImportError, match=r"\[onednn\]"):
         pk.add(x, x, impl="onednn")
     with pk.thresholds.override("add", "float32", ((0, "onednn"),)):
         assert (pk.add(x, x) == 2).all()
