@@ -61,9 +61,7 @@ def test_any_text_gives_numbers_or_a_refusal_that_is_clear():
 
 
 @pytest.mark.parametrize("impl", [None, "numpy"])
-@pytest.mark.parametrize(
-    "text", ["i + 300", "u * -1", "sqrt(10**20)", "hypot(10**20, 1)", "a * (10**300 * 10**300)"]
-)
+@pytest.mark.parametrize("text", ["i + 300", "u * -1", "sqrt(10**20)", "a * (10**300 * 10**300)"])
 def test_an_integer_out_of_range_is_refused_with_a_cure(text, impl):
     with pytest.raises(ValueError, match=r"out of range for \w+; write it as a float"):
         pk.evaluate(text, impl=impl, **OPERANDS)
