@@ -15,7 +15,7 @@ help:
 	@echo "make lab        open the tour in JupyterLab"
 	@echo "make tune       measure and store this machine's thresholds"
 	@echo "make test       run the tests, less the slow ones"
-	@echo "make test-slow  run the slow tests, which execute every notebook"
+	@echo "make test-slow  run the slow tests: notebooks, browser, cluster and stress"
 	@echo "make lint       run ruff, mypy and import-linter"
 	@echo "ARGS=... goes to the tool; PYTHON=... and VENV=... choose the environment."
 

@@ -89,14 +89,14 @@ class Tuning:
 def _cells(row: Tuned) -> list[str]:
     threaded, wake = row.rule.threshold() < math.inf, row.rule.wake
     constants = [gain for name, gain in row.gains.items() if name != "heuristic"]
-    ends = dict.fromkeys(f"{end(constants):.0%}" for end in (min, max) if constants)
+    ends = dict.fromkeys(f"{end(constants):z.0%}" for end in (min, max) if constants)
     return [
         row.operation,
         row.dtype,
         str(row.rule) + ", never threads" * (not threaded),
         " to ".join(map(format_size, row.interval)) if row.interval else MISSING,
         f"from {format_size(wake)}" if threaded and wake and wake < math.inf else MISSING,
-        f"{row.gains['heuristic']:.0%}" if row.gains else MISSING,
+        f"{row.gains['heuristic']:z.0%}" if row.gains else MISSING,
         " to ".join(ends) or MISSING,
     ]
 

@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.slow
 def test_kernels_are_right_on_the_plainest_processor(python):
     program = """
         import pytest, sys

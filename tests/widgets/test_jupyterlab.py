@@ -26,7 +26,7 @@ CELLS = (
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE_S = 120  # for a slow machine that compiles first; nothing waits this long when it works
 
-pytestmark = pytest.mark.skipif(BROWSER is None, reason="no chromium on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(BROWSER is None, reason="no chromium on PATH")]
 
 
 def write_settings(folder, plugin, **settings):
