@@ -3,6 +3,7 @@
 import io
 import math
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,7 +43,8 @@ class Machine:
             del kernels["parallel"]
         options = {"clock": lambda: self.now, "show_progress": False, "work": operation.work}
         n_range = pk.sizes(1e3, 1e6, 8) if operation.work(9) == 9 else pk.sizes(10, 100, 8)
-        return Study("", kernels, lambda n: (operation.work(n),), n_range, "size", options)
+        study = Study("", kernels, lambda n: (operation.work(n),), n_range, "size", options)
+        return replace(study, _is_compiled=True)
 
 
 @pytest.fixture
