@@ -27,6 +27,7 @@ class Machine:
         self.threads, self.speedup = None, 2
         self.costs = {"serial": lambda n: 1000 + n, "parallel": lambda n: 51_000 + n / 2}
         self.during_call = lambda n: None
+        self.while_compiling = lambda: None
 
     def kernel(self, cost):
         def call(n):
@@ -38,6 +39,7 @@ class Machine:
         return call
 
     def candidates(self, operation, dtype):
+        self.while_compiling()
         kernels = {impl: self.kernel(cost) for impl, cost in self.costs.items()}
         if pk.get_num_threads() == 1:
             del kernels["parallel"]
@@ -122,7 +124,7 @@ def test_stop_keeps_the_points(tuner, view, machine):
 
 def test_stop_before_the_first_point_keeps_the_last_sweep(tuner, view, machine):
     result = tuner.run()
-    machine.during_call = lambda n: view.stop.click()
+    machine.while_compiling = view.stop.click
     press_run(tuner)
     assert tuner.result is result
 
