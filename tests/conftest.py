@@ -4,6 +4,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401 - lets tests name bfloat16
 import pytest
 
 import perfkit as pk

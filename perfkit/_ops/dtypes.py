@@ -1,9 +1,8 @@
 """Kinds of dtype, including those of ml_dtypes, which NumPy's own tests do not recognise."""
 
-from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -14,22 +13,33 @@ ALL_FLOATS = (*FLOATS, *HALVES)
 ALL_NUMBERS = (*ALL_FLOATS, "uint8", "uint32", "int64")
 
 
+def as_dtype(dtype: Any) -> np.dtype:
+    """Loads ml_dtypes only for a name that NumPy does not know, since that is slow."""
+    try:
+        found: np.dtype = np.dtype(dtype)
+    except TypeError:
+        import_module("ml_dtypes")
+        found = np.dtype(dtype)
+    return found
+
+
 def is_float(dtype: DTypeLike) -> bool:
     """Whether `dtype` holds real floating-point numbers; bfloat16 does, complex does not."""
-    return _described_by(ml_dtypes.finfo, dtype)
+    return _described_by("finfo", dtype)
 
 
 def is_int(dtype: DTypeLike) -> bool:
     """Whether `dtype` holds integers, signed or not. bool does not."""
-    return _described_by(ml_dtypes.iinfo, dtype)
+    return _described_by("iinfo", dtype)
 
 
-def _described_by(info: Callable[..., Any], dtype: DTypeLike | None) -> bool:
+def _described_by(info: str, dtype: DTypeLike | None) -> bool:
     if dtype is None:
         raise TypeError("None is not a dtype")
-    found = np.dtype(dtype)
+    found = as_dtype(dtype)
     native = found if found.isnative else found.newbyteorder()
+    library = np if issubclass(found.type, np.number) else import_module("ml_dtypes")
     try:
-        return bool(info(native).dtype == native) and found.kind != "m"
+        return bool(getattr(library, info)(native).dtype == native) and found.kind != "m"
     except (ValueError, TypeError):
         return False

@@ -7,6 +7,7 @@ import numpy as np
 
 from perfkit._ops import elementwise, expressions, layout, optimisers, products, reductions
 from perfkit._ops.checks import name_of
+from perfkit._ops.dtypes import as_dtype
 from perfkit._ops.operation import Call, Operation
 
 _MEMBERS: tuple[Any, ...] = (
@@ -50,7 +51,7 @@ def find_operation(op: Any) -> Operation:
 def find_dtype(operation: Operation, dtype: Any) -> np.dtype:
     """The dtype, if the operation has a kernel for it."""
     try:
-        found: np.dtype | None = None if dtype is None else np.dtype(dtype)
+        found: np.dtype | None = None if dtype is None else as_dtype(dtype)
     except TypeError:
         found = None
     if found is None or name_of(found) not in operation.dtypes:

@@ -230,3 +230,12 @@ def test_kinds_of_dtype():
     floats, ints = ["f2", "bfloat16", "f4", ">f8", float], ["u1", "u4", ">i8", int]
     for dtype in [*floats, *ints, "c8", "?", "U3", "m8[s]", object]:
         assert (pk.is_float(dtype), pk.is_int(dtype)) == (dtype in floats, dtype in ints), dtype
+
+
+def test_ml_dtypes_loads_only_when_it_is_named(python):
+    program = """
+        import sys, perfkit as pk
+        pk.add([1.0], [2.0]), pk.is_int("int64")
+        print("ml_dtypes" in sys.modules, pk.thresholds.get("add", "bfloat16").source)
+    """
+    assert python(program) == "False heuristic"
