@@ -89,14 +89,14 @@ def product_entry(dtype: np.dtype, block: Callable[..., None]) -> Entry:
         target, weight, kept = (out, alpha, beta) if splits == 1 else (partials, 1.0, 0.0)
         arguments = (program, a, b, target, scratch, rounded(weight), rounded(kept), chunks)
         pool.run(pool.job(run_tasks, arguments), chunks, crew)
-        size = program[M] * program[N] if splits > 1 else 0
-        for element in range(size):
-            total = 0.0
-            for split in range(splits):
-                total += items_at(partials)[split * size + element]
-            i, j = element // program[N], element % program[N]
-            place = items_at(out) + (i * program[FINAL_ROW] + j * program[FINAL_COLUMN])
-            update(place, rounded(total), rounded(alpha), rounded(beta))
+        m, n = program[M] if splits > 1 else 0, program[N]
+        for i in range(m):
+            for j in range(n):
+                total = 0.0
+                for split in range(splits):
+                    total += items_at(partials)[(split * m + i) * n + j]
+                place = items_at(out) + (i * program[FINAL_ROW] + j * program[FINAL_COLUMN])
+                update(place, rounded(total), rounded(alpha), rounded(beta))
         return True
 
     return product

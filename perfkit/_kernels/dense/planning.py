@@ -25,6 +25,8 @@ _FEWEST_ROWS, _AMPLE_ROWS = 12, 512  # for a task: at all, and to make packing n
 _SMALL_RESULT = 4096
 _SPLIT_DEPTH = 2048
 _MOST_SPLITS = 16
+_MOST_SUMS = 16_384  # of scaled columns; they stay in the L2 cache
+_WORTH_SHARING = 1 << 17
 
 
 class Matrix(NamedTuple):
@@ -69,15 +71,10 @@ def plan_product(
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         bounds = [bounds[1], bounds[0], bounds[2]]
     (m, k), n, size = a[:2], b.columns, dtype.itemsize
-    walk, count, target, splits = (
-        plan(shape, [out_steps, a_steps, b_steps]),
-        math.prod(shape),
-        out,
-        1,
-    )
-    if count == 1 and m * n <= _SMALL_RESULT and k >= 2 * _SPLIT_DEPTH and min(m, n) <= 64:
-        count = splits = 1 << (min(_MOST_SPLITS, k // _SPLIT_DEPTH).bit_length() - 1)
-        each, target = -(-k // splits), Matrix(m, n, n, 1)
+    walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
+    splits = _splits_of_k(a, n, dtype) if count == 1 else 1
+    if splits > 1:
+        count, each, target = splits, -(-k // splits), Matrix(m, n, n, 1)
         steps = (m * n, each * a.column, each * b.row)
         walk = Walk((splits, 1), tuple((step * size, 0) for step in steps))
     blocking = _blocking(a, b, dtype, parts=-(-threads // count))
@@ -103,18 +100,37 @@ def _is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
     return out.row == 1 and out.column != 1
 
 
+def _suits_dots(a: Matrix, n: int, dtype: np.dtype) -> bool:
+    return n <= thin.MOST_COLUMNS and a.column == 1 and a.columns >= 4 * lanes_of(dtype)
+
+
+def _suits_columns(a: Matrix, n: int, dtype: np.dtype) -> bool:
+    return n <= thin.MOST_COLUMNS and a.row == 1 and a.rows >= lanes_of(dtype)
+
+
+def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
+    """Threads share k where the result is too small to share, or where that keeps `a` whole."""
+    m, k = a[:2]
+    wanted = k // _SPLIT_DEPTH if m * n <= _SMALL_RESULT and min(m, n) <= 64 else 1
+    if _suits_dots(a, n, dtype):
+        wanted = wanted if m < _AMPLE_ROWS else 1
+    elif _suits_columns(a, n, dtype) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
+        # Each further split is longer too, since one thread adds the splits up.
+        wanted = math.isqrt(k // 128)
+    return 1 << (min(_MOST_SPLITS, max(wanted, 1)).bit_length() - 1)
+
+
 def _blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Blocking:
     (m, k), n, lanes = a[:2], b.columns, lanes_of(dtype)
-    if n <= thin.MOST_COLUMNS and a.column == 1 and k >= 4 * lanes:
+    if _suits_dots(a, n, dtype):
         height = thin.rows_at_once(m, n)
         rows = _rounded_up(
             -(-m // (parts * (_TASKS_PER_THREAD if parts > 1 and m >= 1024 else 1))), height
         )
         scratch = thin.SUMS + n * min(k, _DOT_DEPTH)
         return Blocking(thin.dot_product(dtype.name, height, n), rows, n, _DOT_DEPTH, scratch)
-    if n <= thin.MOST_COLUMNS and a.row == 1 and m >= lanes:
-        most = caches().l1 // (2 * n * dtype.itemsize)
-        rows = _even_part(m, most, CACHE_LINE // dtype.itemsize, parts)
+    if _suits_columns(a, n, dtype):
+        rows = _even_part(m, _MOST_SUMS // n, CACHE_LINE // dtype.itemsize, parts)
         return Blocking(thin.column_product(dtype.name, n), rows, n, k, n * (rows + lanes))
     return _general_blocking(a, b, dtype, parts)
 

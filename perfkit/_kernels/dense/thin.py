@@ -18,11 +18,12 @@ from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import Pointer, Vec, constant, either, first_lanes, fma, repeat, where
 
 MOST_COLUMNS = 4
+_STREAMS = 8
 SUMS = 16  # the scratch of dot products holds their sums, then a contiguous copy of b
 
 
 def rows_at_once(m: int, n: int) -> int:
-    return 1 if m < 3 else {1: 8, 2: 4}.get(n, 3)
+    return 1 if m < 3 else {1: _STREAMS, 2: 4}.get(n, 3)
 
 
 @cache
@@ -86,7 +87,7 @@ def column_product(name: str, n: int) -> Entry:
     """out[:, j] = Σ_p b[p, j] · a[:, p], for an `a` that is contiguous along i."""
     dtype = np.dtype(name)
     lanes = lanes_of(dtype)
-    group = 8 if n == 1 else 4
+    group = _STREAMS if n == 1 else 4
 
     def adder(count: int) -> Any:
         @traced
@@ -124,15 +125,13 @@ def column_product(name: str, n: int) -> Entry:
         gap = (m + lanes - 1) // lanes * lanes
         for i in range(n * gap):
             sums[i] = 0
-        p = 0
-        while p < k:
-            left, right = (a + p * a_column, a_column), (b + p * b_row, b_row, b_column)
-            if p + group <= k:
-                add_group(left, right, m, sums, gap)
-                p += group
-            else:
-                add_one(left, right, m, sums, gap)
-                p += 1
+        # Columns taken far apart make long streams, each running on into its next column.
+        apart = k // group
+        for p in range(apart):
+            right = (b + p * b_row, apart * b_row, b_column)
+            add_group((a + p * a_column, apart * a_column), right, m, sums, gap)
+        for p in range(apart * group, k):
+            add_one((a + p * a_column, 0), (b + p * b_row, 0, b_column), m, sums, gap)
         for j in range(n):
             for i in range(m):
                 update(out + (i * out_row + j * out_column), sums[j * gap + i], alpha, beta)
