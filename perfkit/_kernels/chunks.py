@@ -5,6 +5,8 @@ from perfkit._runtime.pool import THREADS
 
 # More chunks than threads let the others take over from a thread that is late or slow.
 _MOST_PER_THREAD = 8
+_CHUNK_ELEMENTS = 16_384
+GRAIN = 64  # chunks of elements start at multiples of this, to keep their alignment
 
 
 @jit(inline=True)
@@ -29,3 +31,16 @@ def share_of(units: int, chunks: int, chunk: int) -> tuple[int, int]:
     extra = units - each * chunks
     start = each * chunk + smaller(chunk, extra)
     return start, start + each + (chunk < extra)
+
+
+@jit(inline=True)
+def chunks_for(elements: int, crew: int) -> int:
+    return chunk_count((elements + GRAIN - 1) // GRAIN, _CHUNK_ELEMENTS // GRAIN, crew)
+
+
+@jit(inline=True)
+def elements_of(elements: int, chunks: int, chunk: int) -> tuple[int, int]:
+    if chunks == 1:
+        return 0, elements
+    start, stop = share_of((elements + GRAIN - 1) // GRAIN, chunks, chunk)
+    return start * GRAIN, smaller(stop * GRAIN, elements)

@@ -10,14 +10,19 @@ from typing import Any, NamedTuple
 
 from perfkit._kernels import storage
 from perfkit._kernels.chunks import smaller
+from perfkit._machine.cpu import caches
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import finish_streaming, words_at
 from perfkit._runtime.target import CACHE_LINE, VECTOR_BYTES, lanes_of
-from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import Pointer, Vec, either, first_lanes, pointer_at
+from perfkit._runtime.tracing import stack_array, traced
+from perfkit._runtime.vectors import INT64, Pointer, Vec, either, first_lanes, pointer_at
 
+MAX_OPERANDS = 32
+STREAM_BYTES = caches().l3  # past this an output cannot stay cached, so it is not read first
 _REGISTERS_PER_STEP = 4
 _WORTH_ALIGNING = 2048
+
+new_table = stack_array(INT64, MAX_OPERANDS)
 
 
 class Input(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._kernels.elementwise import run_strided, strided_program
+from perfkit._kernels.strided import run_strided, strided_program
 from perfkit._ops.checks import name_of, overlap, same_view
 
 

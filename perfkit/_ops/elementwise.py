@@ -1,27 +1,40 @@
 """Elementwise operations."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy import empty, ndarray
-from numpy import may_share_memory as may_share
 from numpy.typing import ArrayLike
 
 from perfkit._backends import Backend, with_numexpr, with_numpy, with_onednn
 from perfkit._kernels import maths
-from perfkit._kernels.elementwise import flat_program, run_flat, run_strided
+from perfkit._kernels.flat import flat_kernel, flat_program
+from perfkit._kernels.layouts import layouts, may_write
+from perfkit._kernels.strided import run_strided
 from perfkit._ops.broadcasting import clear_of, common_shape, new_result, program_for
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
 from perfkit._ops.dispatch import check_impl, current_scope, decide, remember, route_for
 from perfkit._ops.dtypes import ALL_FLOATS, ALL_NUMBERS
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Operation, random_array
 from perfkit._rules.heuristics import Cost
+from perfkit._runtime.arrays import dtype_code
 
 _PYTHON_NUMBERS = (int, float, complex)
+
+
+class Unary(Protocol):
+    def __call__(
+        self, x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
+    ) -> Any: ...
+
+
+class Binary(Protocol):
+    def __call__(
+        self, a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
+    ) -> Any: ...
 
 
 class Elementwise:
@@ -29,8 +42,8 @@ class Elementwise:
 
     def __init__(
         self,
-        function: Callable[..., Any],
         formula: Callable[..., Any],
+        doc: str,
         in_numpy: Callable[..., Any],
         backends: dict[str, Backend],
         *,
@@ -40,8 +53,11 @@ class Elementwise:
     ) -> None:
         self.formula, self.in_numpy = formula, in_numpy
         arity = formula.__code__.co_argcount
+        function: Any = self._unary() if arity == 1 else self._binary()
+        function.__name__ = function.__qualname__ = formula.__name__
+        function.__doc__ = doc
         self.operation = Operation(
-            name=function.__name__,
+            name=formula.__name__,
             function=function,
             cost=Cost(flops, items=arity + 1),
             inputs=lambda n, dtype, rng: tuple(random_array(n, dtype, rng) for _ in range(arity)),
@@ -53,44 +69,52 @@ class Elementwise:
             customary=ELEMENT_THRESHOLDS,
         )
 
-    def run(self, operands: tuple[Any, ...], out: Any, impl: str | None) -> Any:
-        # Small calls are decided by this path, so it does little more than two look-ups.
-        first = operands[0]
-        if type(first) is ndarray:
-            dtype = first.dtype
+    # The public functions. Each is written out, since on a small array one more Python frame, or
+    # `*args`, would cost a quarter of the call.
+    def _unary(self) -> Unary:
+        def call(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
             try:
-                small, crew, steps, program, kernel = current_scope().derived[self][impl][dtype]
+                result = current_scope().derived[self][impl]((x,), out)
             except (KeyError, TypeError):
-                small, crew, steps, program, kernel = self._shortcut(dtype, impl)
-            if first.size >= small:
-                crew = steps[1][bisect_right(steps[0], first.size)]
-            if crew:
-                if out is not None:
-                    if kernel(program, out, operands, crew):
-                        return out
-                elif shape := first.shape:
-                    result = empty(shape, dtype)
-                    if kernel(program, result, operands, crew):
-                        return result
-                    del result
-        return self._run_planned(operands, out, impl)
+                result = None
+            return self._run_planned((x,), out, impl) if result is None else result
 
-    def _shortcut(self, dtype: np.dtype, impl: str | None) -> tuple[Any, ...]:
-        """The crew at each size, or 0 where the flat kernel is not the one to call."""
+        return call
+
+    def _binary(self) -> Binary:
+        def call(
+            a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
+        ) -> Any:
+            try:
+                result = current_scope().derived[self][impl]((a, b), out)
+            except (KeyError, TypeError):
+                result = None
+            return self._run_planned((a, b), out, impl) if result is None else result
+
+        return call
+
+    def _run_flat(self, operands: tuple[Any, ...], out: Any, impl: str | None) -> Any:
+        """Teach the flat kernel the operands' dtype, and try it. None if it does not suit."""
         if impl is not None:
             check_impl(self.operation, impl)
-        derived, name = current_scope().derived, name_of(dtype)
-        shortcut: tuple[Any, ...] = (0, 0, ([], [0]), None, None)
-        if name not in self.operation.dtypes:
-            return shortcut
-        arity = self.formula.__code__.co_argcount
-        if impl in (None, *OWN) and _result_dtype(self.in_numpy, (dtype,) * arity) == dtype:
-            route = route_for(self.operation, name, impl)
-            crews = [c * (i in OWN) for i, c in zip(route.impls, route.crews, strict=True)]
-            program = flat_program(self.formula, name, (False,) * arity)
-            shortcut = (route.limits[0], crews[0], (route.limits, crews), program, run_flat.call)
-        derived.setdefault(self, {}).setdefault(impl, {})[dtype] = shortcut
-        return shortcut
+        derived = current_scope().derived
+        kernels = derived.setdefault(self, {})
+        kernels.setdefault(impl, _decline)
+        if impl not in (None, *OWN) or any(type(x) is not ndarray for x in operands):
+            return None
+        dtype, arity = operands[0].dtype, len(operands)
+        name = name_of(dtype)
+        programs = derived.setdefault((self, impl), {})
+        if name not in self.operation.dtypes or dtype_code(dtype) in programs:
+            return None
+        if _result_dtype(self.in_numpy, (dtype,) * arity) != dtype:
+            return None
+        route = route_for(self.operation, name, impl)
+        crews = [c * (i in OWN) for i, c in zip(route.impls, route.crews, strict=True)]
+        program = flat_program(self.formula, dtype, name, (False,) * arity, crews, route.limits)
+        programs[dtype_code(dtype)] = program
+        kernel = kernels[impl] = flat_kernel(list(programs.values()))
+        return kernel(operands, out)
 
     def prepare(self, *operands: Any, out: Any = None) -> Call:
         operation = self.operation
@@ -111,17 +135,19 @@ class Elementwise:
 
     def _run_planned(self, operands: tuple[Any, ...], out: Any, impl: str | None) -> Any:
         """Layouts that were seen before skip the checks that depend on layout alone."""
-        key: list[Any] = [self, impl]
-        for x in (*operands, out):
-            key.append((x.shape, x.strides, x.dtype) if type(x) is ndarray else type(x))
+        seen = layouts.call(*operands, out)
         try:
-            dtype, shape, dense, program, crew, backend = current_scope().plans[tuple(key)]
+            dtype, shape, dense, program, crew, backend = current_scope().plans[self, impl, seen]
         except (KeyError, TypeError):
-            return self._run_any(operands, out, impl, tuple(key))
-        inputs = [x if type(x) is ndarray else np.array(x, dtype) for x in operands]
+            result = self._run_flat(operands, out, impl)
+            key = seen and (self, impl, seen)
+            return self._run_any(operands, out, impl, key) if result is None else result
+        inputs = operands
+        if type(operands[0]) is not ndarray or type(operands[-1]) is not ndarray:
+            inputs = tuple([x if type(x) is ndarray else np.array(x, dtype) for x in operands])
         if out is None:
             result = empty(shape, dtype) if dense else new_result(shape, dtype, inputs)
-        elif out.flags.writeable and not any([x is not out and may_share(x, out) for x in inputs]):  # noqa: C419
+        elif may_write.call(out, inputs):
             result = out
         else:
             return self._run_any(operands, out, impl)
@@ -146,9 +172,8 @@ class Elementwise:
         elif result.size:
             program = program_for(self.formula, (result,), inputs, (call.dtype,) * len(inputs))
             run_strided.call(program, (result, *inputs), decision.crew)
-        plain = all(type(x) in (ndarray, int, float) for x in operands) and type(result) is ndarray
         as_given = all(x is y for x, y in zip(given, inputs, strict=True))
-        if key and plain and as_given and result.ndim and result.size and not decision.note:
+        if key and as_given and result.ndim and result.size and not decision.note:
             dense = (
                 result.strides == empty(result.shape, result.dtype).strides if out is None else None
             )
@@ -157,57 +182,15 @@ class Elementwise:
         return result if out is not None or result.ndim else result[()]
 
 
+def _decline(operands: tuple[Any, ...], out: Any) -> None:
+    return None
+
+
 @lru_cache(maxsize=1024)
 def _result_dtype(in_numpy: Callable[..., Any], kinds: tuple[Any, ...]) -> np.dtype:
     """Ask NumPy, on arrays with no elements."""
     probes = [kind(1) if isinstance(kind, type) else np.empty(0, kind) for kind in kinds]
     return np.asarray(in_numpy(*probes)).dtype
-
-
-def add(a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
-    """a + b, as `np.add`."""
-    return _add((a, b), out, impl)
-
-
-def subtract(
-    a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
-) -> Any:
-    """a - b, as `np.subtract`."""
-    return _subtract((a, b), out, impl)
-
-
-def divide(
-    a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
-) -> Any:
-    """a / b, as `np.divide`."""
-    return _divide((a, b), out, impl)
-
-
-def multiply(
-    a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
-) -> Any:
-    """a · b element by element, as `np.multiply`."""
-    return _multiply((a, b), out, impl)
-
-
-def relu(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
-    """max(x, 0). NaN stays NaN."""
-    return _relu((x,), out, impl)
-
-
-def sigmoid(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
-    """1 / (1 + exp(-x)), within 4 ULP everywhere."""
-    return _sigmoid((x,), out, impl)
-
-
-def tanh(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
-    """The hyperbolic tangent, within 4 ULP everywhere."""
-    return _tanh((x,), out, impl)
-
-
-def exp(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
-    """e to the power x, within 4 ULP everywhere."""
-    return _exp((x,), out, impl)
 
 
 def _others(expression: str, onednn: str | None = None) -> dict[str, Backend]:
@@ -224,16 +207,51 @@ _OTHER_SIGMOIDS = {
     "onednn": with_onednn.elementwise("sigmoid"),
 }
 _APPROXIMATE: dict[str, Any] = {"tolerance": 4, "dtypes": ALL_FLOATS}
-FAMILY = (
-    Elementwise(add, maths.add, np.add, _others("a + b", "add")),
-    Elementwise(subtract, maths.subtract, np.subtract, _others("a - b")),
-    Elementwise(multiply, maths.multiply, np.multiply, _others("a * b", "multiply")),
-    Elementwise(divide, maths.divide, np.divide, _others("a / b"), flops=14, dtypes=ALL_FLOATS),
-    Elementwise(relu, maths.relu, with_numpy.relu, _others("where(a < 0, 0, a)", "relu")),
-    Elementwise(
-        sigmoid, maths.sigmoid, with_numpy.sigmoid, _OTHER_SIGMOIDS, flops=36, **_APPROXIMATE
-    ),
-    Elementwise(tanh, maths.tanh, np.tanh, _others("tanh(a)"), flops=36, **_APPROXIMATE),
-    Elementwise(exp, maths.exp, np.exp, _others("exp(a)"), flops=26, **_APPROXIMATE),
+FAMILY: list[Elementwise] = []
+
+
+def _define(*arguments: Any, **options: Any) -> Any:
+    FAMILY.append(Elementwise(*arguments, **options))
+    return FAMILY[-1].operation.function
+
+
+add: Binary = _define(maths.add, "a + b, as `np.add`.", np.add, _others("a + b", "add"))
+subtract: Binary = _define(
+    maths.subtract, "a - b, as `np.subtract`.", np.subtract, _others("a - b")
 )
-_add, _subtract, _multiply, _divide, _relu, _sigmoid, _tanh, _exp = (m.run for m in FAMILY)
+multiply: Binary = _define(
+    maths.multiply,
+    "a · b element by element, as `np.multiply`.",
+    np.multiply,
+    _others("a * b", "multiply"),
+)
+divide: Binary = _define(
+    maths.divide, "a / b, as `np.divide`.", np.divide, _others("a / b"), flops=14, dtypes=ALL_FLOATS
+)
+relu: Unary = _define(
+    maths.relu, "max(x, 0). NaN stays NaN.", with_numpy.relu, _others("where(a < 0, 0, a)", "relu")
+)
+sigmoid: Unary = _define(
+    maths.sigmoid,
+    "1 / (1 + exp(-x)), within 4 ULP everywhere.",
+    with_numpy.sigmoid,
+    _OTHER_SIGMOIDS,
+    flops=36,
+    **_APPROXIMATE,
+)
+tanh: Unary = _define(
+    maths.tanh,
+    "The hyperbolic tangent, within 4 ULP everywhere.",
+    np.tanh,
+    _others("tanh(a)"),
+    flops=36,
+    **_APPROXIMATE,
+)
+exp: Unary = _define(
+    maths.exp,
+    "e to the power x, within 4 ULP everywhere.",
+    np.exp,
+    _others("exp(a)"),
+    flops=26,
+    **_APPROXIMATE,
+)

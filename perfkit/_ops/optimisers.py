@@ -10,7 +10,7 @@ import numpy as np
 
 from perfkit._backends import Backend
 from perfkit._kernels import optimisers as formulas
-from perfkit._kernels.elementwise import run_strided, strided_program
+from perfkit._kernels.strided import run_strided, strided_program
 from perfkit._ops.broadcasting import clear_of
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
 from perfkit._ops.dispatch import Decision, check_impl, decide
@@ -154,8 +154,9 @@ def _run(
 ) -> None:
     parameter = updated[0]
     if parameter.size:
-        if np.may_share_memory(parameter, gradient):
-            (gradient,) = clear_of(parameter, [gradient])
+        for target in updated:
+            if np.may_share_memory(target, gradient):
+                (gradient,) = clear_of(target, [gradient])
         layouts = tuple([(x.shape, x.strides, name_of(x.dtype)) for x in (*updated, gradient)])
         program, scalars = _prepared(formula, layouts, tuple(factors), _working_dtype(parameter))
         run_strided.call(program, (*updated, *updated, gradient, *scalars), crew)

@@ -9,6 +9,7 @@ from numpy import empty, ndarray
 from numpy.typing import ArrayLike
 
 from perfkit._backends import with_numpy
+from perfkit._kernels.layouts import layouts
 from perfkit._kernels.sparse.product import DONE
 from perfkit._ops import dense, sparse, sparse_result
 from perfkit._ops.checks import as_operand
@@ -26,17 +27,16 @@ def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = Non
     Either operand may be a SciPy sparse matrix; with one of them dense, so is the result.
     """
     # Layouts that were seen before go straight to their kernel, which checks the rest.
-    if type(a) is ndarray and type(b) is ndarray and (out is None or type(out) is ndarray):
-        layouts = (a.shape, a.strides, a.dtype, b.shape, b.strides, b.dtype, impl)
-        key = layouts if out is None else (layouts, out.shape, out.strides, out.dtype)
+    if type(a) is ndarray:
+        seen = layouts.call(a, b, out)
         try:
-            run, program, needed, crew, shape = current_scope().plans[key]
+            run, program, needed, crew, shape = current_scope().plans[matmul, impl, seen]
         except (KeyError, TypeError):
-            return _product(None, a, b, 0, 1, out, impl, key)
+            return _product(None, a, b, 0, 1, out, impl, seen and (matmul, impl, seen))
         result, buffer = empty(shape, a.dtype) if out is None else out, scratch.buffer
         if len(buffer) >= needed and run(program, a, b, result, buffer, 1.0, 0.0, crew):
             return result if shape or out is not None else result[()]
-    elif type(b) is ndarray and getattr(a, "format", None) == "csr" and type(a.data) is ndarray:
+    elif type(b) is ndarray and getattr(a, "format", None) == "csr":
         return _csr_matmul(a, b, out, impl)
     return _product(None, a, b, 0, 1, out, impl, None)
 
@@ -46,12 +46,8 @@ def _csr_matmul(a: Any, b: ndarray, out: Any, impl: str | None) -> Any:
     key: Any = None
     try:
         arrays = starts, columns, values, _ = a.indptr, a.indices, a.data, b
-        key = (
-            a.shape, impl, starts.shape, starts.strides, starts.dtype,
-            columns.shape, columns.strides, columns.dtype,
-            values.shape, values.strides, values.dtype, b.shape, b.strides, b.dtype,
-            None if out is None else (type(out), out.shape, out.strides, out.dtype),
-        )  # fmt: skip
+        seen = layouts.call(starts, columns, values, b, out)
+        key = seen and (_csr_matmul, impl, seen, a.shape)
         run, program, crew, shape = current_scope().plans[key]
     except (KeyError, TypeError, AttributeError):
         return _product(None, a, b, 0, 1, out, impl, key)
@@ -79,11 +75,8 @@ def addmm(
     plain = type(beta) in _NUMBERS and type(alpha) in _NUMBERS and alpha != 0
     if not (plain and type(a) is type(b) is type(c) is ndarray and c.dtype is a.dtype):
         return _product(_addend(c, beta), a, b, beta, alpha, out, impl, None)
-    key = (a.shape, a.strides, a.dtype, b.shape, b.strides, b.dtype, impl, c.shape)
-    if out is not None:
-        if type(out) is not ndarray or not (out is c or beta == 0):
-            return _product(c, a, b, beta, alpha, out, impl, None)
-        key = (key, out.shape, out.strides, out.dtype)  # type: ignore[assignment]
+    seen = layouts.call(c, a, b, out) if out is None or out is c or beta == 0 else None
+    key = seen and (addmm, impl, seen)
     try:
         run, program, needed, crew, shape = current_scope().plans[key]
     except (KeyError, TypeError):

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from perfkit._backends import with_numexpr, with_numpy
+from perfkit._kernels.layouts import layouts
 from perfkit._kernels.reductions import plan_reduction
 from perfkit._kernels.totals import whole_sum
 from perfkit._ops.checks import as_operand, check_out, name_of, overlap, why_unsupported
@@ -74,7 +75,8 @@ class Reduction:
                 )
         key = None
         if out is None and type(x) is np.ndarray and type(axis) is int:
-            key = (self, x.shape, x.strides, x.dtype, axis, keepdims, impl)
+            seen = layouts.call(x)
+            key = seen and (self, impl, seen, axis, keepdims)
             try:
                 (run, program, words), shape, dtype, crew = current_scope().plans[key]
             except (KeyError, TypeError):

@@ -4,9 +4,10 @@ Compiled code holds no references and raises nothing. It works on raw pointers, 
 check their arguments first.
 """
 
+import ctypes
 import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from types import CodeType, EllipsisType, FunctionType, NoneType
 from typing import Any, TypeVar, cast, overload
 
@@ -24,6 +25,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _ARGUMENT_TYPES = {"int": types.int64, "float": types.float64, "object": ObjectType()}
 _PLAIN = (NoneType, EllipsisType, int, float, complex, str, bytes, slice, np.dtype)
 _OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_rewrites": True}
+_METH_FASTCALL = 0x80
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 # A child forked while another thread compiles would inherit this lock, held for ever.
 if hasattr(os, "register_at_fork"):
@@ -57,6 +62,38 @@ class Entry:
         compiled = self._compiled()
         name = compiled.fndesc.llvm_cfunc_wrapper_name
         return int(compiled.library.get_pointer_to_function(name))
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+@cache
+def _definition_of(entry: Entry) -> _MethodDefinition:
+    definition = _MethodDefinition(b"compiled", entry.address, _METH_FASTCALL, None)
+    # A builtin reads its definition even while the interpreter shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
+    return definition
+
+
+class Builtin:
+    """An entry `(bound, arguments, count)`, all addresses, that returns a new reference.
+
+    Python calls it as it calls `len`, which takes half as long as `Entry.call`.
+    """
+
+    def __init__(self, entry: Entry, bound: object) -> None:
+        self._entry, self._bound = entry, bound
+
+    @cached_property
+    def call(self) -> Callable[..., Any]:
+        definition = ctypes.addressof(_definition_of(self._entry))
+        return cast("Callable[..., Any]", _new_builtin(definition, self._bound, None))
 
 
 @overload

@@ -18,7 +18,7 @@ from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import Pointer, Vec, constant, either, first_lanes, fma, repeat, where
 
 MOST_COLUMNS = 4
-_STREAMS = 8
+_STREAMS = 7  # rows a power of two apart share one set of an 8-way cache with the vector
 SUMS = 16  # the scratch of dot products holds their sums, then a contiguous copy of b
 
 

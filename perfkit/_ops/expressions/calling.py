@@ -7,11 +7,13 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy import empty, may_share_memory, ndarray
+from numpy import empty, ndarray
 
 from perfkit._backends import Backend
-from perfkit._kernels.elementwise import flat_program, run_flat, run_strided, strided_program
+from perfkit._kernels.flat import flat_kernel, flat_program
 from perfkit._kernels.fused import formula_for
+from perfkit._kernels.layouts import may_write
+from perfkit._kernels.strided import run_strided, strided_program
 from perfkit._ops.broadcasting import clear_of, common_shape, new_result
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
 from perfkit._ops.dispatch import current_scope, decide, remember
@@ -34,17 +36,15 @@ def evaluate(
     """
     # Contiguous arrays that are all alike go by the first: the kernel checks the rest.
     try:
-        gather, shape, dtype, run, program, crew = current_scope().plans[expression, impl]
+        gather, size, run = current_scope().plans[expression, impl]
         inputs = gather(arrays)
     except (KeyError, TypeError):
         pass
     else:
-        first = inputs[0]
-        if type(first) is ndarray and first.dtype is dtype and first.shape == shape:
-            result = empty(shape, dtype) if out is None else out
-            if run(program, result, inputs, crew):
+        if type(inputs[0]) is ndarray and inputs[0].size == size:
+            result = run(inputs, out)
+            if result is not None:
                 return result
-            del result
     return _by_layouts(expression, arrays, out, impl)
 
 
@@ -57,13 +57,13 @@ def _by_layouts(expression: str, arrays: dict[str, Any], out: Any, impl: str | N
         layouts += (out.shape, out.strides, out.dtype) if type(out) is ndarray else (None,)
     key, plans = tuple(layouts), current_scope().plans
     try:
-        gather, run, program, crew, shape, dtype, order, shortcut = plans[key]
+        gather, run, shape, dtype, order, shortcut = plans[key]
     except (KeyError, TypeError):
         return _run_any(expression, arrays, out, impl, key)
     if shortcut:
         plans[expression, impl] = shortcut
     result, inputs = empty(shape, dtype, order) if out is None else out, gather(arrays)
-    if inputs and run(program, result, inputs, crew):
+    if inputs and run(inputs, result) is not None:
         return result
     del result
     return _run_any(expression, arrays, out, impl, None)
@@ -113,19 +113,20 @@ def _run_any(expression: str, arrays: dict[str, Any], out: Any, impl: Any, key: 
     if decision.backend:
         decision.backend.run(lowered, values, inputs, result)
     elif result.size:
-        run, program = _kernel_for(lowered, result, inputs)
-        if not run(program, result, inputs, decision.crew):
-            run, program = _run_if_apart, _strided(lowered, result, inputs)
+        run = flat = _flat(lowered, result, inputs, decision.crew)
+        if run is None or run(inputs, result) is None:
+            program = _strided(lowered, result, inputs)
+            run = partial(_run_if_apart, program, decision.crew)
             run_strided.call(program, (result, *inputs), decision.crew)
         as_given = all(x is arrays[name] for name, x in values.items())
         repeatable = result.flags.forc and result.ndim if out is None else type(out) is ndarray
         copied = any(x is not y for x, y in zip(inputs, call.arguments[2], strict=True))
         if key and as_given and repeatable and not copied:
             layout = result.shape, result.dtype, "C" if result.flags.c_contiguous else "F"
-            gather, crew = _gatherer(lowered), decision.crew
-            alike = run is run_flat.call and isinstance(gather, itemgetter) and result.ndim
-            shortcut = (gather, *layout[:2], run, program, crew) if alike else None
-            remember(plans, key, (gather, run, program, crew, *layout, shortcut))
+            gather = _gatherer(lowered)
+            alike = run is flat and isinstance(gather, itemgetter)
+            shortcut = (gather, result.size, run) if alike else None
+            remember(plans, key, (gather, run, *layout, shortcut))
     return result if out is not None or result.ndim else result[()]
 
 
@@ -135,16 +136,17 @@ def _gatherer(lowered: Lowered) -> Callable[..., Any]:
     return partial(inputs_of, lowered.inputs)
 
 
-def _kernel_for(lowered: Lowered, out: ndarray, inputs: tuple[ndarray, ...]) -> tuple[Any, Any]:
-    """A function that checks what layouts cannot tell and then runs, and its program."""
+def _flat(lowered: Lowered, out: ndarray, inputs: tuple[ndarray, ...], crew: int) -> Any:
+    """The flat kernel, or None where the layouts do not suit it."""
     numbers = tuple(source.number is not None for source in lowered.inputs)
     alike = all(
-        x.dtype is out.dtype and (number or (x.shape, x.strides) == (out.shape, out.strides))
+        x.dtype == out.dtype and (number or (x.shape, x.strides) == (out.shape, out.strides))
         for x, number in zip(inputs, numbers, strict=True)
     )
-    if alike and out.flags.forc and type(out) is ndarray:
-        return run_flat.call, flat_program(formula_for(lowered.typed), _stored(out), numbers)
-    return _run_if_apart, _strided(lowered, out, inputs)
+    if not (alike and out.flags.forc and type(out) is ndarray):
+        return None
+    formula = formula_for(lowered.typed)
+    return flat_kernel([flat_program(formula, out.dtype, _stored(out), numbers, [crew])])
 
 
 def _strided(lowered: Lowered, out: ndarray, inputs: tuple[ndarray, ...]) -> ndarray:
@@ -158,14 +160,11 @@ def _stored(x: ndarray) -> str:
     return "uint8" if x.dtype.kind == "b" else name_of(x.dtype)
 
 
-def _run_if_apart(program: ndarray, out: ndarray, inputs: tuple[ndarray, ...], crew: int) -> bool:
-    for x in inputs:
-        if x is not out and may_share_memory(x, out):
-            return False
-    if not out.flags.writeable:
-        return False
+def _run_if_apart(program: ndarray, crew: int, inputs: tuple[ndarray, ...], out: ndarray) -> Any:
+    if not may_write.call(out, inputs):
+        return None
     run_strided.call(program, (out, *inputs), crew)
-    return True
+    return out
 
 
 def _typical(a: Any, b: Any, c: Any, out: Any = None, *, impl: str | None = None) -> Any:

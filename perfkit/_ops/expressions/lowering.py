@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfkit._kernels.elementwise import MAX_OPERANDS
 from perfkit._kernels.fused import Node
+from perfkit._kernels.loops import MAX_OPERANDS
 from perfkit._ops.checks import name_of
 from perfkit._ops.expressions.in_numpy import WEAK, apply, value_of
 from perfkit._ops.expressions.parser import Tree
