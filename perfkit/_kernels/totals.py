@@ -21,7 +21,6 @@ from perfkit._runtime.vectors import FLOAT64, Pointer, Vec, constant, first_lane
 
 # The prefetchers fetch four distant streams from memory a third faster than one.
 _STREAMS, _VECTORS_PER_STREAM = 4, 4
-_SHORTEST_STREAM = 8192  # bytes; a shorter one ends before they have caught up with it
 _BLOCK_GRAIN = 1024
 _MOST_BLOCKS = 1024
 
@@ -72,8 +71,8 @@ class Arithmetic(NamedTuple):
         if self.total.kind != "f":
             return high
         # An infinite sum has NaN for its error.
-        value = where(low.equals(low), high + low, high) / divisor.astype(FLOAT64)
-        return storage.narrow(value, self.result)
+        value = where(low.equals(low), high + low, high) if self.partial == FLOAT64 else high
+        return storage.narrow(value / divisor.astype(FLOAT64), self.result)
 
 
 @cache
@@ -81,7 +80,6 @@ def running_total(kind: Arithmetic) -> tuple[Callable[..., Any], ...]:
     """Functions to start a vector of totals, add adjacent elements to it, and fold its lanes."""
     lanes = lanes_of(kind.partial)
     stride = lanes * _VECTORS_PER_STREAM
-    shortest = _SHORTEST_STREAM // storage.stored_as(kind.source).itemsize
     zero = traced(lambda: (constant(0, kind.total, lanes),) * 2)
 
     @traced
@@ -101,12 +99,11 @@ def running_total(kind: Arithmetic) -> tuple[Callable[..., Any], ...]:
     @jit(inline=True)
     def add_run(total: Total, x: Pointer, count: int) -> Total:
         gap = count // (_STREAMS * stride) * stride
+        i = 0
+        while i < gap:
+            total = add_step(total, x + i, gap)
+            i += stride
         i = gap * _STREAMS
-        apart, advance = (gap, stride) if gap >= shortest else (stride, _STREAMS * stride)
-        top = 0
-        for _ in range(gap // stride):
-            total = add_step(total, x + top, apart)
-            top += advance
         while i + stride <= count:
             total = add_few(total, x + i)
             i += stride
