@@ -69,7 +69,7 @@ def _run_chunk(arguments: Any, chunk: int, thread: int) -> None:
     table = new_table()
     for k in range(operands):
         table[k] = bases[k] + (0 if program[_UNIFORM] >> k & 1 else start * program[_ITEMSIZE])
-    call_address(program[_LOOP], (stop - start, table, stream))
+    call_address(program[_LOOP], (stop - start, table, 1, table, stream))
 
 
 @jit(inline=True)

@@ -69,7 +69,7 @@ def _bounds(x: Pointer) -> tuple[int, int]:
 
 
 @jit("object object")
-def may_write(out: Pointer, inputs: Pointer) -> bool:
+def may_write(out: Pointer, inputs: Pointer) -> Any:
     """Whether `out` is writeable, and each of a tuple of arrays is `out` or lies outside it."""
     low, high = _bounds(out)
     for k in range(length_of(inputs)):

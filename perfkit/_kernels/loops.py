@@ -1,7 +1,8 @@
 """The inner loop of every elementwise operation: outputs[i] = formula(inputs[i]).
 
-A loop is called as `loop(n, table, stream)`. The table holds the address of each operand's n
-adjacent elements, outputs first; a uniform input has just one element.
+A loop is called as `loop(n, table, rows, steps, stream)`. The table holds the address of each
+operand's n adjacent elements, outputs first; a uniform input has just one element. `steps` holds
+the bytes from each operand's row to its next, and for a single row may be any table.
 """
 
 from collections.abc import Callable
@@ -47,9 +48,12 @@ def loop_for(
         return value.astype(storage.computed_as(operand.computed))
 
     @traced
-    def open_operands(table: Pointer) -> tuple[Any, ...]:
+    def open_operands(table: Pointer, steps: Pointer, row: Vec) -> tuple[Any, ...]:
         stored = (*outputs, *(operand.stored for operand in inputs))
-        pointers = [pointer_at(table[k], storage.stored_as(name)) for k, name in enumerate(stored)]
+        pointers = [
+            pointer_at(table[k] + row * steps[k], storage.stored_as(name))
+            for k, name in enumerate(stored)
+        ]
         sources = [
             read(source, operand, 1, None) if operand.uniform else source
             for source, operand in zip(pointers[len(outputs) :], inputs, strict=True)
@@ -82,33 +86,38 @@ def loop_for(
     def partial_step(operands: Any, i: Vec, count: Vec) -> None:
         mask = first_lanes(count, lanes)
         stores = results(operands, i, lanes, mask)
-        with either(count >= lanes) as blocks:  # a masked store is slow on some processors
-            for block, only in zip(blocks, (None, mask), strict=True):
-                with block:
-                    for destination, value in stores:
-                        destination.store(value, only)
+        with either(count >= lanes) as (whole, part):
+            with whole:
+                for destination, value in stores:
+                    destination.store(value)
+            with part:
+                for destination, value in stores:
+                    destination.store_first(value, count)
 
-    @jit("int int int")
-    def loop(n: int, table: int, stream: int) -> None:
-        operands = open_operands(words_at(table))
-        # Stores that straddle cache lines are slow, so a head brings the output to a boundary.
-        gap = -words_at(table)[0] & (line if stream else register) - 1
-        aligns = n >= _WORTH_ALIGNING and gap % itemsize == 0
-        i, edge = 0, gap // itemsize if aligns else 0
-        while True:
-            while i < edge:
-                partial_step(operands, i, edge - i)
-                i = smaller(i + lanes, edge)
-            if i == n:
-                return
-            if can_stream and stream and aligns:
+    @jit("int int int int int")
+    def loop(n: int, table_address: int, rows: int, steps_address: int, stream: int) -> None:
+        table, steps = words_at(table_address), words_at(steps_address)
+        for row in range(rows):
+            operands = open_operands(table, steps, row)
+            # Stores that straddle cache lines are slow, so a head brings the output to a boundary.
+            gap = -(table[0] + row * steps[0]) & (line if stream else register) - 1
+            aligns = n >= _WORTH_ALIGNING and gap % itemsize == 0
+            i, edge = 0, gap // itemsize if aligns else 0
+            while True:
+                while i < edge:
+                    partial_step(operands, i, edge - i)
+                    i = smaller(i + lanes, edge)
+                if i == n:
+                    break
+                if can_stream and stream and aligns:
+                    while i + wide <= n:
+                        streamed_step(operands, i)
+                        i += wide
                 while i + wide <= n:
-                    streamed_step(operands, i)
+                    whole_step(operands, i)
                     i += wide
-                finish_streaming()
-            while i + wide <= n:
-                whole_step(operands, i)
-                i += wide
-            edge = n
+                edge = n
+        if can_stream and stream:
+            finish_streaming()
 
     return loop

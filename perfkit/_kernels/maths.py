@@ -50,9 +50,15 @@ def relu(x: Vec) -> Vec:
 
 
 def sigmoid(x: Vec) -> Vec:
-    """1 / (1 + exp(-x)), through exp(-|x|) so that tiny results keep their digits. 3 ULP."""
-    small = exp(-abs(x))
-    return where(x < 0, small, 1) / (1 + small)
+    """1 / (1 + exp(-x)). 3 ULP."""
+
+    def with_tail() -> Vec:
+        # There exp(-x) overflows, and the result equals exp(x).
+        in_tail = x < -_normal_range(x.dtype)
+        power = _exp_anywhere(where(in_tail, x, -x))
+        return where(in_tail, power, 1 / (1 + power))
+
+    return branch(_leaves_range(x), with_tail, lambda: 1 / fma(*_exp_factors(-x), 1))
 
 
 def tanh(x: Vec) -> Vec:
@@ -66,28 +72,37 @@ def tanh(x: Vec) -> Vec:
 
 def exp(x: Vec) -> Vec:
     """exp(x) = 2^k · exp(r), where x = k·ln 2 + r. 2 ULP."""
-    info = np.finfo(x.dtype)
-    normal = -math.log(info.smallest_normal) - 1
+    return branch(_leaves_range(x), lambda: _exp_anywhere(x), lambda: multiply(*_exp_factors(x)))
 
-    def in_one_step() -> Vec:
-        k, growth = _split_exponential(x)
-        scale = _power_of_two(k, x.dtype)
-        return (growth + 1) * scale
 
-    def in_two_steps() -> Vec:
-        # Halving the exponent lets the last product overflow or underflow as it should.
-        limit = 1.25 * normal
-        k, growth = _split_exponential(where(x > limit, limit, where(x < -limit, -limit, x)))
-        half = k >> 1
-        return (growth + 1) * _power_of_two(half, x.dtype) * _power_of_two(k - half, x.dtype)
+def _normal_range(dtype: np.dtype) -> float:
+    return -math.log(np.finfo(dtype).smallest_normal) - 1
 
-    return branch((abs(x) > normal).any(), in_two_steps, in_one_step)
+
+def _leaves_range(x: Vec) -> Vec:
+    return (abs(x) > _normal_range(x.dtype)).any()
+
+
+def _exp_factors(x: Vec) -> tuple[Vec, Vec]:
+    """Within the normal range their product is exact, and equals `_exp_anywhere`."""
+    k, growth = _split_exponential(x)
+    return growth + 1, _power_of_two(k, x.dtype)
+
+
+def _exp_anywhere(x: Vec) -> Vec:
+    """Halving the exponent lets the last product overflow or underflow as it should."""
+    limit = 1.25 * _normal_range(x.dtype)
+    k, growth = _split_exponential(where(x > limit, limit, where(x < -limit, -limit, x)))
+    half = k >> 1
+    return (growth + 1) * _power_of_two(half, x.dtype) * _power_of_two(k - half, x.dtype)
 
 
 def _split_exponential(x: Vec) -> tuple[Vec, Vec]:
     """The integer k, and exp(r) - 1."""
     # Adding this pushes the fraction out of the mantissa, and leaves k in its lowest bits.
-    rounder = constant(1.5 * 2.0 ** np.finfo(x.dtype).nmant, x.dtype, x.lanes)
+    # With the exponent's bias in it, 2^k is one shift away.
+    info = np.finfo(x.dtype)
+    rounder = constant(1.5 * 2.0**info.nmant + (info.maxexp - 1), x.dtype, x.lanes)
     shifted = fma(x, 1 / math.log(2), rounder)
     k = shifted - rounder
     high, low = LN2[x.dtype]

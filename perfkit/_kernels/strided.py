@@ -73,7 +73,9 @@ def strided_program(
 def _strided_chunk(arguments: Any, chunk: int, thread: int) -> None:
     program, bases, operands, chunks = arguments
     walk = program + (_OPERANDS + _WORDS_PER_OPERAND * operands)
-    table, buffers = new_table(), address_of(_buffers())
+    table, steps, buffers = new_table(), new_table(), address_of(_buffers())
+    for k in range(operands):
+        steps[k] = strides_in(walk, k)[1]
     position, stop = elements_of(program[_COUNT], chunks, chunk)
     while position < stop:
         count = smaller(stop - position, program[_BLOCK])
@@ -87,20 +89,16 @@ def _strided_chunk(arguments: Any, chunk: int, thread: int) -> None:
             table[k] = buffers + operand[_BUFFER]
             if k >= program[_OUTPUTS]:
                 call_address(operand[_MOVER], (walk, k, bases[k], position, count, table[k]))
-        call_address(program[_LOOP], (count, table, program[_STREAM]))
+        rows = 1
+        if count == row_length(walk) and not program[_BUFFERED]:
+            # The rows that follow along the second axis are one stride apart.
+            rows = smaller(walk[2] - position // count % walk[2], (stop - position) // count)
+        call_address(program[_LOOP], (count, table, rows, steps, program[_STREAM]))
         for k in range(program[_OUTPUTS]):
             scatter = program[_OPERANDS + _WORDS_PER_OPERAND * k + _MOVER]
             if scatter:
                 call_address(scatter, (walk, k, bases[k], position, count, table[k]))
-        position += count
-        if count == row_length(walk) and not program[_BUFFERED]:
-            # The rows that follow along the second axis are one stride apart.
-            rows_left = -(position // count) % walk[2]
-            for _ in range(smaller(rows_left, (stop - position) // count)):
-                for k in range(operands):
-                    table[k] += strides_in(walk, k)[1]
-                call_address(program[_LOOP], (count, table, program[_STREAM]))
-                position += count
+        position += rows * count
 
 
 @jit("object object int")

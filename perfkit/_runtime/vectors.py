@@ -347,6 +347,15 @@ class Pointer:
             name = f"llvm.masked.store.{vector.suffix}.p0"
             call_function(name, ir.VoidType(), vector.value, destination, _I32(1), mask.value)
 
+    def store_first(self, vector: Vec, count: Vec) -> None:
+        """The first `count` lanes, fewer than all. Some processors are slow at masked stores."""
+        if vector.lanes > 1:
+            low, high = vector.halves()
+            takes_low = count & low.lanes
+            with builder().if_then(takes_low.differs(0).value):
+                self.store(low)
+            (self + takes_low).store_first(where(takes_low.differs(0), high, low), count)
+
     def stream(self, vector: Vec) -> None:
         """Store past the caches, at an address aligned to the vector or to a cache line."""
         alignment = min(64, vector.lanes * self.dtype.itemsize)
