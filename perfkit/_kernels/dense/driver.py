@@ -23,10 +23,10 @@ from perfkit._runtime.vectors import Pointer, Vec, fma, where
 # The words of a program. Strides count items; the batch's walk, which comes last, counts bytes.
 (
     M, N, K, A_ROW, A_COLUMN, B_ROW, B_COLUMN, OUT_ROW, OUT_COLUMN,
-    BLOCK_ROWS, BLOCK_COLUMNS, DEPTH,
+    BLOCK_ROWS, BLOCK_COLUMNS, DEPTH, STRIP,
     ROW_BLOCKS, BLOCKS, TASKS, SPLITS, FINAL_ROW, FINAL_COLUMN, SWAPPED, SCRATCH,
     A_LOW, A_HIGH, B_LOW, B_HIGH, OUT_LOW, OUT_HIGH, BATCH,
-) = range(27)  # fmt: skip
+) = range(28)  # fmt: skip
 
 
 def scaled(total: Vec, old: Callable[[], Vec] | None, alpha: Vec, beta: Vec) -> Vec:

@@ -1,8 +1,9 @@
 """The general product.
 
 A block of b is packed into panels that stay in the L2 cache. A few rows of a, which stay in L1,
-are run past all of them by the micro-kernel. Each thread packs for itself, so threads never wait
-for each other. Either operand is read where it lies when packing it would not pay.
+are run past all of them by the micro-kernel; a wider block is taken a strip at a time. Each thread
+packs for itself, so threads never wait for each other. Either operand is read where it lies when
+packing it would not pay.
 """
 
 from functools import cache, partial
@@ -181,35 +182,39 @@ def general_product(name: str, packs_a: bool, packs_b: bool) -> Entry:
         a_panels, b_panels = scratch, scratch + PACKED_ROWS * program[d.DEPTH]
         # A last, partial panel is always packed, so that no load reaches past b.
         in_place = 0 if packs_b else n - n % width
+        group, strip = PACKED_ROWS if packs_a else m, program[d.STRIP]
         p = 0
         while p < k:
             depth, factors = smaller(program[d.DEPTH], k - p), (alpha, one() if p else beta)
             a_top, b_top = a + p * a_column, b + p * b_row
             if in_place < n:
                 pack_b(b_top + in_place * b_column, b_column, b_row, n - in_place, depth, b_panels)
-            i = 0
-            while i < m:
-                rows, left, j = smaller(TILE_ROWS, m - i), a_top + i * a_row, 0
+            for top in range(0, m, group):
+                bottom = smaller(top + group, m)
                 if packs_a:
-                    if i % PACKED_ROWS == 0:
-                        pack_a(left, a_row, a_column, smaller(PACKED_ROWS, m - i), depth, a_panels)
-                    left = a_panels + i % PACKED_ROWS * depth
-                elif 6 < m - i <= 8:
-                    rows = 4  # two rows alone would leave the multipliers half idle
-                if rows == TILE_ROWS and out_column == 1:
-                    right = (b_panels if packs_b else b_top, b_row)
-                    first = (out + i * out_row, out_row)
-                    whole_tiles((left, a_row), right, depth, first, n // width, factors)
-                    j = n - n % width
-                while j < n:
-                    right = (b_panels + (j - in_place) * depth, width)
-                    if j < in_place:
-                        right = (b_top + j, b_row)
-                    target = (out + (i * out_row + j * out_column), out_row, out_column)
-                    size = (rows, smaller(width, n - j))
-                    run_edge((left, a_row), right, depth, target, size, factors)
-                    j += width
-                i += rows
+                    pack_a(a_top + top * a_row, a_row, a_column, bottom - top, depth, a_panels)
+                for start in range(0, n, strip):
+                    i, stop = top, smaller(start + strip, n)
+                    while i < bottom:
+                        rows, left, j = smaller(TILE_ROWS, bottom - i), a_top + i * a_row, start
+                        if packs_a:
+                            left = a_panels + (i - top) * depth
+                        elif 6 < m - i <= 8:
+                            rows = 4  # two rows alone would leave the multipliers half idle
+                        if rows == TILE_ROWS and out_column == 1:
+                            right = (b_panels + j * depth if packs_b else b_top + j, b_row)
+                            first, count = (out + (i * out_row + j), out_row), (stop - j) // width
+                            whole_tiles((left, a_row), right, depth, first, count, factors)
+                            j += count * width
+                        while j < stop:
+                            right = (b_panels + (j - in_place) * depth, width)
+                            if j < in_place:
+                                right = (b_top + j, b_row)
+                            target = (out + (i * out_row + j * out_column), out_row, out_column)
+                            size = (rows, smaller(width, stop - j))
+                            run_edge((left, a_row), right, depth, target, size, factors)
+                            j += width
+                        i += rows
             p += depth
 
     return product_entry(dtype, block)

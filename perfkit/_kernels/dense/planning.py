@@ -22,6 +22,7 @@ _MOST_DEPTH = 4096
 _DOT_DEPTH = 8192
 _TASKS_PER_THREAD = 4  # so that the others can take over from a slow thread
 _FEWEST_ROWS, _AMPLE_ROWS = 12, 512  # for a task: at all, and to make packing negligible
+_WIDE_BLOCK = 512
 _SMALL_RESULT = 4096
 _SPLIT_DEPTH = 2048
 _MOST_SPLITS = 16
@@ -48,6 +49,7 @@ class Blocking(NamedTuple):
     columns: int
     depth: int
     scratch_items: int
+    strip: int = 0
 
 
 class Product(NamedTuple):
@@ -83,7 +85,12 @@ def plan_product(
     scratch = _rounded_up(blocking.scratch_items * size, 2 * CACHE_LINE)
     words = {
         d.M: (m, n, k, *a[2:], *b[2:], *target[2:]),
-        d.BLOCK_ROWS: (blocking.rows, blocking.columns, blocking.depth),
+        d.BLOCK_ROWS: (
+            blocking.rows,
+            blocking.columns,
+            blocking.depth,
+            blocking.strip or blocking.columns,
+        ),
         d.ROW_BLOCKS: (row_blocks, blocks, blocks * count, splits, *out[2:], swapped, scratch),
         d.A_LOW: (*bounds[0], *bounds[1], *bounds[2]),
         d.BATCH: walk.words(),
@@ -141,9 +148,13 @@ def _general_blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Bloc
     room = caches().l2 // 2 // size
     deep = min(room // _rounded_up(max(n, 1), width), _MOST_DEPTH) if m > 4 * n and n <= 64 else 0
     depth = _even_part(k, max(_DEPTH, deep), 1, 1)
-    if m * k * size > caches().l3 // 4:
-        room *= 2  # a is read again for each block of columns, and now from further away
     most_columns = max(width, room // depth // width * width)
+    # `a` is read again for each block of columns. Where that is dear, the blocks outgrow the L2
+    # cache, and packed rows of `a` go past one strip at a time.
+    is_far = m * k * size > caches().l2 and n >= 3 * most_columns
+    packs_a, strip = a.column != 1 or is_far, 0
+    if packs_a and most_columns < _WIDE_BLOCK:
+        most_columns, strip = _WIDE_BLOCK, _rounded_up(most_columns // 2, width)
     # Threads that share rows of the result also share cache lines, but cutting the rows makes
     # each pack the same panels. So rows are cut first, until they get short.
     across, down = -(-n // most_columns), 1
@@ -154,10 +165,9 @@ def _general_blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Bloc
     rows = _even_part(m, m, 2, down)
     small = b.rows * abs(b.row) * size <= 1.25 * caches().l1
     packs_b = b.column != 1 or not small
-    packs_a = a.column != 1
     scratch = depth * (general.PACKED_ROWS + columns)
     entry = general.general_product(dtype.name, packs_a, packs_b)
-    return Blocking(entry, rows, columns, depth, scratch)
+    return Blocking(entry, rows, columns, depth, scratch, strip)
 
 
 def _even_part(total: int, most: int, grain: int, parts: int) -> int:
