@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_ATOMS = {int, float, complex, bool, str, bytes, type(None), range}
+ATOMS = {int, float, complex, bool, str, bytes, type(None), range}
 _SPARSE_PARTS = ("shape", "data", "indices", "indptr", "coords", "offsets", "rows", "_dict")
 
 
@@ -31,11 +31,11 @@ def copy_of(value: Any, memo: dict[int, Any] | None = None) -> Any:
     """As `copy.deepcopy`, but quick on long lists, and true to the strides of a view."""
     memo = {} if memo is None else memo
     kind = type(value)
-    if kind in _ATOMS or library_of(value) in ("jax", "jaxlib"):
+    if kind in ATOMS or library_of(value) in ("jax", "jaxlib"):
         return value
     if id(value) in memo:
         return memo[id(value)]
-    if kind in (list, set) and _ATOMS.issuperset(map(type, value)):
+    if kind in (list, set) and ATOMS.issuperset(map(type, value)):
         twin = value.copy()
     elif kind is list:
         twin = memo[id(value)] = []
@@ -104,7 +104,7 @@ class _Walk:
             return True
         if type(saved) is not type(live):
             return False
-        if type(live) in _ATOMS or isinstance(live, np.generic):
+        if type(live) in ATOMS or isinstance(live, np.generic):
             return bool(saved == live or (saved != saved and live != live))
         self._seen[id(live)] = live
         if isinstance(live, list | tuple):
@@ -114,7 +114,7 @@ class _Walk:
         if isinstance(live, dict):
             return self.same_shape([*saved, *saved.values()], [*live, *live.values()])
         if isinstance(live, set | frozenset):
-            by_value = _ATOMS.issuperset(map(type, live))
+            by_value = ATOMS.issuperset(map(type, live))
             return bool(saved == live) if by_value else len(saved) == len(live)
         if isinstance(live, np.ndarray) and not np.ma.isMaskedArray(live):
             return self._same_array(saved, live)

@@ -14,7 +14,7 @@ from perfkit._results.result import checked_labels
 Function = Callable[..., Any]
 Clock = Callable[[], float]
 
-_CLOCKS_IN_SECONDS = (time.perf_counter, time.monotonic, time.time, time.process_time)
+_CLOCKS_IN_SECONDS = ("perf_counter", "monotonic", "time", "process_time", "thread_time")
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def checked_clock(clock: Clock | None) -> Clock:
     if clock is None:
         return time.perf_counter_ns
     require_function("clock", clock)
-    if any(clock is known for known in _CLOCKS_IN_SECONDS):
+    if any(clock is getattr(time, name, None) for name in _CLOCKS_IN_SECONDS):
         raise ValueError(f"clock must return nanoseconds: use time.{clock.__name__}_ns")
     if not isinstance(reading := clock(), Real):
         raise TypeError(f"clock must return nanoseconds, got {reading!r}")

@@ -1,5 +1,6 @@
 """Runs kernels in this process."""
 
+import inspect
 import io
 import math
 from collections import defaultdict
@@ -21,7 +22,7 @@ from perfkit._measure.inputs import Changes, Inputs, elements
 from perfkit._measure.job import Function, Subject
 from perfkit._measure.memory import peak_bytes
 from perfkit._measure.other_threads import watch_threads
-from perfkit._measure.sync import Wait, detect_wait, finish, user_wait
+from perfkit._measure.sync import Wait, detect_wait, finish, is_promise, refuse_coroutine, user_wait
 from perfkit._measure.timer import UNSEEN_NS, Timer
 from perfkit._results.units import format_size
 
@@ -108,9 +109,15 @@ class LocalBench:
             habits.call_ns = max(self._timer.clock() - start, UNSEEN_NS)
             if isinstance(returned, Iterator) and not isinstance(returned, io.IOBase):
                 returned = _drained(returned)
+                if not callable(subject.sync):
+                    warnings.append(
+                        f"'{subject.labels[kernel]}' returns an iterator, and the work of running "
+                        "through it is not timed. Return a list to include it."
+                    )
+            elif subject.sync in (None, True) and not habits.wait and is_promise(returned):
                 warnings.append(
-                    f"'{subject.labels[kernel]}' returns an iterator, and the work of running "
-                    "through it is not timed. Return a list to include it."
+                    f"'{subject.labels[kernel]}' returns a {type(returned).__name__}, whose work "
+                    "is not waited for. Finish it in the kernel, or pass sync=."
                 )
             changes = inputs.changes()
             if subject.equality_check:
@@ -173,9 +180,12 @@ class LocalBench:
             if callable(sync):
                 habits.wait = user_wait(sync)
             elif sync is not False:
+                refuse_coroutine(returned)
                 habits.wait = detect_wait(returned, arguments)
             if habits.wait:
-                habits.wait(returned)
+                finished = habits.wait(returned)
+                if inspect.iscoroutine(returned):
+                    return finished  # its value, which is what the kernels must agree on
         except _FAILURES as error:
             raise Failure(error) from None
         return returned

@@ -8,9 +8,10 @@ from functools import partial
 from operator import methodcaller
 from typing import Any
 
+from perfkit._measure.copies import ATOMS, is_tensor, library_of
+
 Wait = Callable[[Any], object]
 
-_PLAIN = {int, float, complex, bool, str, bytes, type(None)}
 _DEEPEST = 6
 
 
@@ -47,12 +48,25 @@ def finish(value: object) -> None:
         wait(value)
 
 
+def refuse_coroutine(returned: object) -> None:
+    """Calling an `async def` runs none of it, so the time would be the same for any code."""
+    if inspect.iscoroutine(returned):
+        returned.close()
+        raise TypeError(
+            "the kernel returns a coroutine, which nothing runs; pass sync=asyncio.run, "
+            "or a loop's run_until_complete"
+        )
+
+
+def is_promise(returned: object) -> bool:
+    """Whether it stands for work that may not be done: a future, or a lazy Dask collection."""
+    return any(hasattr(type(returned), name) for name in ("add_done_callback", "__dask_graph__"))
+
+
 def _gpu(value: Any) -> bool:
-    library = type(value).__module__.partition(".")[0]
-    if library == "cupy":
+    if library_of(value) == "cupy":
         return hasattr(value, "device")
-    tensor = getattr(sys.modules.get("torch"), "Tensor", ())
-    return isinstance(value, tensor) and value.device.type in ("cuda", "mps", "xpu")
+    return is_tensor(value) and value.device.type in ("cuda", "mps", "xpu")
 
 
 def _device_sync(array: Any) -> Callable[[], object]:
@@ -81,6 +95,6 @@ def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:
         value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     if not isinstance(value, list | tuple):
         yield value
-    elif depth < _DEEPEST and not _PLAIN.issuperset(map(type, value)):
+    elif depth < _DEEPEST and not ATOMS.issuperset(map(type, value)):
         for item in value:
             yield from _leaves(item, depth + 1)

@@ -1,5 +1,6 @@
 """Timing one batch of calls."""
 
+import builtins
 import gc
 import math
 import time
@@ -84,7 +85,9 @@ class Timer:
         key = id(kernel), arity, waits, fresh
         if key not in self._loops:
             # The interpreter specialises a call site to its callee, so each kernel has its own.
-            self._loops[key] = types.FunctionType(_loop_code(arity, waits, fresh).replace(), {})
+            code = _loop_code(arity, waits, fresh).replace()
+            # A kernel written in C imports through its caller's builtins, as pickle.dumps does.
+            self._loops[key] = types.FunctionType(code, {"__builtins__": builtins})
         return self._loops[key]
 
 

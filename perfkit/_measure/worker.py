@@ -54,7 +54,3 @@ def _portable(error: BaseException) -> BaseException:
         copy = RuntimeError(f"{type(error).__name__}: {error}")
     copy.add_note(note)
     return copy
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,6 @@
+import asyncio
 import sys
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import numpy as np
@@ -81,3 +83,32 @@ def test_real_jax_has_finished_whenever_the_clock_is_read():
     assert unfinished == []
     machine.run([kernel], [400], setup=jax.numpy.eye, budget=0.02, sync=False)
     assert unfinished
+
+
+def test_a_coroutine_is_refused_unless_something_runs_it():
+    machine = SimulatedMachine()
+
+    async def double(n):
+        machine.spend(1e6)
+        return 2 * n
+
+    with pytest.raises(TypeError, match=r"sync=asyncio\.run"):
+        machine.run([double], [1])
+    result = machine.run([double], [1], sync=asyncio.run, budget=0.02)
+    assert result.timings_s[0, 0] == pytest.approx(1e-3)
+
+    async def triple(n):
+        return 3 * n
+
+    with pytest.raises(ValueError, match="2 and 3"):
+        machine.run([double, triple], [1], sync=asyncio.run, budget=0.02)
+
+
+def test_a_future_that_nothing_waits_for_gets_a_warning():
+    device = Device()
+
+    def warnings(**options):
+        return device.run([lambda _: device.launch(Future())], [1], budget=0.02, **options).warnings
+
+    assert "returns a Future, whose work is not waited for" in warnings()[0]
+    assert warnings(sync=device.synchronize) == warnings(sync=False) == ()

@@ -1,7 +1,9 @@
 """Warm-up, batches and the budget."""
 
 import itertools
+import pickle
 import time
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -131,3 +133,8 @@ def test_target_time_per_measurement_scales_the_default():
     machine = SimulatedMachine(noise=0.05)
     machine.sweep(LINEAR, [10**5, 10**6], target_time_per_measurement=0.02)
     assert 0.04 <= machine.seconds < 0.1
+
+
+def test_a_kernel_written_in_c_may_import():
+    result = sweep([pickle.dumps], [1], setup=Fraction, budget=0.5)
+    assert result.timings_s[0, 0] > 0
