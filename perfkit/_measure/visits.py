@@ -191,9 +191,11 @@ class Visitor:
                     record.limit(kernel, size, f"passed max_time ({format_time(max_time)})")
                     del costs[kernel]
         finally:
-            # An added size with only some of the kernels would look like a change of winner.
-            complete = all(taken.get(kernel) for kernel in order)
-            if complete or not opening or size in record.grid.given:
+            # A kernel that is missing at a size reads as one that cannot run there, so an opening
+            # round that was cut short is dropped. A lone size has no winner to change.
+            expected = costs if size in record.grid.given else order
+            complete = all(taken.get(kernel) for kernel in expected)
+            if complete or not opening or len(record.sizes) == 1:
                 for kernel, seconds in taken.items():
                     record.add(kernel, size, seconds, self._visits, self._rounds)
             self._rounds += count

@@ -105,10 +105,9 @@ def test_a_coroutine_is_refused_unless_something_runs_it():
 
 
 def test_a_future_that_nothing_waits_for_gets_a_warning():
-    device = Device()
-
     def warnings(**options):
-        return device.run([lambda _: device.launch(Future())], [1], budget=0.02, **options).warnings
+        machine = SimulatedMachine()
+        return machine.run([machine.taking(1e5, Future)], budget=0.02, **options).warnings
 
     assert "returns a Future, whose work is not waited for" in warnings()[0]
-    assert warnings(sync=device.synchronize) == warnings(sync=False) == ()
+    assert warnings(sync=lambda: None) == warnings(sync=False) == ()

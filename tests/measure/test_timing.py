@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from perfkit import dispatcher
 from perfkit._measure import sizes, sweep
 from tests.simulation import LINEAR, SimulatedMachine
 
@@ -138,3 +139,13 @@ def test_target_time_per_measurement_scales_the_default():
 def test_a_kernel_written_in_c_may_import():
     result = sweep([pickle.dumps], [1], setup=Fraction, budget=0.5)
     assert result.timings_s[0, 0] > 0
+
+
+@pytest.mark.parametrize("budget", np.linspace(0.3, 1.2, 10))
+def test_a_budget_that_ends_within_a_round_does_not_crown_the_slower_kernel(budget):
+    costs = {"quick": lambda n: n, "slow": lambda n: 200 * n}
+    for labels in (["quick", "slow"], ["slow", "quick"]):
+        ordered = {label: costs[label] for label in labels}
+        result = SimulatedMachine().sweep(ordered, sizes(100, 1e6), budget=budget)
+        kernels = {label: lambda n, label=label: label for label in labels}
+        assert dispatcher(kernels, result, size_of=int)(10**7) == "quick"
