@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfkit._formats import perfplot_bridge, saving
 from perfkit._measure import Event, Sizes, sweep
@@ -36,6 +37,14 @@ class PerfplotData:
     and `verdict`, are available here too.
     """
 
+    n_range: NDArray[Any]
+    timings_s: NDArray[np.float64]
+    flop: NDArray[Any] | None
+    labels: list[str]
+    xlabel: str | None
+    title: str | None
+    result: Result
+
     def __init__(self, result: Result, sizes: list[float] | None = None) -> None:
         place = {size: index for index, size in enumerate(result.n_range.tolist())}
         self._order = [place[size] for size in sizes or place if size in place]
@@ -58,8 +67,11 @@ class PerfplotData:
         """Draw on pyplot's current axes, and return them. With `flops`, draw throughput."""
         options.setdefault("view", "time" if self.flop is None else "throughput")
         logx, logy = (scale if isinstance(scale, str) else bool(scale) for scale in (logx, logy))
+        result = self._as_edited()
+        if isinstance(relative_to, int) and 0 <= relative_to < len(result.labels):
+            relative_to = result.labels[relative_to]  # a position, even if labels are numbers
         options.update(time_unit=time_unit, relative_to=relative_to, logx=logx, logy=logy)
-        return current_figure.draw(self._as_edited(), **options)
+        return current_figure.draw(result, **options)
 
     def show(self, **options: Any) -> None:
         """Draw as `plot` does, and show the figure."""
@@ -81,7 +93,13 @@ class PerfplotData:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "result":
             raise AttributeError(f"'PerfplotData' object has no attribute {name!r}")
-        return getattr(self._as_edited(), name)
+        result = self._as_edited()
+        value = getattr(result, name)
+        # A result sorts its sizes, and these columns must line up with those of `timings_s`.
+        columns = np.searchsorted(result.n_range, self.n_range)
+        if name == "samples":
+            return tuple(tuple(row[index] for index in columns) for row in value)
+        return value[..., columns] if isinstance(value, np.ndarray) else value
 
     def __repr__(self) -> str:
         return repr(self._as_edited())

@@ -68,6 +68,9 @@ def test_bench_keeps_the_order_of_sizes_and_cuts_them_to_ints(script):
     assert out.timings_s[0] == pytest.approx([1e-3, 1e-6, 1e-6], rel=0.03)
     assert len(out.crossovers()) == 1
     assert out.verdict in repr(out)
+    assert ((out.low_s <= out.timings_s) & (out.timings_s <= out.high_s)).all()
+    assert out.work.tolist() == out.n_range.tolist()
+    assert [cell.median for cell in out.samples[0]] == out.timings_s[0].tolist()
 
 
 def test_a_script_may_edit_what_bench_returned(script):
@@ -156,3 +159,8 @@ def test_from_perfplot_takes_repeats_and_gaps():
     np.testing.assert_array_equal(result.timings_s, [[1, 3], [4, np.nan]])
     with pytest.raises(TypeError, match="got dict"):
         from_perfplot({})
+
+
+def test_relative_to_is_a_position_even_where_labels_are_numbers(script):
+    perfplot.plot(**{**script, "labels": ["1", "2"]}, relative_to=1)
+    assert curve("2") == pytest.approx(1)

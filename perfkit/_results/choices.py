@@ -25,6 +25,7 @@ class Step(NamedTuple):
     start: float
     label: str
     interval: tuple[float, float] | None = None  # in work, where `start` is a measured crossover
+    has_spread: bool = True
 
 
 class Band(NamedTuple):
@@ -113,7 +114,8 @@ def _leaders(result: Result) -> list[Step]:
         if bracket := contest._bracket(before, after):
             crossover = locate(contest, bracket, labels, sizes, work)
             start = max(crossover.work, just_above(work[bracket.low]))
-            step = Step(start, crossover.above, (work[bracket.low], work[bracket.high]))
+            interval = work[bracket.low], work[bracket.high]
+            step = Step(start, crossover.above, interval, crossover.has_spread)
         else:
             step = Step(work[after.indices[0]], labels[after.leader])
         while found[-1].start >= step.start:  # estimates with wide intervals can pass each other

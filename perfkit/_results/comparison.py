@@ -196,4 +196,4 @@ def _place(crossover: Crossover | None) -> str:
     if crossover is None:
         return MISSING
     size, low, high = map(format_size, (crossover.size, crossover.low, crossover.high))
-    return f"{size} ({low} to {high})"
+    return f"{size} ({low} to {high}{'' if crossover.has_spread else ', no spread'})"

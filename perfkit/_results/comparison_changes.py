@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean, median
 from typing import NamedTuple
 
 from perfkit._results.contest import PROCESS_SHARE_OF_BAND, PROCESS_SHARE_OF_VISITS
-from perfkit._results.estimates import ASSUMED_DEGREES, LONE_SAMPLE_SPREAD, MISS
+from perfkit._results.estimates import ASSUMED_DEGREES, LONE_SAMPLE_SPREAD, MISS, welch_degrees
 from perfkit._results.result import Result
 from perfkit._results.student import MOST_DEGREES, t_quantile
 
@@ -107,9 +107,7 @@ def _pooled(readings: Sequence[_Reading]) -> _Reading:
 
 
 def _welch(readings: Sequence[_Reading]) -> int:
-    doubt = sum(each.variance**2 / each.degrees for each in readings)
-    total = sum(each.variance for each in readings)
-    return max(1, int(min(total**2 / doubt, MOST_DEGREES))) if doubt else MOST_DEGREES
+    return welch_degrees([(each.variance, each.degrees) for each in readings])
 
 
 def _change(

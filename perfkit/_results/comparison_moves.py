@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from perfkit._results.contest import Contest
-from perfkit._results.crossovers import Crossover, locate
+from perfkit._results.crossovers import Crossover
 from perfkit._results.result import Result
 
 
@@ -13,7 +12,8 @@ class Move:
     """A crossover before and after; None on the side that did not find it.
 
     `outcome` is "up" or "down" if the two intervals do not overlap, and "same" if they do. With
-    one side only it is "new" or "gone", or "out of range" if the other did not measure there.
+    one side only it is "new" or "gone", or "out of range" if the other did not time both kernels
+    there, or "unclear" if the other is too noisy to rule it out.
     """
 
     below: str
@@ -34,27 +34,18 @@ def find_moves(
         if now := partners.get(was):
             outcome = "up" if now.low > was.high else "down" if now.high < was.low else "same"
         else:
-            outcome = "gone" if _covers(after, was) else "out of range"
+            outcome = _doubt(after, was) or "gone"
         moves.append((was.size, Move(was.below, was.above, was, now, outcome)))
     for now in new:
         if now not in partners.values():
-            outcome = "new" if _covers(before, now) else "out of range"
+            outcome = _doubt(before, now) or "new"
             moves.append((now.size, Move(now.below, now.above, None, now, outcome)))
     return tuple(move for _, move in sorted(moves, key=lambda pair: pair[0]))
 
 
-def _crossovers(run: Result, labels: Sequence[str]) -> list[Crossover]:
-    if len(labels) == len(run.labels):
-        return run.crossovers()
-    kernels = sorted(map(run.labels.index, labels))
-    contest = Contest(run.samples, run.noise_band, kernels, run._contest.estimates)
-    sizes, work = run.n_range.tolist(), run.work.tolist()
-    return [locate(contest, bracket, run.labels, sizes, work) for bracket in contest.brackets]
-
-
 def _typical(runs: Sequence[Result], labels: Sequence[str]) -> list[Crossover]:
     """The middle run's crossovers, each with an interval that spans those of all the runs."""
-    found = sorted((_crossovers(run, labels) for run in runs), key=len)
+    found = sorted((run._crossovers_among(map(run._index, labels)) for run in runs), key=len)
     middle = found[len(found) // 2]
     matches = [_matched(middle, others) for others in found]
     typical = []
@@ -80,5 +71,25 @@ def _matched(old: Sequence[Crossover], new: Sequence[Crossover]) -> dict[Crossov
     return partners
 
 
-def _covers(runs: Sequence[Result], crossover: Crossover) -> bool:
-    return all(r.n_range[0] <= crossover.low and crossover.high <= r.n_range[-1] for r in runs)
+def _doubt(runs: Sequence[Result], crossover: Crossover) -> str:
+    """Why runs that did not find a crossover may have it all the same; empty if they cannot."""
+    doubts = {_doubt_of_one(run, crossover) for run in runs}
+    return "out of range" if "out of range" in doubts else "" if "" in doubts else "unclear"
+
+
+def _doubt_of_one(run: Result, crossover: Crossover) -> str:
+    contest, sizes = run._contest, run.n_range.tolist()
+    a, b = run._index(crossover.below), run._index(crossover.above)
+    sides = [
+        (a, b, [index for index, size in enumerate(sizes) if size <= crossover.low]),
+        (b, a, [index for index, size in enumerate(sizes) if size >= crossover.high]),
+    ]
+    possible, shown = [], []
+    for winner, loser, indices in sides:
+        ratios = [ratio for i in indices if (ratio := contest.estimates.ratio(winner, loser, i))]
+        if not ratios:
+            return "out of range"
+        possible.append(any(ratio.value - ratio.margin() < -contest.band for ratio in ratios))
+        shown.append(any(contest.beats(winner, loser, index) for index in indices))
+    # Where both wins show, the pair still crosses, but a third kernel now leads.
+    return "unclear" if all(possible) and not all(shown) else ""

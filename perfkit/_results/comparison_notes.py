@@ -17,7 +17,7 @@ def find_notes(
     notes = [*_conditions(before, after)]
     for name, runs, others in (("before", before, after), ("after", after, before)):
         notes += _left_out(name, runs, others, shared)
-        if any(_has_bare_values(run) for run in runs):
+        if not all(run._contest.has_spread for run in runs):
             notes.append(
                 f"Some timings {name} are single values, so their spread is assumed to be "
                 f"{LONE_SAMPLE_SPREAD:.0%}. Repeat the benchmark for measured intervals."
@@ -75,8 +75,3 @@ def _left_out(
     for label, sizes in shared.items():
         if lost := sorted(common.intersection(timed_sizes(runs, label)).difference(sizes)):
             yield f"{label!r} was timed only {name} at {format_sizes(lost)}: not compared there."
-
-
-def _has_bare_values(run: Result) -> bool:
-    cells = (cell for row in run.samples for cell in row)
-    return any(len(cell) == 1 and cell.error is None for cell in cells)

@@ -10,7 +10,15 @@ import numpy as np
 
 from perfkit._machine.octaves import octave_widths
 from perfkit._results.choices import as_result, has_own_work, just_above
-from perfkit._results.regret import Regret, checked_threshold, describe, log_ratios, regret, sides
+from perfkit._results.regret import (
+    Regret,
+    checked_threshold,
+    describe,
+    in_work,
+    log_ratios,
+    regret,
+    sides,
+)
 from perfkit._results.result import Result
 from perfkit._results.sheet import Sheet, one_line
 from perfkit._results.territory import Floats, scaled
@@ -233,12 +241,12 @@ def _cost(cost: Regret) -> str:
 
 
 def _crossings(result: Result, below: str, above: str) -> str:
-    work = dict(zip(result.n_range.tolist(), result.work.tolist(), strict=True))
     found = []
     for crossover in result.crossovers(below, above):
-        low, high = map(format_size, sorted([work[crossover.low], work[crossover.high]]))
-        to = "" if crossover.above == above else f", to '{below}'"
-        found.append(f"{format_size(crossover.work)} ({low} to {high}{to})")
+        _, later, low, high = in_work(result, crossover)
+        limits = f"{format_size(low)} to {format_size(high)}"
+        remarks = f", to '{below}'" * (later != above) + ", no spread" * (not crossover.has_spread)
+        found.append(f"{format_size(crossover.work)} ({limits}{remarks})")
     return "; ".join(found) or "none found"
 
 

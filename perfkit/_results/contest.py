@@ -14,6 +14,8 @@ from perfkit._results.samples import Samples
 PROCESS_SHARE_OF_BAND = 1 / 3
 PROCESS_SHARE_OF_VISITS = 1 / 2
 _NORMAL_95 = 1.96
+# A tie means little once differences this large, or three noise bands, could have gone unseen.
+_TOO_NOISY = 0.10
 
 
 class Reign(NamedTuple):
@@ -46,6 +48,7 @@ class Contest:
         self.kernels = range(len(samples)) if kernels is None else kernels
         self.estimates = estimates or Estimates(samples)
         self.band = math.log1p(noise_band)
+        self.large = max(math.log1p(_TOO_NOISY), 3 * self.band)
         # For each size with any timing, the kernels that ran there, fastest first.
         self.ranking: dict[int, list[int]] = {}
         for index in range(len(samples[0])):
@@ -62,6 +65,12 @@ class Contest:
         if ratio is None or ratio.value >= -self.band:
             return False
         return ratio.value + ratio.margin(self.miss) < -self.band
+
+    @cached_property
+    def has_spread(self) -> bool:
+        """Whether every timing has a known error, which a bare value from another tool lacks."""
+        cells = (self.samples[k][index] for index, ranked in self.ranking.items() for k in ranked)
+        return all(cell._has_spread for cell in cells)
 
     def process_margin(self, ratio: Estimate) -> float:
         """The part of a log ratio's margin that more measuring in this process cannot remove."""

@@ -3,11 +3,11 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from perfkit._results.contest import Bracket, Contest
-from perfkit._results.units import format_size
+from perfkit._results.units import format_limits, format_size
 
 Point = tuple[float, float, float]  # size or its log, log ratio, weight
 
@@ -22,6 +22,8 @@ class Crossover:
         low, high: A 95% interval for that point. Both are sizes that were measured.
         below, above: The labels of the faster kernel at smaller and at larger sizes.
         work: The work at `size`: the threshold for code that tests `work >= threshold`.
+        has_spread: False for timings without a known error, such as perfplot's. `low` and `high`
+            then only bracket the change, and noise may have caused it.
     """
 
     size: float
@@ -30,13 +32,14 @@ class Crossover:
     below: str
     above: str
     work: float
+    has_spread: bool = field(default=True, repr=False)
 
     def __str__(self) -> str:
-        size, low, high = map(format_size, (self.size, self.low, self.high))
+        size, interval = format_size(self.size), format_limits(self.low, self.high, self.has_spread)
         work = f", work {format_size(self.work)}" if self.work != self.size else ""
         return (
             f"'{self.below}' is faster below {size} and '{self.above}' from there on "
-            f"(95% interval {low} to {high}{work})"
+            f"({interval}{work})"
         )
 
 
@@ -52,7 +55,9 @@ def locate(
     if isinstance(low, int):
         size = max(math.ceil(round(size, 6)), low + 1)
     below, above = labels[bracket.below], labels[bracket.above]
-    return Crossover(size, low, high, below, above, _work_at(size, sizes, work))
+    ends = (contest.estimates.ratio(bracket.below, bracket.above, i) for i in bracket[2:])
+    has_spread = all(ratio.has_spread for ratio in ends if ratio)
+    return Crossover(size, low, high, below, above, _work_at(size, sizes, work), has_spread)
 
 
 def _crossing(contest: Contest, bracket: Bracket, sizes: Sequence[float]) -> float:

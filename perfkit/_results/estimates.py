@@ -39,6 +39,10 @@ class Estimate(NamedTuple):
         """Half the width of an interval that misses with probability `miss`."""
         return t_quantile(miss, self.degrees) * self.error
 
+    def reach(self) -> float:
+        """The largest difference, either way, that the 95% interval of a log ratio allows."""
+        return abs(self.value) + self.margin()
+
     def band(self) -> tuple[float, float, float]:
         """The time or ratio itself and its 95% limits, which are NaN without a spread."""
         margin = min(self.margin(), 100.0) if self.has_spread else math.nan
@@ -71,7 +75,7 @@ class Estimates:
         value = math.log(cell.median)
         if cell.error is not None:
             return Estimate(value, cell.error / cell.median, MOST_DEGREES, 1)
-        if cell.visits is None and len(cell) == 1:
+        if not cell._has_spread:
             return Estimate(value, 0.0, MOST_DEGREES, 1, has_spread=False)
         estimate = _moderated(self._curve(kernel, None), index)
         return estimate and estimate._replace(value=value)
@@ -103,17 +107,21 @@ def difference(a: Estimate | None, b: Estimate | None) -> Estimate | None:
     """a - b for independent estimates, with Welch's degrees of freedom."""
     if a is None or b is None:
         return None
-    variance = a.error**2 + b.error**2
-    doubt = a.error**4 / a.degrees + b.error**4 / b.degrees
-    degrees = max(1, int(min(variance**2 / doubt, MOST_DEGREES))) if doubt else MOST_DEGREES
     return Estimate(
         a.value - b.value,
-        math.sqrt(variance),
-        degrees,
+        math.hypot(a.error, b.error),
+        welch_degrees([(a.error**2, a.degrees), (b.error**2, b.degrees)]),
         min(a.visits, b.visits),
         a.visit_variance + b.visit_variance,
         a.has_spread and b.has_spread,
     )
+
+
+def welch_degrees(terms: Sequence[tuple[float, int]]) -> int:
+    """The degrees of freedom of a sum of variances, each given with its own."""
+    doubt = sum(variance**2 / degrees for variance, degrees in terms)
+    total = sum(variance for variance, _ in terms)
+    return max(1, int(min(total**2 / doubt, MOST_DEGREES))) if doubt else MOST_DEGREES
 
 
 # A sweep analyses its samples after every few visits, and most are the same objects as before.

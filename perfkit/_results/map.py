@@ -103,12 +103,12 @@ class Map:
         These are the crossovers along x in each slice, then those along y at each of `x_range`.
         """
         along_x = [
-            BoundaryPoint(c.size, y, "x", c.low, c.high, c.below, c.above, c.work)
+            BoundaryPoint(c.size, y, "x", c.low, c.high, c.below, c.above, c.work, c.has_spread)
             for y, row in zip(self.y_range.tolist(), self.slices, strict=True)
             for c in row.crossovers(a, b)
         ]
         along_y = [
-            BoundaryPoint(x, c.size, "y", c.low, c.high, c.below, c.above, c.work)
+            BoundaryPoint(x, c.size, "y", c.low, c.high, c.below, c.above, c.work, c.has_spread)
             for x, column in self._columns.items()
             for c in column.crossovers(a, b)
         ]

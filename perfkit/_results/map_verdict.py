@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from perfkit._results.result import Result
 from perfkit._results.territory import BoundaryPoint, Territory
-from perfkit._results.units import format_size, join_words
-from perfkit._results.verdict import TOO_NOISY
+from perfkit._results.units import format_limits, format_size, join_words
+from perfkit._results.verdict import NO_SPREAD
 
 
 def verdict(
@@ -18,6 +18,8 @@ def verdict(
     sentences = _borders(boundary, xlabel, ylabel) or [_no_border(rows)]
     if len(rows) < len(territory.slices) or not all(map(_is_complete, rows)):
         sentences.append("Not every kernel was timed at every point.")
+    if not all(row._contest.has_spread for row in rows):
+        sentences.append(NO_SPREAD)
     return " ".join(sentences)
 
 
@@ -43,8 +45,8 @@ def _borders(boundary: Sequence[BoundaryPoint], xlabel: str, ylabel: str) -> lis
 
 def _place(point: BoundaryPoint, fixed: str) -> str:
     size, where = (point.x, point.y) if point.along == "x" else (point.y, point.x)
-    low, high = format_size(point.low), format_size(point.high)
-    return f"{format_size(size)} (95% interval {low} to {high}) for {fixed} = {format_size(where)}"
+    limits = format_limits(point.low, point.high, point.has_spread)
+    return f"{format_size(size)} ({limits}) for {fixed} = {format_size(where)}"
 
 
 def _no_border(rows: Sequence[Result]) -> str:
@@ -69,10 +71,10 @@ def _no_border(rows: Sequence[Result]) -> str:
         return f"No boundary on this map: {names} is never clearly beaten, and each other one is."
     a, b = sorted(level)[:2]
     ratios = (contest.estimates.ratio(a, b, index) for contest, index, _ in cells)
-    unseen = sorted(abs(ratio.value) + ratio.margin() for ratio in ratios if ratio)
+    unseen = sorted(ratio.reach() for ratio in ratios if ratio)
     if not unseen:
         return f"No boundary on this map: {names} were never timed at the same point."
-    if unseen[len(unseen) // 2] > max(TOO_NOISY, 3 * rows[0].noise_band):
+    if unseen[len(unseen) // 2] > rows[0]._contest.large:
         return (
             f"Too noisy to say: {names} tie, but a large difference could have gone unseen. "
             "Measure for longer, or on a quieter machine."

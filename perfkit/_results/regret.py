@@ -10,6 +10,7 @@ import numpy as np
 
 from perfkit._machine.octaves import octave_widths
 from perfkit._results.choices import as_result
+from perfkit._results.crossovers import Crossover
 from perfkit._results.result import Result
 from perfkit._results.sheet import one_line
 from perfkit._results.territory import Floats, scaled
@@ -115,7 +116,7 @@ def sides(results: Sequence[Result], below: str | None, above: str | None) -> tu
     elif {"serial", "parallel"} <= set(labels):
         pairs = {("serial", "parallel")}
     else:
-        pairs = {(c.below, c.above) for each in results for c in each.crossovers()}
+        pairs = {in_work(each, c)[:2] for each in results for c in each.crossovers()}
     fitting = [(a, b) for a, b in pairs if below in (None, a) and above in (None, b)]
     if len(fitting) != 1:
         raise ValueError(
@@ -123,6 +124,14 @@ def sides(results: Sequence[Result], below: str | None, above: str | None) -> tu
             f"pass below= and above=, from the labels {labels}"
         )
     return fitting[0]
+
+
+def in_work(result: Result, crossover: Crossover) -> tuple[str, str, float, float]:
+    """A crossover's `below`, `above`, `low` and `high` by rising work, which may fall with size."""
+    low, high = result.work[np.searchsorted(result.n_range, [crossover.low, crossover.high])]
+    if low > high:
+        return crossover.above, crossover.below, high, low
+    return crossover.below, crossover.above, low, high
 
 
 def _mix(

@@ -139,14 +139,11 @@ class Result:
 
         One is reported only if each side wins somewhere by more than the noise band.
         """
-        contest = self._contest
-        if a is not None or b is not None:
-            if a is None or b is None or a == b:
-                raise ValueError(f"give two different labels or none, got {a!r} and {b!r}")
-            pair = [self._index(a), self._index(b)]
-            contest = Contest(self.samples, self.noise_band, pair, contest.estimates)
-        sizes, work = self.n_range.tolist(), self.work.tolist()
-        return [locate(contest, bracket, self.labels, sizes, work) for bracket in contest.brackets]
+        if a is None and b is None:
+            return self._crossovers_among(range(len(self.labels)))
+        if a is None or b is None or self._index(a) == self._index(b):
+            raise ValueError(f"give two different labels or none, got {a!r} and {b!r}")
+        return self._crossovers_among([self._index(a), self._index(b)])
 
     def table(self, relative_to: str | int | None = None) -> Table:
         """Time, ratio and added time with intervals, against one kernel or else the fastest."""
@@ -220,6 +217,13 @@ class Result:
     @cached_property
     def _contest(self) -> Contest:
         return Contest(self.samples, self.noise_band)
+
+    def _crossovers_among(self, kernels: Iterable[int]) -> list[Crossover]:
+        contest, chosen = self._contest, sorted(kernels)
+        if len(chosen) < len(self.labels):
+            contest = Contest(self.samples, self.noise_band, chosen, contest.estimates)
+        sizes, work = self.n_range.tolist(), self.work.tolist()
+        return [locate(contest, bracket, self.labels, sizes, work) for bracket in contest.brackets]
 
     def _limits(self, side: int) -> NDArray[np.float64]:
         limits = np.full(self.timings_s.shape, np.nan)

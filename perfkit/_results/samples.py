@@ -59,6 +59,10 @@ class Samples:
         """The median time in seconds; NaN without samples."""
         return statistics.median(self.seconds) if self.seconds else math.nan
 
+    @property
+    def _has_spread(self) -> bool:
+        return len(self) > 1 or self.error is not None or self.visits is not None
+
 
 def _numbers(name: str, values: Iterable[int] | None, count: int) -> tuple[int, ...] | None:
     if values is None:

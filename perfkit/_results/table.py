@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from perfkit._results.contest import Contest
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_ratio, format_size, format_time
-from perfkit._results.verdict import TOO_NOISY
 
 _UNKNOWN = (math.nan, math.nan, math.nan)
 
@@ -102,7 +101,7 @@ def _outcome(contest: Contest, kernel: int, base: int, index: int) -> str:
     if contest.beats(base, kernel, index):
         return "slower"
     ratio = contest.estimates.ratio(kernel, base, index)
-    return "unclear" if ratio and abs(ratio.value) > max(contest.band, TOO_NOISY) else "tie"
+    return "unclear" if ratio and ratio.reach() > contest.large else "tie"
 
 
 def with_interval(show: Callable[[float], str], value: float, low: float, high: float) -> str:

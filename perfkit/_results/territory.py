@@ -1,7 +1,7 @@
 """Who wins where on a map: at the measured points, and between them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ class BoundaryPoint:
         low, high: A 95% interval for the estimated coordinate.
         below, above: The labels of the faster kernel at its smaller and at its larger values.
         work: The work at this point; by default the estimated coordinate.
+        has_spread: As for a `Crossover`.
     """
 
     x: float
@@ -38,6 +39,7 @@ class BoundaryPoint:
     below: str
     above: str
     work: float
+    has_spread: bool = field(default=True, repr=False)
 
 
 class Judgement(NamedTuple):

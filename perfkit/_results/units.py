@@ -24,6 +24,12 @@ def format_size(size: float) -> str:
     return f"{size:.4g}"
 
 
+def format_limits(low: float, high: float, has_spread: bool) -> str:
+    """The sizes around a crossover, which are no interval if the timings have no spread."""
+    kind = "95% interval" if has_spread else "bracketed by"
+    return f"{kind} {format_size(low)} to {format_size(high)}"
+
+
 def format_count(count: float) -> str:
     """Short enough for an axis: 35_000 gives "35k"."""
     return _scaled(count, _DECIMAL_PREFIXES, "{}{}")

@@ -8,8 +8,8 @@ from perfkit._results.contest import Contest, Reign
 from perfkit._results.crossovers import Crossover
 from perfkit._results.units import format_ratio, format_size, format_sizes, format_time, join_words
 
-# A tie means little once differences this large, or three noise bands, could have gone unseen.
-TOO_NOISY = 0.10
+NO_SPREAD = "These timings have no spread, so noise cannot be ruled out."
+_MOST_GAPS_NAMED = 3
 
 
 def verdict(
@@ -31,10 +31,9 @@ def verdict(
         "around it do not support."
         for index, kernel in sorted(contest.spikes.items())
     ]
-    estimates = (contest.estimates.time(k, i) for i, ks in contest.ranking.items() for k in ks)
-    if not all(estimate.has_spread for estimate in estimates if estimate):
-        sentences = [text.replace("(95% interval ", "(bracketed by ") for text in sentences]
-        sentences.append("These timings have no spread, so noise cannot be ruled out.")
+    sentences += _gaps(contest, labels, sizes)
+    if not contest.has_spread:
+        sentences.append(NO_SPREAD)
     return " ".join(sentences)
 
 
@@ -58,8 +57,8 @@ def _changes(
             first, last = format_size(sizes[indices[0]]), format_size(sizes[indices[-1]])
             where = f"at {first}" if len(indices) == 1 else f"from {first} to {last}"
             spans.append(f"'{labels[leader]}' {where}")
-        opening = "Not every kernel ran at every size" if crossovers else "No crossover was seen"
-        sentences.append(f"{opening}; of the kernels that ran, nothing beats {join_words(spans)}.")
+        opening = "Of" if crossovers else "No crossover was seen; of"
+        sentences.append(f"{opening} the kernels that ran, nothing beats {join_words(spans)}.")
     return sentences
 
 
@@ -71,7 +70,7 @@ def _open_questions(contest: Contest, labels: Sequence[str], sizes: Sequence[flo
         for index in sorted(set(indices) - bracketed):
             rival = contest.ranking[index][0]
             ratio = contest.estimates.ratio(leader, rival, index)
-            if ratio and ratio.value > _large(contest):
+            if ratio and ratio.value > contest.large:
                 doubts.setdefault(rival, []).append(sizes[index])
     return [
         f"Too noisy to say whether '{labels[rival]}' wins at {format_sizes(where)}."
@@ -79,8 +78,22 @@ def _open_questions(contest: Contest, labels: Sequence[str], sizes: Sequence[flo
     ]
 
 
-def _large(contest: Contest) -> float:
-    return max(math.log1p(TOO_NOISY), 3 * contest.band)
+def _gaps(contest: Contest, labels: Sequence[str], sizes: Sequence[float]) -> list[str]:
+    """What was never compared, since a verdict is often read without the warnings."""
+    missing: dict[tuple[float, ...], list[int]] = {}
+    for kernel in contest.kernels:
+        if where := tuple(sizes[i] for i, ran in contest.ranking.items() if kernel not in ran):
+            missing.setdefault(where, []).append(kernel)
+    sentences = [
+        f"{_names(labels, kernels)} {'was' if len(kernels) == 1 else 'were'} not timed"
+        + ("." if len(where) == len(contest.ranking) else f" at {format_sizes(where)}.")
+        for where, kernels in missing.items()
+    ]
+    if len(sentences) > _MOST_GAPS_NAMED:
+        sentences = [f"{sum(map(len, missing.values()))} kernels were not timed at every size."]
+    if untimed := [size for index, size in enumerate(sizes) if index not in contest.ranking]:
+        sentences.append(f"Nothing was timed at {format_sizes(untimed)}.")
+    return sentences
 
 
 def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[str]:
@@ -105,17 +118,18 @@ def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[s
         if not several:
             runner_up = min(compared, key=lambda rival: compared[rival][0].value)
             return [f"'{labels[leader]}' is fastest: '{labels[runner_up]}' takes {most} as long."]
+        whole = all(all(contest.samples[kernel]) for kernel in (leader, *compared))
         if all(contest.beaten[i] >= set(contest.ranking[i]) - {leader} for i in indices):
-            claim = "is fastest at every size, by up to " + most
+            where = "at every size" if whole else "wherever it was compared"
+            claim = f"is fastest {where}, by up to {most}"
         else:
             claim = "is faster at some sizes, and clearly slower at none"
-        return [f"No crossover in this range: '{labels[leader]}' {claim}."]
+        opening = "No crossover in this range" if whole else "No crossover was seen"
+        return [f"{opening}: '{labels[leader]}' {claim}."]
 
     names = _names(labels, [leader, *level])
-    unseen = max(
-        median([abs(ratio.value) + ratio.margin() for ratio in compared[rival]]) for rival in level
-    )
-    if unseen > _large(contest):
+    unseen = max(median([ratio.reach() for ratio in compared[rival]]) for rival in level)
+    if unseen > contest.large:
         sentences = [
             f"Too noisy to say: {names} tie, but a factor of "
             f"{format_ratio(math.exp(min(unseen, 100)))} could have gone unseen. "

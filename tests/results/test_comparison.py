@@ -91,6 +91,18 @@ def test_crossovers_that_only_one_side_has():
     assert "Not compared, since only after has them: 'C'." in third.notes
 
 
+def test_a_crossover_is_not_gone_from_a_run_that_could_not_see_it():
+    def stop(event):
+        if event.size == SIZES[2]:
+            event.stop()
+
+    stopped = SimulatedMachine().sweep(LINEAR, SIZES, on_event=stop)
+    noisy = run(2, {"visit_noise": 1.0})
+    for other, outcome in ((stopped, "out of range"), (noisy, "unclear")):
+        assert [m.outcome for m in pk.compare(run(1), other).crossovers] == [outcome]
+        assert [m.outcome for m in pk.compare(other, run(1)).crossovers] == [outcome]
+
+
 def test_one_slow_size_fails_and_a_skipped_one_is_said():
     before = table({"a": [1, 1, 1], "b": [1, 1, 1]})
     found = pk.compare(before, table({"a": [1, 1.3, 1], "b": [1, 1, None]}, seed=1))

@@ -152,6 +152,23 @@ def test_the_report_keeps_labels_as_text():
     best = pk.best_threshold({"x|<i>": linear(labels=NASTY), "other": linear(labels=NASTY)}, 65_536)
     prose, code, _ = best.to_markdown().split("```")
     assert "old (65,536)" in prose
-    assert "| x\\|&lt;i&gt; | 100,000 (65,536 to 131,072) |" in prose
+    assert "| x\\|&lt;i&gt; | 100,000 (65,536 to 131,072, no spread) |" in prose
     assert "<b>" not in prose + best._repr_html_()
     compile(code.removeprefix("python"), "recipe", "exec")
+
+
+def test_the_sides_follow_the_work_where_it_falls_with_the_size():
+    result = linear(work=[2**32 // n for n in SIZES])
+    best = pk.best_threshold(result)
+    assert (best.below, best.above) == ("B", "A")
+    assert best.plateau[0] < 2**32 / 100_000 < best.plateau[1]
+    assert pk.regret(result, best.value).worst == 0
+
+
+def test_bare_values_never_claim_an_interval():
+    (crossover,) = linear().crossovers()
+    assert not crossover.has_spread
+    for text in (str(crossover), linear().verdict, plane().verdict):
+        assert "bracketed by" in text
+        assert "95%" not in text
+    assert "no spread" in plane().verdict

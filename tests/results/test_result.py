@@ -94,3 +94,20 @@ def test_bad_input_is_named(make, message):
 def test_a_large_difference_that_noise_hides_is_not_called_a_tie():
     result = Result(["a", "b"], [1], [[[1.0, 9.0, 0.1]], [[3.0, 30.0, 0.4]]])
     assert result.table("a").rows[1].outcome == "unclear"
+
+
+def test_equal_medians_with_a_wide_interval_are_not_called_a_tie():
+    wide, narrow = ([[[1 / x, 1.0, x]]] * 2 for x in (3, 1.001))
+    assert Result(["a", "b"], [1], wide).table("a").rows[1].outcome == "unclear"
+    assert Result(["a", "b"], [1], narrow).table("a").rows[1].outcome == "tie"
+
+
+def test_a_verdict_claims_only_what_was_timed():
+    rows = [[steady(1), steady(1), steady(1), None], [steady(9), steady(2), None, None]]
+    assert Result(["a", "b"], [1, 2, 3, 4], rows).verdict == (
+        "No crossover was seen: 'a' is fastest wherever it was compared, by up to 9.00x. "
+        "'b' was not timed at size 3. Nothing was timed at size 4."
+    )
+    assert Result(["a", "b", "c"], [1], [[steady(1)], [steady(2)], [None]]).verdict.endswith(
+        "'c' was not timed."
+    )
