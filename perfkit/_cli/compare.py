@@ -3,9 +3,10 @@
 import glob
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -41,8 +42,7 @@ def compare(
     """
     from perfkit._machine.files import write_atomically
     from perfkit._results import comparison
-    from perfkit._results.constant import markdown_text
-    from perfkit._results.units import format_size, join_words
+    from perfkit._results.sheet import markdown_text
 
     if markdown and as_json:
         raise ValueError("give --markdown or --json, not both; -o saves the other")
@@ -56,15 +56,7 @@ def compare(
     if limit is not None:
         failures = found.regressions(limit)
         document |= {"fail_above": limit, "regressions": list(map(asdict, failures))}
-        gate = f"Passed: no interval lies wholly above +{100 * limit:g}%."
-        if failures:
-            names = [f"{row.label!r} overall" for row in failures if row.size is None]
-            for row in failures:
-                if row.size is not None:
-                    names.append(f"{row.label!r} at {format_size(row.size)}")
-            if len(names) > 3:
-                names[3:] = [f"{len(names) - 3} more"]
-            gate = f"Failed: slower by more than {100 * limit:g}%: {join_words(names)}."
+        gate = _gate(failures, limit)
     texts = {
         ".json": json.dumps(document, indent=2) + "\n",
         ".md": found.to_markdown() + f"\n{markdown_text(gate)}\n" * bool(gate),
@@ -75,6 +67,20 @@ def compare(
     print(texts[".json" if as_json else ".md" if markdown else ".txt"], end="")
     if failures:
         raise typer.Exit(1)
+
+
+def _gate(failures: Sequence[Any], limit: float) -> str:
+    from perfkit._results.units import format_size, join_words
+
+    if not failures:
+        return f"Passed: no interval lies wholly above +{100 * limit:g}%."
+    names = [
+        f"{row.label!r} " + ("overall" if row.size is None else f"at {format_size(row.size)}")
+        for row in sorted(failures, key=lambda row: row.size is not None)
+    ]
+    if len(names) > 3:
+        names[3:] = [f"{len(names) - 3} more"]
+    return f"Failed: slower by more than {100 * limit:g}%: {join_words(names)}."
 
 
 def _fraction(text: str) -> float:

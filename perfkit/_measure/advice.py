@@ -11,6 +11,10 @@ from perfkit._results.units import format_size, format_sizes, format_time, join_
 # A time is called noisy when its 95% band reaches this far to either side.
 NOISY = 0.15
 
+INTERRUPTED = "Interrupted by Ctrl-C; all that was measured until then is kept."
+STOPPED = "Stopped early; all that was measured until then is kept."
+NOTHING_TIMED = "Nothing could be timed."
+
 
 def incidents(record: Record) -> Iterator[str]:
     """What has happened so far."""

@@ -53,9 +53,9 @@ class Engine:
             self._survey()
             self._refine()
         except KeyboardInterrupt:
-            ending = "Interrupted by Ctrl-C; all that was measured until then is kept."
+            ending = advice.INTERRUPTED
         except _Stopped:
-            ending = "Stopped early; all that was measured until then is kept."
+            ending = advice.STOPPED
         except MismatchError as error:
             error.result = self._partial()
             raise
@@ -63,7 +63,7 @@ class Engine:
             self._bench.close()
         if self._record.is_empty and self._visitor.first_error and not ending:
             incidents = " ".join(advice.incidents(self._record))
-            self._visitor.first_error.add_note(f"Nothing could be timed. {incidents}")
+            self._visitor.first_error.add_note(f"{advice.NOTHING_TIMED} {incidents}")
             raise self._visitor.first_error
         result = self._final(ending)
         self._stage, self._progress = "done", 1.0

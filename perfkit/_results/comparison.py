@@ -11,11 +11,10 @@ from perfkit._results.choices import as_result
 from perfkit._results.comparison_changes import Change, find_changes, timed_sizes
 from perfkit._results.comparison_moves import Move, find_moves
 from perfkit._results.comparison_notes import find_notes
-from perfkit._results.constant import markdown_text
 from perfkit._results.crossovers import Crossover
 from perfkit._results.map import Map
 from perfkit._results.result import Result
-from perfkit._results.sheet import Sheet, one_line
+from perfkit._results.sheet import Sheet, markdown_table, markdown_text, one_line
 from perfkit._results.units import MISSING, format_size, format_sizes, format_time, join_words
 
 # An interval that still allows a change of this factor is no evidence of sameness.
@@ -67,11 +66,7 @@ class Comparison:
 
     def to_markdown(self) -> str:
         """For a pull request."""
-        parts = [f"**{markdown_text(self.verdict)}**"]
-        for sheet in self._sheets():
-            head, *body = ([markdown_text(cell) for cell in line] for line in sheet.lines)
-            lines = head, ["---"] * len(head), *body
-            parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+        parts = [f"**{markdown_text(self.verdict)}**", *map(markdown_table, self._tables())]
         parts.append("\n".join(f"- {markdown_text(note)}" for note in self.notes))
         return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -81,11 +76,11 @@ class Comparison:
 
     def __repr__(self) -> str:
         words = "\n".join(map(one_line, [self.verdict, *self.notes]))
-        return "\n\n".join([*map(repr, self._sheets()), words])
+        return "\n\n".join([*(repr(Sheet(lines)) for lines in self._tables()), words])
 
     def _repr_html_(self) -> str:
-        *first, last = self._sheets()
-        sheets = [*first, Sheet(last.lines, [self.verdict, *self.notes])]
+        *first, last = self._tables()
+        sheets = [*map(Sheet, first), Sheet(last, [self.verdict, *self.notes])]
         return "".join(sheet._repr_html_() for sheet in sheets)
 
     def _rows(self) -> list[Change]:
@@ -102,17 +97,17 @@ class Comparison:
         own = [change for change in self.changes if change.label == overall.label]
         whole = overall if len(own) > 1 else own[0]
         if whole.outcome == outcome:
-            return f"{whole.label!r} {describe_change(whole)}"
+            return f"{whole.label!r} {_described(whole)}"
         sizes = [c.size for c in own if c.outcome == outcome and c.size is not None]
         return f"{overall.label!r} at {format_sizes(sizes)}" if sizes else ""
 
-    def _sheets(self) -> list[Sheet]:
+    def _tables(self) -> list[list[list[str]]]:
         lines = [["kernel", "size", "before", "after", "change (95%)", "outcome"]]
         for row in self._rows():
             size = "overall" if row.size is None else format_size(row.size)
             outcome = row.outcome + " (noisy)" * _is_noisy(row)
             times = map(format_time, (row.before_s, row.after_s))
-            lines.append([row.label, size, *times, describe_change(row), outcome])
+            lines.append([row.label, size, *times, _described(row), outcome])
         if {change.size for change in self.changes} == {1}:  # as in a sweep without sizes
             lines = [[line[0], *line[2:]] for line in lines]
         moves = [["crossover", "before (95%)", "after (95%)", "outcome"]]
@@ -120,7 +115,7 @@ class Comparison:
             [f"{move.below} to {move.above}", _place(move.before), _place(move.after), move.outcome]
             for move in self.crossovers
         ]
-        return [Sheet(lines), Sheet(moves)] if self.crossovers else [Sheet(lines)]
+        return [lines, moves] if self.crossovers else [lines]
 
 
 def compare(
@@ -157,7 +152,7 @@ def compare(
     return Comparison(changes, overall, moves, find_notes(old, new, shared, overall))
 
 
-def describe_change(change: Change) -> str:
+def _described(change: Change) -> str:
     return f"{_percent(change.ratio)} ({_percent(change.low)} to {_percent(change.high)})"
 
 

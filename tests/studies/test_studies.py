@@ -68,7 +68,7 @@ def test_the_overhead_summary_recovers_planted_layers():
     assert 128 in study.n_range
     _, (layer, _, added, negligible) = study.summary(
         SimulatedMachine().sweep(costs, study.n_range)
-    ).lines
+    )._lines
     assert (layer, added[:4], negligible) == ("pk.matmul", "5 µs", "from size 48")
 
 
