@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,18 @@ from perfkit._studies.definition import Study
 COUNT, SIDE = 10_000, 100
 WAYS = ("raw buffer", "accessor", "iterator", "permuted iterator", "random coordinates")
 MODES = ("get, interpreter", "set, interpreter", "get, compiled", "set, compiled")
+
+
+class _Compiled:
+    def __init__(self, writes: bool) -> None:
+        self.raw = compiled.through_buffer(writes).call
+        self.random = compiled.through_coordinates(writes).call
+        self.by_method = compiled.through_accessor.call
+        self.method = compiled.accessor(writes).address
+        self.by_walk, self.move = compiled.through_walk.call, mover(8, writes).address
+
+    def __deepcopy__(self, memo: Any) -> "_Compiled":
+        return self
 
 
 class Arrays:
@@ -35,6 +48,8 @@ class Arrays:
             name: np.array(plan(x.shape, [x.strides]).words(), np.int64)
             for name, x in (("square", self.square), ("permuted", self.permuted))
         }
+        # Compiled code belongs to one process, so it comes with the inputs and not the kernels.
+        self.get, self.set = _Compiled(writes=False), _Compiled(writes=True)
 
 
 def _get_raw(arrays: Arrays) -> None:
@@ -87,15 +102,13 @@ def _interpreted(raw: Any, method: Any, iterator: Any, random: Any) -> list[Any]
 
 
 def _compiled(writes: bool) -> list[Callable[[Arrays], None]]:
-    raw, random = compiled.through_buffer(writes).call, compiled.through_coordinates(writes).call
-    by_method, method = compiled.through_accessor.call, compiled.accessor(writes).address
-    by_walk, move = compiled.through_walk.call, mover(8, writes).address
+    code = attrgetter("set" if writes else "get")
     return [
-        lambda a: raw(a.square, a.values, COUNT),
-        lambda a: by_method(a.square, a.values, method),
-        lambda a: by_walk(a.square, a.values, COUNT, a.walks["square"], move),
-        lambda a: by_walk(a.permuted, a.values, COUNT, a.walks["permuted"], move),
-        lambda a: random(a.square, a.values, COUNT, a.coordinates),
+        lambda a: code(a).raw(a.square, a.values, COUNT),
+        lambda a: (c := code(a)).by_method(a.square, a.values, c.method),
+        lambda a: (c := code(a)).by_walk(a.square, a.values, COUNT, a.walks["square"], c.move),
+        lambda a: (c := code(a)).by_walk(a.permuted, a.values, COUNT, a.walks["permuted"], c.move),
+        lambda a: code(a).random(a.square, a.values, COUNT, a.coordinates),
     ]
 
 

@@ -42,5 +42,6 @@ def study(name: str, **options: Any) -> Study:
         raise ValueError(f"unknown study {name!r}; there are {', '.join(_BUILDERS)}")
     known = inspect.signature(_BUILDERS[name]).parameters
     if unknown := sorted(options.keys() - known.keys()):
-        raise TypeError(f"the {name} study takes {', '.join(known)}; not {', '.join(unknown)}")
+        takes = ", ".join(known) or "no options"
+        raise TypeError(f"the {name} study takes {takes}; not {', '.join(unknown)}")
     return _BUILDERS[name](**options)

@@ -1,5 +1,6 @@
 """The study of chunk size: what the pool pays for small chunks, and loses by large ones."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,24 +18,32 @@ from perfkit._studies.definition import Study
 _GRAIN = 64
 
 
-def chunk_study(*, dtype: DTypeLike = "float32", n: int = 262_144) -> Study:
-    """An `add` of n elements, cut into chunks of each size, on the pool and on one thread."""
-    if not isinstance(n, int) or n < _GRAIN:
-        raise ValueError(f"n must be a whole number of at least {_GRAIN}, got {n!r}")
+def chunk_study(*, dtype: DTypeLike = "float32", size: int = 262_144) -> Study:
+    """An `add` of `size` elements, cut into chunks of each size, on the pool and on one thread."""
+    if not isinstance(size, int) or size < _GRAIN:
+        raise ValueError(f"size must be a whole number of at least {_GRAIN}, got {size!r}")
     found = find_dtype(OPERATIONS["add"], dtype)
-    program = flat_program(maths.add, name_of(found), (False, False))
 
-    def setup(chunk: int) -> tuple[Any, ...]:
-        inputs = OPERATIONS["add"].inputs(n, found, np.random.default_rng(0))
-        return np.empty(n, found), *inputs, max(1, n // max(chunk, _GRAIN))
+    kernels = {"serial": _serial, "parallel": _parallel}
+    title = f"add of {size:,} {found.name} elements, by chunk size"
+    setup = partial(_setup, size, found)
+    n_range = sizes(_GRAIN, size, multiple_of=_GRAIN)
+    return Study(title, kernels, setup, n_range, "elements per chunk")
 
-    def on(threads: Any) -> Any:
-        def add(out: np.ndarray, a: np.ndarray, b: np.ndarray, chunks: int) -> np.ndarray:
-            run_in_chunks.call(program, (out, a, b), n, chunks, threads() | pool.WAKE)
-            return out
 
-        return add
+def _setup(size: int, dtype: np.dtype, chunk: int) -> tuple[Any, ...]:
+    program = flat_program(maths.add, name_of(dtype), (False, False))
+    inputs = OPERATIONS["add"].inputs(size, dtype, np.random.default_rng(0))
+    return program, np.empty(size, dtype), *inputs, max(1, size // max(chunk, _GRAIN))
 
-    kernels = {"serial": on(lambda: 1), "parallel": on(get_num_threads)}
-    title = f"add of {n:,} {found.name} elements, by chunk size"
-    return Study(title, kernels, setup, sizes(_GRAIN, n, multiple_of=_GRAIN), "elements per chunk")
+
+def _serial(program: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray, chunks: int) -> np.ndarray:
+    run_in_chunks.call(program, (out, a, b), len(out), chunks, 1 | pool.WAKE)
+    return out
+
+
+def _parallel(
+    program: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray, chunks: int
+) -> np.ndarray:
+    run_in_chunks.call(program, (out, a, b), len(out), chunks, get_num_threads() | pool.WAKE)
+    return out

@@ -1,7 +1,9 @@
 """The study of one operation: its implementations over its range of sizes."""
 
+import copyreg
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,14 @@ from numpy.typing import DTypeLike
 
 from perfkit._measure import sizes
 from perfkit._ops.operation import OWN, Operation
-from perfkit._ops.registry import PREPARERS, find_dtype
+from perfkit._ops.registry import PREPARERS, find_dtype, find_operation
 from perfkit._studies.agreement import agree
 from perfkit._studies.definition import Study
 
 Kernels = Mapping[str, Callable[..., Any]]
+
+# A study may go to a worker or a host, which has its own operations, compiled for its processor.
+copyreg.pickle(Operation, lambda operation: (find_operation, (operation.name,)))
 
 
 def operation_study(
@@ -25,13 +30,6 @@ def operation_study(
     dispatched: bool = False,
 ) -> Study:
     found = find_dtype(operation, dtype)
-
-    def setup(n: int) -> tuple[Any, ...]:
-        operands = operation.inputs(n, found, np.random.default_rng(n))
-        if inplace or not operation.takes_out:
-            return operands
-        return (*operands, PREPARERS[operation.function](*operands).arguments[-1])
-
     sample = operation.inputs(operation.sizes[0], found, np.random.default_rng(0))
     call = PREPARERS[operation.function](*sample)
     if inplace and not (operation.takes_out and operation.size_name == "elements"):
@@ -53,7 +51,7 @@ def operation_study(
     return Study(
         title=f"{operation.name}, {found.name}" + ", in place" * inplace,
         kernels=kernels,
-        setup=setup,
+        setup=partial(_inputs, operation, found, spare),
         n_range=sizes(*operation.sizes),
         xlabel=operation.size_name,
         options={
@@ -63,6 +61,13 @@ def operation_study(
             **({"fresh": False} if operation.updates_inputs else {"equality_check": agree}),
         },
     )
+
+
+def _inputs(operation: Operation, dtype: np.dtype, spare: bool, n: int) -> tuple[Any, ...]:
+    operands = operation.inputs(n, dtype, np.random.default_rng(n))
+    if not spare:
+        return operands
+    return (*operands, PREPARERS[operation.function](*operands).arguments[-1])
 
 
 def _throughput(operation: Operation, dtype: np.dtype) -> dict[str, Callable[[int], float]]:

@@ -27,10 +27,19 @@ SMALL_SHARE = 0.05
 
 
 class _Operands:
-    """Three arrays, and each bare call's arguments made ready from them."""
+    """Three arrays, and each bare call with its arguments made ready from them.
+
+    Addresses belong to one process, so they come with the inputs and not with the kernels.
+    """
 
     def __init__(self, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+        from scipy.linalg.blas import sgemm
+
         self.a, self.b, self.out = a, b, out
+        self.call = call_with_thirteen.call  # ctypes would add more than any wrapper does
+        self.sgemm, self.in_scipy = sgemm, blas.scipy_sgemm()
+        if address := blas.numpy_sgemm():  # where there is none, its kernel fails and is skipped
+            self.in_numpy = address
         self.turned = (b.T, a.T, 0.0, out.T)
         self.gemm = blas.SquareGemm(a, b, out)
         self.run, program, scratch_bytes, crew = dense.plan_for(a, b, out, crew=1)
@@ -46,23 +55,18 @@ def _setup(n: int) -> _Operands:
 
 
 def overhead_study() -> Study:
-    from scipy.linalg.blas import sgemm
-
-    def raw(address: int) -> Any:
-        call = call_with_thirteen.call  # ctypes would add more than any wrapper does
-        return lambda s: (call(address, s.gemm.pointers), s.out)[1]
-
-    in_numpy = blas.numpy_sgemm()
     kernels = {
         "a @ b": lambda s: s.a @ s.b,
         "np.matmul(out=)": lambda s: np.matmul(s.a, s.b, out=s.out),
-        **({NUMPY_BARE: raw(in_numpy)} if in_numpy else {}),
-        "scipy sgemm": lambda s: (sgemm(1.0, *s.turned, overwrite_c=True), s.out)[1],
-        SCIPY_BARE: raw(blas.scipy_sgemm()),
+        NUMPY_BARE: lambda s: (s.call(s.in_numpy, s.gemm.pointers), s.out)[1],
+        "scipy sgemm": lambda s: (s.sgemm(1.0, *s.turned, overwrite_c=True), s.out)[1],
+        SCIPY_BARE: lambda s: (s.call(s.in_scipy, s.gemm.pointers), s.out)[1],
         "pk.matmul": lambda s: matmul(s.a, s.b, s.out, impl="serial"),
         "pk.addmm": lambda s: addmm(s.out, s.a, s.b, 0, 1, s.out, impl="serial"),
         OWN_BARE: lambda s: (s.run(*s.bare), s.out)[1],
     }
+    if not blas.numpy_sgemm():
+        del kernels[NUMPY_BARE]
     # On one thread, so that the differences are the wrappers' and not the pools'.
     options = {"flops": lambda n: 2 * n**3, "equality_check": agree, "threads": 1, "fresh": False}
     n_range = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256]

@@ -1,3 +1,6 @@
+import pickle
+
+import cloudpickle
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -13,6 +16,29 @@ def test_every_study_runs_and_its_kernels_agree(name):
     assert set(study.kernels) > {next(iter(study.kernels))}
     result = study.run(n_range=study.n_range[:2], budget=None, target_time_per_measurement=0.01)
     assert result.labels == tuple(study.kernels)
+    assert np.isfinite(result.timings_s).all(), result.warnings
+
+
+@pytest.mark.parametrize("name", pk.list_studies())
+def test_every_study_can_be_sent_to_another_process(name):
+    study = pk.study(name)
+    kernels, setup = pickle.loads(cloudpickle.dumps((study.kernels, study.setup)))
+    result = pk.sweep(
+        kernels,
+        study.n_range[:1],
+        setup,
+        equality_check=None,
+        fresh=False,
+        target_time_per_measurement=0.002,
+    )
+    assert np.isfinite(result.timings_s).all(), result.warnings
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["access", "matmul-overhead", "min-chunk", "spmm"])
+def test_a_study_with_compiled_code_runs_isolated(name):
+    study = pk.study(name)
+    result = study.run(n_range=study.n_range[:1], isolate=True, timeout=60)
     assert np.isfinite(result.timings_s).all(), result.warnings
 
 
