@@ -11,7 +11,7 @@ from perfkit._results.map import Map
 Function = Callable[..., Any]
 
 # Packing *args and **kwargs costs more than the lookup, so the function is written with the
-# kernels' own parameters where they agree. The underscores keep its names apart from theirs.
+# kernels' own parameters where it can be. The underscores keep its names apart from theirs.
 _SOURCE = """
 def dispatch({parameters}):
     "Call the kernel that was fastest at this size."
@@ -87,16 +87,32 @@ def dispatcher(
 
 def _call_parts(kernels: list[Function], count: int) -> tuple[str, str]:
     """Source for the parameters, and for the call of a `size_of` that takes `count` of them."""
-    shared, *others = map(_plain_parameters, kernels)
-    # A decorator may accept more than the signature that it shows.
-    wrapped = any(hasattr(kernel, "__wrapped__") for kernel in kernels)
-    if 0 < count <= len(shared) and not wrapped and all(names == shared for names in others):
+    shared = _shared_parameters(kernels)
+    if 0 < count <= len(shared):
         return ", ".join(shared), f"_size_of_({', '.join(shared[:count])})"
     if not count:
         return "*args, **kwargs", "_size_of_(*args, **kwargs)"
     leading = ", ".join(f"args[{place}]" for place in range(count))
     size = f"_size_of_({leading}) if len(args) >= {count} else _by_keyword_(args, kwargs)"
     return "*args, **kwargs", size
+
+
+def _shared_parameters(kernels: list[Function]) -> list[str]:
+    """Names that serve every call which all kernels accept; none if there is no such list.
+
+    One kernel with only required parameters fixes their number.
+    """
+    if any(hasattr(kernel, "__wrapped__") for kernel in kernels):
+        return []  # a decorator may accept more than the signature that it shows
+    shared = next(filter(None, map(_plain_parameters, kernels)), [])
+    for kernel in kernels:
+        found = _parameters(kernel)
+        leading = [p.name for p in found if p.kind <= p.POSITIONAL_OR_KEYWORD][: len(shared)]
+        moved = any(p.name in shared and p.name not in leading for p in found)
+        swapped = any(a != b and a in shared for a, b in zip(leading, shared, strict=False))
+        if len(leading) < len(shared) or moved or swapped:
+            return []
+    return shared
 
 
 def _by_label(

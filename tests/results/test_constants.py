@@ -68,6 +68,21 @@ def test_dispatch_passes_arguments_on():
         pk.dispatcher({"C": len}, linear())
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda x, y, more=0: y,
+        lambda y, x: y,
+        lambda x, other=0, y=0: y,
+        lambda x, *, y: y,
+        lambda x, **keywords: keywords["y"],
+    ],
+)
+def test_a_keyword_reaches_a_kernel_with_another_signature(other):
+    fast = pk.dispatcher({"A": lambda x, y: y, "B": other}, linear())
+    assert [fast(x=x, y=7) for x in ([], range(10**6))] == [7, 7]
+
+
 def test_dispatch_on_a_map():
     fast = pk.dispatcher(KERNELS, plane(), size_of=lambda x, y: (x, y))
     for y in (1, 2, 4, 9, 16):
