@@ -8,8 +8,7 @@ if _TYPE_CHECKING:
     from perfkit._formats import from_perfplot, load
     from perfkit._formats.matrices import read_matrix
     from perfkit._machine.threads import get_num_threads, set_num_threads
-    from perfkit._measure import MismatchError, sizes, sweep
-    from perfkit._measure.mapping import sweep2d
+    from perfkit._measure import MismatchError, sizes, sweep, sweep2d
     from perfkit._ops import (
         adamw_step,
         add,
@@ -104,8 +103,7 @@ __all__ = [
 # Names load on first use, which keeps `import perfkit` free of Numba, matplotlib and widgets.
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
-    "_measure": "MismatchError sizes sweep",
-    "_measure.mapping": "sweep2d",
+    "_measure": "MismatchError sizes sweep sweep2d",
     "_results.comparison": "compare",
     "_results.constant": "best_threshold",
     "_results.dispatch": "dispatcher",
@@ -114,10 +112,9 @@ _NAMES_BY_MODULE = {
     "_formats": "from_perfplot load",
     "_formats.matrices": "read_matrix",
     "_ops": """
-        adamw_step add addmm at divide exp explain implementations is_float is_int matmul mean
-        multiply parallel_for relu sgd_step sigmoid sspaddmm subtract sum tanh transpose
+        adamw_step add addmm at divide evaluate exp explain implementations is_float is_int matmul
+        mean multiply parallel_for relu sgd_step sigmoid sspaddmm subtract sum tanh transpose
     """,
-    "_ops.expressions": "evaluate",
     "_results": "Crossover Result",
     "_studies.catalog": "list_studies study",
     "_studies.tuning": "tune",

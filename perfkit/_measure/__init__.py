@@ -3,6 +3,7 @@
 from perfkit._measure.equality import MismatchError
 from perfkit._measure.events import Event
 from perfkit._measure.grid import Sizes, sizes
+from perfkit._measure.mapping import sweep2d
 from perfkit._measure.sweeping import sweep
 
-__all__ = ["Event", "MismatchError", "Sizes", "sizes", "sweep"]
+__all__ = ["Event", "MismatchError", "Sizes", "sizes", "sweep", "sweep2d"]

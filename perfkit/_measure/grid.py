@@ -14,7 +14,7 @@ _FEWEST = 8
 class Sizes(tuple[float, ...]):
     """Sizes that stand for a range, so that a sweep may add more between them."""
 
-    multiple_of: float | None = None
+    _multiple_of: float | None = None
 
 
 def sizes(
@@ -40,7 +40,7 @@ def sizes(
             raise ValueError(f"no multiple of {step} lies between {start} and {stop}")
         values = [round(min(max(round(n / step), first), last) * step, 12) for n in values]
     grid = Sizes(sorted(set(values)))
-    grid.multiple_of = checked_multiple(multiple_of)
+    grid._multiple_of = checked_multiple(multiple_of)
     return grid
 
 
@@ -78,7 +78,7 @@ class Grid:
 def make_grid(n_range: object, refine: bool | None, multiple_of: float | None) -> Grid:
     if isinstance(n_range, Sizes):
         refine = True if refine is None else refine
-        multiple_of = n_range.multiple_of if multiple_of is None else multiple_of
+        multiple_of = n_range._multiple_of if multiple_of is None else multiple_of
     if isinstance(n_range, np.ndarray):
         n_range = n_range.tolist()
     listed = n_range if isinstance(n_range, Iterable) and not isinstance(n_range, str) else None

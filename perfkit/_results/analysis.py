@@ -75,12 +75,12 @@ class KernelAnalysis:
 class Analysis:
     """The figures of each kernel, as `analysis["label"]`. Prints as text, and as HTML."""
 
-    kernels: tuple[KernelAnalysis, ...]
+    rows: tuple[KernelAnalysis, ...]
 
     def __getitem__(self, kernel: str | int) -> KernelAnalysis:
         if isinstance(kernel, int):
-            return self.kernels[kernel]
-        by_label = {each.label: each for each in self.kernels}
+            return self.rows[kernel]
+        by_label = {each.label: each for each in self.rows}
         if kernel not in by_label:
             raise KeyError(f"no kernel is labelled {kernel!r}; the labels are {list(by_label)}")
         return by_label[kernel]
@@ -92,7 +92,7 @@ class Analysis:
         return Sheet(self._lines(), self._notes())._repr_html_()
 
     def _lines(self) -> list[list[str]]:
-        columns = [_cells(kernel) for kernel in self.kernels]
+        columns = [_cells(kernel) for kernel in self.rows]
         heads = [
             head
             for head in columns[0]
@@ -102,7 +102,7 @@ class Analysis:
 
     def _notes(self) -> list[str]:
         labels: dict[str, list[str]] = {}
-        for kernel in self.kernels:
+        for kernel in self.rows:
             for note in kernel.notes:
                 labels.setdefault(note, []).append(f"'{kernel.label}'")
         return [f"{', '.join(names)}: {note}" for note, names in labels.items()]

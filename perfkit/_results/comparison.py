@@ -29,14 +29,14 @@ class Comparison:
     Attributes:
         changes: One for each kernel and size that both sides timed.
         overall: One for each kernel, over all of those sizes.
-        crossovers: How each crossover among the shared kernels moved.
-        notes: Different machines, what was left out, and the results' own warnings.
+        moves: How each crossover among the shared kernels moved.
+        warnings: Different machines, what was left out, and the results' own warnings.
     """
 
     changes: tuple[Change, ...]
     overall: tuple[Change, ...]
-    crossovers: tuple[Move, ...]
-    notes: tuple[str, ...]
+    moves: tuple[Move, ...]
+    warnings: tuple[str, ...]
 
     @property
     def verdict(self) -> str:
@@ -67,7 +67,7 @@ class Comparison:
     def to_markdown(self) -> str:
         """For a pull request."""
         parts = [f"**{markdown_text(self.verdict)}**", *map(markdown_table, self._tables())]
-        parts.append("\n".join(f"- {markdown_text(note)}" for note in self.notes))
+        parts.append("\n".join(f"- {markdown_text(note)}" for note in self.warnings))
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def to_dict(self) -> dict[str, Any]:
@@ -75,12 +75,12 @@ class Comparison:
         return {"verdict": self.verdict, **asdict(self)}
 
     def __repr__(self) -> str:
-        words = "\n".join(map(one_line, [self.verdict, *self.notes]))
+        words = "\n".join(map(one_line, [self.verdict, *self.warnings]))
         return "\n\n".join([*(repr(Sheet(lines)) for lines in self._tables()), words])
 
     def _repr_html_(self) -> str:
         *first, last = self._tables()
-        sheets = [*map(Sheet, first), Sheet(last, [self.verdict, *self.notes])]
+        sheets = [*map(Sheet, first), Sheet(last, [self.verdict, *self.warnings])]
         return "".join(sheet._repr_html_() for sheet in sheets)
 
     def _rows(self) -> list[Change]:
@@ -113,9 +113,9 @@ class Comparison:
         moves = [["crossover", "before (95%)", "after (95%)", "outcome"]]
         moves += [
             [f"{move.below} to {move.above}", _place(move.before), _place(move.after), move.outcome]
-            for move in self.crossovers
+            for move in self.moves
         ]
-        return [lines, moves] if self.crossovers else [lines]
+        return [lines, moves] if self.moves else [lines]
 
 
 def compare(

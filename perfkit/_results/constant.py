@@ -21,8 +21,8 @@ from perfkit._results.territory import Floats, scaled
 
 def best_threshold(
     results: Any,
-    current: float | None = None,
     *,
+    current: float | None = None,
     below: str | None = None,
     above: str | None = None,
     tolerance: float = TOLERANCE,
@@ -60,7 +60,7 @@ def best_threshold(
     while last + 1 < len(values) and good[last + 1]:
         last += 1
     value = values[min(range(first, last + 1), key=lambda i: (_clutter(values[i]), worst[i]))]
-    regrets = tuple(regret(result, value, below, above) for result in each)
+    regrets = tuple(regret(result, value, below=below, above=above) for result in each)
     plateau = values[first], values[last]
     return Threshold(value, plateau, below, above, current, regrets, named, tolerance)
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -79,8 +80,9 @@ class Threshold:
             constants.insert(0, ("old", self.current))
         lines = [["machine", "crossover in work (95% interval)"]]
         lines[0] += [f"{age} ({_shown(t)}): mean, worst regret" for age, t in constants]
+        sides: dict[str, Any] = {"below": self.below, "above": self.above}
         for name, result in self._results:
-            costs = [_cost(regret(result, t, self.below, self.above)) for _, t in constants]
+            costs = [_cost(regret(result, t, **sides)) for _, t in constants]
             lines.append([name, _crossings(result, self.below, self.above), *costs])
         return lines
 

@@ -31,6 +31,7 @@ _LOOKUP_2D = """_x_, _y_ = _size_
 def dispatcher(
     kernels: Mapping[str, Function] | Iterable[Function],
     result: Any,
+    *,
     size_of: Function | None = None,
 ) -> Function:
     """A function that passes its arguments to the kernel that was fastest at their size.

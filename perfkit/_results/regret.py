@@ -47,22 +47,23 @@ class Regret:
 
 def regret(
     result: Any,
-    t: float,
+    threshold: float,
+    *,
     below: str | None = None,
     above: str | None = None,
     weights: Weights = None,
 ) -> Regret:
-    """What the code `above if work >= t else below` loses against always picking the faster.
+    """What the code `above if work >= threshold else below` loses against the faster one.
 
     Args:
-        t: The threshold, in work. 0 is always and `math.inf` is never.
+        threshold: In work. 0 is always and `math.inf` is never.
         below, above: Labels. They may be left out for "serial" and "parallel", or where the result
             has one crossover.
         weights: How often each size occurs: one number for each of `result.n_range`, a function
             that gives those, or a dict of size to weight, whose sizes may lie between measured
             ones. By default each octave of work weighs the same.
     """
-    result, t = as_result(result), checked_threshold("t", t)
+    result, t = as_result(result), checked_threshold("threshold", threshold)
     below, above = sides([result], below, above)
     sizes, work, gaps, shares = _mix(result, log_ratios(result, below, above), weights)
     losses = np.expm1(np.maximum(np.where(work >= t, -gaps, gaps), 0))

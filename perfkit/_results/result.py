@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from perfkit._machine.facts import Machine
+from perfkit._results.analysis import Analysis, analyse
 from perfkit._results.contest import Contest
 from perfkit._results.crossovers import Crossover, locate
 from perfkit._results.samples import Samples
@@ -28,7 +29,8 @@ class Result:
     """Timings of kernels over sizes. Frozen; `dataclasses.replace` makes a changed copy.
 
     `sweep` returns one. To build one from other timings, give `samples` as kernels x sizes, where
-    a cell is a `Samples`, a list of independent times in seconds, one time, or None or NaN.
+    a cell is a list of independent times in seconds, one time, None or NaN, or a cell of another
+    result.
 
     Attributes:
         labels: The kernels' names.
@@ -151,10 +153,8 @@ class Result:
         rows = tabulate(self._contest, self.labels, self.n_range.tolist(), baseline)
         return Table(rows, self.xlabel)
 
-    def analysis(self) -> Any:
+    def analysis(self) -> Analysis:
         """Each kernel's fixed overhead, cost per element, growth order, throughput and memory."""
-        from perfkit._results.analysis import analyse
-
         return analyse(self)
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
@@ -193,7 +193,7 @@ class Result:
 
         return plot(self, ax=ax, relative_to=relative_to, **options)
 
-    def show(self, relative_to: str | int | None = None, **options: Any) -> None:
+    def show(self, *, relative_to: str | int | None = None, **options: Any) -> None:
         """Draw as `plot` does, and show the figure."""
         from perfkit._plots.curves import show
 

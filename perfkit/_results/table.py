@@ -40,7 +40,7 @@ class Table:
     """The kernels at each size, fastest first. Prints as text, and as HTML in a notebook."""
 
     rows: tuple[Row, ...]
-    xlabel: str = ""
+    _xlabel: str = ""
 
     def __repr__(self) -> str:
         return repr(Sheet(self._lines()))
@@ -49,7 +49,7 @@ class Table:
         return Sheet(self._lines())._repr_html_()
 
     def _lines(self) -> list[list[str]]:
-        lines = [[self.xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
+        lines = [[self._xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
         for row in self.rows:
             time = with_interval(format_time, row.time_s, row.time_low_s, row.time_high_s)
             ratio = with_interval(format_ratio, row.ratio, row.ratio_low, row.ratio_high)

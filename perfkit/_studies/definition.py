@@ -7,32 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._measure import sweep
+from perfkit._measure import sweep, sweep2d
 from perfkit._measure.grid import make_grid
-from perfkit._measure.mapping import sweep2d
 from perfkit._measure.resuming import inherit
 from perfkit._results import Result
 
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """Kernels, their inputs and sizes. `options` holds further arguments of `sweep`."""
+    """Kernels, their inputs and sizes. `_options` holds further arguments of `sweep`."""
 
     title: str
     kernels: Mapping[str, Callable[..., Any]]
     setup: Callable[..., Any]
     n_range: Sequence[float]
     xlabel: str
-    options: Mapping[str, Any] = field(default_factory=dict)
+    _options: Mapping[str, Any] = field(default_factory=dict)
     y_range: Sequence[float] | None = None  # with it, the study is a map, as from `sweep2d`
-    marks: Mapping[str, float] = field(default_factory=dict)
+    _marks: Mapping[str, float] = field(default_factory=dict)
     _summarise: Callable[[Result], Any] = Result.table
     _is_compiled: bool = False
 
     def run(self, **overrides: Any) -> Any:
         """Measure. Takes any keyword of `sweep`, such as `budget=` or `n_range=`."""
         own = {name: getattr(self, name) for name in ("title", "setup", "n_range", "xlabel")}
-        options = {"kernels": dict(self.kernels), **own, **self.options, **overrides}
+        options = {"kernels": dict(self.kernels), **own, **self._options, **overrides}
         if not (self._is_compiled or options.get("isolate")):
             self._compile(options.get("x_range", options["n_range"]))
         if self.y_range is not None:
@@ -41,7 +40,9 @@ class Study:
             )
         found = sweep(**options)
         results = found if isinstance(found, list) else [found]
-        marked = [inherit(replace(each, marks=tuple(self.marks.items())), each) for each in results]
+        marked = [
+            inherit(replace(each, marks=tuple(self._marks.items())), each) for each in results
+        ]
         return marked if isinstance(found, list) else marked[0]
 
     def summary(self, result: Result) -> Any:
@@ -76,7 +77,7 @@ class Study:
             "n_range": list(self.n_range),
             "xlabel": self.xlabel,
             "title": self.title,
-            "equality_check": self.options.get("equality_check", np.allclose),
+            "equality_check": self._options.get("equality_check", np.allclose),
         }
 
     def __repr__(self) -> str:

@@ -63,7 +63,7 @@ def image_study(*, axes: Sequence[int] | None = None, extra: Kernels | None = No
         setup=lambda n: random_array((n, n, 2), np.dtype(np.uint8), np.random.default_rng(n)),
         n_range=[10, 30, 100, 300, 1000],
         xlabel="n",
-        options={"work": lambda n: 2 * n * n, "bytes": lambda n: 4 * n * n},
+        _options={"work": lambda n: 2 * n * n, "bytes": lambda n: 4 * n * n},
     )
 
 

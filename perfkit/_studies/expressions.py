@@ -119,7 +119,7 @@ def expression_study(
         setup=lambda n: (*arrays_of(n).values(), np.empty(n, result)),
         n_range=sizes(*_OPERATION.sizes),
         xlabel="elements",
-        options={
+        _options={
             "work": _OPERATION.work,
             "bytes": lambda n: n * (len(names) * found.itemsize + result.itemsize),
             "equality_check": agree,

@@ -54,7 +54,7 @@ def operation_study(
         setup=partial(_inputs, operation, found, spare),
         n_range=sizes(*operation.sizes),
         xlabel=operation.size_name,
-        options={
+        _options={
             "work": operation.work,
             **_throughput(operation, found),
             # Another step on the same arrays takes as long as the first, so they need no copies.

@@ -32,7 +32,7 @@ def entries_study(
     dispatched: bool = False,
 ) -> Study:
     study = operation_study(OPERATIONS[name], dtype=dtype, extra=extra, dispatched=dispatched)
-    study = replace(study, marks={"customary threshold": _CUSTOMARY_ENTRIES})
+    study = replace(study, _marks={"customary threshold": _CUSTOMARY_ENTRIES})
     return study if dispatched else _with_pytorch(study)
 
 
@@ -71,7 +71,7 @@ def spmm_study(
             setup=setup,
             n_range=sizes(1, 128),
             xlabel="columns",
-            options={
+            _options={
                 "work": lambda n: a.nnz * n,
                 "flops": lambda n: 2 * a.nnz * n,
                 "equality_check": agree,

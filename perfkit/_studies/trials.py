@@ -72,8 +72,8 @@ def candidates(operation: Operation, dtype: str) -> Study:
     }
     if get_num_threads() == 1:
         del kernels["parallel"]
-    options = {**study.options, "equality_check": None, "fresh": False, "show_progress": False}
-    study = replace(study, kernels=kernels, options=options, _is_compiled=True)
+    options = {**study._options, "equality_check": None, "fresh": False, "show_progress": False}
+    study = replace(study, kernels=kernels, _options=options, _is_compiled=True)
     second_core_speedup()
     # Larger inputs may take other code paths.
     for n in sizes(*operation.sizes, 5):

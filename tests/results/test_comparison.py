@@ -71,24 +71,24 @@ def test_outcomes_and_a_moved_crossover():
     assert (a.outcome, b.outcome) == ("slower", "same")
     assert a.low < 1.5 < a.high
     assert {c.size for c in found.changes} == set(before.n_range) & set(after.n_range)
-    assert any("crossovers only" in note for note in found.notes)
-    (move,) = found.crossovers
+    assert any("crossovers only" in note for note in found.warnings)
+    (move,) = found.moves
     assert move.outcome == "down"
     assert move.after.low <= 50_000 <= move.after.high
     back = pk.compare(after, before)
-    assert (back.overall[0].outcome, back.crossovers[0].outcome) == ("faster", "up")
-    assert pk.compare(before, before).crossovers[0].outcome == "same"
+    assert (back.overall[0].outcome, back.moves[0].outcome) == ("faster", "up")
+    assert pk.compare(before, before).moves[0].outcome == "same"
 
 
 def test_crossovers_that_only_one_side_has():
     crossing, apart = run(1), run(2, slowdown=0.3)
-    assert [m.outcome for m in pk.compare(crossing, apart).crossovers] == ["gone"]
-    assert [m.outcome for m in pk.compare(apart, crossing).crossovers] == ["new"]
+    assert [m.outcome for m in pk.compare(crossing, apart).moves] == ["gone"]
+    assert [m.outcome for m in pk.compare(apart, crossing).moves] == ["new"]
     short = run(2, sizes=SIZES[:3])
-    assert [m.outcome for m in pk.compare(crossing, short).crossovers] == ["out of range"]
+    assert [m.outcome for m in pk.compare(crossing, short).moves] == ["out of range"]
     third = pk.compare(crossing, run(2, costs={"C": lambda n: n / 9, **LINEAR}))
-    assert [m.outcome for m in third.crossovers] == ["same"]
-    assert "Not compared, since only after has them: 'C'." in third.notes
+    assert [m.outcome for m in third.moves] == ["same"]
+    assert "Not compared, since only after has them: 'C'." in third.warnings
 
 
 def test_a_crossover_is_not_gone_from_a_run_that_could_not_see_it():
@@ -99,15 +99,15 @@ def test_a_crossover_is_not_gone_from_a_run_that_could_not_see_it():
     stopped = SimulatedMachine().sweep(LINEAR, SIZES, on_event=stop)
     noisy = run(2, {"visit_noise": 1.0})
     for other, outcome in ((stopped, "out of range"), (noisy, "unclear")):
-        assert [m.outcome for m in pk.compare(run(1), other).crossovers] == [outcome]
-        assert [m.outcome for m in pk.compare(other, run(1)).crossovers] == [outcome]
+        assert [m.outcome for m in pk.compare(run(1), other).moves] == [outcome]
+        assert [m.outcome for m in pk.compare(other, run(1)).moves] == [outcome]
 
 
 def test_one_slow_size_fails_and_a_skipped_one_is_said():
     before = table({"a": [1, 1, 1], "b": [1, 1, 1]})
     found = pk.compare(before, table({"a": [1, 1.3, 1], "b": [1, 1, None]}, seed=1))
     assert [(row.label, row.size) for row in found.regressions()] == [("a", 2)]
-    assert "'b' was timed only before at size 3: not compared there." in found.notes
+    assert "'b' was timed only before at size 3: not compared there." in found.warnings
 
 
 def test_more_comparisons_widen_each_interval():
@@ -120,10 +120,10 @@ def test_paths_perfplot_data_and_machines(tmp_path):
     data = SimpleNamespace(n_range=[1, 2, 3], timings_s=[[2, 4, 6]], labels=["a"])
     found = pk.compare(str(tmp_path / "old.json"), data)
     assert found.overall[0].outcome == "slower"
-    assert any("spread is assumed" in note for note in found.notes)
-    assert not any("Different" in note for note in found.notes)
+    assert any("spread is assumed" in note for note in found.warnings)
+    assert not any("Different" in note for note in found.warnings)
     other = replace(pk.load(tmp_path / "old.json"), machine=Machine(cpu="New"))
-    assert "cpu Old before, New after" in pk.compare(tmp_path / "old.json", other).notes[0]
+    assert "cpu Old before, New after" in pk.compare(tmp_path / "old.json", other).warnings[0]
 
 
 def test_labels_stay_text():

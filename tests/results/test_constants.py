@@ -137,7 +137,7 @@ def test_refined_sizes_do_not_count_for_more():
 
 def test_a_skipped_kernel_is_never_free():
     result = made(lambda n: n if n < 5000 else None, lambda n: 2 * n)
-    assert pk.regret(result, math.inf, "A", "B").worst == math.inf
+    assert pk.regret(result, math.inf, below="A", above="B").worst == math.inf
     assert pk.best_threshold(result, below="A").plateau == (4097, 8192)
 
 
@@ -164,7 +164,9 @@ def test_never_and_always():
 
 
 def test_the_report_keeps_labels_as_text():
-    best = pk.best_threshold({"x|<i>": linear(labels=NASTY), "other": linear(labels=NASTY)}, 65_536)
+    best = pk.best_threshold(
+        {"x|<i>": linear(labels=NASTY), "other": linear(labels=NASTY)}, current=65_536
+    )
     prose, code, _ = best.to_markdown().split("```")
     assert "old (65,536)" in prose
     assert "| x\\|&lt;i&gt; | 100,000 (65,536 to 131,072, no spread) |" in prose

@@ -28,7 +28,7 @@ def machine(monkeypatch):
             kernels = {name: simulated.kernel(cost) for name, cost in costs.items()}
             study = pk.study("add")
             options = {"clock": simulated.clock, "show_progress": False}
-            return replace(study, kernels=kernels, setup=simulated.setup, options=options)
+            return replace(study, kernels=kernels, setup=simulated.setup, _options=options)
 
         monkeypatch.setattr(trials, "candidates", candidates)
 

@@ -74,7 +74,7 @@ class Fleet:
                 raise ValueError(f"unknown study {kernels!r}; see list_studies()")
             run, budget = partial(run_study, kernels), options.get("budget")
         elif isinstance(kernels, Study):
-            run, budget = kernels.run, options.get("budget", kernels.options.get("budget"))
+            run, budget = kernels.run, options.get("budget", kernels._options.get("budget"))
         else:
             options = dict(inspect.signature(sweep).bind(kernels, *args, **options).arguments)
             run, budget = sweep, options.get("budget")
