@@ -60,10 +60,10 @@ def as_text(work: float) -> str:
 
 def costs(results: Mapping[str, Result], threshold: float, below: str, above: str) -> list[str]:
     """A sentence for the rule, and one for its regret in each result."""
-    lines = [f"Run {describe(threshold, below, above)}."]
+    lines = [f"Run {describe(threshold, below=below, above=above)}."]
     for name, result in results.items():
         try:
-            cost = regret(result, threshold, below, above)
+            cost = regret(result, threshold, below=below, above=above)
         except ValueError as error:
             text = f"No regret can be given: {error}."
         else:
@@ -83,7 +83,10 @@ def source(
     machines = dict.fromkeys(str(result.machine) for result in results.values())
     # Python reads an encoding from the first two lines, so those hold no text of the user's.
     notes = ["A threshold, and its cost as measured by perfkit.", ""]
-    notes += [*costs(results, threshold, below, above), *(f"Machine: {m}" for m in machines)]
+    notes += [
+        *costs(results, threshold, below=below, above=above),
+        *(f"Machine: {m}" for m in machines),
+    ]
     notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(unit_of_work, results.values()))]
     notes += dict.fromkeys(f"Warning: {w}" for each in results.values() for w in each.warnings)
     number = repr(threshold if threshold < 2**63 else float(threshold))
