@@ -30,6 +30,7 @@ _CONSTANT_SPAN = 1000
 
 # Exponents of growth.
 _FLAT = 0.2
+_EMERGING = 0.05
 _WIDEST_ORDER = 0.4
 _NEARLY_LINEAR = (0.8, 1.25)
 _NAMING_SLACK = 0.02
@@ -143,7 +144,7 @@ def _kernel(result: "Result", row: int) -> KernelAnalysis:
         try:
             return find()
         except _CannotTell as reason:
-            notes.append(f"no {name}, since {reason}.")
+            notes.append(f"cannot tell the {name}, since {reason}.")
             return None
 
     def stated(figure: Figure | None) -> Figure | None:
@@ -213,7 +214,9 @@ def _order(points: Sequence[_Point], top: Sequence[_Point], overhead: Figure | N
     whole = _exponent(top[0], top[-1])
     steps = [_exponent(a, b) for a, b in pairwise(top)]
     if whole.value < 1.5 * _FLAT:
-        steepening = steps[-1].low > max(steps[0].high, 0)
+        # Linear growth that is just rising out of its overhead would pass for a logarithm.
+        emerging = whole.low > 0 and steps[-1].value > steps[0].value + _EMERGING
+        steepening = emerging or steps[-1].low > max(steps[0].high, 0)
         if steepening or points[-1].work < _CONSTANT_SPAN * points[0].work:
             raise _CannotTell("overhead hides it at these sizes; add larger ones")
     # The limits hold every step's exponent, and allow a steepening curve to steepen as much again.

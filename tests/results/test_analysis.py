@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import perfkit as pk
 from perfkit._measure import sizes
 from perfkit._results import Result
 from perfkit._results.analysis import analyse
@@ -84,3 +85,11 @@ def test_timings_without_spread_give_no_limits_and_labels_stay_text():
     assert math.isnan(analysis[0].order.low)
     assert analysis["idle"].notes == ("nothing was timed.",)
     assert "<script>" not in analysis._repr_html_()
+
+
+def test_linear_growth_under_a_large_overhead_is_not_called_logarithmic():
+    sizes = np.geomspace(1, 10_000, 13).round().astype(int)
+    cells = [[(3000 + 0.23 * n) * 1e-9 * k for k in (0.95, 0.98, 1, 1.02, 1.05)] for n in sizes]
+    kernel = pk.Result(["sum"], sizes, [cells]).analysis()["sum"]
+    assert (kernel.order, kernel.growth) == (None, "")
+    assert "overhead hides it" in kernel.notes[0]
