@@ -4,9 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import perfkit as pk
 from perfkit._measure import sizes
-from perfkit._results import Result
+from perfkit._results import Result, Samples
 from perfkit._results.analysis import analyse
 from tests.simulation import SimulatedMachine
 
@@ -88,8 +87,8 @@ def test_timings_without_spread_give_no_limits_and_labels_stay_text():
 
 
 def test_linear_growth_under_a_large_overhead_is_not_called_logarithmic():
-    sizes = np.geomspace(1, 10_000, 13).round().astype(int)
-    cells = [[(3000 + 0.23 * n) * 1e-9 * k for k in (0.95, 0.98, 1, 1.02, 1.05)] for n in sizes]
-    kernel = pk.Result(["sum"], sizes, [cells]).analysis()["sum"]
+    microseconds = {1: 3.08, 5: 2.93, 100: 2.98, 1000: 3.28, 2154: 3.59, 4642: 4.26, 10_000: 5.34}
+    cells = [Samples([t * 1e-6], error=t * 3e-8) for t in microseconds.values()]
+    kernel = Result(["np.sum"], list(microseconds), [cells]).analysis()["np.sum"]
     assert (kernel.order, kernel.growth) == (None, "")
     assert "overhead hides it" in kernel.notes[0]

@@ -1,0 +1,111 @@
+"""Every public name is a promise, so none may come, go or change by accident.
+
+`python -m tests.test_surface` rewrites surface.txt after a change that is meant.
+"""
+
+import inspect
+import re
+import typing
+from pathlib import Path
+
+import typer
+
+import perfkit as pk
+from perfkit._cli import app
+from perfkit._measure.map_events import MapEvent
+from perfkit._plots import curves, maps
+from perfkit._results.sheet import Sheet
+from perfkit._studies import catalog
+
+SNAPSHOT = Path(__file__).with_name("surface.txt")
+ROOT = SNAPSHOT.parent.parent
+MODULES = (pk, pk.thresholds, pk.perfplot)
+WIDGETS = (pk.explore, pk.tuner)  # what they return is left out
+NOT_IN_ANNOTATIONS = (MapEvent, Sheet)  # sweep2d's event, and a study's summary
+BUILT_BY_USERS = (pk.Result, pk.Map, pk.thresholds.Rule)
+
+
+def signature(function, skip=0):
+    found = list(inspect.signature(function).parameters.values())[skip:]
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in found]))
+
+
+def is_ours(value):
+    return inspect.isclass(value) and value.__module__.startswith("perfkit")
+
+
+def members(kind):
+    """Public names to their annotation, property or method, inherited ones included."""
+    found = {}
+    for base in filter(is_ours, reversed(kind.__mro__)):
+        found |= {**vars(base), **inspect.get_annotations(base)}
+    return {name: found[name] for name in sorted(found) if not name.startswith("_")}
+
+
+def mentioned(value):
+    """perfkit's classes in an annotation, or in those of a function or a class's members."""
+    value = getattr(value, "fget", None) or getattr(value, "func", value)
+    if inspect.isfunction(value):
+        hints = inspect.get_annotations(value).values()
+        parts = [value.__globals__.get(hint) if isinstance(hint, str) else hint for hint in hints]
+    else:
+        parts = value if isinstance(value, list) else typing.get_args(value)
+    own = [each for each in [typing.get_origin(value) or value] if is_ours(each)]
+    return own + [kind for part in parts for kind in mentioned(part)]
+
+
+def exported():
+    for module in MODULES:
+        for name in module.__all__:
+            if not inspect.ismodule(value := getattr(module, name)):
+                yield f"{module.__name__}.{name}", value
+
+
+def reachable_classes():
+    waiting = [value for _, value in exported() if value not in WIDGETS]
+    waiting += NOT_IN_ANNOTATIONS
+    found = set()
+    while waiting:
+        for kind in set(mentioned(waiting.pop())) - found:
+            found.add(kind)
+            waiting += members(kind).values()
+    return sorted(found, key=lambda kind: kind.__name__)
+
+
+def surface():
+    yield "# Names"
+    for name, value in exported():
+        is_opaque = inspect.isclass(value) and value not in BUILT_BY_USERS
+        yield name + ("" if is_opaque else signature(value))
+    yield "\n# Attributes of what is returned"
+    for kind in reachable_classes():
+        for name, value in members(kind).items():
+            is_method = inspect.isfunction(value)
+            yield f"{kind.__name__}.{name}{signature(value, skip=1) if is_method else ''}"
+    yield "\n# Keywords of plot, show and save"
+    yield "Result" + signature(curves.plot, skip=2)
+    yield "Map" + signature(maps.plot, skip=2)
+    yield "\n# Studies"
+    for name in sorted(pk.list_studies()):
+        yield name + signature(catalog._BUILDERS[name])
+    yield "\n# Command line"
+    for name, command in sorted(typer.main.get_command(app).commands.items()):
+        words = ("/".join(each.opts + each.secondary_opts) for each in command.params)
+        yield " ".join(["perfkit", name, *(w if w[0] == "-" else w.upper() for w in words)])
+
+
+def test_the_surface_is_as_promised():
+    assert "\n".join(surface()).splitlines() == SNAPSHOT.read_text().splitlines()
+
+
+def test_the_manual_mentions_every_public_name():
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    code = " ".join(re.findall(r"```.*?```|`[^`]*`", pages, re.DOTALL))
+    names = {name.rpartition(".")[2] for name, _ in exported()}
+    names |= {name for kind in reachable_classes() for name in members(kind)}
+    names |= set(re.findall(r"--[a-z-]+", SNAPSHOT.read_text()))
+    assert sorted(names - set(re.findall(r"--[a-z-]+|\w+", code))) == []
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("\n".join(surface()) + "\n")
