@@ -10,7 +10,7 @@ from perfkit._results.choices import Band, Step, bands, has_own_work, steps
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.sheet import one_line
-from perfkit._results.units import format_size
+from perfkit._results.units import format_limits, format_size
 
 _C_KEYWORDS = """auto bool case char const default do double enum extern float goto inline int long
     register restrict short signed sizeof static struct switch typedef union unsigned void volatile
@@ -31,7 +31,7 @@ def export(result: Result, language: str, name: str, unit: str) -> str:
         constants[f"{name.upper()}_THRESHOLD" + f"_{place}" * (len(found) > 2)] = step.start
         reason = "no crossover was measured here: a kernel was skipped, or they tie"
         if step.interval:
-            reason = "95% interval {} to {}".format(*map(format_size, step.interval))
+            reason = format_limits(*step.interval, step.has_spread)
         notes.append(f"'{step.label}' where work >= {format_size(step.start)} ({reason}).")
     body = _tests(language, result.labels, "work", found, list(constants))
     return _source(language, result, notes, name, ["work"], constants, body)
@@ -46,10 +46,10 @@ def export_map(map_: Map, language: str, name: str) -> str:
     ]
     notes.append("Between measured points, time ratios are interpolated.")
     for point in map_.boundary():
-        x, y, low, high = map(format_size, (point.x, point.y, point.low, point.high))
+        x, y = map(format_size, (point.x, point.y))
         notes.append(
             f"'{point.below}' to '{point.above}' at x = {x}, y = {y} "
-            f"(95% interval of {point.along}: {low} to {high})."
+            f"({point.along}: {format_limits(point.low, point.high, point.has_spread)})."
         )
     body = _band_tests(language, map_.labels, bands(map_, map_.labels))
     return _source(language, map_, notes, name, ["x", "y"], {}, body)

@@ -185,7 +185,7 @@ def test_the_sides_follow_the_work_where_it_falls_with_the_size():
 def test_bare_values_never_claim_an_interval():
     (crossover,) = linear().crossovers()
     assert not crossover.has_spread
-    for text in (str(crossover), linear().verdict, plane().verdict):
+    for text in (str(crossover), linear().verdict, plane().verdict, linear().export()):
         assert "bracketed by" in text
         assert "95%" not in text
     assert "no spread" in plane().verdict
