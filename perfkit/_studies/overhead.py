@@ -38,8 +38,7 @@ class _Operands:
         self.a, self.b, self.out = a, b, out
         self.call = call_with_thirteen.call  # ctypes would add more than any wrapper does
         self.sgemm, self.in_scipy = sgemm, blas.scipy_sgemm()
-        if address := blas.numpy_sgemm():  # where there is none, its kernel fails and is skipped
-            self.in_numpy = address
+        self.in_numpy = blas.numpy_sgemm()
         self.turned = (b.T, a.T, 0.0, out.T)
         self.gemm = blas.SquareGemm(a, b, out)
         self.run, program, scratch_bytes, crew = dense.plan_for(a, b, out, crew=1)
