@@ -10,6 +10,7 @@ import numpy as np
 
 from perfkit._machine.octaves import octave_widths
 from perfkit._results.choices import as_result
+from perfkit._results.crossovers import Crossover
 from perfkit._results.result import Result
 from perfkit._results.sheet import one_line
 from perfkit._results.territory import Floats, scaled
@@ -46,22 +47,23 @@ class Regret:
 
 def regret(
     result: Any,
-    t: float,
+    threshold: float,
+    *,
     below: str | None = None,
     above: str | None = None,
     weights: Weights = None,
 ) -> Regret:
-    """What the code `above if work >= t else below` loses against always picking the faster.
+    """What the code `above if work >= threshold else below` loses against the faster one.
 
     Args:
-        t: The threshold, in work. 0 is always and `math.inf` is never.
+        threshold: In work. 0 is always and `math.inf` is never.
         below, above: Labels. They may be left out for "serial" and "parallel", or where the result
             has one crossover.
         weights: How often each size occurs: one number for each of `result.n_range`, a function
             that gives those, or a dict of size to weight, whose sizes may lie between measured
             ones. By default each octave of work weighs the same.
     """
-    result, t = as_result(result), checked_threshold("t", t)
+    result, t = as_result(result), checked_threshold("threshold", threshold)
     below, above = sides([result], below, above)
     sizes, work, gaps, shares = _mix(result, log_ratios(result, below, above), weights)
     losses = np.expm1(np.maximum(np.where(work >= t, -gaps, gaps), 0))
@@ -115,7 +117,7 @@ def sides(results: Sequence[Result], below: str | None, above: str | None) -> tu
     elif {"serial", "parallel"} <= set(labels):
         pairs = {("serial", "parallel")}
     else:
-        pairs = {(c.below, c.above) for each in results for c in each.crossovers()}
+        pairs = {in_work(each, c)[:2] for each in results for c in each.crossovers()}
     fitting = [(a, b) for a, b in pairs if below in (None, a) and above in (None, b)]
     if len(fitting) != 1:
         raise ValueError(
@@ -123,6 +125,14 @@ def sides(results: Sequence[Result], below: str | None, above: str | None) -> tu
             f"pass below= and above=, from the labels {labels}"
         )
     return fitting[0]
+
+
+def in_work(result: Result, crossover: Crossover) -> tuple[str, str, float, float]:
+    """A crossover's `below`, `above`, `low` and `high` by rising work, which may fall with size."""
+    low, high = result.work[np.searchsorted(result.n_range, [crossover.low, crossover.high])]
+    if low > high:
+        return crossover.above, crossover.below, high, low
+    return crossover.below, crossover.above, low, high
 
 
 def _mix(

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from perfkit._machine.facts import Machine
+from perfkit._results.analysis import Analysis, analyse
 from perfkit._results.contest import Contest
 from perfkit._results.crossovers import Crossover, locate
 from perfkit._results.samples import Samples
@@ -28,7 +29,8 @@ class Result:
     """Timings of kernels over sizes. Frozen; `dataclasses.replace` makes a changed copy.
 
     `sweep` returns one. To build one from other timings, give `samples` as kernels x sizes, where
-    a cell is a `Samples`, a list of independent times in seconds, one time, or None or NaN.
+    a cell is a list of independent times in seconds, one time, None or NaN, or a cell of another
+    result.
 
     Attributes:
         labels: The kernels' names.
@@ -139,14 +141,11 @@ class Result:
 
         One is reported only if each side wins somewhere by more than the noise band.
         """
-        contest = self._contest
-        if a is not None or b is not None:
-            if a is None or b is None or a == b:
-                raise ValueError(f"give two different labels or none, got {a!r} and {b!r}")
-            pair = [self._index(a), self._index(b)]
-            contest = Contest(self.samples, self.noise_band, pair, contest.estimates)
-        sizes, work = self.n_range.tolist(), self.work.tolist()
-        return [locate(contest, bracket, self.labels, sizes, work) for bracket in contest.brackets]
+        if a is None and b is None:
+            return self._crossovers_among(range(len(self.labels)))
+        if a is None or b is None or self._index(a) == self._index(b):
+            raise ValueError(f"give two different labels or none, got {a!r} and {b!r}")
+        return self._crossovers_among([self._index(a), self._index(b)])
 
     def table(self, relative_to: str | int | None = None) -> Table:
         """Time, ratio and added time with intervals, against one kernel or else the fastest."""
@@ -154,10 +153,8 @@ class Result:
         rows = tabulate(self._contest, self.labels, self.n_range.tolist(), baseline)
         return Table(rows, self.xlabel)
 
-    def analysis(self) -> Any:
+    def analysis(self) -> Analysis:
         """Each kernel's fixed overhead, cost per element, growth order, throughput and memory."""
-        from perfkit._results.analysis import analyse
-
         return analyse(self)
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
@@ -196,7 +193,7 @@ class Result:
 
         return plot(self, ax=ax, relative_to=relative_to, **options)
 
-    def show(self, relative_to: str | int | None = None, **options: Any) -> None:
+    def show(self, *, relative_to: str | int | None = None, **options: Any) -> None:
         """Draw as `plot` does, and show the figure."""
         from perfkit._plots.curves import show
 
@@ -220,6 +217,13 @@ class Result:
     @cached_property
     def _contest(self) -> Contest:
         return Contest(self.samples, self.noise_band)
+
+    def _crossovers_among(self, kernels: Iterable[int]) -> list[Crossover]:
+        contest, chosen = self._contest, sorted(kernels)
+        if len(chosen) < len(self.labels):
+            contest = Contest(self.samples, self.noise_band, chosen, contest.estimates)
+        sizes, work = self.n_range.tolist(), self.work.tolist()
+        return [locate(contest, bracket, self.labels, sizes, work) for bracket in contest.brackets]
 
     def _limits(self, side: int) -> NDArray[np.float64]:
         limits = np.full(self.timings_s.shape, np.nan)

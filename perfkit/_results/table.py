@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from perfkit._results.contest import Contest
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_ratio, format_size, format_time
-from perfkit._results.verdict import TOO_NOISY
 
 _UNKNOWN = (math.nan, math.nan, math.nan)
 
@@ -41,7 +40,7 @@ class Table:
     """The kernels at each size, fastest first. Prints as text, and as HTML in a notebook."""
 
     rows: tuple[Row, ...]
-    xlabel: str = ""
+    _xlabel: str = ""
 
     def __repr__(self) -> str:
         return repr(Sheet(self._lines()))
@@ -50,7 +49,7 @@ class Table:
         return Sheet(self._lines())._repr_html_()
 
     def _lines(self) -> list[list[str]]:
-        lines = [[self.xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
+        lines = [[self._xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
         for row in self.rows:
             time = with_interval(format_time, row.time_s, row.time_low_s, row.time_high_s)
             ratio = with_interval(format_ratio, row.ratio, row.ratio_low, row.ratio_high)
@@ -102,7 +101,7 @@ def _outcome(contest: Contest, kernel: int, base: int, index: int) -> str:
     if contest.beats(base, kernel, index):
         return "slower"
     ratio = contest.estimates.ratio(kernel, base, index)
-    return "unclear" if ratio and abs(ratio.value) > max(contest.band, TOO_NOISY) else "tie"
+    return "unclear" if ratio and ratio.reach() > contest.large else "tie"
 
 
 def with_interval(show: Callable[[float], str], value: float, low: float, high: float) -> str:

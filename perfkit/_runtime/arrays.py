@@ -12,7 +12,7 @@ import numpy as np
 from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import INT32, INT64, Pointer, Vec, pointer_at
 
-C_CONTIGUOUS, F_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400
+C_CONTIGUOUS, F_CONTIGUOUS, WRITEABLE = 0x1, 0x2, 0x400
 
 _HEADER = object.__basicsize__ // 8
 _TYPE = _HEADER - 1

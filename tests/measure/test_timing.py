@@ -1,11 +1,14 @@
 """Warm-up, batches and the budget."""
 
 import itertools
+import pickle
 import time
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
+from perfkit import dispatcher
 from perfkit._measure import sizes, sweep
 from tests.simulation import LINEAR, SimulatedMachine
 
@@ -131,3 +134,18 @@ def test_target_time_per_measurement_scales_the_default():
     machine = SimulatedMachine(noise=0.05)
     machine.sweep(LINEAR, [10**5, 10**6], target_time_per_measurement=0.02)
     assert 0.04 <= machine.seconds < 0.1
+
+
+def test_a_kernel_written_in_c_may_import():
+    result = sweep([pickle.dumps], [1], setup=Fraction, budget=0.5)
+    assert result.timings_s[0, 0] > 0
+
+
+@pytest.mark.parametrize("budget", np.linspace(0.3, 1.2, 10))
+def test_a_budget_that_ends_within_a_round_does_not_crown_the_slower_kernel(budget):
+    costs = {"quick": lambda n: n, "slow": lambda n: 200 * n}
+    for labels in (["quick", "slow"], ["slow", "quick"]):
+        ordered = {label: costs[label] for label in labels}
+        result = SimulatedMachine().sweep(ordered, sizes(100, 1e6), budget=budget)
+        kernels = {label: lambda n, label=label: label for label in labels}
+        assert dispatcher(kernels, result, size_of=int)(10**7) == "quick"

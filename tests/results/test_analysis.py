@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from perfkit._measure import sizes
-from perfkit._results import Result
+from perfkit._results import Result, Samples
 from perfkit._results.analysis import analyse
 from tests.simulation import SimulatedMachine
 
@@ -84,3 +84,11 @@ def test_timings_without_spread_give_no_limits_and_labels_stay_text():
     assert math.isnan(analysis[0].order.low)
     assert analysis["idle"].notes == ("nothing was timed.",)
     assert "<script>" not in analysis._repr_html_()
+
+
+def test_linear_growth_under_a_large_overhead_is_not_called_logarithmic():
+    microseconds = {1: 3.08, 5: 2.93, 100: 2.98, 1000: 3.28, 2154: 3.59, 4642: 4.26, 10_000: 5.34}
+    cells = [Samples([t * 1e-6], error=t * 3e-8) for t in microseconds.values()]
+    kernel = Result(["np.sum"], list(microseconds), [cells]).analysis()["np.sum"]
+    assert (kernel.order, kernel.growth) == (None, "")
+    assert "overhead hides it" in kernel.notes[0]
