@@ -35,6 +35,25 @@ def test_a_list_an_array_and_a_series_are_equal_in_a_sweep():
     assert result.warnings == ()
 
 
+def test_a_sweep_tells_an_array_of_ones_from_the_number_one():
+    machine = SimulatedMachine()
+    kernels = {"array": machine.taking(1e5, np.ones), "number": machine.taking(1e5, lambda n: 1.0)}
+    with pytest.raises(pk.MismatchError, match=r"'array' and 'number' .*shapes \(3,\) and \(\)"):
+        machine.run(kernels, [3], budget=0.02)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_changing_the_matrix_vector_rule_leaves_the_other_products_rules(dtype):
+    pk.set_num_threads(2)
+    others = ("matmul", "matmul-thin", "vecmat", "spmv", "spmm")
+    before = [pk.thresholds.get(name, dtype) for name in others]
+    a = np.ones((500, 500), dtype)
+    assert pk.explain(pk.matmul, a, a[0]).impl == "parallel"
+    pk.thresholds.set("matvec", dtype, math.inf)
+    assert [pk.thresholds.get(name, dtype) for name in others] == before
+    assert [pk.explain(pk.matmul, a, b).impl for b in (a[0], a)] == ["serial", "parallel"]
+
+
 def test_a_sliced_operand_is_multiplied_without_a_copy():
     a, b, out = np.ones((256, 512))[:, ::2], np.ones((256, 256)), np.empty((256, 256))
     assert bytes_allocated_by(lambda: pk.matmul(a, b, out=out)) < a.nbytes / 8
