@@ -4,9 +4,11 @@ PERFKIT_TEST_SEEDS=3000 runs more seeds, and PERFKIT_TEST_SEEDS=17:18 repeats on
 """
 
 import os
+import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -23,15 +25,23 @@ needs_fences = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def run_python(*arguments, **environment):
-    return subprocess.run(
-        [sys.executable, *arguments],
-        env={**os.environ, **environment},
+def check_behind_fences(names):
+    """In a process of its own, since a stray read ends it."""
+    program = ("-m", "tests.ops.properties.running")
+    done = subprocess.run(
+        [sys.executable, *program, CHOSEN_SEEDS or str(FENCED_SEEDS), *names],
+        env={**os.environ, "NUMBA_BOUNDSCHECK": "1"},
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
         check=False,
     )
+    started = [line.split() for line in done.stdout.splitlines()]
+    assert started, done.stderr
+    name, seed = started[-1]
+    again = f"NUMBA_BOUNDSCHECK=1 python {' '.join(program)} {seed}:{int(seed) + 1} {name}"
+    assert done.returncode == 0, f"{done.stderr}\nStatus {done.returncode}. Repeat with: {again}"
+    return {name for name, _ in started}
 
 
 def test_every_operation_has_a_generator():
@@ -55,14 +65,11 @@ def test_properties_hold_between_guard_values(name):
 @pytest.mark.slow
 @needs_fences
 def test_properties_hold_against_inaccessible_pages_and_with_bounds_checking():
-    program = ("-m", "tests.ops.properties.running")
-    done = run_python(*program, CHOSEN_SEEDS or str(FENCED_SEEDS), NUMBA_BOUNDSCHECK="1")
-    started = [line.split() for line in done.stdout.splitlines()]
-    assert started, done.stderr
-    name, seed = started[-1]
-    again = f"NUMBA_BOUNDSCHECK=1 python {' '.join(program)} {seed}:{int(seed) + 1} {name}"
-    assert done.returncode == 0, f"{done.stderr}\nStatus {done.returncode}. Repeat with: {again}"
-    assert {name for name, _ in started} == set(GENERATORS)
+    # Most of the time goes into compiling, on one core. These halves share few kernels.
+    products = [name for name in GENERATORS if re.search("mat|spm|spadd", name)]
+    halves = products, [name for name in GENERATORS if name not in products]
+    with ThreadPoolExecutor() as processes:
+        assert set.union(*processes.map(check_behind_fences, halves)) == set(GENERATORS)
 
 
 @needs_fences

@@ -1,4 +1,4 @@
-"""Faults that live plots are known for: blank frames, stray output, and a figure for each update."""
+"""Faults that live plots are known for: blank frames, stray output, and a figure per update."""
 
 import io
 from pathlib import Path

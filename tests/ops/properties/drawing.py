@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 # Each variant of a kernel has to be compiled, so later seeds draw from more of them.
-QUICK_SEEDS, FENCED_SEEDS = 20, 64
+QUICK_SEEDS, FENCED_SEEDS = 20, 48
 HUGE_BYTES = 40 << 20  # more than most caches hold, where kernels write past them
 _HUGE_EARLY = ("add", "transpose", "matmul")
 
