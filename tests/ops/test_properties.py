@@ -107,6 +107,24 @@ def test_code_compiled_without_bounds_checking_is_not_reused_with_it(python, tmp
     assert runs == ["2 0", "2 0", "2 1"]
 
 
+_A, _B = np.ones((4, 3)), np.ones(3)
+VECTOR_CALLS = {
+    "addmm": lambda x, **options: pk.addmm(x, _A, _B, **options),
+    "alpha=0": lambda x, **options: pk.addmm(x, _A, _B, alpha=0, **options),
+    "transpose": pk.transpose,
+    "evaluate": lambda x, **options: pk.evaluate("x", x=x, **options),
+}
+
+
+@pytest.mark.parametrize("impl", [None, "numpy"])
+@pytest.mark.parametrize("name", VECTOR_CALLS)
+def test_a_vector_may_be_spread_over_its_own_memory(name, impl):
+    # NumPy's `out[...] = x` is wrong here: with one axis it copies in place, whatever the strides.
+    call, memory = VECTOR_CALLS[name], np.arange(1.0, 9)
+    expected = call(memory[:4], impl=impl)
+    assert call(memory[:4], out=memory[::2], impl=impl).tolist() == expected.tolist()
+
+
 def _beside(x, items):
     """The element that lies this many after the first in memory."""
     return np.lib.stride_tricks.as_strided(x, (2,), (items * x.itemsize,), writeable=True)[1:]
