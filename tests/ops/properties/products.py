@@ -201,7 +201,7 @@ def sparse(rule, draw):
     columns = (x if on_left else x.T).reshape(k, n)
     product, terms = (
         (y if on_left else y.T).reshape((m,) if x.ndim == 1 else (m, n) if on_left else (n, m))
-        for y in (left[0] @ columns, left[1] @ abs(columns))
+        for y in (left[0].tocsr() @ columns, left[1] @ abs(columns))  # COO would skip stored zeros
     )
     refusal = ValueError if plain and draw.chance(0.1) and a.damage(draw) else None
 
