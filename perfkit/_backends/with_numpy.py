@@ -38,6 +38,11 @@ def elementwise(function: Callable[..., Any], direct: Callable[..., Any] | None 
     return Backend(np.errstate(all="ignore")(function), direct or function)
 
 
+def assign(out: np.ndarray, x: Any) -> None:
+    """`out[...] = x`, which NumPy gets wrong for overlapping vectors with different strides."""
+    out[...] = x.copy() if out.ndim == 1 and np.may_share_memory(out, x) else x
+
+
 def weighted(x: Any, factor: Any, out: np.ndarray) -> Any:
     """factor·x in the result's dtype, so that a narrower x does not wrap or overflow."""
     return x if factor == 1 else np.multiply(x, factor, dtype=out.dtype.type)
@@ -47,7 +52,7 @@ def weighted(x: Any, factor: Any, out: np.ndarray) -> Any:
 def addmm(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) -> None:
     """`out` may overlap anything. An operand whose factor is 0 is not read."""
     if alpha == 0:
-        out[...] = weighted(c, beta, out) if beta != 0 else 0
+        assign(out, weighted(c, beta, out) if beta != 0 else 0)
     elif beta == 0:
         np.matmul(a, b, out=out)
         if alpha != 1:
@@ -61,7 +66,7 @@ def transpose(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """A C-contiguous copy of a view."""
     if out is None:
         return x.copy("C")
-    out[...] = x
+    assign(out, x)
     return out
 
 

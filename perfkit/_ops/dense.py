@@ -134,7 +134,7 @@ def run_own(call: Call, decision: Decision) -> Ready | None:
     direct = direct and not (np.may_share_memory(out, x) or np.may_share_memory(out, y))
     result = out if direct else np.empty_like(out)
     if beta != 0 and not (isinstance(c, np.ndarray) and same_view(c, result)):
-        result[...] = c
+        with_numpy.assign(result, c)
     ready = plan_for(x, y, result, decision.crew)
     ready(x, y, result, float(alpha), float(beta))
     if not direct:

@@ -19,7 +19,7 @@ real = pytest.mark.skipif(bool(library.missing()), reason=str(library.missing())
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's file names and fork")
 EXACT = {"add": np.add, "multiply": np.multiply, "relu": lambda x: np.maximum(x, 0)}
 NAMES = [*EXACT, "sigmoid"]
-SPECIAL = np.float32([np.nan, -np.nan, np.inf, -np.inf, 0, -0.0, 1e-42, -1e-42, 3e38, -3e38, -88])
+SPECIAL = np.float32([np.nan, -np.nan, np.inf, -np.inf, 0, -0.0, 1e-42, -1e-42, 3e38, -3e38, -104])
 add, sigmoid = with_onednn.elementwise("add"), with_onednn.elementwise("sigmoid")
 
 
@@ -38,8 +38,7 @@ def check(name, result, *operands):
         np.testing.assert_array_equal(result, EXACT[name](*operands))
     else:
         exact = 1 / (1 + np.exp(-operands[0].astype(np.float64)))
-        tiny = abs(result - exact) <= np.finfo(np.float32).tiny
-        assert (tiny | (ulp_error(result, exact) <= 4)).all()
+        assert (ulp_error(result, exact) <= 4).all()
 
 
 @real
@@ -135,10 +134,10 @@ def test_bad_out_and_operand_count_are_refused():
 @real
 def test_sigmoid_is_within_4_ulp_wherever_it_does_not_decline():
     x = np.arange(0, 2**32, 4099).astype(np.uint32).view(np.float32)
-    x = x[~((x > -88) & (x < -32))]
+    x = x[~((x > -104) & (x < -32))]
     assert sigmoid.declines(x, x) is None
     check("sigmoid", sigmoid.direct(x), x)
-    for inaccurate in (-87, -66.14273):
+    for inaccurate in (-100, -87, -66.14273):
         x[-1] = inaccurate
         assert "4 ULP" in sigmoid.declines(x, x)
 

@@ -7,8 +7,8 @@ import numpy as np
 from perfkit._backends.with_onednn.primitives import execute
 
 # Its exp loses accuracy as x falls: 3.5 ULP down to -32, 5.5 below -64, and near -87 it gives 0
-# too early. From -88 down the true value is below the smallest normal float32, so 0 will do.
-_LOW, _HIGH = -88, -32
+# too early. From -104 down the true value rounds to 0 as well.
+_LOW, _HIGH = -104, -32
 _BLOCK = 1 << 15
 
 
@@ -39,7 +39,7 @@ def flaw_in_build(name: str) -> str | None:
             right = np.array_equal(result, np.maximum(x, 0), equal_nan=True)
         else:
             exact = 1 / (1 + np.exp(-x.astype(np.float64)))
-            allowed = np.maximum(4 * np.spacing(exact.astype(x.dtype)), np.finfo(x.dtype).tiny)
+            allowed = 4 * np.spacing(exact.astype(x.dtype))
             right = bool(
                 np.where(np.isnan(x), np.isnan(result), abs(result - exact) <= allowed).all()
             )

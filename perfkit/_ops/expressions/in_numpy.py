@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._backends import with_numpy
 from perfkit._ops.expressions.parser import Tree
 
 WEAK = (int, float, complex)  # these take their dtype from the arrays that they meet
@@ -82,5 +83,5 @@ def run(tree: Tree, values: Mapping[str, Any], out: Any) -> Any:
     if out is None:
         fresh = np.array(result, subok=True) if tree[0] == "name" else np.asanyarray(result)
         return fresh if fresh.ndim else fresh[()]
-    out[...] = result
+    with_numpy.assign(out, result)
     return out

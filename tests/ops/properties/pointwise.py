@@ -86,8 +86,6 @@ def approximate(name, draw):
         assert (actual.shape, actual.dtype) == (x.values.shape, x.values.dtype)
         # Half precision is rounded from a float32 that is within 4 of its own, far finer, units.
         errors, most = ulp_error(actual, expected), ULPS if actual.itemsize > 2 else 0.501
-        if name == "sigmoid" and not own:  # docs/onednn.md: it gives 0 for a subnormal result
-            errors = np.where((actual == 0) & (expected < np.finfo("f4").tiny), 0, errors)
         assert (errors <= most).all(), f"{errors.max()} ULP at {x.values.flat[errors.argmax()]!r}"
 
     operands = {"x": x, "out": draw.output(x.values.shape, x.values.dtype)}
