@@ -63,10 +63,11 @@ def assert_equal(actual, expected, *, signed_zeros=True):
 
 
 def assert_same_bits(results, expected):
+    """But for the bits inside a NaN, which depend on how the compiler ordered the operands."""
     for actual, wanted in zip(results, expected, strict=True):
         assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
         if actual.tobytes() != wanted.tobytes():
-            _assert_all(_same_bits(actual, wanted), actual, wanted)
+            assert_equal(actual, wanted)
 
 
 def _same_bits(a, b):
