@@ -21,11 +21,13 @@ from perfkit._formats.foreign import (
 )
 from perfkit._formats.foreign.assembly import assemble
 from perfkit._formats.foreign.records import Record, Report
+from perfkit._formats.ranges import in_range
 from perfkit._formats.source import Source, read_source
 from perfkit._results import Result
 from perfkit._results.map import Map
 
 MOST_TEXT = 8 * 2**20
+_LONGEST_CAUSE = 1200
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
@@ -71,38 +73,33 @@ def load(
             content = _read(file)
             if not isinstance(content, Report):
                 if len(files) == 1 and size in (None, content.xlabel) and not where:
-                    return content
+                    return in_range(content)
                 content = _as_report(content)
             if not content.records:
                 raise ValueError("it holds no benchmarks")
             reports[file] = content
     with _naming(", ".join(map(str, files))):
-        return assemble(reports, size, where or {})
+        return in_range(assemble(reports, size, where or {}))
 
 
 @contextmanager
 def _naming(files: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"cannot load {files}: {error}") from None
+    except ValueError as error:
+        cause, half = str(error), _LONGEST_CAUSE // 2
+        if len(cause) > _LONGEST_CAUSE:  # it quotes a cell, which may be of any length
+            cause = f"{cause[:half]} ... {cause[-half:]}"
+        raise ValueError(f"cannot load {files}: {cause}") from None
 
 
 def _read(file: Path) -> Result | Map | Report:
-    source = None if file.is_dir() else read_source(file)
-    if source and own_json.recognises(source):
+    if file.is_dir():
+        return criterion.read_folder(file)
+    source = read_source(file)
+    if own_json.recognises(source):
         return own_json.read(source)
-    if source and own_csv.recognises(source):
-        return own_csv.read(source)
-    # The readers take each tool's layout for granted; this is where a departure from it ends.
-    try:
-        return _read_foreign(source) if source else criterion.read_folder(file)
-    except KeyError as error:
-        raise ValueError(f"it is damaged: the field {error} is missing") from None
-    except (TypeError, AttributeError, IndexError, ZeroDivisionError) as error:
-        raise ValueError(
-            f"it is damaged: a field holds the wrong kind of value ({error})"
-        ) from error
+    return own_csv.read(source) if own_csv.recognises(source) else _read_foreign(source)
 
 
 def _read_foreign(source: Source) -> Report:

@@ -9,6 +9,7 @@ from typing import Any
 
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
+from perfkit._machine.strict_json import whole
 from perfkit._results import Result, Samples
 from perfkit._results.map import Map
 
@@ -18,7 +19,7 @@ COLUMNS = ("kernel", *_NUMBERS, "host")
 
 # What a spreadsheet may take for a formula. A leading quote counts too, so quoting can be undone.
 _NEEDS_QUOTE = re.compile(r"[=+\-@'\s]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d++\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _HEADER = re.compile(r"^(?=.*\bkernel\b)(?=.*\bnoise_band\b).*?([,;\t])", re.M | re.I)
 
 _LOSS = (
@@ -140,7 +141,7 @@ def _number(column: str, cell: str, decimal_comma: bool) -> float | None:
         text = text.translate(str.maketrans(",.", ".,"))
     if not _NUMBER.fullmatch(text):
         raise ValueError(f"{column} is {cell!r}, which is not a plain number")
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return whole(text) if text.lstrip("+-").isdigit() else float(text)
 
 
 def _agreed(rows: list[dict[str, Any]], column: str) -> Any:

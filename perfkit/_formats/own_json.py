@@ -2,9 +2,9 @@
 
 import json
 import math
-import reprlib
 from typing import Any
 
+from perfkit._formats.fields import Fields
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
 from perfkit._results import Result, Samples
@@ -13,14 +13,6 @@ from perfkit._results.map import Map
 FORMAT = "perfkit-result"
 VERSION = 1
 
-_KINDS: dict[str, tuple[type, ...]] = {
-    "text": (str,),
-    "number": (int, float),
-    "whole number": (int,),
-    "true or false": (bool,),
-    "object": (dict,),
-    "list": (list,),
-}
 _MACHINE = {
     "host": "text",
     "cpu": "text",
@@ -40,7 +32,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result | Map:
-    fields = _Fields(source.json, "")
+    fields = Fields(source.json)
     version = fields.one("version", "whole number")
     if version > VERSION:
         raise ValueError(
@@ -121,48 +113,14 @@ def _laid_out(value: Any, indent: str = "") -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
-class _Fields:
-    """A JSON object whose fields are checked as they are taken. A kind ending in ? allows null."""
-
-    def __init__(self, values: dict[str, Any], place: str) -> None:
-        self.values = values
-        self.place = place
-
-    def one(self, key: str, kind: str) -> Any:
-        if key not in self.values and not kind.endswith("?"):
-            raise ValueError(f"the field {self.place}{key} is missing")
-        return self._checked(self.values.get(key), kind, key)
-
-    def many(self, key: str, kind: str, outer: str = "list") -> Any:
-        values = self.one(key, outer)
-        return values and [self._checked(v, kind, f"{key}[{i}]") for i, v in enumerate(values)]
-
-    def child(self, key: str) -> "_Fields":
-        return _Fields(self.one(key, "object"), f"{self.place}{key}.")
-
-    def children(self, key: str) -> list["_Fields"]:
-        objects = enumerate(self.many(key, "object"))
-        return [_Fields(values, f"{self.place}{key}[{i}].") for i, values in objects]
-
-    def _checked(self, value: Any, kind: str, key: str) -> Any:
-        name = kind.removesuffix("?")
-        if type(value) in _KINDS[name] or (value is None and name != kind):
-            return value
-        if name == "whole number" and isinstance(value, float) and value.is_integer():
-            return int(value)
-        raise ValueError(
-            f"the field {self.place}{key} holds {reprlib.repr(value)}; expected: {name}"
-        )
-
-
-def _read_sweep(fields: _Fields) -> Result:
+def _read_sweep(fields: Fields) -> Result:
     sizes = fields.many("sizes", "number")
     kernels = fields.children("kernels")
     peaks = [kernel.many("peak_bytes", "number?", "list?") for kernel in kernels]
     peaks = [[None] * len(sizes) if row is None else row for row in peaks] if any(peaks) else []
     if any(len(row) != len(sizes) for row in peaks):
         raise ValueError(f"peak_bytes must have an entry for each of the {len(sizes)} sizes")
-    marks = _Fields(fields.one("marks", "object?") or {}, f"{fields.place}marks.")
+    marks = fields.child("marks", "object?")
     return Result(
         [kernel.one("label", "text") for kernel in kernels],
         sizes,
@@ -177,7 +135,7 @@ def _read_sweep(fields: _Fields) -> Result:
     )
 
 
-def _read_map(fields: _Fields) -> Map:
+def _read_map(fields: Fields) -> Map:
     slices = fields.children("slices")
     return Map(
         [row.one("y", "number") for row in slices],
@@ -187,7 +145,7 @@ def _read_map(fields: _Fields) -> Map:
     )
 
 
-def _read_shared(fields: _Fields) -> dict[str, Any]:
+def _read_shared(fields: Fields) -> dict[str, Any]:
     machine = fields.child("machine")
     versions = machine.child("versions")
     return {
@@ -202,10 +160,10 @@ def _read_shared(fields: _Fields) -> dict[str, Any]:
     }
 
 
-def _read_row(kernel: _Fields, sizes: list[float]) -> list[Samples]:
+def _read_row(kernel: Fields, sizes: list[float]) -> list[Samples]:
     cells = kernel.children("samples")
     if [cell.one("size", "number") for cell in cells] != sizes:
-        raise ValueError(f"{kernel.place}samples must have one entry for each of sizes, in order")
+        raise ValueError(f"{kernel.place}.samples must have one entry for each of sizes, in order")
     row = []
     for cell in cells:
         seconds, error = cell.many("seconds", "number"), cell.one("error_s", "number?")
@@ -213,5 +171,5 @@ def _read_row(kernel: _Fields, sizes: list[float]) -> list[Samples]:
         try:
             row.append(Samples(seconds, visits, rounds, error))
         except ValueError as cause:
-            raise ValueError(f"in {cell.place.rstrip('.')}, {cause}") from None
+            raise ValueError(f"in {cell.place}, {cause}") from None
     return row

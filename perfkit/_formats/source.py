@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from perfkit._machine.strict_json import parse_json
+
 MOST_BYTES = 128 * 2**20
 
 # A log line such as "[INFO] ..." or "[12:00:01] ..." does not.
@@ -35,7 +37,7 @@ class Source:
         if not _OPENS_AS_JSON.match(self.text):
             return None
         try:
-            return json.loads(self.text, object_pairs_hook=_without_repeats)
+            return parse_json(self.text)
         except json.JSONDecodeError as error:
             at_end = error.pos >= len(self.text.rstrip()) or error.msg.startswith("Unterminated")
             raise ValueError(
@@ -70,12 +72,3 @@ def _decoded(content: bytes) -> str:
             f"it is not {encoding.removesuffix('-sig').upper()} text (see byte {error.start}); "
             "a picture cannot be loaded, and text in another encoding must be saved as UTF-8"
         ) from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in fields:
-            raise ValueError(f"its JSON is damaged: the key {key!r} appears twice in one object")
-        fields[key] = value
-    return fields

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import reprlib
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import Any
 
 from perfkit._machine.facts import this_machine
 from perfkit._machine.files import data_directory, write_atomically
+from perfkit._machine.strict_json import parse_json
 from perfkit._rules.rule import Rule
 
 Key = tuple[str, str]  # operation, dtype
@@ -21,6 +23,8 @@ FORMAT, VERSION = "perfkit-rules", 1
 MAX_BYTES = 16 << 20
 _LIBRARIES = ("numba", "numexpr", "numpy", "scipy")
 _LOCK_TIMEOUT_S = 30
+_DEEPEST_EVIDENCE = 20
+_KINDS = {str: "text", list: "a list", dict: "an object"}
 
 
 class NewerFormatError(ValueError):
@@ -48,7 +52,7 @@ def read(path: Path) -> tuple[dict[Key, Rule], Any]:
     if len(content) > MAX_BYTES:
         raise ValueError(f"{path} is larger than the {MAX_BYTES >> 20} MiB that rules may take")
     try:
-        document = json.loads(content)
+        document = parse_json(content)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -60,13 +64,15 @@ def read(path: Path) -> tuple[dict[Key, Rule], Any]:
             f"version {VERSION}; upgrade perfkit"
         )
     try:
-        if version != VERSION:
+        if version != VERSION or version is True:
             raise ValueError(f"its version is {version!r}")
-        return dict(map(_decode, document["rules"])), document["machine"]
-    except KeyError as error:
-        raise ValueError(f"{path} is damaged: the field {error} is missing") from None
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
+        rules: dict[Key, Rule] = {}
+        for key, rule in map(_decode, _field(document, "rules", list)):
+            if rules.setdefault(key, rule) is not rule:
+                raise ValueError(f"there are two rules for {key}")
+        return rules, _field(document, "machine", dict)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error!s:.500}") from None
 
 
 def read_own() -> dict[Key, Rule]:
@@ -141,11 +147,35 @@ def _encode(key: Key, rule: Rule) -> dict[str, Any]:
 def _decode(entry: Any) -> tuple[Key, Rule]:
     if not isinstance(entry, dict):
         raise TypeError(f"a rule must be an object, got {entry!r:.40}")
-    key, evidence = (entry["operation"], entry["dtype"]), entry.get("evidence", {})
-    if not all(isinstance(part, str) for part in key) or not isinstance(evidence, dict):
-        raise TypeError(f"the operation, dtype or evidence of {key} has the wrong type")
-    if entry["source"] not in ("tuned", "set"):
-        raise ValueError(f"the source of {key} is {entry['source']!r}, not 'tuned' or 'set'")
-    json.dumps(evidence, allow_nan=False)  # NaN would make every later save fail
-    wake = math.inf if entry.get("wake") == "never" else entry.get("wake")
-    return key, Rule(entry["steps"], entry["source"], wake, evidence)
+    key = _field(entry, "operation", str), _field(entry, "dtype", str)
+    try:
+        source = _field(entry, "source", str)
+        if source not in ("tuned", "set"):
+            raise ValueError(f"the source is {source!r}, not 'tuned' or 'set'")
+        evidence = _field(entry, "evidence", dict) if "evidence" in entry else {}
+        _check_evidence(evidence)
+        wake = math.inf if entry.get("wake") == "never" else entry.get("wake")
+        return key, Rule(_field(entry, "steps", list), source, wake, evidence)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"in the rule for {key}, {error}") from None
+
+
+def _field(holder: dict[str, Any], name: str, kind: type) -> Any:
+    if name not in holder:
+        raise ValueError(f"the field {name!r} is missing")
+    if not isinstance(holder[name], kind):
+        raise TypeError(
+            f"the field {name!r} holds {reprlib.repr(holder[name])}, not {_KINDS[kind]}"
+        )
+    return holder[name]
+
+
+def _check_evidence(value: Any, depth: int = 0) -> None:
+    """Either fault would make every later save fail."""
+    if depth > _DEEPEST_EVIDENCE:
+        raise ValueError(f"the evidence is nested more than {_DEEPEST_EVIDENCE} deep")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"the evidence holds {value}; write null for what is unknown")
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            _check_evidence(part, depth + 1)

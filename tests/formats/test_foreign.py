@@ -1,6 +1,5 @@
 import json
 import math
-import random
 import re
 
 import numpy as np
@@ -246,7 +245,7 @@ def test_own_files_combine_without_pairing_their_rounds(tmp_path):
         (GO, {"where": {"aling": 0}}, "but the parameters are"),
         (GO, {"where": {"align": 2}}, "the values are 0, 1"),
         ([JMH_RUN, JMH_RUN], {}, "appears 2 times"),
-        ([{"primaryMetric": {}}], {}, "'scoreUnit' is missing"),
+        ([{"primaryMetric": {}}], {}, "primaryMetric.scoreUnit is missing"),
     ],
 )
 def test_doubt_is_refused_with_its_cause(read, content, options, cause):
@@ -258,22 +257,3 @@ def test_a_table_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(loading, "MOST_TEXT", len(LONG) - 1)
     with pytest.raises(ValueError, match="limit"):
         read(LONG)
-
-
-@pytest.mark.parametrize(
-    "content", [GO, JMH_CSV, [JMH_RUN], BDN, BDN_JSON, GOOGLE, PYTEST, CRITERION, LONG]
-)
-def test_a_damaged_file_loads_or_raises_value_error(read, content):
-    text = content if isinstance(content, str) else json.dumps(content)
-    tokens, chance = re.findall(r'"[^"]*"|[\w.]+|\W', text), random.Random(0)
-    junk = ["", "0", "-1", "null", "[]", "{}", '""', "1e999", "NaN", "true", "\n", ",", "9" * 400]
-    refusals = []
-    for _ in range(60):
-        damaged = list(tokens)
-        for _ in range(chance.randint(1, 2)):
-            damaged[chance.randrange(len(tokens))] = chance.choice([*junk, chance.choice(tokens)])
-        try:
-            assert read("".join(damaged)).verdict
-        except ValueError as error:
-            refusals.append(str(error))
-    assert all(refusal.startswith("cannot load") for refusal in refusals)

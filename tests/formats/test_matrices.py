@@ -1,4 +1,6 @@
 import gzip
+import io
+import zipfile
 
 import numpy as np
 import pytest
@@ -118,6 +120,9 @@ def test_npz(tmp_path, layout):
         ({"data": np.array([None])}, "pickled"),
         ({"shape": [10**15, 2]}, "limit"),
         ({"format": "coo"}, "no 'row'"),
+        ({"format": ["csr", "csc"]}, "'format' must hold one name"),
+        ({"data": np.float16([1])}, "holds float16"),
+        ({"format": "dia", "data": np.ones((2, 2)), "offsets": [0, 0]}, "a diagonal twice"),
     ],
 )
 def test_bad_npz(tmp_path, change, message):
@@ -125,3 +130,21 @@ def test_bad_npz(tmp_path, change, message):
     np.savez(tmp_path / "a.npz", **good | change)
     with pytest.raises(ValueError, match=message):
         read_matrix(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"<f8", b"\xf3f8", "header of 'data' is damaged"),
+        (b"<f8", b"f8)", "header of 'data' is damaged"),
+        (b"<f8", b"<f4", "'data' declares .* but holds 8 bytes"),  # would read half of a number
+    ],
+)
+def test_a_damaged_array_header(read, old, new, message):
+    good = {"format": "csr", "shape": [1, 1], "data": [1.0], "indices": [0], "indptr": [0, 1]}
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, array in good.items():
+            np.save(member := io.BytesIO(), array)
+            archive.writestr(f"{name}.npy", member.getvalue().replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        read(packed.getvalue())

@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import perfkit as pk
 from perfkit import thresholds
 from perfkit._rules import store
+from tests.fuzzing import damaged, fuzz, require_clear
 
 SAMPLES = Path(__file__).parent / "formats"
 
@@ -132,3 +135,52 @@ def test_a_huge_file_is_refused(tmp_path):
         file.truncate(store.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="16 MiB"):
         thresholds.load(tmp_path / "big.json")
+
+
+def check_damaged_rules(scratch, rng):
+    path = scratch / "damaged.json"
+    path.write_bytes(damaged((SAMPLES / "rules-v1.json").read_bytes(), rng))
+    thresholds.load()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the sample is from another machine
+            thresholds.load(path)
+    except ValueError as error:
+        assert str(path) in str(error)  # noqa: PT017 - either outcome may be right
+        require_clear(error, (json.JSONDecodeError, UnicodeDecodeError, RecursionError))
+        assert thresholds.get("add").source == "heuristic"
+        return "refused"
+    x = np.ones(10_000, np.float32)
+    assert pk.explain(pk.add, x, x).impl in pk.implementations("add")
+    assert pk.explain(pk.sum, x.astype(float)).impl in ("serial", "parallel")
+    before, after = (store.read(file)[0] for file in (path, thresholds.save(scratch / "copy.json")))
+    assert {k: (r, vars(r)) for k, r in after.items()} == {
+        k: (r, vars(r)) for k, r in before.items()
+    }
+    return "loaded"
+
+
+def test_damaged_rules_are_refused_clearly_or_work(tmp_path):
+    assert set(fuzz(partial(check_damaged_rules, tmp_path), 600)) == {"loaded", "refused"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (
+            '"steps": [[0, "serial"]]',
+            '"steps": 5',
+            "'float64'), the field 'steps' holds 5, not a list",
+        ),
+        ('"sum",\n   "dtype": "float64"', '"add", "dtype": "float32"', "two rules for ('add'"),
+        ('"wake": 400000', '"wake": 4, "wake": 5', "'wake' appears twice"),
+        ("9100", "9" * 400, "too large: it has 400 digits"),
+        ("1e-06", "NaN", "the evidence holds nan"),
+        ("1e-06", "[" * 400 + "]" * 400, "nested more than 20 deep"),
+    ],
+    ids=range(6),
+)
+def test_damage_is_named(old, new, cause, tmp_path):
+    (tmp_path / "rules.json").write_text((SAMPLES / "rules-v1.json").read_text().replace(old, new))
+    with pytest.raises(ValueError, match=re.escape(cause)):
+        thresholds.load(tmp_path / "rules.json")

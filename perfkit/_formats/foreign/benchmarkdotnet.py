@@ -2,12 +2,13 @@
 
 import math
 import re
-from typing import Any
 
-from perfkit._formats.foreign.records import Record, Report, in_seconds, stated, t_999
+from perfkit._formats.fields import Fields
+from perfkit._formats.foreign.records import Record, Report, in_seconds, per_call, stated, t_999
 from perfkit._formats.foreign.tables import Table, at_line, find_table
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
+from perfkit._machine.strict_json import whole
 from perfkit._results import Samples
 
 _TIME = re.compile(r"(mean|error|stddev|stderr)(?: \[(.+)\])?", re.I)
@@ -17,36 +18,41 @@ _USUAL_ITERATIONS = 15
 def read_json(source: Source) -> Report | None:
     if not isinstance(source.json, dict) or "HostEnvironmentInfo" not in source.json:
         return None
-    host = source.json["HostEnvironmentInfo"]
+    content = Fields(source.json)
+    host = content.child("HostEnvironmentInfo")
     machine = Machine(
-        cpu=str(host.get("ProcessorName") or ""),
-        cores=int(host.get("LogicalCoreCount") or 0),
-        system=str(host.get("OsVersion") or ""),
+        cpu=host.remark("ProcessorName"),
+        cores=host.one("LogicalCoreCount", "whole number?") or 0,
+        system=host.remark("OsVersion"),
     )
     report = Report(machine=machine)
-    for run in source.json["Benchmarks"]:
-        pairs = (pair.partition("=") for pair in (run.get("Parameters") or "").split("&") if pair)
-        parameters = {name: value for name, _, value in pairs}
-        if job := re.search(r": (.+?)(?: \[.*\])?$", run.get("DisplayInfo", "")):
+    for run in content.children("Benchmarks"):
+        pairs = filter(None, (run.one("Parameters", "text?") or "").split("&"))
+        parameters = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+        if job := re.search(r": (.+?)(?: \[.*\])?$", run.remark("DisplayInfo")):
             parameters.setdefault("Job", job[1])
-        owner, method = str(run.get("Type") or ""), run.get("MethodTitle") or run["Method"]
+        owner, method = run.remark("Type"), run.remark("MethodTitle") or run.one("Method", "text")
         name = "/".join(filter(None, [owner, method.strip("'")]))
         report.records.append(Record(name, parameters, _samples(run), owner))
     return report
 
 
-def _samples(run: dict[str, Any]) -> Samples:
-    if not (statistics := run["Statistics"]):
+def _samples(run: Fields) -> Samples:
+    if not (statistics := run.child("Statistics", "object?")).values:
         return Samples()
-    results = [m for m in run.get("Measurements") or [] if m.get("IterationStage") == "Result"]
-    times = [m["Nanoseconds"] / m["Operations"] * 1e-9 for m in results]
-    launches = [m["LaunchIndex"] for m in results]
+    measurements = run.children("Measurements", "list?")
+    results = [m for m in measurements if m.one("IterationStage", "text?") == "Result"]
+    times = [
+        per_call(m.one("Nanoseconds", "figure"), m.one("Operations", "figure")) for m in results
+    ]
+    launches = [m.one("LaunchIndex", "whole number") for m in results]
     if not times:
-        times = [value * 1e-9 for value in statistics.get("OriginalValues") or []]
+        times = statistics.many("OriginalValues", "figure", "list?") or []
         launches = [0] * len(times)
     if len(times) > 1 and min(times) > 0:
-        return Samples(times, launches)
-    return stated(statistics["Mean"] * 1e-9, float(statistics["StandardError"]) * 1e-9 or None)
+        return Samples([time * 1e-9 for time in times], launches)
+    mean, error = (statistics.one(key, "figure") * 1e-9 for key in ("Mean", "StandardError"))
+    return stated(mean, error or None)
 
 
 def read_table(source: Source) -> Report | None:
@@ -94,10 +100,9 @@ def _seconds(table: Table, cell: str, column_unit: str | None) -> float:
 
 def _iterations(margin: float, deviation: float | None, declared: str) -> int:
     """The table leaves out how many iterations it kept, but the error over StdDev tells."""
-    if deviation and deviation > 0 and margin > 0:
-        ratio = margin / deviation
+    if deviation and 0 < (ratio := margin / deviation) < math.inf:
         return min(range(2, 101), key=lambda n: abs(math.log(t_999(n) / math.sqrt(n) / ratio)))
-    return int(declared) if declared.isdecimal() else _USUAL_ITERATIONS
+    return whole(declared) if declared.isdecimal() else _USUAL_ITERATIONS
 
 
 def _machine(text: str) -> Machine:

@@ -2,8 +2,8 @@
 
 import math
 import re
-from typing import Any
 
+from perfkit._formats.fields import Fields
 from perfkit._formats.foreign.records import Record, Report, in_seconds, split_name, stated
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
@@ -17,28 +17,29 @@ def read(source: Source) -> Report | None:
     content = source.json
     if not isinstance(content, dict) or not {"context", "benchmarks"} <= content.keys():
         return None
-    context, runs = content["context"], content["benchmarks"]
-    host, cores = str(context.get("host_name", "")), int(context.get("num_cpus", 0))
+    context, runs = Fields(content).child("context"), Fields(content).children("benchmarks")
+    host, cores = context.remark("host_name"), context.one("num_cpus", "whole number?") or 0
     report = Report(machine=Machine(host=host, cores=cores))
-    if context.get("cpu_scaling_enabled"):
+    if context.values.get("cpu_scaling_enabled"):
         report.warnings.append("CPU scaling was on, which adds noise. Fix the CPU's frequency.")
-    names = {run["name"] for run in runs}
-    measured, summaries = set(), dict[str, dict[str, Any]]()
+    names = {run.one("name", "text") for run in runs}
+    measured, summaries = set(), dict[str, dict[str, Fields]]()
     for run in runs:
-        name = run["name"]
+        name, kind = run.one("name", "text"), run.one("run_type", "text?")
         # Old files do not mark aggregates, and a benchmark may itself be called BM_mean.
-        old = None if "run_type" in run else _AGGREGATE.fullmatch(name)
-        if run.get("run_type") == "aggregate":
-            summaries.setdefault(run["run_name"], {})[run["aggregate_name"]] = run
+        old = None if kind else _AGGREGATE.fullmatch(name)
+        if kind == "aggregate":
+            summary = summaries.setdefault(run.one("run_name", "text"), {})
+            summary[run.one("aggregate_name", "text")] = run
         elif old and names & {f"{old[1]}_stddev", f"{old[1]}_BigO"}:
             summaries.setdefault(old[1], {})[old[2]] = run
         else:
-            failed = run.get("error_occurred") or run.get("skipped")
+            failed = any(run.one(key, "true or false?") for key in ("error_occurred", "skipped"))
             report.records.append(_record(name, Samples() if failed else stated(_seconds(run))))
             measured.add(name)
     for name, summary in summaries.items():
         if name not in measured and "mean" in summary:
-            count, error = summary["mean"].get("repetitions", 0), None
+            count, error = summary["mean"].one("repetitions", "whole number?") or 0, None
             if count > 1 and "stddev" in summary:
                 error = _seconds(summary["stddev"]) / math.sqrt(count)
                 report.note_sample_count(count)
@@ -46,8 +47,8 @@ def read(source: Source) -> Report | None:
     return report
 
 
-def _seconds(run: dict[str, Any]) -> float:
-    return in_seconds(float(run["real_time"]), run.get("time_unit", "ns"))
+def _seconds(run: Fields) -> float:
+    return in_seconds(run.one("real_time", "figure"), run.one("time_unit", "text?") or "ns")
 
 
 def _record(path: str, samples: Samples) -> Record:

@@ -1,7 +1,6 @@
 """JMH's results, from `-rf json`, `-rf csv` or `-rf scsv`."""
 
-from typing import Any
-
+from perfkit._formats.fields import Fields, each_checked
 from perfkit._formats.foreign.records import Record, Report, in_seconds, stated, t_999
 from perfkit._formats.foreign.tables import at_line, find_table
 from perfkit._formats.source import Source
@@ -19,11 +18,15 @@ def read_json(source: Source) -> Report | None:
         return None
     versions = {k: str(runs[0][f"{k}Version"]) for k in ("jmh", "jdk") if f"{k}Version" in runs[0]}
     report = Report(machine=Machine(versions=versions))
-    for run in runs:
-        parameters = {name: str(value) for name, value in (run.get("params") or {}).items()}
-        threads = int(run.get("threads", 1))
-        samples = _samples(run["primaryMetric"], threads)
-        report.records.append(_record(run["benchmark"], run["mode"], threads, parameters, samples))
+    for index, values in enumerate(runs):
+        run = Fields(values, f"[{index}]")
+        parameters = {
+            name: str(value) for name, value in run.child("params", "object?").values.items()
+        }
+        threads = run.one("threads", "whole number?") or 1
+        samples = _samples(run.child("primaryMetric"), threads)
+        path, mode = run.one("benchmark", "text"), run.one("mode", "text")
+        report.records.append(_record(path, mode, threads, parameters, samples))
     return report
 
 
@@ -39,9 +42,7 @@ def read_csv(source: Source) -> Report | None:
         if ":" in row["benchmark"]:  # a profiler's figure or a percentile
             continue
         with at_line(line):
-            count, threads = (
-                int(float(table.parameter(row.get(name) or "1"))) for name in ("samples", "threads")
-            )
+            count, threads = (table.count(row.get(name) or "1") for name in ("samples", "threads"))
             score, margin = table.number(row["score"]), table.number(row.get(_ERROR, ""))
             samples = _scored(score or 0.0, margin, count, row["unit"], threads)
             parameters = {
@@ -57,7 +58,7 @@ def read_csv(source: Source) -> Report | None:
 def _record(path: str, mode: str, threads: int, given: dict[str, str], samples: Samples) -> Record:
     package, _, method = path.rpartition(".")
     package, _, owner = package.rpartition(".")
-    parameters = {"package": package, "mode": str(mode), "threads": str(threads), **given}
+    parameters = {"package": package, "mode": mode, "threads": str(threads), **given}
     return Record(f"{owner}/{method}" if owner else method, parameters, samples, owner)
 
 
@@ -71,11 +72,12 @@ def _scored(score: float, margin: float | None, count: int, unit: str, threads: 
     return stated(seconds, seconds * margin / score / t_999(count) if margin and score else None)
 
 
-def _samples(metric: dict[str, Any], threads: int) -> Samples:
-    unit, forks = metric["scoreUnit"], metric.get("rawData") or []
-    seconds = [_seconds(float(score), unit, threads) for fork in forks for score in fork]
+def _samples(metric: Fields, threads: int) -> Samples:
+    unit, raw = metric.one("scoreUnit", "text"), enumerate(metric.one("rawData", "list?") or [])
+    forks = [each_checked(fork, "figure", metric.name(f"rawData[{i}]")) for i, fork in raw]
+    seconds = [_seconds(score, unit, threads) for fork in forks for score in fork]
     if len(seconds) > 1:
         return Samples(seconds, [index for index, fork in enumerate(forks) for _ in fork])
     # Sampling mode gives only a histogram, of very many calls.
-    margin = float(metric.get("scoreError", "nan"))
-    return _scored(float(metric["score"]), margin, 1000, unit, threads)
+    score, margin = metric.one("score", "figure"), metric.one("scoreError", "figure?")
+    return _scored(score, margin, 1000, unit, threads)

@@ -17,7 +17,7 @@ SECONDS = {
     for word in ("s", "sec", "secs", "second", "seconds")
 } | {"min": 60.0, "hr": 3600.0, "day": 86400.0}
 
-_SIZE = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) ?(?:([kmg])(i?b|i)?|b)?", re.I)
+_SIZE = re.compile(r"([+-]?(?:\d++\.?\d*|\.\d+)(?:e[+-]?\d+)?) ?(?:([kmg])(i?b|i)?|b)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,12 @@ def stated(seconds: float, error: float | None = None) -> Samples:
     if seconds == 0 or math.isnan(seconds):
         return Samples()
     return Samples([seconds], error=None if error is None or math.isnan(error) else error)
+
+
+def per_call(total: float, calls: float) -> float:
+    if not calls > 0:
+        raise ValueError(f"a time is for {calls:g} calls")
+    return total / calls
 
 
 def t_999(count: int) -> float:

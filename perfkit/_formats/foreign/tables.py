@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfkit._formats.foreign.records import SECONDS
+from perfkit._machine.strict_json import whole
 
 MOST_LINES_ABOVE = 20_000
 
-_QUANTITY = re.compile(r"([+-]?[.,]?\d(?:[\d.,'\u2019]|\s(?=\d))*(?:[eE][+-]?\d+)?)\s*(\D*)")
+_QUANTITY = re.compile(r"([+-]?[.,]?\d(?:[\d.,'\u2019]|\s(?=\d))*+(?:[eE][+-]?\d+)?)\s*+(\D*)")
 _STYLES = {
     mark: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}'\u2019\s]\d{{3}})+)(?:[{mark}]\d*)?"
@@ -22,6 +23,7 @@ _STYLES = {
     )
     for mark, group in (".,", ",.")
 }
+_ENTITY = re.compile(r"&#?\w{1,32};")
 _OTHER_UNITS = {"", "-", "b", "kb", "mb", "bytes", "elements", "items", "unit", "units"}
 _MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 
@@ -67,6 +69,11 @@ class Table:
         if quantity and quantity[1]:
             raise ValueError(f"{cell!r} is not a plain number")
         return quantity[0] if quantity else None
+
+    def count(self, cell: str) -> int:
+        if not (digits := self.parameter(cell)).isdecimal():
+            raise ValueError(f"{cell!r} is not a count")
+        return whole(digits)
 
     def parameter(self, cell: str) -> str:
         """A cell as text, with a number in its plain spelling."""
@@ -162,12 +169,17 @@ def _table(header: list[str], lines: list[tuple[int, str]], delimiter: str) -> T
 def _cells(line: str, delimiter: str) -> list[str]:
     if delimiter == "|":
         cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
-        return [html.unescape(cell.strip().strip("*`")).replace("\\|", "|") for cell in cells]
+        return [_plain(cell) for cell in cells]
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error as error:
         raise ValueError(f"it is not a table that can be read ({error})") from None
     return [cell.strip() for cell in cells]
+
+
+def _plain(markdown: str) -> str:
+    text = markdown.strip().strip("*`").replace("\\|", "|")
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def _read(number: str) -> dict[str, float]:

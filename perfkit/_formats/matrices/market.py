@@ -1,6 +1,7 @@
 """Matrix Market: from a file's entries to the whole matrix."""
 
 import io
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from perfkit._formats.matrices.text import Text
 
 
 def read_market(file: io.BufferedReader) -> Any:
-    text = Text(file)
-    header = read_header(text)
-    entries = Entries(text, header)
+    with closing(Text(file)) as text:
+        header = read_header(text)
+        entries = Entries(text, header)
     if header.symmetry == "skew-symmetric" and header.field == "integer":
         for at in np.flatnonzero(entries.values == -(2**63))[:1]:
             entries.refuse(int(at), "the value's negative does not fit a 64-bit integer")

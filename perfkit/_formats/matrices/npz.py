@@ -5,7 +5,7 @@ import math
 import tokenize
 import zipfile
 import zlib
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import scipy.sparse
@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from perfkit._formats.matrices import limits
 
 _NAMES = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, tokenize.TokenError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError)
+# NumPy reads an array's header as Python source.
+_BAD_HEADER = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
 
 
 class _Arrays(dict[str, NDArray[Any]]):
@@ -33,7 +35,9 @@ def read_npz(file: io.BufferedReader) -> Any:
     try:
         arrays = _unpack(file)
     except _DAMAGE as error:
-        raise ValueError(f"the zip archive is cut short or damaged ({error})") from None
+        raise ValueError(f"the zip archive is cut short or damaged ({error!s:.200})") from None
+    if arrays["format"].size != 1 or arrays["format"].dtype.kind not in "SU":
+        raise ValueError("'format' must hold one name, such as csr")
     layout = arrays["format"].item()
     layout = layout.decode("ascii", "replace") if isinstance(layout, bytes) else layout
     shape = tuple(arrays.integers("shape").tolist())
@@ -42,6 +46,8 @@ def read_npz(file: io.BufferedReader) -> Any:
     data = arrays["data"]
     if data.dtype.kind not in "biufc":
         raise ValueError(f"'data' holds {data.dtype}, not numbers")
+    if data.dtype.char == "e":
+        raise ValueError("'data' holds float16, which SciPy's sparse arrays do not support")
     data = data.astype(data.dtype.newbyteorder("="), copy=False)
     size = data.size * limits.BYTES_PER_ENTRY + shape[0] * limits.BYTES_PER_ROW
     limits.require_room(size, f"{shape[0]:,} x {shape[1]:,} with {data.size:,} entries")
@@ -68,16 +74,28 @@ def _unpack(file: io.BufferedReader) -> _Arrays:
         limits.require_room(sum(m.file_size for m in members.values()), "the unpacked archive")
         for name, member in members.items():
             with archive.open(member) as stream:
-                old = npy.read_magic(stream) == (1, 0)
-                header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-                shape, _, dtype = header(stream)
-                if dtype.hasobject:
-                    raise ValueError(f"{name!r} holds pickled objects, which are never loaded")
-                if math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
-                    raise ValueError(f"{name!r} declares the shape {shape}, but holds less")
-                stream.seek(0)
-                arrays[name] = npy.read_array(stream, allow_pickle=False)
+                arrays[name] = _array(name, stream, member.file_size)
     return arrays
+
+
+def _array(name: str, stream: IO[bytes], length: int) -> NDArray[Any]:
+    try:
+        version = npy.read_magic(stream)
+        header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = header(stream)
+    except _BAD_HEADER as error:
+        raise ValueError(f"the header of {name!r} is damaged ({error!s:.200})") from None
+    if dtype.hasobject:
+        raise ValueError(f"{name!r} holds pickled objects, which are never loaded")
+    # Exactly, since an archive tests a member's checksum only when all of it is read.
+    declared, held = math.prod(shape) * max(dtype.itemsize, 1), length - stream.tell()
+    if declared != held or not all(0 <= side <= limits.LARGEST_INDEX for side in shape):
+        raise ValueError(
+            f"{name!r} declares the shape {shape} of {dtype}, but holds {held:,} bytes"
+        )
+    stream.seek(0)
+    array: NDArray[Any] = npy.read_array(stream, allow_pickle=False)
+    return array
 
 
 def _check_indices(name: str, indices: NDArray[Any], size: int, count: int) -> None:
@@ -119,6 +137,8 @@ def _diagonals(arrays: _Arrays, data: NDArray[Any], shape: tuple[int, ...]) -> A
     offsets = arrays.integers("offsets")
     if len(offsets) != len(data):
         raise ValueError(f"'offsets' has {len(offsets):,} entries, but 'data' has {len(data):,}")
+    if len(np.unique(offsets)) < len(offsets):
+        raise ValueError("'offsets' names a diagonal twice")
     # SciPy allows diagonals outside the matrix, but narrowing their offsets could wrap them in.
     inside = (offsets > -shape[0]) & (offsets < shape[1])
     return scipy.sparse.dia_array((data[inside], offsets[inside]), shape=shape)

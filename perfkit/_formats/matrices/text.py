@@ -21,6 +21,9 @@ class Text:
         self._raw = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         self._stream: io.TextIOWrapper | None = None
 
+    def close(self) -> None:
+        (self._stream or self._raw).close()
+
     def allow(self, entries: int) -> None:
         self._allowed += CHARACTERS_PER_ENTRY * entries
 

@@ -4,6 +4,7 @@ Functions and operators go by NumPy's names. Precedence is Python's.
 """
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
@@ -32,10 +33,12 @@ INFIX = {
 }  # fmt: skip
 PREFIX = {"-": "negative", "+": "positive", "~": "invert"}
 _HINTS = {"^": "**", "and": "&", "or": "|", "not": "~", "if": "where(condition, a, b)", "=": "=="}
+_HINTS |= {"²": "**2", "³": "**3", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*"}
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
 _TOKEN = re.compile(
     rf"(?P<number>(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?{_DIGITS})?"
-    r"|True\b|False\b)|(?P<name>[^\W\d]\w*)|(?P<symbol>\*\*|//|[<>=!]=|\S)"
+    r"|True\b|False\b)|(?P<name>[^\W\d][\w\u0300-\u036f]*)"
+    r"|(?P<symbol>\*\*|//|<<|>>|[<>=!]=|\S)"
 )
 
 
@@ -121,6 +124,7 @@ class _Parser:
             return ("number", token.text)
         if token.kind != "name" or token.text in _HINTS:
             self.unexpected(token)
+        token = self.as_keyword(token)
         if self.pending[-1].text == "(":
             return self.call(token, depth)
         if token.text in ("out", "impl"):
@@ -129,6 +133,13 @@ class _Parser:
         if len(self.names) > MAX_NAMES:
             self.refuse(token, f"more than {MAX_NAMES} names")
         return ("name", token.text)
+
+    def as_keyword(self, token: _Token) -> _Token:
+        """A name as Python passes it: a keyword typed with the micro sign arrives as Greek mu."""
+        for place, letter in enumerate(token.text):
+            if not (f"_{letter}" if place else letter).isidentifier():
+                self.unexpected(_Token(None, letter, token.position + place))
+        return token._replace(text=unicodedata.normalize("NFKC", token.text))
 
     def call(self, token: _Token, depth: int) -> Tree:
         name, operands = token.text, list[Tree]()

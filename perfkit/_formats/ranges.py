@@ -1,0 +1,34 @@
+"""Numbers that no measurement gives, and on which the statistics would overflow."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from perfkit._results import Result
+from perfkit._results.map import Map
+
+LEAST, GREATEST = 1e-30, 1e30
+
+
+def in_range(loaded: Result | Map) -> Result | Map:
+    if isinstance(loaded, Map):
+        _check("y", loaded.y_range.tolist())
+        for row in loaded.slices:
+            in_range(row)
+        return loaded
+    sizes = loaded.n_range.tolist()
+    _check("a size", sizes)
+    for name in ("work", "flops", "bytes", "peak_bytes"):
+        if (values := getattr(loaded, name)) is not None:
+            _check(name, values[~np.isnan(values)].tolist())
+    for label, row in zip(loaded.labels, loaded.samples, strict=True):
+        for size, cell in zip(sizes, row, strict=True):
+            _check(f"a time of {label!r} at size {size}", cell.seconds)
+            _check(f"the error of {label!r} at size {size}", [cell.error or 0])
+    return loaded
+
+
+def _check(name: str, values: Iterable[float]) -> None:
+    for value in values:
+        if value and not LEAST <= abs(value) <= GREATEST:
+            raise ValueError(f"{name} is {value:g}, outside the range of {LEAST:g} to {GREATEST:g}")
