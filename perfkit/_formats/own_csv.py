@@ -20,7 +20,7 @@ COLUMNS = ("kernel", *_NUMBERS, "host")
 # What a spreadsheet may take for a formula. A leading quote counts too, so quoting can be undone.
 _NEEDS_QUOTE = re.compile(r"[=+\-@'\s]")
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_HEADER = re.compile(r"^(?=.*\bkernel\b)(?=.*\bnoise_band\b).*?([,;\t])", re.M | re.I)
+_HEADER = re.compile(r"^(?=.*\bnoise[_ ]band\b).*?([,;\t])", re.M | re.I)
 
 _LOSS = (
     "This result was read from CSV, which keeps neither the sweep's warnings nor most facts about "
@@ -112,7 +112,7 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
     )
     decimal_comma = delimiter != "," and bool(re.search(rf"{delimiter}\"?0,\d", text))
     try:
-        names = [name.strip().lower() for name in next(lines)]
+        names = [name.strip().lower().replace(" ", "_") for name in next(lines)]
         if wrong := [name for name in COLUMNS if names.count(name) != 1]:
             raise ValueError(f"the column {wrong[0]!r} is missing or repeated")
         numbers = (*_NUMBERS, "y") if "y" in names else _NUMBERS
@@ -137,7 +137,8 @@ def _number(column: str, cell: str, decimal_comma: bool) -> float | None:
     text = cell.strip()
     if not text:
         return None
-    if decimal_comma:  # a point may then group thousands, so it is refused
+    # A point may then group thousands, so it is refused, but for one before an exponent.
+    if decimal_comma and not ("." in text and "e" in text.lower()):
         text = text.translate(str.maketrans(",.", ".,"))
     if not _NUMBER.fullmatch(text):
         raise ValueError(f"{column} is {cell!r}, which is not a plain number")

@@ -13,8 +13,8 @@ LEAST, GREATEST = 1e-30, 1e30
 def in_range(loaded: Result | Map) -> Result | Map:
     if isinstance(loaded, Map):
         _check("y", loaded.y_range.tolist())
-        for row in loaded.slices:
-            in_range(row)
+        for sweep in loaded.slices:
+            in_range(sweep)
         return loaded
     sizes = loaded.n_range.tolist()
     _check("a size", sizes)

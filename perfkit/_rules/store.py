@@ -24,7 +24,7 @@ MAX_BYTES = 16 << 20
 _LIBRARIES = ("numba", "numexpr", "numpy", "scipy")
 _LOCK_TIMEOUT_S = 30
 _DEEPEST_EVIDENCE = 20
-_KINDS = {str: "text", list: "a list", dict: "an object"}
+_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
 class NewerFormatError(ValueError):

@@ -90,6 +90,14 @@ def test_csv_with_semicolons_and_decimal_commas(tmp_path):
     assert numbers(load(path)) == numbers(load(SAMPLE))
 
 
+def test_csv_from_a_spreadsheet_that_took_exponents_for_text(tmp_path):
+    path = tmp_path / "run.csv"
+    save(load(SAMPLE), path)
+    text = path.read_text().replace(",", ";").replace("noise_band", "Noise Band")
+    path.write_text(re.sub(r"\.(?=\d+;)", ",", text))
+    assert numbers(load(path)) == numbers(load(SAMPLE))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

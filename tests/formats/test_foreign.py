@@ -140,8 +140,9 @@ def test_jmh_keeps_forks_and_gives_the_time_of_one_threads_call(read):
     assert cell.visits == (0, 0, 1, 1)
 
 
-def test_benchmarkdotnet_table(read):
-    result = read(BDN)
+@pytest.mark.parametrize("heading", ["StdDev", "Std Dev"])
+def test_benchmarkdotnet_table(read, heading):
+    result = read(BDN.replace("StdDev", heading))
     assert (result.labels, result.machine.cores) == (("A b", "C"), 4)
     np.testing.assert_allclose(result.timings_s, [[1.5e-9, 1200.5e-9], [np.nan, 2.5e-6]])
     assert result.samples[0][0].error * 1e9 == pytest.approx(0.01 / math.sqrt(3), rel=1e-2)
@@ -197,6 +198,9 @@ def test_criterion_folder_reads_only_the_latest_run(tmp_path):
         ",n,a_ms,b_ms\n0,10,0.5,2\n1,2000,1500.25,4\n",
         ",n,ms\na,10,0.5\na,2000,1500.25\nb,10,2\nb,2000,4\n",
         "kernel (ms),10,2000\na,0.5,1500.25\nb,2,4\n",
+        'kernel (ms),10,"2,000"\na,0.5,"1,500.25"\nb,2,4\n',
+        "a_ms,b_ms,n\n0.5,2,10\n1500.25,4,2000\n",
+        "a_ms,n,b_ms\n0.5,10,2\n1500.25,2000,4\n",
         "run,impl,n,ms\n1,a,10,0.4\n2,a,10,0.6\n1,a,2000,1500.25\n1,b,10,2\n1,b,2000,4\n",
     ],
 )
@@ -237,6 +241,8 @@ def test_own_files_combine_without_pairing_their_rounds(tmp_path):
         ("n,ms\n1,2\n2,oops\n3,4\n", {}, "'oops' is not a number"),
         ("n;ms\n10.000;0.5\n", {}, "'10.000' is ambiguous"),
         (LONG + "Total,4020,1506.75\n", {}, "line 6 looks like a summary"),
+        ("kernel (ms),,2000\na,0.5,1500\nb,2,4\n", {}, "column 2 has no heading"),
+        ([{**JMH_RUN, "threads": None}], {}, "threads holds None"),
         ("n,ms\n1,-2\n", {}, "must be positive"),
         ("n,a (MB/s),b (MB/s)\n1,2,3\n", {}, "unit is not one of"),
         ("rows,cols,ms\n1,2,3\n2,1,3\n", {}, "any of rows (1, 2) and cols (2, 1)"),

@@ -11,7 +11,7 @@ from perfkit._machine.facts import Machine
 from perfkit._machine.strict_json import whole
 from perfkit._results import Samples
 
-_TIME = re.compile(r"(mean|error|stddev|stderr)(?: \[(.+)\])?", re.I)
+_TIME = re.compile(r"(mean|error|std ?dev|std ?err)(?: \[(.+)\])?", re.I)
 _USUAL_ITERATIONS = 15
 
 
@@ -59,7 +59,8 @@ def read_table(source: Source) -> Report | None:
     table = find_table(source.text, _is_header)
     if table is None:
         return None
-    times = {m[1].lower(): (h, m[2]) for h in table.headings if (m := _TIME.fullmatch(h))}
+    matches = filter(None, map(_TIME.fullmatch, table.headings))
+    times = {m[1].lower().replace(" ", ""): (m[0], m[2]) for m in matches}
     table.learn_decimal_mark(heading for heading, _ in times.values())
     method = next(heading for heading in table.headings if heading.lower() == "method")
     # Jobs and parameters stand before the mean, and statistics after it.

@@ -23,7 +23,7 @@ def read_json(source: Source) -> Report | None:
         parameters = {
             name: str(value) for name, value in run.child("params", "object?").values.items()
         }
-        threads = run.one("threads", "whole number?") or 1
+        threads = run.one("threads", "whole number") if "threads" in values else 1
         samples = _samples(run.child("primaryMetric"), threads)
         path, mode = run.one("benchmark", "text"), run.one("mode", "text")
         report.records.append(_record(path, mode, threads, parameters, samples))

@@ -25,6 +25,12 @@ def read(source: Source) -> Report | None:
         return None
     if _has_sizes_across(table.headings):
         return _read_across(table)
+    if _KERNEL.fullmatch(_heading(table.headings[0])[0].lower()):
+        sizes = list(filter(_is_size, table.headings))
+        if sizes and (odd := [h for h in table.headings[1:] if re.fullmatch(r"column \d+", h)]):
+            raise ValueError(
+                f"{odd[0]} has no heading, where others have a size such as {sizes[0]}"
+            )
     words = {h: _heading(h)[0].lower().replace("_", " ") for h in table.headings}
     errors = [h for h in words if _ERROR.fullmatch(words[h])]
     aside = [h for h in words if _REPEAT.fullmatch(words[h]) or _STATISTIC.fullmatch(words[h])]
@@ -67,19 +73,23 @@ def read(source: Source) -> Report | None:
 
 
 def _kernel_columns(numeric: list[str], leftmost: str) -> list[str]:
-    """The columns of a wide table that hold times: those after the size, other sizes apart."""
+    """The columns of a wide table that hold times: those with a unit, or after the size."""
     sizes = [h for h in numeric if is_size_name(h) and not _heading(h)[1]]
     size = sizes[0] if sizes else leftmost
     has_size = size in numeric and (sizes or not _heading(size)[1])
-    after = numeric[numeric.index(size) + 1 :] if has_size else numeric
-    return [h for h in after if h not in sizes and h.lower() not in ("m", "k", "threads")]
+    place = numeric.index(size) if has_size else -1
+    before, after = numeric[: max(place, 0)], numeric[place + 1 :]
+    found = [h for h in before if _heading(h)[1] or not after] + after
+    return [h for h in found if h not in sizes and h.lower() not in ("m", "k", "threads")]
 
 
 def _has_sizes_across(headings: list[str]) -> bool:
     kernel, *sizes = headings
-    return bool(_KERNEL.fullmatch(_heading(kernel)[0].lower())) and all(
-        as_number(h) is not None for h in sizes
-    )
+    return bool(_KERNEL.fullmatch(_heading(kernel)[0].lower())) and all(map(_is_size, sizes))
+
+
+def _is_size(heading: str) -> bool:
+    return as_number(heading) is not None or bool(re.fullmatch(r"\d{1,3}([,\s]\d{3})+", heading))
 
 
 def _read_across(table: Table) -> Report:
