@@ -85,7 +85,7 @@ def _tests(
     def answer(label: str) -> str:
         if language == "python":
             return f"return {label!a}"
-        return f"return {labels.index(label)}; /* '{c_comment(label)}' */"
+        return f"return {labels.index(label)}; /* '{_c_comment(label)}' */"
 
     lines = []
     for step, limit in reversed(list(zip(line[1:], limits, strict=True))):
@@ -96,9 +96,9 @@ def _tests(
 def _band_tests(language: str, labels: Sequence[str], found: list[Band]) -> list[str]:
     lines = []
     for band in reversed(found):
-        limits = [_number(step.start) for step in band.steps[1:]]
+        limits = [literal(step.start) for step in band.steps[1:]]
         tests = _tests(language, labels, "x", band.steps, limits)
-        lines += tests if band is found[0] else _if(language, f"y >= {_number(band.start)}", tests)
+        lines += tests if band is found[0] else _if(language, f"y >= {literal(band.start)}", tests)
     return lines
 
 
@@ -119,7 +119,7 @@ def _source(
 ) -> str:
     machine = measured.machine
     versions = [f"{library} {version}" for library, version in machine.versions.items()]
-    comment = [
+    about = [
         # Python reads an encoding from the first two lines, so those hold no text of the user's.
         "The fastest kernel, as measured by perfkit.",
         "",
@@ -129,17 +129,15 @@ def _source(
         *(f"Warning: {warning}" for warning in measured.warnings),
     ]
     if language == "python":
-        lines = [f"# {one_line(line)}".rstrip() for line in comment]
-        lines += [f"{constant} = {_number(value)}" for constant, value in constants.items()]
+        lines = comment(language, about)
+        lines += [f"{constant} = {literal(value)}" for constant, value in constants.items()]
         lines += ["", "", f"def {name}({', '.join(parameters)}):"]
         return "\n".join([*lines, *_indented(['"""The label of the kernel to run."""', *body]), ""])
     signature = ", ".join(f"double {parameter}" for parameter in parameters)
     labels = ", ".join(map(_c_string, measured.labels))
     lines = [
-        "/*",
-        *(f" * {c_comment(line)}".rstrip() for line in comment),
-        " */",
-        *(f"#define {constant} {_number(value)}" for constant, value in constants.items()),
+        *comment(language, about),
+        *(f"#define {constant} {literal(value)}" for constant, value in constants.items()),
         "",
         "/* The index of the kernel to run, in the order of the sweep. */",
         f"static inline int {name}({signature}) {{",
@@ -156,15 +154,21 @@ def _source(
     return "\n".join([*lines, ""])
 
 
+def comment(language: str, lines: Sequence[str]) -> list[str]:
+    if language == "python":
+        return [f"# {one_line(line)}".rstrip() for line in lines]
+    return ["/*", *(f" * {_c_comment(line)}".rstrip() for line in lines), " */"]
+
+
 def _indented(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-def _number(value: float) -> str:
+def literal(value: float) -> str:
     return repr(value if abs(value) < 2**63 else float(value))
 
 
-def c_comment(text: str) -> str:
+def _c_comment(text: str) -> str:
     """Parts the pairs that open or close a comment, or start a trigraph."""
     return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", one_line(text))
 

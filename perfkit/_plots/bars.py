@@ -40,7 +40,7 @@ def draw_bars(
             fontsize=style.SMALL_FONT_SIZE,
         )
 
-    names = [style.printable(result.labels[kernel], 32) for kernel in ranked]
+    names = [style.printable(result.labels[kernel], style.NAME_WIDTH) for kernel in ranked]
     ax.set_yticks(range(len(ranked)), names, **style.LITERAL)
     ax.set_ylim(len(ranked) - 0.4, -0.6)
     ax.margins(x=0.25)

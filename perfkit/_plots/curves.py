@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import NDArray
 
 from perfkit._plots import marks, overlay, scales, style
 from perfkit._plots.bars import draw_bars
@@ -15,7 +16,8 @@ from perfkit._results import Result
 from perfkit._results.units import format_count
 
 _MOST_MARKERS = 60
-_BAND_IN_VIEW = 1.5  # a band wider than this factor may run off the plot
+BAND_IN_VIEW = 1.5  # a band wider than this factor may run off the plot
+RATIOS_IN_VIEW = (0.9, 1.1)  # or a tie would be magnified until its noise looked like a finding
 
 
 def plot(
@@ -47,18 +49,16 @@ def plot(
         title, xlabel: Replace those of the result.
         legend: Whether to name the curves.
     """
-    if ax is not None and not isinstance(ax, Axes):
-        raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}")
     # Everything is checked before a figure is opened, so that an error leaves none behind.
     shown = series(result, view, relative_to, time_unit, rate)
     sizes = result.n_range
     log_sizes = scales.is_logarithmic("logx", logx, sizes, scales.looks_geometric(sizes))
-    wide = scales.spread(shown.values) > (4 if log_sizes or shown.relative else 1000)
+    wide = is_wide(shown.values, log_sizes or shown.relative)
     log_values = scales.is_logarithmic("logy", logy, shown.values, wide)
     title = result.title if title is None else title
     xlabel = result.xlabel if xlabel is None else xlabel
 
-    ax = ax or pyplot_axes(figure_size(result))
+    ax = given_or_new(ax, figure_size(result))
     if len(sizes) == 1:
         draw_bars(ax, result, shown, logy, title, xlabel)
         return ax
@@ -72,7 +72,8 @@ def plot(
     scales.set_ticks(ax.xaxis, format_count, log_sizes, whole=sizes.dtype.kind == "i")
     scales.set_ticks(ax.yaxis, shown.format, log_values)
     style.dress(ax, xlabel or "size", shown.name, title)
-    lines = draw_curves(ax, result, shown, overlay.looks(earlier, result))
+    looks = overlay.looks(earlier, result)
+    lines = draw_curves(ax, result, shown, looks)
     overlay.remember(lines, result)
     ax.margins(x=0.03, y=0.13)  # room for the winners above and the crossovers below
     labels = result.labels
@@ -82,8 +83,7 @@ def plot(
     else:
         marks.mark_crossovers(ax, result.crossovers())
         marks.mark_sizes(ax, result)
-        if len(labels) > 1:
-            marks.mark_winners(ax, result)
+        marks.mark_winners(ax, result, looks)
     if legend:
         add_legend(ax, lines, labels)
     return ax
@@ -99,11 +99,10 @@ def show(result: Result, relative_to: str | int | None = None, **keywords: Any) 
 
 def figure_size(result: Result) -> tuple[float, float]:
     """Inches that leave room for every kernel's name."""
-    names = [style.printable(label, 32) for label in result.labels]
-    rows = sum(name.count("\n") + 1 for name in names)
-    width = 7.4 + 0.075 * max(len(line) for name in names for line in name.split("\n"))
+    lines = style.name_lines(result.labels)
+    rows, width = len(lines), 7.4 + 0.075 * max(map(len, lines))
     if len(result.n_range) == 1:
-        return width, 1.2 + 0.18 * (rows + len(names))
+        return width, 1.2 + 0.18 * (rows + len(result.labels))
     return width, max(4.4, 1.0 + 0.22 * rows)
 
 
@@ -114,17 +113,12 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> No
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.3}
     else:
         place["bbox_to_anchor"] = (0, 0, 1, 1 - marks.STRIP_HEIGHT)
-    legend = ax.legend(
-        handles,
-        ["kernel"] * len(handles),  # named below: matplotlib may drop a label that starts with _
-        frameon=False,
-        fontsize=style.SMALL_FONT_SIZE,
-        labelcolor=style.ink(ax),
-        handlelength=2.8,
-        **place,
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=style.printable(label, 32), **style.LITERAL)
+    style.legend(ax, handles, labels, labelcolor=style.ink(ax), handlelength=2.8, **place)
+
+
+def is_wide(values: NDArray[Any], proportional: bool) -> bool:
+    """Whether values need a log scale, which they do sooner in a plot of proportions."""
+    return scales.spread(values) > (4 if proportional else 1000)
 
 
 def draw_curves(ax: Axes, result: Result, shown: Series, looks: list[int]) -> list[Line2D]:
@@ -144,15 +138,20 @@ def draw_curves(ax: Axes, result: Result, shown: Series, looks: list[int]) -> li
             ax.fill_between(sizes, low, high, color=colour, alpha=opacity, lw=0, gid="band")
     ax.dataLim.set(limits)
     for edge in (shown.low, shown.high):
-        near = np.clip(edge, shown.values / _BAND_IN_VIEW, shown.values * _BAND_IN_VIEW)
+        near = np.clip(edge, shown.values / BAND_IN_VIEW, shown.values * BAND_IN_VIEW)
         ax.update_datalim(np.column_stack([np.tile(sizes, len(near)), near.ravel()]))
-    if shown.relative:  # or a tie would be magnified until its noise looked like a finding
-        ax.update_datalim([(1, 0.9), (1, 1.1)], updatex=False)
+    if shown.relative:
+        ax.update_datalim([(1, ratio) for ratio in RATIOS_IN_VIEW], updatex=False)
     ax.update_datalim([(sizes[0], 1), (sizes[-1], 1)], updatey=False)
     return lines
 
 
-def pyplot_axes(size: tuple[float, float]) -> Axes:
+def given_or_new(ax: object, size: tuple[float, float]) -> Axes:
+    """The caller's Axes, else pyplot's current ones if they are empty, else a new figure's."""
+    if isinstance(ax, Axes):
+        return ax
+    if ax is not None:
+        raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}")
     from matplotlib import pyplot
 
     if pyplot.get_fignums():

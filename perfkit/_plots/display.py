@@ -9,6 +9,9 @@ from perfkit._plots.render import render
 from perfkit._results import Result
 from perfkit._results.map import Map
 
+# These classes keep a notebook from typesetting a label such as $x_$.
+LITERAL = 'class="tex2jax_ignore mathjax_ignore"'
+
 _PIXELS_PER_INCH = 96
 
 
@@ -38,5 +41,4 @@ def words(sentences: Iterable[str], warnings: Iterable[str] = ()) -> str:
     paragraphs += [
         f'<p style="{warning_layout}"><b>Warning:</b> {html.escape(text)}</p>' for text in warnings
     ]
-    # The classes keep a notebook from typesetting a label such as $x_$.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(paragraphs)}</div>'
+    return f"<div {LITERAL}>{''.join(paragraphs)}</div>"

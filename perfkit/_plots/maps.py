@@ -1,5 +1,6 @@
 """A map as regions in the colour of their winner."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from perfkit._plots import scales, style
-from perfkit._plots.curves import add_legend, pyplot_axes
+from perfkit._plots.curves import add_legend, given_or_new
 from perfkit._plots.display import bundle
 from perfkit._plots.render import DPI, image_of
 from perfkit._results.map import Map
@@ -24,6 +25,7 @@ _TIE = to_rgba(style.GREY, 0.13)
 _UNTIMED, _TIED = -2, -1
 
 Floats = NDArray[np.float64]
+Entries = list[tuple[Artist, str]]  # of a legend
 
 
 def plot(
@@ -47,31 +49,45 @@ def plot(
         legend: Whether to name the colours and marks.
         points: Whether to mark the measured points.
     """
-    if ax is not None and not isinstance(ax, Axes):
-        raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}")
-    all_x = np.unique(np.concatenate([row.n_range for row in found.slices]))
-    log_x, log_y = _is_log("logx", logx, all_x), _is_log("logy", logy, found.y_range)
-    ax = ax or pyplot_axes(figure_size(found))
-    for axis, values, log in ((ax.xaxis, all_x, log_x), (ax.yaxis, found.y_range, log_y)):
-        ax.set(**{f"{axis.axis_name}scale": "log" if log else "linear"})
-        scales.set_ticks(axis, _tick, log, whole=values.dtype.kind == "i")
-        if len(values) == 1:
-            axis.set_ticks(values, [format_size(values[0].item())])
+    logs = logarithmic(found, logx, logy)
+    ax = given_or_new(ax, figure_size(found))
     style.dress(
         ax,
         found.xlabel if xlabel is None else xlabel,
         found.ylabel if ylabel is None else ylabel,
         found.title if title is None else title,
     )
-    entries = _draw_regions(ax, found, _cells(all_x, log_x), _cells(found.y_range, log_y))
-    limits = ax.get_xlim(), ax.get_ylim()
-    entries += _draw_boundary(ax, found)
-    if points:
-        entries += _draw_points(ax, found)
-    ax.set(xlim=limits[0], ylim=limits[1])
-    if legend and entries:
+    kernels, others = draw_map(ax, found, range(len(found.labels)), logs, points)
+    if legend and (entries := kernels + others):
         add_legend(ax, [handle for handle, _ in entries], [name for _, name in entries])
     return ax
+
+
+def logarithmic(found: Map, logx: scales.Scale, logy: scales.Scale) -> tuple[bool, bool]:
+    return _is_log("logx", logx, _all_x(found)), _is_log("logy", logy, found.y_range)
+
+
+def draw_map(
+    ax: Axes, found: Map, looks: Sequence[int], logs: tuple[bool, bool], points: bool
+) -> tuple[Entries, Entries]:
+    """Returns what a legend must say of the kernels, and of the other marks."""
+    cells = []
+    ax.set(xscale="log" if logs[0] else "linear", yscale="log" if logs[1] else "linear")
+    for axis, values, log in (
+        (ax.xaxis, _all_x(found), logs[0]),
+        (ax.yaxis, found.y_range, logs[1]),
+    ):
+        scales.set_ticks(axis, format_count, log, whole=values.dtype.kind == "i")
+        if len(values) == 1:
+            axis.set_ticks(values, [format_size(values[0].item())])
+        cells.append(_cells(values, log))
+    kernels, others = _draw_regions(ax, found, looks, *cells)
+    limits = ax.get_xlim(), ax.get_ylim()
+    others += _draw_boundary(ax, found)
+    if points:
+        others += _draw_points(ax, found)
+    ax.set(xlim=limits[0], ylim=limits[1])
+    return kernels, others
 
 
 def show(found: Map, **keywords: Any) -> None:
@@ -97,12 +113,12 @@ def mimebundle(found: Map) -> dict[str, str]:
 
 def figure_size(found: Map) -> tuple[float, float]:
     """Inches that leave room for every kernel's name."""
-    lines = [line for label in found.labels for line in style.printable(label, 32).split("\n")]
+    lines = style.name_lines(found.labels)
     return 7.0 + 0.075 * max(14, *map(len, lines)), max(5.0, 1.8 + 0.22 * len(lines))
 
 
-def _tick(value: float) -> str:
-    return format_count(value) if abs(value) >= 1 else f"{value:.3g}"
+def _all_x(found: Map) -> NDArray[Any]:
+    return np.unique(np.concatenate([row.n_range for row in found.slices]))
 
 
 def _is_log(name: str, choice: scales.Scale, values: NDArray[Any]) -> bool:
@@ -122,20 +138,25 @@ def _cells(values: NDArray[Any], log: bool) -> tuple[Floats, Floats]:
 
 
 def _draw_regions(
-    ax: Axes, found: Map, across: tuple[Floats, Floats], up: tuple[Floats, Floats]
-) -> list[tuple[Artist, str]]:
+    ax: Axes,
+    found: Map,
+    looks: Sequence[int],
+    across: tuple[Floats, Floats],
+    up: tuple[Floats, Floats],
+) -> tuple[Entries, Entries]:
     standing, ran, _ = found._territory.judge(across[1], up[1])
     count = standing.sum(axis=0)
     owner = np.select([count == 0, count > 1], [_UNTIMED, _TIED], standing.argmax(axis=0))
-    colours = [to_rgba(style.colour(k), _OPACITY) for k in range(len(found.labels))]
+    colours = [to_rgba(style.colour(k), _OPACITY) for k in looks]
     palette = np.array([*colours, (0, 0, 0, 0), _TIE])  # the last two by their negative indices
     ax.pcolormesh(
         across[0], up[0], palette[owner], rasterized=True, antialiased=False, lw=0, gid="winner"
     )
-    entries: list[tuple[Artist, str]] = []
+    kernels: Entries = []
+    entries: Entries = []
     for kernel, label in enumerate(found.labels):
         if (owner == kernel).any():
-            entries.append((Patch(facecolor=colours[kernel], lw=0), label))
+            kernels.append((Patch(facecolor=colours[kernel], lw=0), label))
             _name_region(ax, label, owner == kernel, across[1], up[1])
     if (owner == _TIED).any():
         entries.append((Patch(facecolor=_TIE, lw=0), "tie"))
@@ -147,7 +168,7 @@ def _draw_regions(
         entries.append((Patch(fc="none", ec=style.GREY, hatch="///", lw=0), "only one ran"))
     if (owner == _UNTIMED).any():
         entries.append((Patch(fc="none", ec=style.GREY, lw=0.6), "not timed"))
-    return entries
+    return kernels, entries
 
 
 def _name_region(ax: Axes, label: str, inside: NDArray[np.bool_], xs: Floats, ys: Floats) -> None:
@@ -181,7 +202,7 @@ def _name_region(ax: Axes, label: str, inside: NDArray[np.bool_], xs: Floats, ys
     )
 
 
-def _draw_boundary(ax: Axes, found: Map) -> list[tuple[Artist, str]]:
+def _draw_boundary(ax: Axes, found: Map) -> Entries:
     boundary, ink = found.boundary(), style.ink(ax)
     if not boundary:
         return []
@@ -197,7 +218,7 @@ def _draw_boundary(ax: Axes, found: Map) -> list[tuple[Artist, str]]:
     return [(Line2D([], [], lw=1.1, ls="-", **mark), "boundary,\n95% interval")]
 
 
-def _draw_points(ax: Axes, found: Map) -> list[tuple[Artist, str]]:
+def _draw_points(ax: Axes, found: Map) -> Entries:
     measured = [
         (x, y)
         for y, row in zip(found.y_range, found.slices, strict=True)

@@ -1,6 +1,6 @@
 """What is drawn over the curves: crossovers with their intervals, and who wins where."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
@@ -11,8 +11,9 @@ from perfkit._results import Crossover, Result
 from perfkit._results.units import format_size
 
 STRIP_HEIGHT = 0.065  # of the axes
+UPRIGHT_SPAN = (0.08, 1 - STRIP_HEIGHT)  # clear of the crossovers' labels and the winners
 
-CHARACTER_WIDTH = 0.62 * style.SMALL_FONT_SIZE  # points, on average
+_CHARACTER_WIDTH = 0.62 * style.SMALL_FONT_SIZE  # points, on average
 _LABEL_ROWS = 3
 
 
@@ -34,9 +35,9 @@ def mark_crossovers(
         ax.axvline(size, ymax=top, color=style.ink(ax), ls="--", lw=0.9, gid="crossover")
 
         text = f"{format_size(size)} {note}".rstrip()
-        width = (len(text) + 1) * CHARACTER_WIDTH
-        leftward = points_at(ax, size) + width > _width(ax)
-        start = points_at(ax, size) - width * leftward
+        width = (len(text) + 1) * _CHARACTER_WIDTH
+        leftward = _points_at(ax, size) + width > _width(ax)
+        start = _points_at(ax, size) - width * leftward
         row = next((row for row, end in enumerate(row_ends) if end <= start), None)
         if row is None:
             continue  # no room; the verdict names every crossover
@@ -78,28 +79,31 @@ def mark_sizes(ax: Axes, result: Result) -> None:
             )
 
 
-def mark_winners(ax: Axes, result: Result) -> None:
+def mark_winners(ax: Axes, result: Result, looks: Sequence[int]) -> None:
     """A strip along the top, in the colour and with the name of the fastest kernel."""
-    along_x = ax.get_xaxis_transform()
-    for region in regions(result):
+    along_x, in_view = ax.get_xaxis_transform(), sorted(ax.get_xlim())
+    for region in regions(result) if len(looks) > 1 else ():
+        start, stop = max(region.start, in_view[0]), min(region.stop, in_view[1])
+        if start >= stop:
+            continue
         won = region.contested and len(region.kernels) == 1
         strip = Rectangle(
-            (region.start, 1 - STRIP_HEIGHT),
-            region.stop - region.start,
+            (start, 1 - STRIP_HEIGHT),
+            stop - start,
             STRIP_HEIGHT,
             transform=along_x,
-            facecolor=style.colour(region.kernels[0]) if won else style.GREY,
+            facecolor=style.colour(looks[region.kernels[0]]) if won else style.GREY,
             alpha=0.35 if won else 0.15,
             linewidth=0,
             gid="winner",
         )
         ax.add_artist(strip)
-        left, right = points_at(ax, region.start), points_at(ax, region.stop)
-        captions = captions_for(result, region)
-        fitting = [text for text in captions if len(text) * CHARACTER_WIDTH <= right - left]
+        left, right = _points_at(ax, start), _points_at(ax, stop)
+        captions = _captions_for(result, region)
+        fitting = [text for text in captions if len(text) * _CHARACTER_WIDTH <= right - left]
         if fitting:
             scale = ax.xaxis.get_transform()
-            middle = scale.inverted().transform([scale.transform(region[:2]).mean()])[0]
+            middle = scale.inverted().transform([scale.transform([start, stop]).mean()])[0]
             ax.text(
                 middle,
                 1 - STRIP_HEIGHT / 2,
@@ -116,7 +120,7 @@ def mark_winners(ax: Axes, result: Result) -> None:
             )
 
 
-def captions_for(result: Result, region: Region) -> list[str]:
+def _captions_for(result: Result, region: Region) -> list[str]:
     """Ways to name a region, the longest first."""
     names = [style.printable(result.labels[k]).replace("\n", " ") for k in sorted(region.kernels)]
     if not region.contested:
@@ -131,7 +135,7 @@ def _width(ax: Axes) -> float:
     return 0.9 * ax.bbox.width * 72 / ax.figure.dpi
 
 
-def points_at(ax: Axes, size: float) -> float:
+def _points_at(ax: Axes, size: float) -> float:
     """How far a size lies from the left edge."""
     left, right, place = ax.xaxis.get_transform().transform([*ax.get_xlim(), size])
     return float((place - left) / (right - left)) * _width(ax)

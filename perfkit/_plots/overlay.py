@@ -44,17 +44,21 @@ def tell_apart(ax: Axes) -> list[Line2D]:
             line.set_markerfacecolor("none")
     marks.remove_marks(ax)  # one strip of winners cannot speak for several results
     for place, result in enumerate(results):
-        note = style.printable(names[place], 32).replace("\n", " ")
+        note = style.printable(names[place], style.NAME_WIDTH).replace("\n", " ")
         marks.mark_crossovers(ax, result.crossovers(), first_row=place, note=note)
     return lines
 
 
 def _names(results: Sequence[Result]) -> list[str]:
-    """The host, else the first of the other facts that differ for all of them."""
-    hosts = [result.machine.host for result in results]
     labels = [label for result in results for label in result.labels]
-    if len(set(hosts)) == 1 and len(set(labels)) == len(labels):
+    if len({result.machine.host for result in results}) == 1 and len(set(labels)) == len(labels):
         return [""] * len(results)
+    return [f"({name})" for name in distinct_names(results)]
+
+
+def distinct_names(results: Sequence[Result]) -> list[str]:
+    """The hosts, else the first of the other facts that differs for all of them."""
+    hosts = [result.machine.host for result in results]
     choices = (
         hosts,
         [result.title for result in results],
@@ -62,4 +66,4 @@ def _names(results: Sequence[Result]) -> list[str]:
         [str(result.machine) for result in results],
         [f"{host} run {place}".strip() for place, host in enumerate(hosts, 1)],
     )
-    return [f"({n})" for n in next(c for c in choices if all(c) and len(set(c)) == len(c))]
+    return next(names for names in choices if all(names) and len(set(names)) == len(names))

@@ -3,7 +3,11 @@
 import io
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
 
 from perfkit._plots import style
 from perfkit._plots.curves import figure_size, plot
@@ -11,7 +15,7 @@ from perfkit._results import Result
 
 DPI = 150
 
-METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}}
+_METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}}
 
 
 def render(
@@ -35,10 +39,14 @@ def image_of(
     transparent: bool,
 ) -> bytes:
     """What `draw(ax)` draws on a figure of its own."""
-    if format not in METADATA:
+    if format not in _METADATA:
         raise ValueError(f"format must be 'png' or 'svg', got {format!r}")
     figure, (ax,) = style.paper(size, dpi)
     draw(ax)
+    return saved(figure, format, dpi, transparent)
+
+
+def saved(figure: Figure, format: str, dpi: float, transparent: bool = False) -> bytes:
     image = io.BytesIO()
     figure.savefig(
         image,
@@ -46,6 +54,14 @@ def image_of(
         dpi=dpi,
         transparent=transparent,
         facecolor="none" if transparent else style.PAPER,
-        metadata=METADATA[format],
+        metadata=_METADATA[format],
     )
+    return image.getvalue()
+
+
+def snapshot(figure: Figure) -> bytes:
+    """What is on the figure's canvas now, as a PNG. It is barely compressed: a slider waits."""
+    pixels = np.asarray(cast(Any, figure.canvas).buffer_rgba())
+    image = io.BytesIO()
+    imsave(image, pixels, format="png", origin="upper", pil_kwargs={"compress_level": 1})
     return image.getvalue()

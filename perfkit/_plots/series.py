@@ -13,7 +13,7 @@ from perfkit._results.units import format_rate, format_time
 
 Floats = NDArray[np.float64]
 
-_VIEWS = ("time", "ratio", "throughput")
+VIEWS = ("time", "ratio", "throughput")
 _SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _RATE_UNITS = {"flops": "FLOP", "bytes": "B", "work": ""}
 
@@ -32,7 +32,7 @@ class Series(NamedTuple):
 def series(
     result: Result, view: str, relative_to: str | int | None, time_unit: str, rate: str | None
 ) -> Series:
-    _check("view", view, _VIEWS)
+    _check("view", view, VIEWS)
     _check("time_unit", time_unit, ("auto", *_SECONDS_PER_UNIT))
     if rate is not None:
         _check("rate", rate, tuple(_RATE_UNITS))

@@ -1,8 +1,10 @@
 """Colours, line styles and text. All of it is set on artists, never through rcParams."""
 
 import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -13,6 +15,7 @@ GREY = "#808080"
 
 FONT_SIZE = 10
 SMALL_FONT_SIZE = 9
+NAME_WIDTH = 32  # characters on a line
 
 # Text properties under which a label such as $x_$ is drawn as it is written.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -68,10 +71,29 @@ def paper(size: tuple[float, float], dpi: float, panels: int = 1) -> tuple[Figur
     """
     figure = Figure(figsize=size, dpi=dpi, facecolor=PAPER, layout="constrained")
     FigureCanvasAgg(figure)
-    axes = [figure.add_subplot(1, panels, place + 1, facecolor=PAPER) for place in range(panels)]
-    for ax in axes:
-        ax.tick_params(which="both", color=GREY, labelcolor=INK)
-        ax.spines[:].set_color(GREY)
-        ax.xaxis.label.set_color(INK)
-        ax.yaxis.label.set_color(INK)
-    return figure, axes
+    return figure, [on_paper(figure.add_subplot(1, panels, place + 1)) for place in range(panels)]
+
+
+def on_paper(ax: Axes) -> Axes:
+    ax.set_facecolor(PAPER)
+    ax.tick_params(which="both", color=GREY, labelcolor=INK)
+    ax.spines[:].set_color(GREY)
+    ax.xaxis.label.set_color(INK)
+    ax.yaxis.label.set_color(INK)
+    return ax
+
+
+def legend(
+    owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str], **looks: Any
+) -> None:
+    # Named afterwards: matplotlib may drop a label that starts with _.
+    made = owner.legend(
+        handles, ["kernel"] * len(handles), frameon=False, fontsize=SMALL_FONT_SIZE, **looks
+    )
+    for text, label in zip(made.get_texts(), labels, strict=True):
+        text.set(text=printable(label, NAME_WIDTH), **LITERAL)
+
+
+def name_lines(labels: Iterable[str]) -> list[str]:
+    """The lines that these names take in a legend."""
+    return [line for label in labels for line in printable(label, NAME_WIDTH).split("\n")]

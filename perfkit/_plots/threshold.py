@@ -1,26 +1,22 @@
 """A result under thresholds that move."""
 
-import io
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.image import imsave
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 
 from perfkit._plots import marks, scales, style
 from perfkit._plots.curves import add_legend, plot
+from perfkit._plots.render import snapshot
 from perfkit._results import Result
 from perfkit._results.units import format_count
 
 _SIZE = (9.6, 4.8)
 _DPI = 120
-_THRESHOLD_SPAN = (0.08, 1 - marks.STRIP_HEIGHT)  # clear of the crossovers' labels and the winners
 _REGRET_TICKS = (0, 0.1, 1, 10)
 _TOUCHING = {"shrinkA": 0, "shrinkB": 0, "patchA": None, "lw": 0.8}
 _ROW_POINTS = style.SMALL_FONT_SIZE + 2
@@ -30,8 +26,9 @@ _CHARACTERS_ACROSS = 100  # of the regret panel
 class ThresholdPicture:
     """Times, ratios and regret over work. They are drawn once; thresholds are laid over a copy.
 
-    The ratios are to the first kernel of `pair`. The pair's crossovers are marked there even where
-    a third kernel is faster than both. `landmarks` are named amounts of work to point out.
+    The result's sizes must be its work. The ratios are to the first kernel of `pair`, whose
+    crossovers are marked there even where a third kernel is faster than both. `landmarks` are named
+    amounts of work to point out.
     """
 
     def __init__(
@@ -41,8 +38,6 @@ class ThresholdPicture:
         unit: str,
         landmarks: Mapping[str, float] | None = None,
     ) -> None:
-        if not np.array_equal(result.work, result.n_range):
-            result = replace(result, n_range=result.work)
         self._result = result
         self._figure, (*panels, self._regret_ax) = style.paper(_SIZE, _DPI, panels=3)
         grid = self._figure.add_gridspec(2, 2, height_ratios=(3, 1))
@@ -61,7 +56,7 @@ class ThresholdPicture:
         _dress_regret(self._regret_ax, result, unit, panels[0].get_xlim())
         _mark_landmarks(self._regret_ax, landmarks or {})
         self._regret = _moving_line(self._regret_ax, color=style.INK, lw=1.6, marker="o", ms=3)
-        self._thresholds = [_Uprights(ax, _THRESHOLD_SPAN, lw=2) for ax in panels]
+        self._thresholds = [_Uprights(ax, marks.UPRIGHT_SPAN, lw=2) for ax in panels]
         self._thresholds.append(_Uprights(self._regret_ax, (0, 1), lw=2))
         self._wake = _Uprights(self._regret_ax, (0, 1), lw=1.4, ls="-.")
         last = self._overlays[-1]
@@ -92,7 +87,7 @@ class ThresholdPicture:
         for uprights in self._thresholds:
             uprights.draw(thresholds)
         self._wake.draw(wake)
-        return _encode(self._figure)
+        return snapshot(self._figure)
 
 
 def placeholder(message: str) -> bytes:
@@ -101,7 +96,7 @@ def placeholder(message: str) -> bytes:
     ax.set_axis_off()
     ax.text(0.5, 0.5, message, ha="center", color=style.INK, fontsize=12, **style.LITERAL)
     figure.canvas.draw()
-    return _encode(figure)
+    return snapshot(figure)
 
 
 class _Overlay:
@@ -174,11 +169,3 @@ def _mark_landmarks(ax: Axes, landmarks: Mapping[str, float]) -> None:
             arrowprops={"arrowstyle": "-", "color": style.GREY, "relpos": (0, 1), **_TOUCHING},
             **style.LITERAL,
         )
-
-
-def _encode(figure: Figure) -> bytes:
-    pixels = np.asarray(cast(Any, figure.canvas).buffer_rgba())
-    image = io.BytesIO()
-    # Light compression: a slider waits for this.
-    imsave(image, pixels, format="png", origin="upper", pil_kwargs={"compress_level": 1})
-    return image.getvalue()

@@ -1,6 +1,5 @@
 """`perfkit.explore`, and the object that it returns."""
 
-import base64
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -48,7 +47,7 @@ class Explorer:
 
     def measure_more(self) -> Any:
         """Add timings at the sizes in view, and return `result` when done."""
-        self._model.measure_more()
+        self._model.measure()
         return self.result
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -60,10 +59,7 @@ class Explorer:
         return "\n".join([*self._model.findings, *self._model.costs, *warnings])
 
     def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
-        bundle = {**self._view.box._repr_mimebundle_(**keywords), "text/plain": repr(self)}
-        if self._model.picture:  # for viewers that cannot show widgets
-            bundle["image/png"] = base64.b64encode(self._model.picture).decode("ascii")
-        return bundle
+        return self._view.bundle(repr(self), bool(self._model.picture), **keywords)
 
 
 def explore(result: Any, *, budget: float = 3) -> Explorer:

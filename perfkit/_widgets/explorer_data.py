@@ -1,9 +1,10 @@
 """What the explorer is given, and the parts of it that are shown."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from perfkit._plots.overlay import distinct_names
 from perfkit._results import Result
 from perfkit._results.choices import as_result
 from perfkit._results.map import Map
@@ -22,21 +23,10 @@ def named_results(data: Any) -> dict[str, Result]:
     if any(isinstance(each, Map) for each in given):
         raise TypeError("explore takes one map at a time, not in a list")
     results = [as_result(each) for each in given]
-    names = list(map(str, data)) if isinstance(data, Mapping) else _names(results)
+    if isinstance(data, Mapping):
+        return dict(zip(map(str, data), results, strict=True))
+    names = distinct_names(results) if results[1:] else [results[0].title]
     return dict(zip(names, results, strict=True))
-
-
-def _names(results: Sequence[Result]) -> list[str]:
-    if len(results) == 1:
-        return [results[0].title]
-    choices = (
-        [result.machine.host for result in results],
-        [result.title for result in results],
-        [f"threads={n}" if (n := result.machine.threads) else "" for result in results],
-        [str(result.machine) for result in results],
-        [f"{r.machine.host} run {place}".strip() for place, r in enumerate(results, 1)],
-    )
-    return next(names for names in choices if all(names) and len(set(names)) == len(names))
 
 
 def only(result: Result, labels: Collection[str]) -> Result | None:

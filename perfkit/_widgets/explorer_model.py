@@ -2,58 +2,42 @@
 
 import math
 import os
-import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import traitlets
 
 from perfkit._machine.files import write_atomically
 from perfkit._measure import Event, resuming
-from perfkit._measure.job import checked_seconds
-from perfkit._plots.exploring import ExplorerPicture, Look, Panel, Pointers, nearest
-from perfkit._results import Crossover, Result
-from perfkit._results.choices import steps
-from perfkit._results.constant import best_threshold
+from perfkit._plots.exploring import ExplorerPicture, Pointers, nearest
+from perfkit._plots.panels import Look, Panel
+from perfkit._plots.series import VIEWS
+from perfkit._results import Result
 from perfkit._results.map import Map
 from perfkit._results.regret import checked_threshold
 from perfkit._results.table import Table, tabulate
 from perfkit._results.units import format_size
+from perfkit._widgets import explorer_spots as spots
 from perfkit._widgets import explorer_trial as trial
 from perfkit._widgets import turns
 from perfkit._widgets.explorer_data import map_of_only, named_results, only
+from perfkit._widgets.model import Model
 
-VIEWS = ("time", "ratio", "throughput")
-
-_ZOOM_MARGIN = 2
-_PROGRESS_STEP = 0.02
 _OVERLAP = "Another cell ran while more was measured, and may have slowed it. Sweep anew."
 
 
-class Spot(NamedTuple):
-    """A crossover, and the name of the result that has it."""
-
-    name: str
-    crossover: Crossover
-
-
-class ExplorerModel(traitlets.HasTraits):
+class ExplorerModel(Model):
     """Results or a map, and how they are looked at. `revision` rises with every change."""
 
+    name = "explorer"
+
     revision = traitlets.Int()
-    running = traitlets.Bool()
-    progress = traitlets.Float()
-    picture = traitlets.Bytes()
-    status = traitlets.Unicode()
-    error = traitlets.Unicode()
 
     def __init__(self, data: Any, budget: float) -> None:
-        super().__init__()
-        self._budget = checked_seconds("budget", budget)
+        super().__init__(budget)
         self.map = data if isinstance(data, Map) else None
         self.held = "y"  # the axis of a map on which the slice has one value
         self.cut = self.cuts[len(self.cuts) // 2] if self.map else math.nan
@@ -61,14 +45,13 @@ class ExplorerModel(traitlets.HasTraits):
         self.labels = tuple(dict.fromkeys(k for r in self.results.values() for k in r.labels))
         self.visible = self.labels
         self.view, self.baseline = "time", self.labels[0]
-        self.zoom: Spot | None = None
-        self.window: tuple[float, float] | None = None
+        self.zoom: spots.Spot | None = None
+        self.window: spots.Window | None = None
         self.pair: tuple[str, str] | None = None
         self.threshold = math.inf
 
         self._drawn: ExplorerPicture | None = None
-        self._slice_moved = self._stopping = self._disturbed = False
-        self._worker: threading.Thread | None = None
+        self._slice_moved = False
         self._read()
         self._read_map()
         self.size = self.spots[0].crossover.size if self.spots else self.sizes[-1]
@@ -83,14 +66,14 @@ class ExplorerModel(traitlets.HasTraits):
     @property
     def sizes(self) -> list[float]:
         """The measured sizes in view."""
-        low, high = self.window or (-math.inf, math.inf)
+        low, high = self._in_view
         every = {size for result in self.results.values() for size in result.n_range.tolist()}
         return sorted(size for size in every if low <= size <= high)
 
     @property
     def scale(self) -> trial.Scale:
         """The work in view."""
-        low, high = self.window or (-math.inf, math.inf)
+        low, high = self._in_view
         each = [r.work[(low <= r.n_range) & (r.n_range <= high)] for r in self.results.values()]
         work = np.concatenate(each)
         if (work > 0).any():
@@ -140,16 +123,8 @@ class ExplorerModel(traitlets.HasTraits):
             )
         return "" if self.zoom or len(self.results) == 1 else "Zoom to a crossover first."
 
-    def attempt(self, action: Callable[[], object]) -> None:
-        """Run an action that has no caller to raise to, and keep its error for display."""
-        self.error = ""
-        try:
-            action()
-        except Exception as error:
-            self.error = " ".join([str(error) or repr(error), *getattr(error, "__notes__", ())])
-
     def show_only(self, labels: Any) -> None:
-        wanted = [self._known(label, self.labels) for label in labels]
+        wanted = [_known(label, self.labels) for label in labels]
         if not wanted:
             raise ValueError("at least one kernel must stay in view")
         self._require_idle()
@@ -161,18 +136,18 @@ class ExplorerModel(traitlets.HasTraits):
         self._changed(curves=True)
 
     def set_view(self, view: str) -> None:
-        self.view = self._known(view, VIEWS)
+        self.view = _known(view, VIEWS)
         self._changed(curves=True)
 
     def set_baseline(self, label: str) -> None:
-        self.baseline = self._known(label, self.visible)
+        self.baseline = _known(label, self.visible)
         self._changed(curves=self.view == "ratio")
 
     def set_side(self, side: int, label: str) -> None:
         """Choose the kernel below (0) or above (1) the threshold. The other one swaps the two."""
         self._require_idle()
         pair = list(self._require_pair())
-        if self._known(label, self.visible) == pair[1 - side]:
+        if _known(label, self.visible) == pair[1 - side]:
             pair[1 - side] = pair[side]
         pair[side] = label
         self.pair = pair[0], pair[1]
@@ -189,25 +164,19 @@ class ExplorerModel(traitlets.HasTraits):
         self._changed()
 
     def use_best(self) -> None:
-        self.set_threshold(self._best())
+        self.set_threshold(trial.best(self.results, *self._require_pair()))
 
-    def zoom_to(self, spot: Spot | None) -> None:
+    def zoom_to(self, spot: spots.Spot | None) -> None:
         self._require_idle()
         self.zoom, self.window = spot, None
         if spot is not None:
-            sizes, crossover = self.results[spot.name].n_range, spot.crossover
-            # At least one measured size on each side of the interval.
-            first = np.searchsorted(sizes, min(crossover.low, crossover.size / _ZOOM_MARGIN)) - 1
-            last = np.searchsorted(
-                sizes, max(crossover.high, crossover.size * _ZOOM_MARGIN), "right"
-            )
-            self.window = tuple(sizes[np.clip([first, last], 0, len(sizes) - 1)].tolist())
-            self.size = crossover.size
+            self.window = spots.window_around(spot.crossover, self.results[spot.name])
+            self.size = spot.crossover.size
         self._changed(curves=True)
 
     def slice_at(self, held: str, value: float | None = None) -> None:
         """Hold the map's "x" or "y" at a measured value, by default the middle one."""
-        turned, self.held = held != self.held, self._known(held, ("x", "y"))
+        turned, self.held = held != self.held, _known(held, ("x", "y"))
         self.cut = self.cuts[len(self.cuts) // 2] if value is None else value
         self.results = self._slice()
         self.zoom = self.window = None
@@ -219,7 +188,7 @@ class ExplorerModel(traitlets.HasTraits):
 
     def code(self, language: str = "python", measured: bool = False) -> str:
         """The threshold on trial or, with `measured`, every change of the fastest kernel."""
-        self._known(language, ("python", "c"))
+        _known(language, ("python", "c"))
         if not measured:
             return trial.source(self.results, self.threshold, *self._require_pair(), language)
         if len(self.results) > 1:
@@ -237,39 +206,9 @@ class ExplorerModel(traitlets.HasTraits):
         self.status = f"Saved {file.resolve()}"
         return file
 
-    def measure_more(self) -> None:
-        """Measure in this thread, over the sizes in view."""
-        self._begin()
-        try:
-            self._measure()
-        finally:
-            self.running = False
-
-    def start(self) -> None:
-        """Measure in the background, which leaves the kernel free to hear Stop."""
-
-        def work() -> None:
-            self.attempt(self._measure)
-            self.running = False
-
-        self._begin()
-        self._worker = threading.Thread(target=work, name="perfkit-explorer", daemon=True)
-        self._worker.start()
-
-    def stop(self) -> None:
-        self._stopping = True
-
-    def note_disturbance(self) -> None:
-        self._disturbed = True
-
-    def _known(self, choice: str, choices: tuple[str, ...]) -> str:
-        if choice not in choices:
-            raise ValueError(f"{choice!r} is not one of {', '.join(map(repr, choices))}")
-        return choice
-
-    def _require_idle(self) -> None:
-        if self.running:
-            raise RuntimeError("the explorer is measuring; stop it, or wait until it is done")
+    @property
+    def _in_view(self) -> spots.Window:
+        return self.window or (-math.inf, math.inf)
 
     def _require_pair(self) -> tuple[str, str]:
         if self.pair is None:
@@ -289,46 +228,19 @@ class ExplorerModel(traitlets.HasTraits):
         parts = {name: only(result, self.visible) for name, result in self.results.items()}
         self.shown = {name: part for name, part in parts.items() if part is not None}
         self._rows: dict[tuple[str, int | None], Any] = {}
-        self.spots = [Spot(n, c) for n, result in self.shown.items() for c in result.crossovers()]
         if self.pair is None or not set(self.pair) <= set(self.visible):
             self._choose_pair()
-        for name, result in self.shown.items():
-            if self.pair and len(result.labels) > 2 and set(self.pair) <= set(result.labels):
-                known = [{c.below, c.above} for n, c in self.spots if n == name]
-                if set(self.pair) not in known:  # a third kernel is faster where they cross
-                    self.spots += [Spot(name, c) for c in result.crossovers(*self.pair)]
-        if (old := self.zoom) is not None:
-            low, high = self.window or (0, 0)
-            same = [
-                spot
-                for spot in self.spots
-                if (spot.name, spot.crossover.above) == (old.name, old.crossover.above)
-                and low <= spot.crossover.size <= high
-            ]
-            self.zoom, self.window = (same[0], self.window) if same else (None, None)
+        self.spots = spots.of_fastest(self.shown)
+        self.spots += spots.of_pair(self.shown, self.pair) if self.pair else []
+        self.zoom = self.zoom and spots.successor(self.zoom, self._in_view, self.spots)
+        self.window = self.window if self.zoom else None
 
     def _choose_pair(self) -> None:
         self.pair = None
-        if len(self.visible) < 2 or all(len(r.n_range) < 2 for r in self.results.values()):
-            return
-        self.pair = self.visible[0], self.visible[1]
-        if self.spots:
-            self.pair = self.spots[0].crossover.below, self.spots[0].crossover.above
-        else:
-            with suppress(ValueError):  # nothing was timed
-                first = next(iter(self.shown.values()))
-                winner = steps(first, first.labels)[0].label
-                self.pair = winner, next(k for k in self.visible if k != winner)
-        self.threshold = math.inf
-        with suppress(ValueError):  # the costs say why there is no best
-            self.threshold = self._best()
-
-    def _best(self) -> float:
-        below, above = self._require_pair()
-        having = [r for r in self.results.values() if {below, above} <= set(r.labels)]
-        if not having:
-            raise ValueError(f"no result has both {below!r} and {above!r}")
-        return best_threshold(having, below=below, above=above).value
+        if len(self.visible) > 1 and any(len(r.n_range) > 1 for r in self.results.values()):
+            self.pair, self.threshold = trial.first_pair(self.shown, self.visible), math.inf
+            with suppress(ValueError):  # the costs say why there is no best
+                self.threshold = trial.best(self.results, *self.pair)
 
     def _changed(self, curves: bool = False) -> None:
         if curves:
@@ -361,23 +273,22 @@ class ExplorerModel(traitlets.HasTraits):
         self.picture = self._drawn.png(self._pointers)
         self.revision += 1
 
-    def _begin(self) -> None:
-        self._require_idle()
+    def _begin(self, in_background: bool) -> None:
         if self.obstacle:
             raise ValueError(self.obstacle)
-        self._stopping = self._disturbed = False
-        self.progress, self.error, self.running = 0.0, "", True
+        super()._begin(in_background)
 
     def _measure(self) -> None:
+        """Add timings at the sizes in view."""
         name = self.zoom.name if self.zoom else next(iter(self.results))
         old = self.results[name]
-        low, high = self.window or (-math.inf, math.inf)
+        low, high = self._in_view
         outcome = "Nothing was added."
         try:
             with turns.timing():
                 self.status = "Measuring…"
                 new = resuming.measure_more(old, low, high, self._budget, self._hear)
-            if self._disturbed and new is not old:
+            if self._overlap and new is not old:
                 new = resuming.inherit(replace(new, warnings=(*new.warnings, _OVERLAP)), new)
             self.results = {**self.results, name: new}
             self._read()
@@ -387,11 +298,14 @@ class ExplorerModel(traitlets.HasTraits):
             self.status = outcome
 
     def _hear(self, event: Event) -> None:
-        if self._stopping:
-            event.stop()
-        if event.progress - self.progress >= _PROGRESS_STEP:
-            self.progress = event.progress
+        self._attend(event)
         turns.pause()
+
+
+def _known(choice: str, choices: tuple[str, ...]) -> str:
+    if choice not in choices:
+        raise ValueError(f"{choice!r} is not one of {', '.join(map(repr, choices))}")
+    return choice
 
 
 def _count(result: Result) -> int:

@@ -1,15 +1,17 @@
-"""A threshold on trial: where its slider points, what it costs, and its source code."""
+"""A threshold on trial: its pair of kernels, its slider, what it costs, and its source code."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from perfkit._formats.code import c_comment, unit_of_work
+from perfkit._formats.code import comment, literal, unit_of_work
 from perfkit._results import Result
+from perfkit._results.choices import steps
+from perfkit._results.constant import best_threshold
 from perfkit._results.regret import describe, regret
-from perfkit._results.sheet import one_line
 from perfkit._results.units import format_size
 
 NOTCHES = 300
@@ -37,25 +39,22 @@ class Scale(NamedTuple):
         return round(float(NOTCHES * (here - low) / (high - low)))
 
 
-def parse(text: str) -> float:
-    """A threshold as typed: 50,000 or 50_000 or 5e4, or never."""
-    typed = text.strip().lower()
-    groups = typed.partition(".")[0].split(",")
-    try:
-        if groups[1:] and (groups[0] == "0" or any(len(group) != 3 for group in groups[1:])):
-            raise ValueError  # 1,5 may mean one and a half
-        work = math.inf if typed == "never" else float(typed.replace(",", ""))
-    except ValueError:
-        raise ValueError(
-            f"a threshold is a number such as 50,000 or 0.05, or 'never'; got {text!r}"
-        ) from None
-    return int(work) if work.is_integer() else work
+def first_pair(shown: Mapping[str, Result], visible: Sequence[str]) -> tuple[str, str]:
+    """The kernels on the two sides of the first crossover, or else the winner and another."""
+    for result in shown.values():
+        for crossover in result.crossovers():
+            return crossover.below, crossover.above
+    winner, first = visible[0], next(iter(shown.values()))
+    with suppress(ValueError):  # nothing was timed
+        winner = steps(first, first.labels)[0].label
+    return winner, next(label for label in visible if label != winner)
 
 
-def as_text(work: float) -> str:
-    if work == math.inf:
-        return "never"
-    return format_size(work) if work == int(work) else repr(work)
+def best(results: Mapping[str, Result], below: str, above: str) -> float:
+    having = [result for result in results.values() if {below, above} <= set(result.labels)]
+    if not having:
+        raise ValueError(f"no result has both {below!r} and {above!r}")
+    return best_threshold(having, below=below, above=above).value
 
 
 def costs(results: Mapping[str, Result], threshold: float, below: str, above: str) -> list[str]:
@@ -86,13 +85,11 @@ def source(
     notes += [*costs(results, threshold, below, above), *(f"Machine: {m}" for m in machines)]
     notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(unit_of_work, results.values()))]
     notes += dict.fromkeys(f"Warning: {w}" for each in results.values() for w in each.warnings)
-    number = repr(threshold if threshold < 2**63 else float(threshold))
+    lines, number = comment(language, notes), literal(threshold)
     if language == "python":
-        lines = [f"# {one_line(note)}".rstrip() for note in notes]
         lines += ["THRESHOLD = " + number.replace("inf", 'float("inf")'), "", ""]
         lines += ["def choose(work):", f"    return {above!a} if work >= THRESHOLD else {below!a}"]
     else:
-        lines = ["/*", *(f" * {c_comment(note)}".rstrip() for note in notes), " */"]
         lines += ["#include <math.h>"] * (threshold == math.inf)
         lines += [f"#define THRESHOLD {number.replace('inf', 'INFINITY')}"]
     return "\n".join([*lines, ""])

@@ -1,14 +1,11 @@
-"""What rules cost on one sweep, and which rules are in force."""
+"""What one sweep says, and what rules cost on it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
-from perfkit._ops.registry import OPERATIONS
 from perfkit._results import Result
 from perfkit._results.result import ratios
 from perfkit._results.sheet import Sheet
@@ -65,6 +62,19 @@ class Scores:
             return "Regret unknown: this rule chooses something that was not measured."
         return "Regret: mean {}, worst {}.".format(*self.mean_and_worst(rule))
 
+    def findings(self, operation: Operation) -> list[str]:
+        result = self.over_work
+        findings = [result.verdict]
+        # Where threads begin to pay matters even if another library is faster than both.
+        overall = [(c.below, c.above) for c in result.crossovers()]
+        for crossover in result.crossovers(*OWN)[-1:] if "parallel" in result.labels else ():
+            if (crossover.below, crossover.above) not in overall:
+                findings = [f"{crossover}.", f"Among all implementations: {result.verdict}"]
+        if result is not self.result:
+            size = f"; warnings give sizes ({operation.size_name})" * bool(result.warnings)
+            findings.append(f"These numbers count {operation.unit}{size}.")
+        return findings
+
     def scope(self) -> str:
         sizes = format_sizes(self._work.tolist())
         return f"Regret is the time lost against the fastest choice in a hot loop, over {sizes}."
@@ -75,30 +85,3 @@ def comparison(rules: Mapping[str, Rule], scores: Scores | None) -> Sheet:
     for name, rule in rules.items():
         lines.append([name, str(rule), *(scores.mean_and_worst(rule) if scores else ())])
     return Sheet(lines, [scores.scope()] if scores and scores.best else [])
-
-
-def overview() -> Sheet:
-    """Every operation's rules at the thread count in force. Dtypes with one rule share a row."""
-    lines = [["operation", "dtypes", "rule", "lone calls wake from", "source"]]
-    for operation in OPERATIONS.values():
-        groups: dict[tuple[str, ...], list[str]] = {}
-        for dtype in operation.dtypes:
-            rule = rule_for(operation, dtype)
-            threaded = rule.threshold() < math.inf
-            wake = threshold_text(wake_of(rule, operation, dtype)) if threaded else MISSING
-            groups.setdefault((str(rule), wake, _origin(rule)), []).append(dtype)
-        lines += [[operation.name, ", ".join(names), *cells] for cells, names in groups.items()]
-    return Sheet(lines)
-
-
-def wake_of(rule: Rule, operation: Operation, dtype: str) -> float:
-    return rule.wake if rule.wake is not None else model_of(operation, dtype).rule().wake or 0
-
-
-def threshold_text(work: float) -> str:
-    return "never" if work == math.inf else format_size(work)
-
-
-def _origin(rule: Rule) -> str:
-    date = f" on {rule.evidence['date']}" if rule.evidence.get("date") else ""
-    return rule.source + date + " (in doubt)" * bool(rule.evidence.get("doubt"))

@@ -1,6 +1,5 @@
 """`perfkit.tuner`, and the object that it returns."""
 
-import base64
 from pathlib import Path
 from typing import Any
 
@@ -87,10 +86,7 @@ class Tuner:
         return "\n".join(filter(None, [title, *model.findings, *warnings, table, model.note]))
 
     def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
-        bundle = {**self._view.box._repr_mimebundle_(**keywords), "text/plain": repr(self)}
-        if self.result is not None:  # for viewers that cannot show widgets
-            bundle["image/png"] = base64.b64encode(self._model.picture).decode("ascii")
-        return bundle
+        return self._view.bundle(repr(self), self.result is not None, **keywords)
 
 
 def tuner(

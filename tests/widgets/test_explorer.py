@@ -106,7 +106,7 @@ def test_a_threshold_counts_work_and_its_code_runs():
     assert model.code("c", measured=True) == explorer.result.export("c")
 
 
-@pytest.mark.parametrize("typed", ["many", "-1", "nan", "1,5", "0,125"])
+@pytest.mark.parametrize("typed", ["many", "-1", "nan", "1,5", "1,5e4", "0,125"])
 def test_a_bad_threshold_is_refused_in_the_widget(result, typed):
     explorer, _, view = opened(result)
     before = explorer.threshold

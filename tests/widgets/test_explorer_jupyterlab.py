@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.widgets import test_jupyterlab as lab
+from tests.widgets import lab
 
 expect, lab_url, page, pytestmark = lab.expect, lab.lab_url, lab.page, lab.pytestmark
 
@@ -18,14 +18,7 @@ pk.explore(result, budget=0.5)
 """
 
 
-@pytest.fixture(autouse=True)
-def notebook(monkeypatch):
-    monkeypatch.setattr(lab, "CELLS", [CELL.strip()])
-
-
-@pytest.mark.parametrize(
-    "lab_url", [("Light", "disabled"), ("Dark", "perCommTarget")], indirect=True, ids="-".join
-)
+@pytest.mark.parametrize("cells", [[CELL.strip()]], ids=["explorer"])
 def test_zoom_measure_more_and_copy_a_threshold(page, tmp_path):
     cell = lab.run_cell(page, "pk.explore(")
     box = cell.locator(".perfkit-explorer")
@@ -53,9 +46,5 @@ def test_zoom_measure_more_and_copy_a_threshold(page, tmp_path):
     expect(exact).not_to_have_value("71,234")
 
     expect(box.get_by_role("alert")).to_have_count(0)
-    expect(cell.locator("img")).to_have_count(1)
-    expect(cell.locator(".jp-OutputArea-child")).to_have_count(1)
-    assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
-    assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
-    assert box.bounding_box()["x"] + box.bounding_box()["width"] <= 1280
+    lab.assert_one_picture_that_fits(cell, box)
     box.screenshot(path=tmp_path / "explorer.png")

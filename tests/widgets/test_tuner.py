@@ -16,7 +16,7 @@ from perfkit._ops.registry import OPERATIONS
 from perfkit._rules import book
 from perfkit._rules.rule import Rule
 from perfkit._studies.definition import Study
-from perfkit._widgets import tuner_model, tuner_view
+from perfkit._widgets import cells, tuner_model, tuner_rules
 
 
 class Machine:
@@ -154,7 +154,7 @@ def test_the_box_takes_exact_values_even_beyond_the_slider(tuner, view, text, wo
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("<b>", "got &#x27;&lt;b&gt;"), ("-1", "0 or more"), ("1,5e4", "1,5e4"), ("nan", "0 or more")],
+    [("<b>", "got &#x27;&lt;b&gt;"), ("-1", "0 or more"), ("0,125", "0,125"), ("nan", "0 or more")],
 )
 def test_bad_text_shows_in_the_widget_until_the_next_action(tuner, view, text, message):
     before = tuner.threshold
@@ -237,7 +237,7 @@ def test_thresholds_count_work_where_that_is_not_the_size(machine):
 
 def test_every_operation_and_dtype_opens_on_its_rule(tuner, view, monkeypatch):
     monkeypatch.setattr(tuner_model, "placeholder", str.encode)
-    monkeypatch.setattr(tuner_model, "overview", lambda: None)
+    monkeypatch.setattr(tuner_rules, "overview", lambda: None)
     for name, operation in OPERATIONS.items():
         view.operation.value = name
         for dtype in operation.dtypes:
@@ -342,14 +342,29 @@ def test_no_widget_draws_or_measures_during_a_timing(tuner, machine):
     assert other._view.picture.value != before
 
 
-def test_a_cell_that_runs_during_a_sweep_is_flagged(tuner, view, machine, monkeypatch):
+@pytest.fixture
+def cell_events(monkeypatch):
     shell = SimpleNamespace(events=EventManager(None, available_events))
-    monkeypatch.setattr(tuner_view, "get_ipython", lambda: shell)
-    machine.during_call = lambda n: shell.events.trigger("pre_run_cell", None)
+    monkeypatch.setattr(cells, "get_ipython", lambda: shell)
+    monkeypatch.setattr(cells, "_running", False)
+    return shell.events
+
+
+def test_a_cell_that_runs_during_a_sweep_is_flagged(cell_events, tuner, view, machine):
+    machine.during_call = lambda n: cell_events.trigger("pre_run_cell", None)
     press_run(tuner)
     assert "Another cell ran" in view.verdict.value
     machine.during_call = lambda n: None
     assert not any("Another cell" in warning for warning in tuner.run().warnings)
+
+
+def test_so_is_a_cell_that_was_running_when_run_was_pressed(cell_events, tuner, view):
+    cell_events.trigger("pre_run_cell", None)
+    press_run(tuner)
+    assert "Another cell ran" in view.verdict.value
+    cell_events.trigger("post_run_cell", None)
+    press_run(tuner)
+    assert "Another cell ran" not in view.verdict.value
 
 
 def test_display_has_a_static_picture_once_there_is_one(tuner):

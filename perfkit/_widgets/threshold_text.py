@@ -1,0 +1,28 @@
+"""A threshold as people type and read it."""
+
+import math
+import re
+
+from perfkit._results.units import format_size
+
+# Any other comma may be a decimal one: 1,5e4 is not 15e4, nor 0,125 a whole number.
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+
+
+def parse(text: str) -> float:
+    """50,000 or 50_000 or 5e4, or never."""
+    typed = text.strip().lower()
+    digits = typed.replace(",", "") if _GROUPED.fullmatch(typed) else typed
+    try:
+        work = math.inf if typed == "never" else float(digits)
+    except ValueError:
+        raise ValueError(
+            f"a threshold is a number such as 50,000 or 5e4, or 'never'; got {text!r}"
+        ) from None
+    return int(work) if work.is_integer() else work
+
+
+def as_text(work: float) -> str:
+    if work == math.inf:
+        return "never"
+    return format_size(work) if work == int(work) else repr(work)
