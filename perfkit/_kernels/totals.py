@@ -71,8 +71,8 @@ class Arithmetic(NamedTuple):
         if self.total.kind != "f":
             return high
         # An infinite sum has NaN for its error.
-        value = where(low.equals(low), high + low, high) / divisor.astype(FLOAT64)
-        return storage.narrow(value, self.result)
+        value = where(low.equals(low), high + low, high) if self.partial == FLOAT64 else high
+        return storage.narrow(value / divisor.astype(FLOAT64), self.result)
 
 
 @cache
