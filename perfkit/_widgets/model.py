@@ -88,10 +88,12 @@ class Model(traitlets.HasTraits):
         self._overlap = cells.Overlap(in_background)
         self.progress, self.error, self.running = 0.0, "", True
 
-    def _attend(self, event: Event) -> bool:
-        """Pass Stop on to the sweep, and say whether the progress bar took a step."""
+    def _moves_progress(self, event: Event) -> bool:
+        return event.progress - self.progress >= _PROGRESS_STEP
+
+    def _attend(self, event: Event) -> None:
+        """Pass Stop on to the sweep, and its progress on to the view."""
         if self._stopping:
             event.stop()
-        if stepped := event.progress - self.progress >= _PROGRESS_STEP:
+        if self._moves_progress(event):
             self.progress = event.progress
-        return stepped

@@ -275,8 +275,9 @@ class TunerModel(Model):
 
     def _hear(self, event: Event) -> None:
         """Called by the sweep between two timings: the only place where a sweep draws."""
-        if self._attend(event):
+        if self._moves_progress(event):  # first: showing it keeps a core busy in the browser
             self._speedups.append(second_core_speedup())
+        self._attend(event)
         start = time.perf_counter()
         if event.stage != "done" and event.size is not None and start >= self._next_drawing:
             result = event.result()

@@ -262,6 +262,15 @@ def test_a_missing_second_core_is_flagged(tuner, view, machine):
     assert "hardly faster" in view.verdict.value
 
 
+def test_the_second_core_is_tried_before_the_browser_has_news_to_draw(tuner, view, monkeypatch):
+    shown = []
+    monkeypatch.setattr(
+        tuner_model, "second_core_speedup", lambda: shown.append(view.progress.value) or 2
+    )
+    tuner.run()
+    assert shown[0] == 0
+
+
 def test_apply_lasts_for_the_process_and_save_beyond_it(tuner, view):
     tuner.threshold = 777_000
     view.apply.click()

@@ -21,7 +21,7 @@ import perfkit as pk
 from perfkit._widgets import tuner_model
 gate, candidates = threading.Event(), tuner_model.candidates
 tuner_model.candidates = lambda *choice: gate.wait() and candidates(*choice)
-tuner = pk.tuner("sum", budget=1)
+tuner = pk.tuner("sum", budget=3)
 tuner
 ---
 print("before")
