@@ -30,6 +30,7 @@ _CONSTANT_SPAN = 1000
 
 # Exponents of growth.
 _FLAT = 0.2
+_EMERGING = 0.05
 _WIDEST_ORDER = 0.4
 _NEARLY_LINEAR = (0.8, 1.25)
 _NAMING_SLACK = 0.02
@@ -75,12 +76,12 @@ class KernelAnalysis:
 class Analysis:
     """The figures of each kernel, as `analysis["label"]`. Prints as text, and as HTML."""
 
-    kernels: tuple[KernelAnalysis, ...]
+    rows: tuple[KernelAnalysis, ...]
 
     def __getitem__(self, kernel: str | int) -> KernelAnalysis:
         if isinstance(kernel, int):
-            return self.kernels[kernel]
-        by_label = {each.label: each for each in self.kernels}
+            return self.rows[kernel]
+        by_label = {each.label: each for each in self.rows}
         if kernel not in by_label:
             raise KeyError(f"no kernel is labelled {kernel!r}; the labels are {list(by_label)}")
         return by_label[kernel]
@@ -92,7 +93,7 @@ class Analysis:
         return Sheet(self._lines(), self._notes())._repr_html_()
 
     def _lines(self) -> list[list[str]]:
-        columns = [_cells(kernel) for kernel in self.kernels]
+        columns = [_cells(kernel) for kernel in self.rows]
         heads = [
             head
             for head in columns[0]
@@ -102,7 +103,7 @@ class Analysis:
 
     def _notes(self) -> list[str]:
         labels: dict[str, list[str]] = {}
-        for kernel in self.kernels:
+        for kernel in self.rows:
             for note in kernel.notes:
                 labels.setdefault(note, []).append(f"'{kernel.label}'")
         return [f"{', '.join(names)}: {note}" for note, names in labels.items()]
@@ -143,7 +144,7 @@ def _kernel(result: "Result", row: int) -> KernelAnalysis:
         try:
             return find()
         except _CannotTell as reason:
-            notes.append(f"no {name}, since {reason}.")
+            notes.append(f"cannot tell the {name}, since {reason}.")
             return None
 
     def stated(figure: Figure | None) -> Figure | None:
@@ -213,7 +214,9 @@ def _order(points: Sequence[_Point], top: Sequence[_Point], overhead: Figure | N
     whole = _exponent(top[0], top[-1])
     steps = [_exponent(a, b) for a, b in pairwise(top)]
     if whole.value < 1.5 * _FLAT:
-        steepening = steps[-1].low > max(steps[0].high, 0)
+        # Linear growth that is just rising out of its overhead would pass for a logarithm.
+        emerging = whole.low > 0 and steps[-1].value > steps[0].value + _EMERGING
+        steepening = emerging or steps[-1].low > max(steps[0].high, 0)
         if steepening or points[-1].work < _CONSTANT_SPAN * points[0].work:
             raise _CannotTell("overhead hides it at these sizes; add larger ones")
     # The limits hold every step's exponent, and allow a steepening curve to steepen as much again.

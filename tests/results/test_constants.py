@@ -68,6 +68,21 @@ def test_dispatch_passes_arguments_on():
         pk.dispatcher({"C": len}, linear())
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda x, y, more=0: y,
+        lambda y, x: y,
+        lambda x, other=0, y=0: y,
+        lambda x, *, y: y,
+        lambda x, **keywords: keywords["y"],
+    ],
+)
+def test_a_keyword_reaches_a_kernel_with_another_signature(other):
+    fast = pk.dispatcher({"A": lambda x, y: y, "B": other}, linear())
+    assert [fast(x=x, y=7) for x in ([], range(10**6))] == [7, 7]
+
+
 def test_dispatch_on_a_map():
     fast = pk.dispatcher(KERNELS, plane(), size_of=lambda x, y: (x, y))
     for y in (1, 2, 4, 9, 16):
@@ -122,7 +137,7 @@ def test_refined_sizes_do_not_count_for_more():
 
 def test_a_skipped_kernel_is_never_free():
     result = made(lambda n: n if n < 5000 else None, lambda n: 2 * n)
-    assert pk.regret(result, math.inf, "A", "B").worst == math.inf
+    assert pk.regret(result, math.inf, below="A", above="B").worst == math.inf
     assert pk.best_threshold(result, below="A").plateau == (4097, 8192)
 
 
@@ -149,9 +164,28 @@ def test_never_and_always():
 
 
 def test_the_report_keeps_labels_as_text():
-    best = pk.best_threshold({"x|<i>": linear(labels=NASTY), "other": linear(labels=NASTY)}, 65_536)
+    best = pk.best_threshold(
+        {"x|<i>": linear(labels=NASTY), "other": linear(labels=NASTY)}, current=65_536
+    )
     prose, code, _ = best.to_markdown().split("```")
     assert "old (65,536)" in prose
-    assert "| x\\|&lt;i&gt; | 100,000 (65,536 to 131,072) |" in prose
+    assert "| x\\|&lt;i&gt; | 100,000 (65,536 to 131,072, no spread) |" in prose
     assert "<b>" not in prose + best._repr_html_()
     compile(code.removeprefix("python"), "recipe", "exec")
+
+
+def test_the_sides_follow_the_work_where_it_falls_with_the_size():
+    result = linear(work=[2**32 // n for n in SIZES])
+    best = pk.best_threshold(result)
+    assert (best.below, best.above) == ("B", "A")
+    assert best.plateau[0] < 2**32 / 100_000 < best.plateau[1]
+    assert pk.regret(result, best.value).worst == 0
+
+
+def test_bare_values_never_claim_an_interval():
+    (crossover,) = linear().crossovers()
+    assert not crossover.has_spread
+    for text in (str(crossover), linear().verdict, plane().verdict, linear().export()):
+        assert "bracketed by" in text
+        assert "95%" not in text
+    assert "no spread" in plane().verdict
