@@ -24,7 +24,7 @@ DEBRIS += ("\N{MICRO SIGN}", "\N{MINUS SIGN}", "-" * 40, "**2" * 40, "None", "<<
 ODD_OPERANDS = (
     None, "1", b"1", [], [[1], [2]], {}, 10**400, -1, np.nan, len, range(3), np.ones(2),
     np.ones((0, 3)), np.array(2.0), np.arange(3).astype(">f4"), np.arange(3).astype("M8[s]"),
-    np.zeros(3, "i4,i4"), np.ma.array([1, 2, 3], mask=1),
+    np.zeros(3, "i4,i4"), np.ma.array([1, 2, 3], mask=1), [None], [[1], [2, 3]],
 )  # fmt: skip
 CLEAR = re.compile("^evaluate: |position|negative integer powers")
 
@@ -139,3 +139,12 @@ def test_a_sign_from_elsewhere_is_named(text, cause):
 def test_an_integer_out_of_range_is_refused_with_a_cure(text, impl):
     with pytest.raises(ValueError, match=r"out of range for \w+; write it as a float"):
         pk.evaluate(text, impl=impl, **OPERANDS)
+
+
+@pytest.mark.parametrize("impl", [None, "numpy"])
+@pytest.mark.parametrize(
+    "text", ["a * ((k > 0) + (s < 0))", "a * (1 + t)", "i + ~k", "i * (k & 1)"]
+)
+def test_logic_between_plain_numbers_is_pythons(text, impl):
+    found = pk.evaluate(text, impl=impl, **OPERANDS)
+    np.testing.assert_array_equal(found, eval(text, dict(OPERANDS)), strict=True)

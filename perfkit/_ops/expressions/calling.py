@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from numbers import Number
 from operator import itemgetter
 from typing import Any
 
@@ -95,8 +96,12 @@ def _is_number(x: Any) -> bool:
 def _operand(name: str, x: Any) -> Any:
     if _is_number(x):
         return x
-    array = as_operand(x)
-    if array.dtype.kind in "SUT" or (array.dtype.kind == "O" and not array.ndim):
+    try:
+        array = as_operand(x)
+    except ValueError as error:
+        raise ValueError(f"evaluate: {name} is not an array ({error})") from None
+    odd = array.dtype.kind == "O" and not all(isinstance(each, Number) for each in array.flat)
+    if array.dtype.kind in "SUT" or odd or (array.dtype.kind == "O" and not array.ndim):
         raise TypeError(f"evaluate: {name} must be a number or an array of them, got {x!r:.60}")
     return array
 

@@ -15,7 +15,10 @@ WEAK = (int, float, complex)  # these take their dtype from the arrays that they
 _IN_PYTHON: dict[str, Callable[..., Any]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "abs": abs,
     "divide": operator.truediv, "power": operator.pow, "negative": operator.neg,
-    "positive": operator.pos,
+    "positive": operator.pos, "bitwise_and": operator.and_, "bitwise_or": operator.or_,
+    "less": operator.lt, "less_equal": operator.le, "greater": operator.gt,
+    "greater_equal": operator.ge, "equal": operator.eq, "not_equal": operator.ne,
+    "invert": lambda x: not x if type(x) is bool else ~x,  # Python's ~True is -2
 }  # fmt: skip
 _MOST_BITS = 1023
 
@@ -55,7 +58,7 @@ def value_of(tree: Tree, values: Mapping[str, Any]) -> Any:
 
 
 def apply(name: str, *operands: Any) -> Any:
-    if name in _IN_PYTHON and all(type(x) in WEAK for x in operands):
+    if name in _IN_PYTHON and all(type(x) in (*WEAK, bool) for x in operands):
         return _between_numbers(name, operands)
     with np.errstate(all="ignore"):
         return function_named(name)(*operands)
@@ -66,7 +69,7 @@ def _between_numbers(name: str, numbers: tuple[Any, ...]) -> Any:
     kinds = set(map(type, numbers))
     vast = (
         name == "power"
-        and kinds == {int}
+        and kinds <= {int, bool}
         and (numbers[0].bit_length() - 1) * numbers[1] > _MOST_BITS
     )
     if not vast:
