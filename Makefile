@@ -26,7 +26,7 @@ tune: $(INSTALLED)
 	$(BIN)/perfkit tune $(ARGS)
 
 test: $(INSTALLED)-test
-	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+	$(BIN)/python -m pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-slow: $(INSTALLED)-test
 	$(BIN)/python -m pytest -m slow $(ARGS)

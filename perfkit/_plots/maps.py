@@ -215,7 +215,8 @@ def _draw_boundary(ax: Axes, found: Map) -> Entries:
     ax.plot(xs, ys, color=ink, lw=1.1, ls="-", marker="", gid="interval")
     mark: dict[str, Any] = {"color": ink, "marker": "o", "markersize": 3.5}
     ax.plot([p.x for p in boundary], [p.y for p in boundary], ls="", gid="boundary", **mark)
-    return [(Line2D([], [], lw=1.1, ls="-", **mark), "boundary,\n95% interval")]
+    span = "95% interval" if all(point.has_spread for point in boundary) else "bracketed"
+    return [(Line2D([], [], lw=1.1, ls="-", **mark), f"boundary,\n{span}")]
 
 
 def _draw_points(ax: Axes, found: Map) -> Entries:

@@ -45,10 +45,13 @@ def best_rule(impls: Sequence[str], work: Floats, times: Floats) -> Rule:
     totals = _STEP_PRICE * np.array([impl != "serial" for impl in impls])
     paths: list[list[int]] = [[] for _ in impls]
     for column in costs.T:
-        leader = int(np.argmin(totals))
-        switches = totals > totals[leader] + _STEP_PRICE
-        paths = [[*paths[leader if switch else k], k] for k, switch in enumerate(switches)]
-        totals = np.minimum(totals, totals[leader] + _STEP_PRICE) + column
+        # Threads that pay at one size also pay at a larger one, unless a core was briefly away.
+        threaded = [any(impls[k] == "parallel" for k in path) for path in paths]
+        prices = np.where(np.eye(len(impls)), 0, _STEP_PRICE)
+        prices[np.outer(threaded, [impl == "serial" for impl in impls])] = math.inf
+        offers = totals[:, None] + prices
+        paths = [[*paths[before], k] for k, before in enumerate(offers.argmin(axis=0))]
+        totals = offers.min(axis=0) + column
     path = paths[int(np.argmin(totals))]
     steps = {0: "serial" if "serial" in impls else impls[path[0]], int(work[0]): impls[path[0]]}
     for index, (before, after) in enumerate(pairwise(path)):

@@ -30,7 +30,7 @@ _SCREENING_SIZES = 4
 _CONTENDER = 0.95  # another library joins in if it once takes less than this share of our time
 _BELOW, _ABOVE = 12, 40  # how far around the heuristic's threshold the real one is sought
 _BUSY_CORES = 0.4
-_LEAST_SPEEDUP = 1.3
+_LEAST_SPEEDUP, _CONVINCING_SIZES = 1.3, 3
 _GAUGE_FLOPS, _GAUGE_INTERVAL_S = 10_000_000, 0.05
 _NOISY_RATIO = 0.35
 
@@ -148,12 +148,15 @@ def steps_for(result: Result) -> Rule | None:
 def doubt_about(result: Result, free_cores: float, speedup: float) -> str:
     if free_cores < result.machine.threads - _BUSY_CORES:
         return "other programs were using the cores"
-    if result.machine.threads > 1 and speedup < _LEAST_SPEEDUP:
+    _, low, high = ratios(result, "serial")
+    # The gauge is brief, and also reads low where other tenants only load the arithmetic units.
+    parallel = high[result.labels.index("parallel")] if "parallel" in result.labels else high[0, :0]
+    threads_paid = np.count_nonzero(parallel < 1 / _LEAST_SPEEDUP) >= _CONVINCING_SIZES
+    if result.machine.threads > 1 and speedup < _LEAST_SPEEDUP and not threads_paid:
         return "two threads ran hardly faster than one, even on pure arithmetic"
     own = [k for k, label in enumerate(result.labels) if label in OWN]
     if np.isnan(result.timings_s[own]).any():
         return "the budget did not cover every size"
-    _, low, high = ratios(result, "serial")
     if np.nanmedian(np.sqrt(high / low)[own[-1]]) > 1 + _NOISY_RATIO:
         return "the timings were noisy"
     return ""

@@ -77,7 +77,10 @@ class Scores:
 
     def scope(self) -> str:
         sizes = format_sizes(self._work.tolist())
-        return f"Regret is the time lost against the fastest choice in a hot loop, over {sizes}."
+        return (
+            f"Regret is the time lost against the fastest choice in a hot loop, over {sizes}. "
+            "Other libraries' times include perfkit's checks."
+        )
 
 
 def comparison(rules: Mapping[str, Rule], scores: Scores | None) -> Sheet:

@@ -76,3 +76,9 @@ def test_bad_options_are_named():
         draw(build(lambda x, y: 2, ys=[0, 1]), logy=True)
     with pytest.raises(ValueError, match="'png' or 'svg'"):
         render(build(lambda x, y: 2), "gif")
+
+
+def test_a_boundary_between_bare_values_claims_no_interval():
+    assert "boundary,\n95% interval" in legend(draw(build(lambda x, y: 30 / x)))
+    bare = Result(["A", "B"], VALUES, [[1] * 4, [30 / x for x in VALUES]])
+    assert "boundary,\nbracketed" in legend(draw(Map([1, 2], [bare, bare])))

@@ -36,3 +36,9 @@ def test_crowding_sizes_into_one_octave_does_not_give_it_more_weight():
 
     crowded = np.union1d(WORK, np.linspace(5e6, 1e7, 300))
     assert regret(crowded) == pytest.approx(regret(WORK), rel=0.02)
+
+
+def test_a_core_that_was_briefly_away_leaves_no_hole_in_the_rule():
+    times = np.array([WORK, 1000 + WORK / 2])
+    times[1, 22] = 3 * times[0, 22]
+    assert [impl for _, impl in best_rule(OWN, WORK, times)] == OWN

@@ -12,12 +12,14 @@ from matplotlib.image import imread
 from nbclient import NotebookClient
 
 import perfkit as pk
-from perfkit._widgets import explorer_view
+from perfkit._widgets import cells
 from tests.simulation import LINEAR, SimulatedMachine
 
 
-def outputs_of(*cells):
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(dedent(c)) for c in cells])
+def outputs_of(*sources):
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(dedent(c)) for c in sources]
+    )
     root = {"metadata": {"path": Path(__file__).parents[2]}}
     return [
         c.outputs for c in NotebookClient(notebook, timeout=200, resources=root).execute().cells
@@ -39,10 +41,11 @@ def test_25_moves_of_a_slider_redraw_one_picture_that_is_never_blank_and_measure
 
 def test_a_cell_that_runs_while_the_explorer_measures_is_flagged(monkeypatch):
     shell = SimpleNamespace(events=EventManager(None, available_events))
-    monkeypatch.setattr(explorer_view, "get_ipython", lambda: shell)
+    monkeypatch.setattr(cells, "get_ipython", lambda: shell)
 
     def interrupted(n):
         shell.events.trigger("pre_run_cell", None)
+        shell.events.trigger("post_run_cell", None)
         return n
 
     result = SimulatedMachine().sweep({**LINEAR, "A": interrupted}, [10**4, 10**6], budget=0.1)

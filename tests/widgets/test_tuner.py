@@ -258,6 +258,10 @@ def test_one_thread_has_no_parallel_slider(machine):
 
 def test_a_missing_second_core_is_flagged(tuner, view, machine):
     machine.speedup = 1
+    machine.costs["parallel"] = lambda n: 2000 + n / 2
+    tuner.run()
+    assert "hardly faster" not in view.verdict.value  # the sweep itself shows threads paying
+    machine.costs["parallel"] = lambda n: 51_000 + 0.9 * n
     tuner.run()
     assert "hardly faster" in view.verdict.value
 
