@@ -31,33 +31,50 @@ from perfkit._runtime.arrays import (
     words_in,
 )
 from perfkit._runtime.jit import Builtin, jit
-from perfkit._runtime.native import address_of, call_address, words_at
-from perfkit._runtime.objects import C_ORDER, F_ORDER, new_array_like, new_reference
-from perfkit._runtime.vectors import INT64, Pointer
+from perfkit._runtime.native import address_of, call_address, pointer_to, words_at
+from perfkit._runtime.objects import (
+    C_ORDER,
+    F_ORDER,
+    float_in,
+    integer_in,
+    new_array_like,
+    new_reference,
+)
+from perfkit._runtime.vectors import FLOAT32, FLOAT64, INT64, Pointer
 
 # The words of a program. It ends with pairs: a crew, and the size from which the next one holds.
-_LOOP, _ITEMSIZE, _UNIFORM, _DTYPE, _ARRAY_TYPE, _NONE, _LENGTH, _CREWS = range(8)
+# Bit k of a mask stands for operand k, of which the output is the first.
+(
+    _LOOP, _ITEMSIZE, _UNIFORM, _NUMBERS, _DTYPE, _ARRAY_TYPE, _FLOAT_TYPE, _INT_TYPE, _NONE,
+    _LENGTH, _CREWS,
+) = range(11)  # fmt: skip
+_EXACT_INTEGERS, _LARGEST_SINGLE = 2**53, float(np.finfo(np.float32).max)
+_singles_at, _doubles_at = pointer_to(FLOAT32), pointer_to(FLOAT64)
 
 
 def flat_program(
     formula: Any, dtype: np.dtype, stored: str, uniform: tuple[bool, ...],
-    crews: Sequence[int], limits: Sequence[int] = (),
+    crews: Sequence[int], limits: Sequence[int] = (), *, as_numbers: bool = False,
 ) -> list[int]:  # fmt: skip
-    """For one dtype, which kernels know as `stored`. Sizes whose crew is 0 are declined."""
+    """For one dtype, which kernels know as `stored`. Sizes whose crew is 0 are declined.
+
+    Uniform inputs are arrays of one element or, `as_numbers`, Python's own ints and floats; the
+    dtype must then be float32 or float64.
+    """
     pool.prepare()
     loop = loop_for(formula, (stored,), tuple(Input(stored, stored, flag) for flag in uniform))
-    flags = sum(flag << k for k, flag in enumerate(uniform, 1))
+    mask = sum(flag << k for k, flag in enumerate(uniform, 1))
     ends = [min(limit, sys.maxsize) for limit in (*limits, sys.maxsize)]
     steps = [word for step in zip(crews, ends, strict=True) for word in step]
-    header = [loop.address, stored_as(stored).itemsize, flags, dtype_code(dtype)]
-    return [*header, id(np.ndarray), id(None), _CREWS + len(steps), *steps]
+    header = [loop.address, stored_as(stored).itemsize, mask, mask * as_numbers, dtype_code(dtype)]
+    return [*header, *map(id, (np.ndarray, float, int, None)), _CREWS + len(steps), *steps]
 
 
 def flat_kernel(programs: Iterable[list[int]]) -> Callable[[tuple[Any, ...], Any], Any]:
     """A function `(inputs, out)` of any objects, which runs the program for their dtype.
 
-    It returns the result or, with nothing written, None. `out` may be None unless the first input
-    is uniform.
+    It returns the result or, with nothing written, None. `out` may be None unless an array is
+    uniform.
     """
     return Builtin(_call, np.array([*chain(*programs), 0], INT64)).call
 
@@ -80,11 +97,11 @@ def _is_plain(program: Pointer, x: Pointer) -> Any:
 @jit(inline=True)
 def _common_order(program: Pointer, model: Pointer, inputs: Pointer) -> Any:
     """The flags of contiguity that all share, or 0 if one differs from `model` in any way."""
-    if not _is_plain(program, model):
-        return 0
     order = flags_of(model) & (C_CONTIGUOUS | F_CONTIGUOUS)
     for k in range(length_of(inputs)):
         x = item_of(inputs, k)
+        if program[_NUMBERS] >> k + 1 & 1:
+            continue
         if not _is_plain(program, x):
             return 0
         if program[_UNIFORM] >> k + 1 & 1:
@@ -98,13 +115,39 @@ def _common_order(program: Pointer, model: Pointer, inputs: Pointer) -> Any:
     return order
 
 
+@jit(inline=True)
+def _store_number(program: Pointer, x: Pointer, slot: Pointer) -> bool:
+    """False for a number whose conversion is NumPy's affair."""
+    if type_of(x) == program[_FLOAT_TYPE]:
+        value = float_in(x)
+    else:
+        slot[0] = 0
+        whole = integer_in((x, slot))
+        if slot[0] or not -_EXACT_INTEGERS <= whole <= _EXACT_INTEGERS:
+            return False
+        value = float(whole)
+    if program[_ITEMSIZE] == 8:
+        _doubles_at(address_of(slot))[0] = value
+        return True
+    _singles_at(address_of(slot))[0] = value
+    return not abs(value) > _LARGEST_SINGLE
+
+
 @jit("int int int")
 def _call(bound: int, arguments: int, count: int) -> Any:
     program, bases = words_in(words_at(bound)), new_table()
     inputs, out = words_at(words_at(arguments)[0]), words_at(words_at(arguments)[1])
     is_new, operands = address_of(out) == program[_NONE], length_of(inputs) + 1
-    model = item_of(inputs, 0) if is_new else out
-    while not _is_plain(program, model) and program[program[_LENGTH]]:
+    model, numbers, values = out, 0, new_table()
+    for k in range(1, operands):
+        x = item_of(inputs, k - 1)
+        if type_of(x) == program[_FLOAT_TYPE] or type_of(x) == program[_INT_TYPE]:
+            numbers |= 1 << k
+        elif is_new:
+            model = x
+    while not (_is_plain(program, model) and program[_NUMBERS] == numbers):
+        if not program[program[_LENGTH]]:
+            return new_reference((program[_NONE],))
         program += program[_LENGTH]
     order = _common_order(program, model, inputs)
     # Without axes the result would have to be a scalar.
@@ -118,6 +161,10 @@ def _call(bound: int, arguments: int, count: int) -> Any:
     crew, size = program[step], n * program[_ITEMSIZE]
     traffic, in_place = size, False
     for k in range(1, operands):
+        if numbers >> k & 1:
+            bases[k] = address_of(values + k)
+            crew = crew if _store_number(program, item_of(inputs, k - 1), values + k) else 0
+            continue
         bases[k] = address_in(item_of(inputs, k - 1))
         if not program[_UNIFORM] >> k & 1:
             traffic += size

@@ -18,7 +18,7 @@ from perfkit._ops.broadcasting import clear_of, common_shape, new_result, progra
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
 from perfkit._ops.dispatch import check_impl, current_scope, decide, remember, route_for
 from perfkit._ops.dtypes import ALL_FLOATS, ALL_NUMBERS
-from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Operation, random_array
+from perfkit._ops.operation import ELEMENT_THRESHOLDS, FLOATS, OWN, Call, Operation, random_array
 from perfkit._rules.heuristics import Cost
 from perfkit._runtime.arrays import dtype_code
 
@@ -100,19 +100,21 @@ class Elementwise:
         derived = current_scope().derived
         kernels = derived.setdefault(self, {})
         kernels.setdefault(impl, _decline)
-        if impl not in (None, *OWN) or any(type(x) is not ndarray for x in operands):
+        numbers = tuple(type(x) in (int, float) for x in operands)
+        arrays = [x for x in operands if type(x) is ndarray]
+        if impl not in (None, *OWN) or not arrays or len(arrays) + sum(numbers) < len(operands):
             return None
-        dtype, arity = operands[0].dtype, len(operands)
-        name = name_of(dtype)
-        programs = derived.setdefault((self, impl), {})
-        if name not in self.operation.dtypes or dtype_code(dtype) in programs:
+        dtype, programs = arrays[0].dtype, derived.setdefault((self, impl), {})
+        name, key = name_of(dtype), (dtype_code(dtype), numbers)
+        if name not in (FLOATS if any(numbers) else self.operation.dtypes) or key in programs:
             return None
-        if _result_dtype(self.in_numpy, (dtype,) * arity) != dtype:
+        if _result_dtype(self.in_numpy, (dtype,) * len(operands)) != dtype:
             return None
         route = route_for(self.operation, name, impl)
         crews = [c * (i in OWN) for i, c in zip(route.impls, route.crews, strict=True)]
-        program = flat_program(self.formula, dtype, name, (False,) * arity, crews, route.limits)
-        programs[dtype_code(dtype)] = program
+        programs[key] = flat_program(
+            self.formula, dtype, name, numbers, crews, route.limits, as_numbers=True
+        )
         kernel = kernels[impl] = flat_kernel(list(programs.values()))
         return kernel(operands, out)
 

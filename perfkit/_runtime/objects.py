@@ -1,4 +1,4 @@
-"""Making Python objects in jitted code, for entries that Python calls as builtins.
+"""Making and reading Python objects in jitted code, for entries that Python calls as builtins.
 
 An object is its address here. Each maker returns a new reference, or 0 with an exception set,
 which is also what a builtin has to return.
@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from perfkit._runtime.native import c_function
+from perfkit._runtime.tracing import traced
+from perfkit._runtime.vectors import FLOAT64
 
 C_ORDER, F_ORDER = 0, 1
 _NEW_LIKE_ARRAY = 277  # a place in NumPy's table of C functions, which is part of its ABI
@@ -28,3 +30,7 @@ new_array_like = c_function("PyArray_NewLikeArray", _numpy_functions())
 
 new_bytes = c_function("PyBytes_FromStringAndSize")
 new_reference = c_function("Py_NewRef")
+
+float_in = traced(lambda number: (number + object.__basicsize__ // 8).view(FLOAT64).load())
+integer_in = c_function("PyLong_AsLongLongAndOverflow")
+"""`(number, flag)` gives an int's value, or sets the C int at `flag` if that is too large."""

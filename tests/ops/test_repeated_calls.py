@@ -81,3 +81,18 @@ def test_elementwise_functions_look_like_any_other():
     assert pk.add(b=X, a=X).tolist() == (X + X).tolist()
     with pytest.raises(TypeError, match=r"add\(\) missing"):
         pk.add(X)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+def test_python_numbers_convert_as_in_numpy(dtype):
+    x = X.astype(dtype) + 1
+    wholes = [3, -1, 2**24 + 1, 2**53 + 1, 2**60 + 2**36 + 1, -(2**63), 2**64, True]
+    for number in [0.1, -0.0, np.nan, -np.inf, 1e-42, 1e300, *wholes]:
+        for operands in ((x, number), (number, x)):
+            with np.errstate(all="ignore"):
+                expected = np.divide(*operands)
+            for out in (None, np.empty_like(x)):
+                np.testing.assert_array_equal(pk.divide(*operands, out), expected, strict=True)
+    with pytest.raises(OverflowError):
+        pk.divide(x, 10**400)
