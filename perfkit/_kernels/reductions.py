@@ -1,7 +1,7 @@
 """Sums over any axes: out[j] = Σ_i x[j, i] / divisor.
 
 Long sums are cut into splits, which are added in order at the end. Every cut follows from the
-operand's shape and strides, never from the thread count, so the bits do too.
+shapes and strides of x and out, never from the thread count, so the bits do too.
 """
 
 import math

@@ -104,7 +104,7 @@ class Elementwise:
         arrays = [x for x in operands if type(x) is ndarray]
         if impl not in (None, *OWN) or not arrays or len(arrays) + sum(numbers) < len(operands):
             return None
-        dtype, programs = arrays[0].dtype, derived.setdefault((self, impl), {})
+        dtype, programs = arrays[0].dtype, derived.get((self, impl), {})
         name, key = name_of(dtype), (dtype_code(dtype), numbers)
         if name not in (FLOATS if any(numbers) else self.operation.dtypes) or key in programs:
             return None
@@ -112,10 +112,12 @@ class Elementwise:
             return None
         route = route_for(self.operation, name, impl)
         crews = [c * (i in OWN) for i, c in zip(route.impls, route.crews, strict=True)]
-        programs[key] = flat_program(
+        program = flat_program(
             self.formula, dtype, name, numbers, crews, route.limits, as_numbers=True
         )
-        kernel = kernels[impl] = flat_kernel(list(programs.values()))
+        # Noted last, so that after an interrupt, or beside another thread, it is taught again.
+        kernel = kernels[impl] = flat_kernel([*programs.values(), program])
+        derived[self, impl] = {**programs, key: program}
         return kernel(operands, out)
 
     def prepare(self, *operands: Any, out: Any = None) -> Call:

@@ -6,7 +6,7 @@ least mean regret over all sizes is chosen, so one noisy size barely moves it.
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,24 +41,31 @@ def best_rule(impls: Sequence[str], work: Floats, times: Floats) -> Rule:
     """The cheapest path through the sizes, where each change of implementation has a price."""
     foreign = np.array([impl not in ("serial", "parallel") for impl in impls])
     costs = (regrets(times) + _OTHER_LIBRARY_PRICE * foreign[:, None]) * octave_widths(work)
-    # Below the smallest size nothing was measured, and there the serial kernel is the safe guess.
-    totals = _STEP_PRICE * np.array([impl != "serial" for impl in impls])
-    paths: list[list[int]] = [[] for _ in impls]
-    for column in costs.T:
-        # Threads that pay at one size also pay at a larger one, unless a core was briefly away.
-        threaded = [any(impls[k] == "parallel" for k in path) for path in paths]
-        prices = np.where(np.eye(len(impls)), 0, _STEP_PRICE)
-        prices[np.outer(threaded, [impl == "serial" for impl in impls])] = math.inf
-        offers = totals[:, None] + prices
-        paths = [[*paths[before], k] for k, before in enumerate(offers.argmin(axis=0))]
-        totals = offers.min(axis=0) + column
-    path = paths[int(np.argmin(totals))]
+    path = _cheapest_path(impls, costs)
     steps = {0: "serial" if "serial" in impls else impls[path[0]], int(work[0]): impls[path[0]]}
     for index, (before, after) in enumerate(pairwise(path)):
         if before != after:
             ratios = times[before, index : index + 2] / times[after, index : index + 2]
             steps[_crossing(work[index], work[index + 1], *np.log(ratios))] = impls[after]
     return Rule(sorted(steps.items()), "tuned")
+
+
+def _cheapest_path(impls: Sequence[str], costs: Floats) -> list[int]:
+    """Threads that pay at one size pay at a larger one too, unless a core was briefly away.
+
+    So no path returns to the serial kernel: a state is an implementation, and whether the parallel
+    one has had a turn.
+    """
+    # Below the smallest size nothing was measured, and there the serial kernel is the safe guess.
+    best: dict[tuple[str, bool], tuple[float, list[int]]] = {("serial", False): (0, [])}
+    for column in costs.T:
+        earlier, best = best, {}
+        for ((before, threaded), (total, path)), k in product(earlier.items(), range(len(impls))):
+            state = (impls[k], threaded or impls[k] == "parallel")
+            offer = (total + column[k] + _STEP_PRICE * (impls[k] != before), [*path, k])
+            if state != ("serial", True):
+                best[state] = min(offer, best.get(state, offer))
+    return min(best.values())[1]
 
 
 def _crossing(low: float, high: float, gap_low: float, gap_high: float) -> int:

@@ -1,7 +1,7 @@
 """The `jit` decorator: how every kernel is compiled, named and cached.
 
-Compiled code holds no references and raises nothing. It works on raw pointers, and callers
-check their arguments first.
+Compiled code works on raw pointers, which must have been checked first. Only a `Builtin` makes
+Python objects or raises.
 """
 
 import ctypes

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import perfkit as pk
+from perfkit._kernels.dense import planning
 from tests.arrays import Guarded, scrambled
 
 each_float = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -171,3 +172,14 @@ def test_a_factor_too_large_for_a_float_is_refused_before_writing():
     with pytest.raises(OverflowError, match="alpha"):
         pk.addmm(a, a, a, alpha=10**400, out=out)
     assert not out.any()
+
+
+@pytest.mark.each_target
+def test_large_products_go_by_strips_of_a_wide_block(monkeypatch):
+    # A small cache makes these sizes large on any machine.
+    small = planning.caches()._replace(l2=128 << 10)
+    monkeypatch.setattr(planning, "caches", lambda: small)
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-9, 9, shape).astype(float) for shape in ((103, 531), (531, 1101)))
+    for impl in ("serial", "parallel"):
+        np.testing.assert_array_equal(pk.matmul(a, b, impl=impl), a @ b)

@@ -242,3 +242,11 @@ def test_byte_order_masks_and_a_narrow_c_never_change_the_answer(layout):
 def test_a_long_row_stored_by_columns_keeps_its_small_terms():
     a = sp.csc_array(np.float32([[2**24, *[1] * 1000]]))
     assert pk.matmul(a, np.ones(1001, np.float32)) == 2**24 + 1000
+
+
+@pytest.mark.parametrize("impl", [None, "scipy"])
+@pytest.mark.parametrize("dtype", ["i8", "f8"])
+def test_coo_duplicates_are_added_in_the_wider_dtype_and_stored_zeros_count(impl, dtype):
+    a = sp.coo_array((np.int8([100, 100, 0]), ([0, 0, 1], [0, 0, 1])))
+    assert pk.matmul(a, np.ones(2, dtype), impl=impl).tolist() == [200, 0]
+    assert np.isnan(pk.matmul(a, np.array([[1, 1], [np.nan, 1]]), impl=impl)[1, 0])

@@ -42,3 +42,9 @@ def test_a_core_that_was_briefly_away_leaves_no_hole_in_the_rule():
     times = np.array([WORK, 1000 + WORK / 2])
     times[1, 22] = 3 * times[0, 22]
     assert [impl for _, impl in best_rule(OWN, WORK, times)] == OWN
+
+
+def test_a_rule_may_return_to_serial_from_another_library():
+    times = np.repeat([[1.5, 3, 1], [1, 3, 3], [1.5, 1, 3]], 3, axis=1)
+    rule = best_rule([*OWN, "numpy"], 1e3 * 2.0 ** np.arange(9), times)
+    assert [impl for _, impl in rule] == ["serial", "numpy", "serial"]
