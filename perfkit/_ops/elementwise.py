@@ -240,7 +240,7 @@ sigmoid: Unary = _define(
     "1 / (1 + exp(-x)), within 4 ULP everywhere.",
     with_numpy.sigmoid,
     _OTHER_SIGMOIDS,
-    flops=36,
+    flops=44,
     **_APPROXIMATE,
 )
 tanh: Unary = _define(
@@ -248,7 +248,7 @@ tanh: Unary = _define(
     "The hyperbolic tangent, within 4 ULP everywhere.",
     np.tanh,
     _others("tanh(a)"),
-    flops=36,
+    flops=52,
     **_APPROXIMATE,
 )
 exp: Unary = _define(
@@ -256,6 +256,6 @@ exp: Unary = _define(
     "e to the power x, within 4 ULP everywhere.",
     np.exp,
     _others("exp(a)"),
-    flops=26,
+    flops=34,
     **_APPROXIMATE,
 )

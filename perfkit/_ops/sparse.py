@@ -53,8 +53,8 @@ def operations(matmul: Callable[..., Any]) -> dict[str, Operation]:
         )
 
     return {
-        "spmv": entry("spmv", (), Cost(flops=60, items=2.3), (64, 1 << 20)),
-        "spmm": entry("spmm", (STUDY_COLUMNS,), Cost(flops=6, items=0.4), (32, 1 << 18)),
+        "spmv": entry("spmv", (), Cost(flops=70, items=2.3), (64, 1 << 20)),
+        "spmm": entry("spmm", (STUDY_COLUMNS,), Cost(flops=7, items=0.4), (32, 1 << 18)),
     }
 
 

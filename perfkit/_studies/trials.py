@@ -33,6 +33,9 @@ _BUSY_CORES = 0.4
 _LEAST_SPEEDUP, _CONVINCING_SIZES = 1.3, 3
 _GAUGE_FLOPS, _GAUGE_INTERVAL_S = 10_000_000, 0.05
 _NOISY_RATIO = 0.35
+# Handing work over can cost a microsecond more once the scheduler has moved a thread further away.
+# Just past the crossover threads gain little and would then lose much, so they must save this.
+_HANDOVER_MARGIN_S = 3e-7
 
 
 class Trial(NamedTuple):
@@ -140,9 +143,11 @@ def steps_for(result: Result) -> Rule | None:
     timed = np.isfinite(result.timings_s[result.labels.index("serial")])
     if timed.sum() < 2:
         return None
-    return best_rule(
-        result.labels, result.work[timed].astype(float), paired_times(result)[:, timed]
-    )
+    times = paired_times(result).copy()
+    if "parallel" in result.labels:
+        serial_s = result.timings_s[result.labels.index("serial")]
+        times[result.labels.index("parallel")] += _HANDOVER_MARGIN_S / serial_s
+    return best_rule(result.labels, result.work[timed].astype(float), times[:, timed])
 
 
 def doubt_about(result: Result, free_cores: float, speedup: float) -> str:
@@ -165,7 +170,7 @@ def doubt_about(result: Result, free_cores: float, speedup: float) -> str:
 def waking_time(budget: float) -> float:
     """The serial time of a hot call, in seconds, from which a lone call gains by waking the pool.
 
-    It belongs to the machine more than to an operation, so it is measured once.
+    It belongs to the machine more than to an operation, so it is measured on `add` alone.
     """
     operation = OPERATIONS["add"]
     study = operation_study(operation)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,11 @@ from perfkit._studies.tuning_report import Tuned, Tuning, judge
 Op = str | Callable[..., Any]
 Subject = tuple[Operation, str]
 
-_WAKING_SHARE, _MOST_WAKING_S = 0.1, 2.0
+_WAKING_SHARE, _MOST_WAKING_S, _ONE_WAKING_S = 0.1, 5.0, 0.8
 _MOST_TRIAL_S, _LEAST_TRIAL_S = 5.0, 0.2
 _RETRY_SHARE = 0.15
 _PLAUSIBLE = 10  # times the heuristic's threshold
-_USABLE_SHARE = 0.93  # a sweep may run a little over its budget
+_USABLE_SHARE = 0.9  # a sweep may run a little over its budget
 
 
 def tune(
@@ -50,32 +51,44 @@ def tune(
     subjects = list(dict.fromkeys(subjects_of(ops, dtypes)))
     seconds = min(checked_seconds("budget", budget) or math.inf, 1e9)
     done: dict[Subject, Tuned] = {}
+    accepted: dict[Subject, trials.Trial] = {}
+    wakings: list[float] = []
     path, interrupted = None, False
+
+    def adopt(subject: Subject, trial: trials.Trial) -> None:
+        nonlocal path
+        (operation, dtype), rule = subject, _fitted(trial, median(wakings or [math.inf]))
+        if rule and (not trial.doubt or _is_worth_a_doubt(operation, dtype, rule)):
+            book.change({(operation.name, dtype): rule})
+            path = book.save((operation.name, dtype)) if save else None
+            accepted[subject] = trial
+        done[subject] = judge(operation, dtype, trial, replaced=subject in accepted)
+
     try:
         with limit_threads(get_num_threads()), drawn_progress(show_progress) as draw:
-            for (operation, dtype), trial, waking_s in _trials(subjects, seconds, draw):
-                key = (operation.name, dtype)
-                rule = _fitted(trial, waking_s)
-                if rule and trial.doubt and not _is_worth_a_doubt(operation, dtype, rule):
-                    rule = None
-                if rule:
-                    book.change({key: rule})
-                    path = book.save(key) if save else None
-                done[operation, dtype] = judge(operation, dtype, trial, replaced=bool(rule))
+            for subject, trial in _trials(subjects, seconds, draw, wakings):
+                adopt(subject, trial)
+            if len(set(wakings)) > 1:  # the early rules rest on the first timings alone
+                for subject, trial in accepted.items():
+                    adopt(subject, trial)
     except KeyboardInterrupt:
         interrupted = True
     return Tuning(tuple(done.values()), this_machine(), path, interrupted)
 
 
 def _trials(
-    subjects: list[Subject], budget: float, draw: Draw
-) -> Iterator[tuple[Subject, trials.Trial, float]]:
-    """Each subject's trial. Those in doubt get a second one while time is left."""
-    left, waking_s = budget * _USABLE_SHARE, math.inf
-    if get_num_threads() > 1:
-        draw(0, "Timing how long the workers take to wake")
-        waking_budget = min(left * _WAKING_SHARE, _MOST_WAKING_S)
-        waking_s, left = trials.waking_time(waking_budget), left - waking_budget
+    subjects: list[Subject], budget: float, draw: Draw, wakings: list[float]
+) -> Iterator[tuple[Subject, trials.Trial]]:
+    """Each subject's trial. Those in doubt get a second one while time is left.
+
+    Waking the pool costs twice as much in one second as in another, so it is timed between trials
+    throughout, into `wakings`.
+    """
+    left = budget * _USABLE_SHARE
+    waking_s = min(left * _WAKING_SHARE, _MOST_WAKING_S) if get_num_threads() > 1 else 0
+    turns = min(len(subjects), math.ceil(waking_s / _ONE_WAKING_S))
+    waking_places = {turn * len(subjects) // turns for turn in range(turns)}
+    left -= waking_s
     queue = subjects
     for again, reserve in ((False, left * _RETRY_SHARE), (True, 0)):
         doubted = []
@@ -85,6 +98,8 @@ def _trials(
             done = 1 if again else place / len(queue)
             report = partial(_report, draw, done, 1 / len(queue), (operation.name, dtype))
             report(None)
+            if not again and place in waking_places:
+                wakings.append(trials.waking_time(waking_s / turns))
             start = time.perf_counter()
             study = trials.candidates(operation, dtype)
             start = max(start, time.perf_counter() - _LEAST_TRIAL_S)  # the rest is compilation
@@ -96,7 +111,7 @@ def _trials(
             if trial.doubt:
                 doubted.append((operation, dtype))
             if not (again and trial.doubt):
-                yield (operation, dtype), trial, waking_s
+                yield (operation, dtype), trial
         queue = doubted
 
 

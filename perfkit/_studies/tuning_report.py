@@ -126,6 +126,6 @@ def judge(operation: Operation, dtype: str, trial: Trial, replaced: bool) -> Tun
     interval = None
     for crossover in result.crossovers(*OWN) if "parallel" in result.labels else ():
         low, high = operation.work(int(crossover.low)), operation.work(int(crossover.high))
-        if crossover.above == "parallel" and low <= rule.threshold() <= high:
+        if crossover.above == "parallel" and low <= rule.threshold() < math.inf:
             interval = (low, high)
     return Tuned(operation.name, dtype, rule, interval, gains, trial.doubt, replaced, result)

@@ -45,7 +45,7 @@ def test_a_planted_crossover_and_waking_cost_are_recovered_and_stored(machine):
     pk.thresholds.load()
     rule = pk.thresholds.get("add")
     assert (rule, rule.source, tuning.warnings) == (row.rule, "tuned", ())
-    assert rule.threshold() == pytest.approx(20_000, rel=0.05)
+    assert rule.threshold() == pytest.approx(20_600, rel=0.025)  # where threads save 0.3 µs
     assert row.interval[0] <= 20_000 <= row.interval[1]
     assert rule.wake == pytest.approx(400_000, rel=0.05)
     assert row.gains["numexpr"] > row.gains["PyTorch"] > 0
@@ -135,3 +135,14 @@ def test_the_regret_table_covers_both_kinds_of_call_and_every_rule(monkeypatch):
     found = measure_regret(["sum"], "float32", lambda fraction, label: None)
     assert len({(each.calls, each.rule) for each in found}) == 2 * 6
     assert all(0 <= each.mean <= each.worst for each in found)
+
+
+def test_every_rule_gets_the_median_cost_of_waking(machine, monkeypatch):
+    machine(PLANTED)
+    wakings = iter([900e-6, 200e-6, 100e-6])
+    monkeypatch.setattr(trials, "waking_time", lambda budget: next(wakings))
+    tuning = pk.tune(["add", "multiply", "relu"], budget=30, dtypes="float32")
+    pk.thresholds.load()
+    for row in tuning.rows:
+        stored = pk.thresholds.get(row.operation)
+        assert row.rule.wake == stored.wake == pytest.approx(200_000, rel=0.05)
