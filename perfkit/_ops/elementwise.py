@@ -76,7 +76,7 @@ class Elementwise:
             try:
                 result = current_scope().derived[self][impl]((x,), out)
             except (KeyError, TypeError):
-                result = None
+                result = self._run_flat((x,), out, impl)
             return self._run_planned((x,), out, impl) if result is None else result
 
         return call
@@ -88,7 +88,7 @@ class Elementwise:
             try:
                 result = current_scope().derived[self][impl]((a, b), out)
             except (KeyError, TypeError):
-                result = None
+                result = self._run_flat((a, b), out, impl)
             return self._run_planned((a, b), out, impl) if result is None else result
 
         return call

@@ -73,7 +73,7 @@ class Tuning:
             "operation",
             "dtype",
             "rule",
-            "95% interval",
+            "crossover (95%)",
             "lone calls",
             "gain: heuristic",
             "constants",
