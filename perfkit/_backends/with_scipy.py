@@ -10,19 +10,19 @@ from perfkit._backends.with_numpy import weighted
 @np.errstate(all="ignore")
 def addmm(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) -> None:
     """`out` may overlap anything. An operand whose factor is 0 is not read."""
-    dtype = np.result_type(a.dtype, b.dtype)
-    total = 0 if alpha == 0 else (_not_coo(a, dtype) @ _not_coo(b, dtype)).reshape(out.shape)
+    total = 0 if alpha == 0 else (_not_coo(a, b) @ _not_coo(b, a)).reshape(out.shape)
     if alpha not in (0, 1):
         total = alpha * total
     out[...] = total if beta == 0 else total + (weighted(c, beta, out))
 
 
-def _not_coo(x: Any, dtype: np.dtype) -> Any:
+def _not_coo(x: Any, other: Any) -> Any:
     """COO's own product skips stored zeros, which would hide a NaN that they meet."""
     if getattr(x, "format", None) != "coo":
         return x
     # Widened first, or duplicate entries would be added up in a narrower dtype.
-    return type(x)((x.data.astype(dtype), (x.row, x.col)), shape=x.shape).tocsr()
+    values = x.data.astype(np.result_type(x.dtype, other.dtype))
+    return type(x)((values, (x.row, x.col)), shape=x.shape).tocsr()
 
 
 def matmul(a: Any, b: Any, out: np.ndarray | None = None) -> Any:
