@@ -155,8 +155,10 @@ def doubt_about(result: Result, free_cores: float, speedup: float) -> str:
         return "other programs were using the cores"
     _, low, high = ratios(result, "serial")
     # The gauge is brief, and also reads low where other tenants only load the arithmetic units.
-    parallel = high[result.labels.index("parallel")] if "parallel" in result.labels else high[0, :0]
-    threads_paid = np.count_nonzero(parallel < 1 / _LEAST_SPEEDUP) >= _CONVINCING_SIZES
+    threads_paid = "parallel" in result.labels and (
+        np.count_nonzero(high[result.labels.index("parallel")] < 1 / _LEAST_SPEEDUP)
+        >= _CONVINCING_SIZES
+    )
     if result.machine.threads > 1 and speedup < _LEAST_SPEEDUP and not threads_paid:
         return "two threads ran hardly faster than one, even on pure arithmetic"
     own = [k for k, label in enumerate(result.labels) if label in OWN]
