@@ -39,6 +39,7 @@ if _TYPE_CHECKING:
     from perfkit._results.constant import best_threshold
     from perfkit._results.dispatch import dispatcher
     from perfkit._results.map import Map
+    from perfkit._results.pooling import combine
     from perfkit._results.regret import regret
     from perfkit._studies.catalog import list_studies, study
     from perfkit._studies.fleet import fleet
@@ -59,6 +60,7 @@ __all__ = [
     "addmm",
     "at",
     "best_threshold",
+    "combine",
     "compare",
     "dispatcher",
     "divide",
@@ -108,6 +110,7 @@ _NAMES_BY_MODULE = {
     "_results.constant": "best_threshold",
     "_results.dispatch": "dispatcher",
     "_results.map": "Map",
+    "_results.pooling": "combine",
     "_results.regret": "regret",
     "_formats": "from_perfplot load",
     "_formats.matrices": "read_matrix",

@@ -1,6 +1,7 @@
 """Every public name is a promise, so none may come, go or change by accident.
 
-`python -m tests.test_surface` rewrites surface.txt after a change that is meant.
+`python -m tests.test_surface` adds what is new to surface.txt. No line ever leaves it: where a
+signature has grown, the old one stays, and must still be served.
 """
 
 import inspect
@@ -12,7 +13,7 @@ import typer
 
 import perfkit as pk
 from perfkit._cli import app
-from perfkit._measure.map_events import MapEvent
+from perfkit._measure.events import MapEvent
 from perfkit._plots import curves, maps
 from perfkit._results.sheet import Sheet
 from perfkit._studies import catalog
@@ -95,7 +96,27 @@ def surface():
 
 
 def test_the_surface_is_as_promised():
-    assert "\n".join(surface()).splitlines() == SNAPSHOT.read_text().splitlines()
+    now, promised = "\n".join(surface()).splitlines(), SNAPSHOT.read_text().splitlines()
+    assert [line for line in now if line not in promised] == []
+    assert [old for old in promised if not any(extends(new, old) for new in now)] == []
+
+
+def extends(new, old):
+    """Whether `new` is `old`, or `old` with further flags or optional parameters at its end."""
+    if old.startswith("perfkit ") and new.split()[:2] == old.split()[:2]:
+        return [
+            word for word in new.split() if word in old.split() or word[0] != "-"
+        ] == old.split()
+    added = r"(, \*|, \w+=[^,]+)*\)" if old.endswith(")") else ""
+    return bool(re.fullmatch(re.escape(old.removesuffix(")")) + added, new))
+
+
+def test_only_a_compatible_line_extends_another():
+    assert extends("f(a, b=1, *, c=None)", "f(a, b=1)")
+    assert extends("perfkit run FILE --new --old", "perfkit run FILE --old")
+    for new in ("f(a, b=2)", "f(a, c=0, b=1)", "f(a, b=1, *, c)", "f(a)"):
+        assert not extends(new, "f(a, b=1)")
+    assert not extends("perfkit run FILE --new", "perfkit run FILE --old")
 
 
 def test_the_manual_mentions_every_public_name():
@@ -108,4 +129,11 @@ def test_the_manual_mentions_every_public_name():
 
 
 if __name__ == "__main__":
-    SNAPSHOT.write_text("\n".join(surface()) + "\n")
+    lines, place = SNAPSHOT.read_text().splitlines(), 0
+    for line in "\n".join(surface()).splitlines():
+        if line and line not in lines:
+            while place + 1 < len(lines) and extends(line, lines[place + 1]):
+                place += 1
+            lines.insert(place + 1, line)
+        place = lines.index(line) if line else place
+    SNAPSHOT.write_text("\n".join(lines) + "\n")

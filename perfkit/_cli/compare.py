@@ -4,7 +4,6 @@ import glob
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +21,8 @@ def compare(
     fail_above: Annotated[
         str | None,
         typer.Option(
-            metavar="PERCENT", help="Exit with 1 if a whole interval is this much slower."
+            metavar="PERCENT",
+            help="Exit with 1 if a whole interval is this much slower, or a kernel now fails.",
         ),
     ] = None,
     size: Size = None,
@@ -55,7 +55,7 @@ def compare(
     document, gate, failures = found.to_dict(), "", []
     if limit is not None:
         failures = found.regressions(limit)
-        document |= {"fail_above": limit, "regressions": list(map(asdict, failures))}
+        document |= {"fail_above": limit, "regressions": list(map(comparison.as_fields, failures))}
         gate = _gate(failures, limit)
     texts = {
         ".json": json.dumps(document, indent=2) + "\n",
@@ -74,13 +74,20 @@ def _gate(failures: Sequence[Any], limit: float) -> str:
 
     if not failures:
         return f"Passed: no interval lies wholly above +{100 * limit:g}%."
-    names = [
-        f"{row.label!r} " + ("overall" if row.size is None else f"at {format_size(row.size)}")
-        for row in sorted(failures, key=lambda row: row.size is not None)
-    ]
-    if len(names) > 3:
-        names[3:] = [f"{len(names) - 3} more"]
-    return f"Failed: slower by more than {100 * limit:g}%: {join_words(names)}."
+    reasons = []
+    for reason, is_lost in (
+        ("no longer runs", True),
+        (f"slower by more than {100 * limit:g}%", False),
+    ):
+        names = [
+            f"{row.label!r} " + ("overall" if row.size is None else f"at {format_size(row.size)}")
+            for row in sorted(failures, key=lambda row: row.size is not None)
+            if (row.outcome == "failed") == is_lost
+        ]
+        if len(names) > 3:
+            names[3:] = [f"{len(names) - 3} more"]
+        reasons += [f"{reason}: {join_words(names)}"] * bool(names)
+    return f"Failed: {'; '.join(reasons)}."
 
 
 def _fraction(text: str) -> float:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from perfkit._cli.output import Json, Threads, print_json, print_table
+from perfkit._cli.race_answers import check_answers
 
 
 def race(
@@ -27,6 +28,15 @@ def race(
     ] = False,
     dtype: Annotated[str, typer.Option(help="For --regret.")] = "float32",
     as_json: Json = False,
+    answers: Annotated[
+        bool,
+        typer.Option(
+            "--answers",
+            help="Check intervals, decisions and warnings instead; name some of default, "
+            "processes, spread, decisions and warnings.",
+        ),
+    ] = False,
+    runs: Annotated[int, typer.Option(min=2, help="For --answers: runs of each sweep.")] = 20,
 ) -> None:
     """Race perfkit's own kernels against every installed peer.
 
@@ -35,6 +45,11 @@ def race(
 
     Example: perfkit race sigmoid sum --threads 2
     """
+    if regret and answers:
+        raise ValueError("give --regret or --answers, not both")
+    if answers:
+        check_answers(only or [], runs, as_json)
+        return
     if regret:
         _regret(only or [], dtype, threads, as_json)
         return

@@ -35,6 +35,12 @@ def sweep(
     ] = None,
     budget: Annotated[float | None, typer.Option(help="The most seconds to measure for.")] = None,
     threads: Threads = None,
+    processes: Annotated[
+        int | None, typer.Option(help="Share the sweep among this many new processes.")
+    ] = None,
+    over: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Spread them over this much time.")
+    ] = None,
     output: Outputs = None,
     listing: Annotated[bool, typer.Option("--list", help="Print the studies' names.")] = False,
     as_json: Json = False,
@@ -59,7 +65,8 @@ def sweep(
     pairs = [*(settings or ()), *[f"dtype={dtype}"] * bool(dtype), *["inplace=True"] * inplace]
     options = {key: _literal(text) for key, text in key_values("--set", pairs).items()}
     given = {"n_range": None if sizes is None else _sizes(sizes), "budget": budget}
-    overrides = {k: v for k, v in {**given, "threads": threads}.items() if v is not None}
+    given |= {"threads": threads, "processes": processes, "over": over}
+    overrides = {name: value for name, value in given.items() if value is not None}
     # What the measured code prints must not end up inside the JSON.
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
         if ":" in study or study.endswith(".py"):
@@ -131,8 +138,8 @@ def _measured(target: str, subject: Any, overrides: dict[str, Any]) -> Any:
         subject = pk.from_perfplot(subject)
     if overrides:
         print(
-            f"perfkit: {target} measured by itself, so --sizes, --budget and --threads did "
-            "nothing; return a dict of sweep's arguments to use them",
+            f"perfkit: {target} measured by itself, so --sizes, --budget, --threads, --processes "
+            "and --over did nothing; return a dict of sweep's arguments to use them",
             file=sys.stderr,
         )
     return subject

@@ -29,7 +29,7 @@ def export(result: Result, language: str, name: str, unit: str) -> str:
     constants = {}
     for place, step in enumerate(found[1:], 1):
         constants[f"{name.upper()}_THRESHOLD" + f"_{place}" * (len(found) > 2)] = step.start
-        reason = "no crossover was measured here: a kernel was skipped, or they tie"
+        reason = "no crossover was measured here: a kernel was skipped, or neither clearly wins"
         if step.interval:
             reason = format_limits(*step.interval, step.has_spread)
         notes.append(f"'{step.label}' where work >= {format_size(step.start)} ({reason}).")
@@ -126,6 +126,7 @@ def _source(
         *([f"Sweep: {measured.title}"] if measured.title else []),
         "Machine: " + ", ".join(filter(None, [str(machine), machine.system, *versions])),
         *notes,
+        *measured._scope,
         *(f"Warning: {warning}" for warning in measured.warnings),
     ]
     if language == "python":

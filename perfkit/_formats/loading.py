@@ -136,5 +136,7 @@ def _as_report(result: Result | Map) -> Report:
         if cell
     ]
     # Rounds pair the kernels of one sweep, and would pair unrelated times across files.
-    unpaired = [replace(r, samples=replace(r.samples, rounds=None)) for r in records]
+    unpaired = [
+        replace(r, samples=replace(r.samples, rounds=None, processes=None)) for r in records
+    ]
     return Report(unpaired, result.machine, list(result.warnings))

@@ -10,21 +10,25 @@ from typing import Any
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
 from perfkit._machine.strict_json import whole
-from perfkit._results import Result, Samples
+from perfkit._results import Process, Result, ResultWarning, Samples
 from perfkit._results.map import Map
 
 _PER_SIZE = ("work", "flops", "bytes")
 _NUMBERS = ("size", "seconds", "visit", "round", "error_s", *_PER_SIZE, "peak_bytes", "noise_band")
 COLUMNS = ("kernel", *_NUMBERS, "host")
+# Older files lack these. They come last, after a map's y, so that no other column has moved.
+_LATER_NUMBERS = ("process_started", "cpu_seconds", "page_faults")
+LATER_COLUMNS = ("process", *_LATER_NUMBERS)
 
 # What a spreadsheet may take for a formula. A leading quote counts too, so quoting can be undone.
 _NEEDS_QUOTE = re.compile(r"[=+\-@'\s]")
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _HEADER = re.compile(r"^(?=.*\bnoise[_ ]band\b).*?([,;\t])", re.M | re.I)
 
-_LOSS = (
+_LOSS = ResultWarning(
     "This result was read from CSV, which keeps neither the sweep's warnings nor most facts about "
-    "the machine. Save as .json to keep everything."
+    "the machine. Save as .json to keep everything.",
+    "csv",
 )
 
 
@@ -32,11 +36,11 @@ def write(result: Result | Map) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     if isinstance(result, Map):
-        writer.writerow([*COLUMNS, "y"])
+        writer.writerow([*COLUMNS, "y", *LATER_COLUMNS])
         for y, each in zip(result.y_range.tolist(), result.slices, strict=True):
-            writer.writerows([*row, y] for row in _rows(each))
+            writer.writerows(_rows(each, y))
     else:
-        writer.writerows([COLUMNS, *_rows(result)])
+        writer.writerows([[*COLUMNS, *LATER_COLUMNS], *_rows(result)])
     return text.getvalue()
 
 
@@ -45,7 +49,7 @@ def as_text(label: str) -> str:
     return f"'{label}" if _NEEDS_QUOTE.match(label) else label
 
 
-def _rows(result: Result) -> Iterator[list[Any]]:
+def _rows(result: Result, *y: float) -> Iterator[list[Any]]:
     per_size = [getattr(result, name) for name in _PER_SIZE]
     for row, label in enumerate(result.labels):
         for index, size in enumerate(result.n_range.tolist()):
@@ -59,8 +63,10 @@ def _rows(result: Result) -> Iterator[list[Any]]:
                 as_text(result.machine.host),
             ]
             for place in range(max(len(cell), 1)):  # a skipped kernel keeps a row with no time
-                own = (cell.seconds, cell.visits, cell.rounds)
-                yield [as_text(label), size, *(v[place] if v else None for v in own), *shared]
+                own = [v[place] if v else None for v in (cell.seconds, cell.visits, cell.rounds)]
+                used = [v[place] if v else None for v in (cell.cpu_seconds, cell.page_faults)]
+                name, started = cell.processes[place] if cell.processes else ("", None)
+                yield [as_text(label), size, *own, *shared, *y, as_text(name), started, *used]
 
 
 def recognises(source: Source) -> bool:
@@ -115,19 +121,21 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
         names = [name.strip().lower().replace(" ", "_") for name in next(lines)]
         if wrong := [name for name in COLUMNS if names.count(name) != 1]:
             raise ValueError(f"the column {wrong[0]!r} is missing or repeated")
-        numbers = (*_NUMBERS, "y") if "y" in names else _NUMBERS
+        if twice := [name for name in (*LATER_COLUMNS, "y") if names.count(name) > 1]:
+            raise ValueError(f"the column {twice[0]!r} is repeated")
+        numbers = (*_NUMBERS, *_LATER_NUMBERS, *["y"] * ("y" in names))
         for line in lines:
             if not "".join(line).strip():
                 continue
             if len(line) != len(names):
                 raise ValueError(f"there are {len(line)} cells under {len(names)} headings")
-            cells = dict(zip(names, line, strict=True))
+            cells = dict.fromkeys(LATER_COLUMNS, "") | dict(zip(names, line, strict=True))
             record: dict[str, Any] = {n: _number(n, cells[n], decimal_comma) for n in numbers}
             if empty := [
                 name for name in ("size", "y", "noise_band") if record.get(name, 0) is None
             ]:
                 raise ValueError(f"{empty[0]} is empty")
-            texts = {name: cells[name].removeprefix("'") for name in ("kernel", "host")}
+            texts = {name: cells[name].removeprefix("'") for name in ("kernel", "host", "process")}
             yield {**record, **texts, "line": above + lines.line_num}
     except (csv.Error, ValueError) as error:
         raise ValueError(f"at line {above + lines.line_num}, {error}") from None
@@ -160,17 +168,30 @@ def _samples(rows: list[dict[str, Any]]) -> Samples:
     if not timed:
         return Samples()
 
-    def counts(column: str) -> list[int] | None:
-        values = [row[column] for row in timed]
-        if all(value is None for value in values):
+    def column(name: str) -> Any:
+        values = [row[name] for row in timed]
+        if all(value in (None, "") for value in values):
             return None
-        if any(value is None or value % 1 for value in values):
-            raise ValueError(f"every {column} must be a whole number")
-        return list(map(int, values))
+        if any(value in (None, "") for value in values):
+            raise ValueError(f"some rows have a {name} and others do not")
+        return values
+
+    def counts(name: str) -> list[int] | None:
+        if (values := column(name)) and any(value % 1 for value in values):
+            raise ValueError(f"every {name} must be a whole number")
+        return values and list(map(int, values))
 
     error = _agreed(timed, "error_s")
     try:
-        return Samples([row["seconds"] for row in timed], counts("visit"), counts("round"), error)
+        return Samples(
+            column("seconds"),
+            counts("visit"),
+            counts("round"),
+            error,
+            column("process") and [Process(r["process"], r["process_started"]) for r in timed],
+            column("cpu_seconds"),
+            column("page_faults"),
+        )
     except ValueError as cause:
         where = f"{rows[0]['kernel']!r} at size {rows[0]['size']} (from line {rows[0]['line']})"
         raise ValueError(f"for {where}, {cause}") from None

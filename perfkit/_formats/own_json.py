@@ -7,11 +7,11 @@ from typing import Any
 from perfkit._formats.fields import Fields
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
-from perfkit._results import Result, Samples
+from perfkit._results import Process, Result, ResultWarning, Samples
 from perfkit._results.map import Map
 
 FORMAT = "perfkit-result"
-VERSION = 1
+VERSION = 2
 
 _MACHINE = {
     "host": "text",
@@ -55,9 +55,13 @@ def _shared(result: Result | Map) -> dict[str, Any]:
         "title": result.title,
         "xlabel": result.xlabel,
         "machine": {**machine, "versions": dict(result.machine.versions)},
-        "warnings": list(result.warnings),
+        "warnings": list(map(warning_fields, result.warnings)),
         "interrupted": result.interrupted,
     }
+
+
+def warning_fields(warning: ResultWarning) -> dict[str, Any]:
+    return {"text": str(warning), **vars(warning)}
 
 
 def _map(result: Map) -> dict[str, Any]:
@@ -71,6 +75,7 @@ def _map(result: Map) -> dict[str, Any]:
 
 def _sweep(result: Result) -> dict[str, Any]:
     sizes = result.n_range.tolist()
+    numbers = {process: number for number, process in enumerate(result.processes)}
     return {
         **_shared(result),
         "noise_band": result.noise_band,
@@ -79,26 +84,32 @@ def _sweep(result: Result) -> dict[str, Any]:
         "flops": None if result.flops is None else result.flops.tolist(),
         "bytes": None if result.bytes is None else result.bytes.tolist(),
         "marks": dict(result.marks),
+        "processes": [process._asdict() for process in result.processes],
         "kernels": [
             {
                 "label": label,
                 "peak_bytes": None
                 if result.peak_bytes is None
                 else [None if math.isnan(n) else n for n in result.peak_bytes[row].tolist()],
-                "samples": list(map(_cell, sizes, result.samples[row])),
+                "samples": [
+                    _cell(n, c, numbers) for n, c in zip(sizes, result.samples[row], strict=True)
+                ],
             }
             for row, label in enumerate(result.labels)
         ],
     }
 
 
-def _cell(size: float, cell: Samples) -> dict[str, Any]:
+def _cell(size: float, cell: Samples, numbers: dict[Process, int]) -> dict[str, Any]:
     return {
         "size": size,
         "seconds": cell.seconds,
         "visits": cell.visits,
         "rounds": cell.rounds,
         "error_s": cell.error,
+        "processes": cell.processes and [numbers[process] for process in cell.processes],
+        "cpu_seconds": cell.cpu_seconds,
+        "page_faults": cell.page_faults,
     }
 
 
@@ -121,10 +132,14 @@ def _read_sweep(fields: Fields) -> Result:
     if any(len(row) != len(sizes) for row in peaks):
         raise ValueError(f"peak_bytes must have an entry for each of the {len(sizes)} sizes")
     marks = fields.child("marks", "object?")
+    processes = [
+        Process(each.one("interpreter", "text"), each.one("started", "number?"))
+        for each in fields.children("processes", "list?")
+    ]
     return Result(
         [kernel.one("label", "text") for kernel in kernels],
         sizes,
-        [_read_row(kernel, sizes) for kernel in kernels],
+        [_read_row(kernel, sizes, processes) for kernel in kernels],
         work=fields.many("work", "number"),
         flops=fields.many("flops", "number", "list?"),
         bytes=fields.many("bytes", "number", "list?"),
@@ -151,7 +166,10 @@ def _read_shared(fields: Fields) -> dict[str, Any]:
     return {
         "xlabel": fields.one("xlabel", "text"),
         "title": fields.one("title", "text"),
-        "warnings": fields.many("warnings", "text"),
+        "warnings": [
+            _read_warning(each, f"{fields.name('warnings')}[{place}]")
+            for place, each in enumerate(fields.one("warnings", "list"))
+        ],
         "machine": Machine(
             **{name: machine.one(name, kind) for name, kind in _MACHINE.items()},
             versions={name: versions.one(name, "text") for name in versions.values},
@@ -160,7 +178,20 @@ def _read_shared(fields: Fields) -> dict[str, Any]:
     }
 
 
-def _read_row(kernel: Fields, sizes: list[float]) -> list[Samples]:
+def _read_warning(value: Any, place: str) -> ResultWarning:
+    if isinstance(value, str):  # as version 1 has it
+        return ResultWarning(value)
+    fields = Fields(value, place)
+    return ResultWarning(
+        fields.one("text", "text"),
+        fields.one("kind", "text"),
+        fields.many("kernels", "text"),
+        fields.many("sizes", "number"),
+        fields.one("cause", "text"),
+    )
+
+
+def _read_row(kernel: Fields, sizes: list[float], processes: list[Process]) -> list[Samples]:
     cells = kernel.children("samples")
     if [cell.one("size", "number") for cell in cells] != sizes:
         raise ValueError(f"{kernel.place}.samples must have one entry for each of sizes, in order")
@@ -168,8 +199,13 @@ def _read_row(kernel: Fields, sizes: list[float]) -> list[Samples]:
     for cell in cells:
         seconds, error = cell.many("seconds", "number"), cell.one("error_s", "number?")
         visits, rounds = (cell.many(key, "whole number", "list?") for key in ("visits", "rounds"))
+        numbers = cell.many("processes", "whole number", "list?")
+        usage = [cell.many(key, "number", "list?") for key in ("cpu_seconds", "page_faults")]
         try:
-            row.append(Samples(seconds, visits, rounds, error))
+            if numbers and not 0 <= min(numbers) <= max(numbers) < len(processes):
+                raise ValueError(f"a process is not among the {len(processes)} that are listed")
+            own = numbers and [processes[number] for number in numbers]
+            row.append(Samples(seconds, visits, rounds, error, own, *usage))
         except ValueError as cause:
             raise ValueError(f"in {cell.place}, {cause}") from None
     return row

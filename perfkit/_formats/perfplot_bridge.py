@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 
-NO_SPREAD = (
+NO_SPREAD = ResultWarning(
     "perfplot keeps only the fastest call at each size, so these timings have no spread and a "
-    "crossover may be noise. Measure with perfkit's sweep() for intervals."
+    "crossover may be noise. Measure with perfkit's sweep() for intervals.",
+    "no spread",
 )
 
 

@@ -25,6 +25,8 @@ def in_range(loaded: Result | Map) -> Result | Map:
         for size, cell in zip(sizes, row, strict=True):
             _check(f"a time of {label!r} at size {size}", cell.seconds)
             _check(f"the error of {label!r} at size {size}", [cell.error or 0])
+            _check(f"the CPU time of {label!r} at size {size}", cell.cpu_seconds or ())
+    _check("the start of a process", [process.started or 0 for process in loaded.processes])
     return loaded
 
 

@@ -62,7 +62,7 @@ def _map_report(result: Map, relative_to: str | int | None, options: dict[str, A
     title = options.pop("title", None) or result.title
     slices = [
         f"<details><summary>{escape(result.ylabel)} = {format_size(y)}</summary>"
-        f"{words([row.verdict])}{analyse(row)._repr_html_()}"
+        f"{words([row._findings])}{analyse(row)._repr_html_()}"
         f"{row.table(relative_to)._repr_html_()}</details>"
         for y, row in zip(result.y_range.tolist(), result.slices, strict=True)
     ]

@@ -4,13 +4,15 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 
 from perfkit._machine.cpu import usable_cores
 
 MAX_THREADS = 256
 
 _count: int | None = None
+_limit: ContextVar[int | None] = ContextVar("limit", default=None)  # as Numba's, for each thread
 on_change: list[Callable[[], None]] = []
 
 
@@ -34,17 +36,17 @@ def set_num_threads(n: int) -> None:
         notify()
 
 
-def checked_count(n: int, name: str = "the thread count") -> int:
+def checked_count(n: int, name: str = "the thread count", most: int = MAX_THREADS) -> int:
     if isinstance(n, bool) or not hasattr(n, "__index__"):
         raise TypeError(f"{name} must be a whole number, got {n!r}")
-    if not 1 <= n <= MAX_THREADS:
-        raise ValueError(f"{name} must be from 1 to {MAX_THREADS}, got {n}")
+    if not 1 <= n <= most:
+        raise ValueError(f"{name} must be from 1 to {most}, got {n}")
     return operator.index(n)
 
 
 @contextmanager
 def limit_threads(n: int) -> Iterator[None]:
-    """Give perfkit, BLAS, OpenMP, numexpr and PyTorch `n` threads, then restore each."""
+    """Give perfkit, BLAS, OpenMP, numexpr, Numba and PyTorch `n` threads, then restore each."""
     import numexpr
     from threadpoolctl import threadpool_limits
 
@@ -60,7 +62,32 @@ def limit_threads(n: int) -> Iterator[None]:
         restore.enter_context(threadpool_limits(limits=n))
         if torch is not None:
             torch.set_num_threads(n)
+        restore.callback(_restore_numba, _numba_threads())
+        restore.callback(_limit.reset, _limit.set(n))
+        limit_late_pools()
         yield
+
+
+def limit_late_pools() -> None:
+    """Numba's pool starts with the first `prange`, which may be long after the limit was set."""
+    if (n := _limit.get()) and _numba_threads() not in (None, n):
+        numba = sys.modules["numba"]
+        numba.set_num_threads(min(n, numba.config.NUMBA_NUM_THREADS))
+
+
+def _numba_threads() -> int | None:
+    """None until its pool has started. Starting it here would make the process unsafe to fork."""
+    if numba := sys.modules.get("numba"):
+        with suppress(ValueError):
+            numba.threading_layer()
+            return int(numba.get_num_threads())
+    return None
+
+
+def _restore_numba(count: int | None) -> None:
+    if _numba_threads() is not None:
+        numba = sys.modules["numba"]
+        numba.set_num_threads(count or numba.config.NUMBA_NUM_THREADS)
 
 
 def _default_count() -> int:

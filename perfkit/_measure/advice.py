@@ -2,103 +2,167 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from statistics import fmean
 
 from perfkit._measure.record import Record
 from perfkit._measure.timer import UNSEEN_NS
-from perfkit._results.estimates import Estimates
+from perfkit._results import ResultWarning, Samples
+from perfkit._results.process_estimates import estimates_for
 from perfkit._results.units import format_size, format_sizes, format_time, join_words
 
 # A time is called noisy when its 95% band reaches this far to either side.
 NOISY = 0.15
+# A kernel passes the thread limit when it uses this many cores more, over this many batches. The
+# system counts other threads' time in ticks, so a few batches prove nothing.
+EXTRA_CORES = 0.25
+FEWEST_BATCHES = 5
 
-INTERRUPTED = "Interrupted by Ctrl-C; all that was measured until then is kept."
-STOPPED = "Stopped early; all that was measured until then is kept."
-NOTHING_TIMED = "Nothing could be timed."
+_KEPT = "all that was measured until then is kept."
+INTERRUPTED = ResultWarning(f"Interrupted by Ctrl-C; {_KEPT}", "interrupted")
+STOPPED = ResultWarning(f"Stopped early; {_KEPT}", "interrupted")
 
 
-def incidents(record: Record) -> Iterator[str]:
+def incidents(record: Record) -> Iterator[ResultWarning]:
     """What has happened so far."""
     for who, causes in record.failures.items():
+        name, labels = _name(record, who), _labels(record, [who])
         for cause in list(dict.fromkeys(causes.values()))[:3]:
             sizes = [size for size in causes if causes[size] == cause]
-            yield f"{_name(record, who)} failed{_at(record, sizes)} and was skipped: {cause}"
+            text = f"{name} failed{_at(record, sizes)} and was skipped: {cause}"
+            yield ResultWarning(text, "failed", labels, sizes, cause)
         if len(set(causes.values())) > 3:
-            yield f"{_name(record, who)} failed in other ways too, in all{_at(record, causes)}."
-    for who, (size, cause) in record.limits.items():
-        yield f"{_name(record, who)} {cause}{_at(record, [size])} and was skipped from there on."
+            text = f"{name} failed in other ways too, in all{_at(record, causes)}."
+            yield ResultWarning(text, "failed", labels, causes)
+    for who, (size, kind, cause) in record.limits.items():
+        text = f"{_name(record, who)} {cause}{_at(record, [size])} and was skipped from there on."
+        sizes = [n for n in record.sizes if n >= size]
+        yield ResultWarning(text, kind, _labels(record, [who]), sizes, cause)
     if record.changed_input:
-        names = join_words([_name(record, kernel) for kernel in sorted(record.changed_input)])
+        kernels = sorted(record.changed_input)
+        names = join_words([_name(record, kernel) for kernel in kernels])
         changed = set().union(*record.changed_input.values())
-        yield (
+        text = (
             f"{names} changed the input{_at(record, changed)}, so every call there got a fresh "
             "copy, made outside the timing. fresh=False turns that off."
         )
+        yield ResultWarning(text, "changed input", _labels(record, kernels), changed)
     if record.crowded:
-        where = _at(record, record.crowded)
-        yield (
-            f"Another thread of this process kept running during timings{where}. "
-            "Stop it; if it is an OpenMP pool, set OMP_WAIT_POLICY=passive."
+        text = (
+            f"Another thread of this process kept running during timings"
+            f"{_at(record, record.crowded)}. Stop it; if it is an OpenMP pool, set "
+            "OMP_WAIT_POLICY=passive."
         )
-    yield from record.notes
+        yield ResultWarning(text, "busy thread", sizes=record.crowded)
+    yield from record.notes.values()
 
 
-def shortfalls(record: Record, budget: float, unrefined: bool, slowest_first: float) -> list[str]:
-    """What the budget did not cover."""
+def nothing_timed(record: Record) -> str:
+    return " ".join(["Nothing could be timed.", *incidents(record)])
+
+
+def shortfalls(record: Record, allowed: str, budget: float, unrefined: bool) -> list[ResultWarning]:
+    """What the budget did not cover. `allowed` is what to call it."""
+    cells = dict(zip(record.sizes, zip(*record.samples(), strict=True), strict=True))
     given = [size for size in record.grid.given if record.runnable(size)]
-    untimed = [n for n in given if not all(record.times(k, n) for k in record.runnable(n))]
-    once = [size for size in given if record.visits[size] == 1 and size not in untimed]
+    untimed = [n for n in given if not all(cells[n][k] for k in record.runnable(n))]
+    visits = {n: {visit for cell in cells[n] for visit in cell.visits or ()} for n in given}
+    once = [size for size in given if len(visits[size]) == 1 and size not in untimed]
+    once *= 2 * len(once) > len(given)
     lacks = []
     if untimed:
         lacks.append(f"some or all kernels were not timed{_at(record, untimed)}")
-    if 2 * len(once) > len(given):
+    if once:
         lacks.append(f"there was only one visit{_at(record, once)}, so the intervals are rough")
     if unrefined:
         lacks.append("refinement was cut short, so an interval is wider than it could be")
-    if not lacks:
+    if not lacks or budget == math.inf:
         return []
     cure = "Raise budget=" + ", or use fewer or smaller sizes" * (len(given) > 1) + "."
-    if slowest_first > budget / 4:
+    if record.slowest_first_call > budget / 4 and record.job.processes is None:
         cure += (
-            f" One first call took {format_time(slowest_first)}; if that was compilation, call "
-            "the kernel once before the sweep."
+            f" One first call took {format_time(record.slowest_first_call)}; if that was "
+            "compilation, call the kernel once before the sweep."
         )
-    return [f"The budget of {format_time(budget)} was too short: {'; '.join(lacks)}. {cure}"]
+    text = f"{allowed} of {format_time(budget)} was too short: {'; '.join(lacks)}. {cure}"
+    return [ResultWarning(text, "budget", sizes=[*untimed, *once])]
 
 
-def doubts(record: Record) -> Iterator[str]:
+def too_short(budget: float, lack: str) -> ResultWarning:
+    text = f"The budget of {format_time(max(budget, 0))} was too short: {lack}. Raise budget=."
+    return ResultWarning(text, "budget")
+
+
+def too_few_processes(budget: float, done: int, count: int) -> ResultWarning:
+    return too_short(budget, f"only {done} of the {count} processes ran")
+
+
+def doubts(record: Record) -> Iterator[ResultWarning]:
     """What is wrong with the timings themselves."""
-    samples, sizes = record.samples(), record.sizes
-    estimates = Estimates(samples)
-    noisy, shared = set(), len(samples) > 1
-    for kernel, row in enumerate(samples):
-        unseen = [n for n, cell in zip(sizes, row, strict=True) if cell.median < 2e-9 * UNSEEN_NS]
-        if unseen:
-            name, where = _name(record, kernel), _at(record, unseen)
-            yield f"The clock did not advance while {name} ran{where}. Use a finer clock=."
-        for index, size in enumerate(sizes):
-            time = estimates.time(kernel, index)
-            if time and time.visits > 1 and time.margin() > math.log1p(NOISY):
-                noisy.add(size)
-                ratios = (estimates.ratio(kernel, other, index) for other in range(len(samples)))
-                if any(ratio.margin() > math.log1p(NOISY) for ratio in ratios if ratio):
-                    shared = False
-    if noisy:
-        comfort = " Ratios are steadier, since the kernels were slowed alike." * shared
-        yield (
-            f"Times{_at(record, noisy)} are uncertain by more than {NOISY:.0%}: the machine was "
-            f"noisy.{comfort} Close other programs, or raise budget=."
-        )
+    for kernel, row in enumerate(record.samples()):
+        cells = dict(zip(record.sizes, row, strict=True))
+        name, labels = _name(record, kernel), _labels(record, [kernel])
+        if unseen := [size for size, cell in cells.items() if cell.median < 2e-9 * UNSEEN_NS]:
+            text = f"The clock did not advance while {name} ran{_at(record, unseen)}."
+            yield ResultWarning(f"{text} Use a finer clock=.", "clock", labels, unseen)
+        if record.threads is None:
+            continue
+        cores = {size: _cores(cell) for size, cell in cells.items() if size not in record.crowded}
+        if over := [size for size in cores if cores[size] > record.threads + EXTRA_CORES]:
+            used = max(cores[size] for size in over)
+            text = (
+                f"{name} used up to {min(used, record.machine.cores):.1f} cores{_at(record, over)}"
+                f", although threads={record.threads}. Limit its library before importing it, "
+                "as with POLARS_MAX_THREADS or VECLIB_MAXIMUM_THREADS."
+            )
+            yield ResultWarning(text, "cores", labels, over)
+    yield from _noise(record)
 
 
-def refinement_failed(record: Record, who: int | None, size: float, cause: str) -> str:
-    return (
+def refinement_failed(record: Record, who: int | None, size: float, cause: str) -> ResultWarning:
+    text = (
         f"Refinement stopped because {_name(record, who)} failed at the added size "
         f"{format_size(size)}: {cause}. Restrict sizes with multiple_of=, or pass refine=False."
     )
+    return ResultWarning(text, "refinement", _labels(record, [who]), cause=cause)
+
+
+def _cores(cell: Samples) -> float:
+    """How many were busy on average; 0 where too little was timed to say."""
+    if not cell.cpu_seconds or (len(cell) < FEWEST_BATCHES and cell.median < 0.02):
+        return 0.0
+    return fmean(cell.cpu_seconds) / fmean(cell.seconds)
+
+
+def _noise(record: Record) -> Iterator[ResultWarning]:
+    samples, sizes = record.samples(), record.sizes
+    estimates, wide = estimates_for(samples, sizes, 0), math.log1p(NOISY)
+    noisy, kernels, shared = set(), set(), len(samples) > 1
+    for kernel in range(len(samples)):
+        for index, size in enumerate(sizes):
+            time = estimates.time(kernel, index)
+            if time and time.visits > 1 and time.margin() > wide:
+                noisy.add(size)
+                kernels.add(kernel)
+                # Its neighbours in the list stand for all, of which there may be hundreds.
+                near = range(max(kernel - 2, 0), min(kernel + 3, len(samples)) * shared)
+                ratios = (estimates.ratio(kernel, other, index) for other in near)
+                shared &= all(ratio.margin() <= wide for ratio in ratios if ratio)
+    if noisy:
+        comfort = " Ratios are steadier, since the kernels were slowed alike." * shared
+        more = "processes" if (record.job.processes or 1) > 1 else "budget"
+        text = (
+            f"Times{_at(record, noisy)} are uncertain by more than {NOISY:.0%}: the machine was "
+            f"noisy.{comfort} Close other programs, or raise {more}=."
+        )
+        yield ResultWarning(text, "noise", _labels(record, sorted(kernels)), noisy)
 
 
 def _name(record: Record, who: int | None) -> str:
     return "setup" if who is None else f"'{record.labels[who]}'"
+
+
+def _labels(record: Record, kernels: Iterable[int | None]) -> list[str]:
+    return [record.labels[kernel] for kernel in kernels if kernel is not None]
 
 
 def _at(record: Record, sizes: Iterable[float]) -> str:

@@ -5,7 +5,12 @@ their position. `within` is the seconds left of the budget: a method makes no fu
 kernel after that, and may then return fewer samples than were asked for.
 """
 
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+from perfkit._measure.timer import Batch
+from perfkit._results import ResultWarning
 
 
 class Failure(Exception):
@@ -15,27 +20,38 @@ class Failure(Exception):
         super().__init__(error)
         self.error = error
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from perfkit._measure.serving import portable
 
-class Crash(RuntimeError):
-    """The process that ran a kernel or a setup died."""
+        return Failure, (portable(self.error),)
 
 
-class Hang(Crash):
-    def __init__(self, message: str, seconds: float) -> None:
-        super().__init__(message)
-        self.seconds = seconds
+@contextmanager
+def users_code() -> Iterator[None]:
+    """Whatever it raises is a `Failure`, be it a cancellation or a panic. Only Ctrl-C is not."""
+    try:
+        yield
+    except (KeyboardInterrupt, Failure):
+        raise
+    except BaseException as error:
+        raise Failure(error) from None
 
 
 class Checked(NamedTuple):
     seconds: float  # of the first call, which is never a sample
     changes_input: bool = False
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[ResultWarning, ...] = ()
 
 
 class Turn(NamedTuple):
-    seconds: list[float]  # per call, one for each batch
+    batches: list[Batch]
     waited: float = 0.0  # seconds spent waiting for other threads
     crowded: bool = False  # whether they ran on all the same
+
+
+class Weighed(NamedTuple):
+    peak_bytes: float
+    warnings: tuple[ResultWarning, ...] = ()  # why it is NaN
 
 
 class Bench(Protocol):
@@ -51,8 +67,11 @@ class Bench(Protocol):
     def time(self, kernel: int, count: int, within: float) -> Turn:
         """Warm the kernel up, then time `count` batches in a row."""
 
-    def peak_bytes(self, kernel: int) -> int:
-        """The memory that one more call takes. It is not timed."""
+    def weigh(self, kernel: int) -> Weighed:
+        """The memory that a call takes. It is not timed."""
+
+    def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
+        """End the first visit to a size by asking whether these kernels only recall an answer."""
 
     def close(self) -> None:
         """Release the inputs, and whatever else the bench holds."""

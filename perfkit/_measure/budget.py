@@ -1,8 +1,9 @@
 """The time that a sweep may take."""
 
 import math
+from typing import NamedTuple
 
-from perfkit._measure.job import Job
+from perfkit._measure.job import Clock, Job
 
 # Without a budget: this long for up to this many kernels times sizes, and more in proportion.
 DEFAULT_S = 2.4
@@ -13,23 +14,51 @@ LONG_SURVEY_S = 10.0
 GRACE = 0.05
 
 
+class Stopwatch:
+    """The seconds that count against the budget of a whole sweep or map."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._started_ns = clock()
+        self._excused = 0.0
+
+    def wall(self) -> float:
+        return float(self._clock() - self._started_ns) * 1e-9
+
+    def elapsed(self) -> float:
+        return self.wall() - self._excused
+
+    def excuse(self, seconds: float) -> None:
+        self._excused += seconds
+
+
+class Allotment(NamedTuple):
+    """The time for one process's part in a sweep."""
+
+    planned: float | None  # None without a budget
+    limit: float  # how long the survey may take, which is more if later processes can give way
+    scale: float = 1.0  # of the default
+
+
 class Budget:
     """A given budget is a hard limit. The default one is set once the survey shows the costs."""
 
-    def __init__(self, job: Job, started_ns: float) -> None:
-        self._clock = job.subject.clock
-        self._started_ns = started_ns
+    def __init__(self, job: Job, stopwatch: Stopwatch, allotment: Allotment) -> None:
+        self._stopwatch = stopwatch
+        self._start = stopwatch.elapsed()
         self._forgiven = 0.0
+        self._planned = allotment.planned
+        self._in_new_process = job.processes is not None
         cells = len(job.subject.kernels) * len(job.grid.given)
         default = DEFAULT_S * max(1.0, cells / DEFAULT_CELLS)
         if job.time_per_cell is not None:
             default = job.time_per_cell * cells
-        self.is_given = job.budget is not None
-        self.nominal = job.budget or default
-        self.total = job.budget or math.inf
+        is_finite = self._planned is not None and self._planned < math.inf
+        self.nominal = self._planned if self._planned and is_finite else default * allotment.scale
+        self.total = allotment.limit
 
     def elapsed(self) -> float:
-        return float(self._clock() - self._started_ns) * 1e-9
+        return self._stopwatch.elapsed() - self._start
 
     def left(self) -> float:
         return self.total - self.elapsed()
@@ -37,18 +66,28 @@ class Budget:
     def left_with_grace(self) -> float:
         return self.total * (1 + GRACE) - self.elapsed()
 
+    def expected(self) -> float:
+        """The total to plan with, which is finite."""
+        return self.total if self.total < math.inf else max(self.nominal, self.elapsed())
+
     def forgive(self, seconds: float) -> None:
         """Compilation says nothing about how long measuring takes."""
-        self._forgiven += seconds
+        if self._in_new_process:
+            self.excuse(seconds)  # the user cannot compile beforehand there
+        else:
+            self._forgiven += seconds
 
     def excuse(self, seconds: float) -> None:
-        """A hung call must not use up the time of the kernels that work."""
-        self._started_ns += seconds * 1e9
+        """A hung call or a new process must not use up the time for measuring."""
+        self._stopwatch.excuse(seconds)
 
-    def survey_done(self) -> None:
-        if not self.is_given:
-            survey = self.elapsed() - self._forgiven
-            enough = 2 * survey + min(survey, LONG_SURVEY_S)
-            # Brief first calls are paid from the default, so that it keeps to its time.
-            excess = self._forgiven if self._forgiven > self.nominal / 4 else 0.0
-            self.total = max(self.nominal + excess, enough + self._forgiven)
+    def survey_done(self, is_first: bool) -> None:
+        """Only the first process has to find the crossovers by itself."""
+        if self._planned is not None:
+            self.total = self._planned
+            return
+        survey = self.elapsed() - self._forgiven
+        enough = 2 * survey + min(survey, LONG_SURVEY_S) if is_first else 1.5 * survey
+        # Brief first calls are paid from the default, so that it keeps to its time.
+        excess = self._forgiven if self._forgiven > self.nominal / 4 else 0.0
+        self.total = max(self.nominal + excess, enough + self._forgiven)

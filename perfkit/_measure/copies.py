@@ -16,7 +16,7 @@ _SPARSE_PARTS = ("shape", "data", "indices", "indptr", "coords", "offsets", "row
 
 
 def library_of(value: object) -> str:
-    return type(value).__module__.partition(".")[0]
+    return str(type(value).__module__).partition(".")[0]
 
 
 def is_tensor(value: object) -> bool:
@@ -123,8 +123,11 @@ class _Walk:
         if library_of(live) == "pandas" and hasattr(live, "equals"):
             return bool(saved.equals(live))
         # Arrays in an object's state may be made for the occasion, so they cannot be restored.
+        return self._wholly_same(_state(saved), _state(live))
+
+    def _wholly_same(self, saved: Any, live: Any) -> bool:
         before = len(self.arrays)
-        return self.same_shape(_state(saved), _state(live)) and len(self.arrays) == before
+        return self.same_shape(saved, live) and len(self.arrays) == before
 
     def _same_array(self, saved: Array, live: Array) -> bool:
         if saved.shape != live.shape or saved.dtype != live.dtype:
@@ -136,6 +139,9 @@ class _Walk:
         return True
 
     def _same_tensor(self, saved: Any, live: Any) -> bool:
+        # Gradients add up from call to call, and cannot be restored in place.
+        if live.is_leaf and not self._wholly_same(saved.grad, live.grad):
+            return False
         try:
             views = saved.detach().numpy(), live.detach().numpy()
         except (TypeError, RuntimeError):  # on a device, sparse, or of a dtype that NumPy lacks

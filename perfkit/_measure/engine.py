@@ -1,20 +1,19 @@
 """The course of one sweep: survey each size, then spend the rest where it tells the most."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from itertools import chain
 
 from perfkit._measure import advice
-from perfkit._measure.bench import Bench
-from perfkit._measure.budget import Budget
-from perfkit._measure.equality import MismatchError
-from perfkit._measure.events import Event, Listener
+from perfkit._measure.budget import Allotment, Budget
+from perfkit._measure.events import Reporter
 from perfkit._measure.grid import Grid
 from perfkit._measure.job import Job
-from perfkit._measure.planner import Planner
+from perfkit._measure.planner import LaterPlanner, Planner
 from perfkit._measure.record import Record
+from perfkit._measure.share import Share
 from perfkit._measure.visits import SuspectFailed, Visitor
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 
 SURVEY_SHARE = 0.2
 # Time for routine visits, for each second of pressing ones.
@@ -28,69 +27,79 @@ EVENT_INTERVAL_S = 0.1
 _SURVEY_PROGRESS = 0.25
 
 
-class _Stopped(Exception):
-    """A listener has asked for the end."""
-
-
 class Engine:
-    def __init__(self, job: Job, bench: Bench, listener: Listener | None, started_ns: float):
+    """Gathers the samples of one sweep, from one process after another."""
+
+    def __init__(self, job: Job, reporter: Reporter) -> None:
         self._job = job
-        self._bench = bench
-        self._listener = listener
-        self._budget = Budget(job, started_ns)
+        self._reporter = reporter
+        self._record = Record(job, job.grid)
+        self._visitor: Visitor | None = None
         self._stage = "survey"
         self._size: float | None = None
-        self._progress = 0.0
-        self._survey_end = 0.0
-        self._last_event = 0.0
-        self.stopping = False
-        self._begin(job.grid)
+        self._is_first = True
+        self._survey_end: float | None = None
+        self.survey_s = 0.0
+        self.total_s = 0.0  # the time that all processes were given
 
-    def run(self) -> Result:
-        ending = None
+    @property
+    def error(self) -> BaseException | None:
+        """Why nothing could be timed; None if something was, or nothing failed."""
+        return self._record.first_error if self._record.is_empty else None
+
+    def measure(self, share: Share, allotment: Allotment) -> None:
+        if self.error:
+            return  # it would only fail again
+        self._share = share
+        self._budget = budget = Budget(self._job, share.stopwatch, allotment)
+        self._bench = share.bench(self._job)
+        self._survey_end = None
         try:
-            self._emit(self._partial)
+            self._tell()
             self._survey()
+            budget.survey_done(self._is_first)
+            self._stage, self._survey_end = "refine", budget.elapsed()
+            self.survey_s, self.total_s = budget.elapsed(), self.total_s + budget.total
             self._refine()
-        except KeyboardInterrupt:
-            ending = advice.INTERRUPTED
-        except _Stopped:
-            ending = advice.STOPPED
-        except MismatchError as error:
-            error.result = self._partial()
-            raise
         finally:
             self._bench.close()
-        if self._record.is_empty and self._visitor.first_error and not ending:
-            incidents = " ".join(advice.incidents(self._record))
-            self._visitor.first_error.add_note(f"{advice.NOTHING_TIMED} {incidents}")
-            raise self._visitor.first_error
-        result = self._final(ending)
-        self._stage, self._progress = "done", 1.0
-        self._emit(lambda: result)
-        return result
+            self._is_first = False
 
-    def _begin(self, grid: Grid) -> None:
-        self._record = Record(self._job, grid)
-        self._visitor = Visitor(self._record, self._bench, self._budget, self._pause)
+    def partial(self) -> Result:
+        return self._record.result(advice.incidents(self._record))
+
+    def final(self, notes: Sequence[ResultWarning], interrupted: bool) -> Result:
+        if self.error and not interrupted:
+            self.error.add_note(advice.nothing_timed(self._record))
+            raise self.error
+        return self.result(notes, interrupted, "The budget")
+
+    def result(self, notes: Sequence[ResultWarning], interrupted: bool, allowed: str) -> Result:
+        """`allowed` names the time that this sweep was given."""
+        record, lacks = self._record, []
+        if not interrupted:
+            seconds = min(self.total_s, self._job.budget or math.inf)
+            lacks = advice.shortfalls(record, allowed, seconds, Planner(record).unrefined())
+        warnings = chain(notes, lacks, advice.incidents(record), advice.doubts(record))
+        return record.result(warnings, interrupted)
 
     def _survey(self) -> None:
         """Visit each given size. Sizes such as np.logspace's become ints if only those work."""
         given = self._record.grid
-        whole = given.truncated()
+        whole = given.truncated() if self._is_first else None
         try:
             self._visit_each({None, *range(len(self._record.labels))} if whole else set())
         except SuspectFailed as failure:
             try:
-                self._begin(whole or given)
-                self._visit_each({failure.who})
+                self._visit_each({failure.who}, anew=whole)
             except SuspectFailed:
-                self._begin(given)
-                self._visit_each(set())
-        self._budget.survey_done()
-        self._stage, self._survey_end = "refine", self._budget.elapsed()
+                self._visit_each(set(), anew=given)
 
-    def _visit_each(self, suspects: set[int | None]) -> None:
+    def _visit_each(self, suspects: set[int | None], anew: Grid | None = None) -> None:
+        if anew:
+            self._record = Record(self._job, anew)
+        self._record.begin(self._share)
+        self._visitor = Visitor(self._record, self._bench, self._budget, self._share, self._pause)
         budget, given = self._budget, self._record.grid.given
         allowance = SURVEY_SHARE * budget.nominal / len(given)
         for place, size in enumerate(given):
@@ -103,11 +112,12 @@ class Engine:
 
     def _refine(self) -> None:
         budget = self._budget
-        allowance = SURVEY_SHARE * budget.total / max(len(self._record.grid.given), 4)
+        allowance = SURVEY_SHARE * budget.expected() / max(len(self._record.grid.given), 4)
         backlog: list[float] = []
         credit = 0.0  # seconds that routine visits have earned
-        while budget.left() > 0 and not self._record.is_empty:
-            planner = Planner(self._record)
+        planning_s = 0.0  # the result takes about as long to analyse as a plan does
+        while budget.left() > 2 * planning_s and not self._record.is_empty:
+            start, planner = budget.elapsed(), self._planner()
             pressing = self._feasible(planner.pressing())
             backlog = self._feasible(backlog) or self._feasible(planner.routine(precise=False))
             if not pressing and not backlog:
@@ -115,80 +125,63 @@ class Engine:
                 backlog = self._feasible(planner.routine(precise=True)) or self._filler()
             if not pressing and not backlog:
                 return
+            planning_s = budget.elapsed() - start
             for size in pressing:
-                credit += ROUTINE_PER_PRESSING * self._revisit(size, allowance)
-            backlog.sort(key=self._visitor.expected_duration, reverse=True)
+                credit += ROUTINE_PER_PRESSING * self._revisit(size, allowance, planning_s)
+            backlog.sort(key=self._record.expected_duration, reverse=True)
             while backlog and (
-                not pressing or self._visitor.expected_duration(backlog[-1]) < credit
+                not pressing or self._record.expected_duration(backlog[-1]) < credit
             ):
-                credit -= self._revisit(backlog.pop(), allowance) * bool(pressing)
+                credit -= self._revisit(backlog.pop(), allowance, planning_s) * bool(pressing)
+
+    def _planner(self) -> Planner:
+        if self._is_first:
+            return Planner(self._record)
+        return LaterPlanner(self._record, may_add=self._share.number + 1 < self._share.count)
 
     def _filler(self) -> list[float]:
         """Visits that only spread the samples over more time."""
         visits, sizes = self._record.visits.total(), self._feasible(self._record.sizes)
-        spare = LEAST_SHARE * self._budget.total - self._budget.elapsed()
+        spare = LEAST_SHARE * self._budget.expected() - self._budget.elapsed()
         if not sizes or spare <= 0 or visits >= PLENTY_OF_VISITS:
             return []
         # A lone size gets many visits between analyses, which would otherwise take all the time.
-        affordable = spare / max(self._visitor.expected_duration(sizes[0]), 1e-9)
+        affordable = spare / max(self._record.expected_duration(sizes[0]), 1e-9)
         return sizes if len(sizes) > 1 else sizes * math.ceil(min(visits / 2, affordable))
 
-    def _feasible(self, sizes: list[float]) -> list[float]:
-        left, known = self._budget.left(), self._record.sizes
+    def _feasible(self, sizes: list[float], reserve: float = 0.0) -> list[float]:
+        left, known = self._budget.left() - reserve, self._record.sizes
         return [
             size
             for size in sizes
-            if self._visitor.expected_duration(size) < left
+            if self._record.expected_duration(size) < left
             and self._record.runnable(size)
             and (self._record.grid.refine or size in known)
         ]
 
-    def _revisit(self, size: float, allowance: float) -> float:
+    def _revisit(self, size: float, allowance: float, reserve: float) -> float:
         start = self._budget.elapsed()
-        if self._feasible([size]):
+        if self._feasible([size], reserve):
             self._visit(size, allowance, self._budget.left())
         return self._budget.elapsed() - start
 
     def _visit(self, size: float, allowance: float, ceiling: float) -> None:
+        assert self._visitor
         if self._record.runnable(size):
             self._size = size
             self._visitor.visit(size, allowance, min(ceiling, 1e9))
-            self._emit(self._partial)
+            self._tell()
 
     def _pause(self) -> None:
-        if self._listener and self._budget.elapsed() - self._last_event > EVENT_INTERVAL_S:
-            self._emit(self._partial)
+        if self._reporter.silence_s() > EVENT_INTERVAL_S:
+            self._tell()
 
-    def _emit(self, result: Callable[[], Result]) -> None:
-        if self._listener is None:
-            return
-        elapsed = self._budget.elapsed()
-        self._progress = max(self._progress, min(self._fraction(elapsed), 0.99))
-        self._listener(Event(self._stage, self._progress, self._size, elapsed, result, self._stop))
-        self._last_event = self._budget.elapsed()
-        if self.stopping and self._stage != "done":
-            raise _Stopped
-
-    def _fraction(self, elapsed: float) -> float:
-        if self._stage == "survey":
-            surveyed = len(self._record.visits) / len(self._record.grid.given)
-            return max(_SURVEY_PROGRESS * surveyed, elapsed / self._budget.total)
-        rest = max(self._budget.total - self._survey_end, 1e-9)
-        return _SURVEY_PROGRESS + (1 - _SURVEY_PROGRESS) * (elapsed - self._survey_end) / rest
-
-    def _stop(self) -> None:
-        self.stopping = True
-
-    def _partial(self) -> Result:
-        return self._record.result(advice.incidents(self._record))
-
-    def _final(self, ending: str | None) -> Result:
-        record, visitor = self._record, self._visitor
-        if ending:
-            unfinished = [ending]
+    def _tell(self) -> None:
+        elapsed, total = self._budget.elapsed(), self._budget.total
+        if self._survey_end is None:
+            surveyed = len(self._record.visits) / len(self._record.grid.given) * self._is_first
+            fraction = max(_SURVEY_PROGRESS * surveyed, elapsed / total)
         else:
-            unrefined = Planner(record).unrefined()
-            total = self._budget.total
-            unfinished = advice.shortfalls(record, total, unrefined, visitor.slowest_first_call)
-        warnings = chain(unfinished, advice.incidents(record), advice.doubts(record))
-        return record.result(warnings, interrupted=ending is not None)
+            refined = (elapsed - self._survey_end) / max(total - self._survey_end, 1e-9)
+            fraction = _SURVEY_PROGRESS + (1 - _SURVEY_PROGRESS) * refined
+        self._reporter.tell(self._stage, fraction, self._size)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from subprocess import CompletedProcess
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -53,6 +54,11 @@ def outcomes_differ(a: Outcome, b: Outcome, compare: Compare) -> Difference | No
         return _inside("result", compare(a.returned, b.returned))
     if a.returned is not None or b.returned is not None:
         found = [compare(x, y) for x in _answers(a) for y in _answers(b)]
+        silent = a if a.returned is None else b
+        if all(found) and not silent.written:
+            which, other = ("first", b) if silent is a else ("second", a)
+            detail = f"the {which} returned None and wrote nothing, and the other returned "
+            return Difference("result", detail + _show(other.returned))
         return _inside("result", found[0]) if all(found) else None
     if len(a.written) == len(b.written) == 1:
         (place, x), (_, y) = *a.written.items(), *b.written.items()
@@ -109,8 +115,10 @@ def difference(a: Any, b: Any, depth: int = 0) -> Difference | None:
     a, b = _plain(a), _plain(b)
     if isinstance(a, Mapping) and isinstance(b, Mapping):
         if odd := [key for key in [*a, *b] if key not in a or key not in b]:
-            return Difference(f"[{odd[0]!r}]", "only one has this key")
-        return _first(_inside(f"[{key!r}]", deeper(a[key], b[key])) for key in a)
+            return Difference(f"[{_show(odd[0])}]", "only one has this key")
+        return _first(
+            _inside(f"[{_show(key)}]", found) for key in a if (found := deeper(a[key], b[key]))
+        )
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return _arrays_differ(a, b, epsilon, deeper)
     if _has_items(a) and _has_items(b):
@@ -136,6 +144,8 @@ def _plain(value: Any) -> Any:
         ).numpy()
     if library_of(value) == "cupy":
         return value.get()
+    if library_of(value) == "cupyx" and hasattr(value, "toarray"):
+        return value.toarray().get()
     if library_of(value) == "pandas" and hasattr(value, "to_numpy") and hasattr(value, "shape"):
         array = value.to_numpy()
         return value.to_numpy(dtype=object, na_value=np.nan) if array.dtype == object else array
@@ -146,6 +156,8 @@ def _plain(value: Any) -> Any:
         )
     if isinstance(value, str | bytes | type):
         return value
+    if isinstance(value, CompletedProcess):
+        return value.stdout  # the commands differ on purpose
     if isinstance(value, Fraction | Decimal):
         return np.asarray(float(value))
     flat = isinstance(value, _SEQUENCES) and _PYTHON_NUMBERS.issuperset(map(type, value))
@@ -278,7 +290,15 @@ def _subscript(index: int, shape: tuple[int, ...]) -> str:
 def _show(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of shape {value.shape}" if value.ndim else str(value)
-    return reprlib.repr(value)
+    return _Brief().repr(value)
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        """Python refuses to print a whole number of more than 4,300 digits."""
+        if x.bit_length() < 1000:
+            return super().repr_int(x, level)
+        return f"a {'negative ' * (x < 0)}number of {math.floor(math.log10(abs(x))) + 1:,} digits"
 
 
 def _inside(place: str, found: Difference | None) -> Difference | None:

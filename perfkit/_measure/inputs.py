@@ -23,30 +23,32 @@ class Inputs:
     def __init__(self, made: object) -> None:
         self.arguments: list[Any] = list(made) if isinstance(made, tuple) else [made]
         self.saved: dict[int, Any] = {}
+        self.uncopied: list[Any] = []  # the arguments that could not be saved
 
-    def save(self) -> list[str]:
-        """Copy the arguments, if that is not done yet; return the types that cannot be copied."""
-        refused = []
+    def save(self) -> None:
+        """Copy the arguments, if that is not done yet."""
+        memo: dict[int, Any] = {}  # one for all, so that an optimiser keeps to its own model
         for place, argument in enumerate(self.arguments):
             if place not in self.saved:
                 try:
-                    self.saved[place] = copy_of(argument)
+                    self.saved[place] = copy_of(argument, memo)
                 except Exception:  # a generator, a lock, an open file, or no memory left
                     self.saved[place] = argument
-                    refused.append(type(argument).__name__)
-        return refused
+                    self.uncopied.append(argument)
+                    memo.clear()  # it may hold a half-made copy
 
     def changes(self) -> Changes:
         found = {p: changed_arrays(saved, self.arguments[p]) for p, saved in self.saved.items()}
         return {place: arrays for place, arrays in found.items() if arrays != []}
 
     def restore(self, changes: Changes) -> None:
+        memo: dict[int, Any] = {}
         for place, arrays in changes.items():
             if arrays is not None and all(live.flags.writeable for _, live in arrays):
                 for saved, live in arrays:
                     np.copyto(live, saved)
             else:
-                self.arguments[place] = copy_of(self.saved[place])
+                self.arguments[place] = copy_of(self.saved[place], memo)
 
     def fresh(self, places: Iterable[int]) -> list[Any]:
         """The arguments, with new copies at `places`."""

@@ -4,111 +4,76 @@ All kernels share the worker, so they are still interleaved on the same inputs.
 """
 
 import math
-import os
 import pickle
-import signal
-import subprocess
-import sys
-import tempfile
-import threading
 from collections import defaultdict
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from perfkit._machine.threads import get_num_threads
-from perfkit._measure.bench import Checked, Crash, Failure, Hang, Turn
+from perfkit._machine.threads import get_num_threads, limit_threads, set_num_threads
+from perfkit._measure.bench import Checked, Failure, Turn, Weighed
+from perfkit._measure.budget import Stopwatch
 from perfkit._measure.job import Job
-from perfkit._results.units import format_time
+from perfkit._measure.local_bench import LocalBench
+from perfkit._measure.other_threads import LONGEST_WAIT_S, OtherThreads
+from perfkit._measure.worker import Crash, Hang, Worker, varied_environment
+from perfkit._results import ResultWarning
 
 DEFAULT_PATIENCE_S = 20.0
 LEAST_PATIENCE_S = 2.0
-STARTUP_S = 120.0
 _CALLS_BESIDE_SAMPLES = 4  # a turn also warms up
 _SLACK = 4
+
+_limits = ExitStack()  # in a worker, these last until it ends
 
 
 def patience_for(job: Job) -> float:
     """The seconds after which a first call counts as hung."""
     if job.timeout is not None:
         return job.timeout
+    if not job.isolate:
+        return math.inf
     if job.max_time is not None:
         return LEAST_PATIENCE_S + _SLACK * job.max_time
-    return DEFAULT_PATIENCE_S if job.budget is None else max(LEAST_PATIENCE_S, job.budget / 2)
+    if job.budget is None or job.budget == math.inf:
+        return DEFAULT_PATIENCE_S
+    return max(LEAST_PATIENCE_S, job.budget / 2)
 
 
-class _Worker:
-    def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in `close`
-        self._timed_out = False
-        root = str(Path(__file__).parents[2])
-        start = f"import sys; sys.path.append({root!r}); import perfkit._measure.worker as w"
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", f"{start}; w.main()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            start_new_session=True,  # Ctrl-C is for the sweep, which then ends the worker
-        )
+class Workers:
+    """The worker that the slices of a map share, started when it is first needed."""
 
-    def ask(self, request: object, seconds: float) -> Any:
-        assert self._process.stdin
-        assert self._process.stdout
-        watchdog = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self._time_out)
-        watchdog.start()
-        try:
-            pickle.dump(request, self._process.stdin)
-            self._process.stdin.flush()
-            value, error = pickle.load(self._process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            raise self._cause_of_death(seconds) from None
-        finally:
-            watchdog.cancel()
-        if error is not None:
-            raise error
-        return value
+    def __init__(self, varied: bool) -> None:
+        self._varied = varied
+        self._worker: Worker | None = None
 
-    def close(self) -> None:
-        self._kill()
-        with suppress(OSError), self._process, self._log:
-            pass
+    def current(self) -> Worker:
+        self._worker = self._worker or Worker(varied_environment() if self._varied else None)
+        return self._worker
 
-    def _time_out(self) -> None:
-        self._timed_out = True
-        self._kill()
-
-    def _kill(self) -> None:
-        if hasattr(os, "killpg") and self._process.returncode is None:
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.kill()
-
-    def _cause_of_death(self, seconds: float) -> Crash:
-        status = self._process.wait()
-        if self._timed_out:
-            return Hang(f"no answer within {format_time(seconds)}; timeout= allows more", seconds)
-        how = f"exit status {status}"
-        with suppress(ValueError):
-            how = signal.Signals(-status).name
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))
-        last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return Crash(f"the worker process ended with {how} {last_words}".strip())
+    def discard(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
 
 
 class IsolatedBench:
-    """The `Bench` for `isolate=True`."""
+    """The `Bench` for `isolate=` and `processes=`."""
 
-    def __init__(self, job: Job, threads: int | None) -> None:
+    def __init__(self, job: Job, threads: int | None, workers: Workers, stopwatch: Stopwatch):
         import cloudpickle
 
+        self._option = "processes=" if job.processes else "isolate=True"
         try:
             subject = cloudpickle.dumps(job.subject)
         except Exception as error:
-            message = f"isolate=True cannot send the kernels or setup to a worker process: {error}"
-            raise TypeError(message) from error
-        self._greeting = (sys.path, get_num_threads(), threads, subject)
+            message = f"{self._option} cannot send the kernels or setup to a worker process"
+            raise TypeError(f"{message}: {error}") from error
+        self._greeting = (subject, get_num_threads(), threads)
         self._patience = patience_for(job)
-        self._worker: _Worker | None = None
+        self._workers = workers
+        self._stopwatch = stopwatch
+        self._start_is_free = job.processes is not None
+        self._worker: Worker | None = None
         self._size = math.nan
         # Seconds of each kernel's first call, by size, and which of them this worker has made.
         self._first_calls: dict[float, dict[int, float]] = defaultdict(dict)
@@ -117,12 +82,7 @@ class IsolatedBench:
     def load(self, size: float) -> None:
         self._size = size
         if self._worker is None:
-            self._worker, self._known = _Worker(), set()
-            try:
-                self._worker.ask(self._greeting, STARTUP_S)
-            except Crash as crash:
-                self.close()
-                raise RuntimeError(f"isolate=True could not start: {crash}") from None
+            self._start()
         self._ask("load", (size,), max(self._patience, DEFAULT_PATIENCE_S))
 
     def check(self, kernel: int, within: float) -> Checked:
@@ -137,14 +97,36 @@ class IsolatedBench:
         turn: Turn = self._run("time", kernel, (count, within), calls=count)
         return turn
 
-    def peak_bytes(self, kernel: int) -> int:
+    def weigh(self, kernel: int) -> Weighed:
         self._catch_up()
-        return int(self._run("peak_bytes", kernel, (), calls=1))
+        weighed: Weighed = self._run("weigh", kernel, (), calls=2)
+        return weighed
+
+    def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
+        if self._worker is None:
+            return []  # what the first calls showed has died with it
+        seconds = _SLACK * _CALLS_BESIDE_SAMPLES * sum(self._first_calls[self._size].values())
+        patience = max(self._patience, DEFAULT_PATIENCE_S) + seconds
+        found: list[ResultWarning] = self._ask("look_for_caches", (kernels,), patience)
+        return found
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-        self._worker = None
+        self._worker = None  # the share ends it
+
+    def _start(self) -> None:
+        start = self._stopwatch.elapsed()
+        self._worker, self._known = self._workers.current(), set()
+        try:
+            self._worker.keep(_bench_for, *self._greeting)
+        except Crash as crash:
+            raise RuntimeError(f"{self._option} could not start: {crash}") from None
+        except Exception as error:
+            raise TypeError(
+                f"{self._option} cannot rebuild the kernels or setup in a worker process: {error}. "
+                "Put them in a module that it can import"
+            ) from error
+        if self._start_is_free:
+            self._stopwatch.excuse(self._stopwatch.elapsed() - start)
 
     def _catch_up(self) -> None:
         """A new worker has to learn again which kernels change their inputs or need a wait."""
@@ -173,7 +155,20 @@ class IsolatedBench:
     def _ask(self, method: str, arguments: tuple[Any, ...], seconds: float) -> Any:
         assert self._worker
         try:
-            return self._worker.ask((method, arguments), seconds)
+            return self._worker.call(method, *arguments, timeout=seconds)
         except Crash as crash:
-            self.close()
+            self._worker = None
+            self._workers.discard()
+            if isinstance(crash, Hang):
+                crash.args = (f"{crash}; timeout= allows more",)
             raise Failure(crash) from None
+
+
+def _bench_for(pickled_subject: bytes, own_threads: int, limit: int | None) -> LocalBench:
+    """Runs in the worker. The limit comes last, to reach the libraries that the kernels import."""
+    bench = LocalBench(pickle.loads(pickled_subject))
+    set_num_threads(own_threads)
+    if limit is not None:
+        _limits.enter_context(limit_threads(limit))
+    OtherThreads().settle(set(), LONGEST_WAIT_S)  # a pool spins for a while after it is started
+    return bench

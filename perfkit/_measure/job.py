@@ -3,16 +3,21 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from perfkit._machine.threads import checked_count
 from perfkit._measure.grid import Grid
-from perfkit._results.result import checked_labels
+from perfkit._results.result import NOISE_BAND, checked_labels, checked_noise_band
 
 Function = Callable[..., Any]
 Clock = Callable[[], float]
+Kernels = Mapping[Any, Function] | Iterable[Function] | Function
+Setup = Function | Sequence[Function | None] | None
+
+MOST_PROCESSES = 256
 
 _CLOCKS_IN_SECONDS = ("perf_counter", "monotonic", "time", "process_time", "thread_time")
 
@@ -47,10 +52,106 @@ class Job:
     memory: bool = False
     isolate: bool = False
     timeout: float | None = None
+    processes: int | None = None
+    over: float = 0.0
+
+    @property
+    def in_worker(self) -> bool:
+        return self.isolate or self.processes is not None
+
+
+def checked_job(
+    kernels: Kernels,
+    grid: Grid,
+    setup: Setup,
+    labels: Iterable[str] | None,
+    *,
+    sized: bool = True,
+    flops: Function | None = None,
+    xlabel: str | None = None,
+    title: str | None = None,
+    target_time_per_measurement: float | None = None,
+    max_time: float | None = None,
+    equality_check: Function | bool | None = True,
+    budget: float | None = None,
+    work: Function | None = None,
+    bytes: Function | None = None,
+    noise_band: float = NOISE_BAND,
+    fresh: bool | None = None,
+    sync: Function | bool | None = None,
+    clock: Clock | None = None,
+    memory: bool = False,
+    isolate: bool = False,
+    timeout: float | None = None,
+    processes: int | None = None,
+    over: float | None = None,
+) -> Job:
+    """From the arguments that `sweep` and `sweep2d` share."""
+    clock = checked_clock(clock)
+    names, functions = named_kernels(kernels, labels)
+    for name, value in {"equality_check": equality_check, "sync": sync}.items():
+        if not isinstance(value, bool | None):
+            require_function(name, value)
+    if processes is not None:
+        processes = checked_count(processes, "processes", MOST_PROCESSES)
+    if (isolate or processes) and clock is not time.perf_counter_ns:
+        option = "processes=" if processes else "isolate=True"
+        raise ValueError(f"clock= cannot be shared with the worker process of {option}")
+    if timeout is not None and not (isolate or processes):
+        raise ValueError(
+            "timeout= needs isolate=True or processes=; max_time= skips a kernel that is only slow"
+        )
+    if over == math.inf:
+        raise ValueError("over must be a finite number of seconds")
+    over = None if over == 0 else checked_seconds("over", over)
+    if over and (processes or 1) < 2:
+        raise ValueError("over= spreads processes over time, so it needs processes=2 or more")
+    endless = budget == math.inf or (budget is None and target_time_per_measurement == math.inf)
+    per_size = {"work": work, "flops": flops, "bytes": bytes}
+    return Job(
+        subject=Subject(
+            labels=names,
+            kernels=functions,
+            setups=setups_for(setup, len(functions)),
+            sized=sized,
+            equality_check=False if equality_check is None else equality_check,
+            fresh=checked_flag("fresh", fresh),
+            sync=sync,
+            clock=clock,
+        ),
+        grid=grid,
+        budget=math.inf if endless else checked_seconds("budget", budget),
+        time_per_cell=checked_seconds("target_time_per_measurement", target_time_per_measurement),
+        max_time=checked_seconds("max_time", max_time),
+        noise_band=checked_noise_band(noise_band),
+        per_size={name: require_function(name, f) for name, f in per_size.items() if f is not None},
+        xlabel=xlabel,
+        title=title,
+        memory=bool(memory),
+        isolate=bool(isolate),
+        timeout=checked_seconds("timeout", timeout),
+        processes=processes,
+        over=over or 0.0,
+    )
+
+
+def checked_flag(name: str, flag: object) -> bool | None:
+    if flag not in (None, True, False):
+        raise TypeError(f"{name} must be True, False or None, got {flag!r}")
+    return None if flag is None else bool(flag)
+
+
+def thread_counts(threads: int | Iterable[int] | None) -> Sequence[int | None]:
+    if threads is None:
+        return [None]
+    counts = list(threads) if isinstance(threads, Iterable) else [threads]
+    if not counts:
+        raise ValueError("threads is an empty list: give at least one count")
+    return [checked_count(count, "threads") for count in counts]
 
 
 def named_kernels(
-    kernels: Mapping[Any, Function] | Iterable[Function] | Function, labels: Iterable[str] | None
+    kernels: Kernels, labels: Iterable[str] | None
 ) -> tuple[tuple[str, ...], tuple[Function, ...]]:
     if isinstance(kernels, Mapping):
         functions = tuple(kernels.values())

@@ -1,17 +1,21 @@
 """Runs kernels in this process."""
 
-import inspect
-import io
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from perfkit._measure.bench import Checked, Failure, Turn
+from perfkit._machine.threads import limit_late_pools
+from perfkit._measure import unfinished
+from perfkit._measure.bench import Checked, Failure, Turn, Weighed, users_code
+from perfkit._measure.caches import CacheFinder, Pace
+from perfkit._measure.contents import items_in, objects_used
 from perfkit._measure.copies import copy_of
 from perfkit._measure.equality import (
+    Compare,
     MismatchError,
     Outcome,
     difference,
@@ -22,8 +26,9 @@ from perfkit._measure.inputs import Changes, Inputs, elements
 from perfkit._measure.job import Function, Subject
 from perfkit._measure.memory import peak_bytes
 from perfkit._measure.other_threads import watch_threads
-from perfkit._measure.sync import Wait, detect_wait, finish, is_promise, refuse_coroutine, user_wait
-from perfkit._measure.timer import UNSEEN_NS, Timer
+from perfkit._measure.sync import HiddenWork, Wait, detect_wait, finish, in_turn, user_wait
+from perfkit._measure.timer import UNSEEN_NS, Batch, Timer
+from perfkit._results import ResultWarning
 from perfkit._results.units import format_size
 
 # Calls shorter than this are warmed up in every turn: they feel cold caches and parked workers.
@@ -40,16 +45,16 @@ CALLS_AFTER_COMPILING = 20
 CONVINCING_ELEMENTS = 1000
 LONGEST_ITERATOR = 1_000_000
 
-_FAILURES = (Exception, SystemExit)
-
 
 @dataclass
 class _Habits:
     """What has been learnt about one kernel at one size."""
 
+    first_ns: float = math.inf
     call_ns: float = math.inf
     timed: bool = False
     wait: Wait | None = None
+    needs_setup: bool = False  # its input is used up and cannot be copied
     pool: set[int] = field(default_factory=set)  # the threads that it leaves spinning
 
 
@@ -60,6 +65,7 @@ class LocalBench:
         self._subject = subject
         self._timer = Timer(subject.clock)
         self._others = watch_threads(self._timer.is_real)
+        self._caches = CacheFinder(subject)
         self._habits: dict[tuple[float, int], _Habits] = defaultdict(_Habits)
         self._used_up: dict[float, set[int]] = defaultdict(set)  # argument positions, by size
         self._is_output: dict[tuple[int, int], bool] = {}  # by kernel and argument position
@@ -73,67 +79,47 @@ class LocalBench:
         same = size == self._size and type(size) is type(self._size) and self._inputs
         if same and self._used_up[size]:
             return  # every call gets newly allocated inputs as it is
-        self.close()
         self._size = size
-        made: dict[int, Inputs] = {}
-        try:
-            for setup in self._subject.setups:
-                if id(setup) not in made:
-                    made[id(setup)] = self._set_up(setup)
-        except _FAILURES as error:
-            raise Failure(error) from None
-        self._inputs = [made[id(setup)] for setup in self._subject.setups]
+        self._set_up_all()
         if self._subject.fresh:
-            self._used_up[size].update(*(range(len(each.arguments)) for each in made.values()))
+            self._used_up[size].update(*(range(len(each.arguments)) for each in self._inputs))
 
     def close(self) -> None:
         self._inputs, self._reference, self._touched = [], None, set()
 
     def check(self, kernel: int, within: float) -> Checked:
-        subject, inputs = self._subject, self._inputs[kernel]
+        subject, habits = self._subject, self._habits[self._size, kernel]
         deadline = self._timer.seconds() + within
-        refused = inputs.save() if subject.equality_check or subject.fresh is not False else []
-        if refused and subject.fresh:
-            raise TypeError(f"fresh=True cannot copy an argument of type {refused[0]}")
-        warnings = [
-            f"An argument of type {name} cannot be copied, so a kernel that changes it would go "
-            "unnoticed. If none does, pass fresh=False."
-            for name in refused
-            if subject.fresh is None
-        ]
-        habits = self._habits[self._size, kernel]
+        warnings = self._save_inputs(kernel)
+        inputs = self._inputs[kernel]
         changes: Changes | None = None
         try:
-            start = self._timer.clock()
             returned = self._first_call(kernel)
-            habits.call_ns = max(self._timer.clock() - start, UNSEEN_NS)
-            if isinstance(returned, Iterator) and not isinstance(returned, io.IOBase):
-                returned = _drained(returned)
+            label, function = subject.labels[kernel], subject.kernels[kernel]
+            with users_code():
                 if not callable(subject.sync):
-                    warnings.append(
-                        f"'{subject.labels[kernel]}' returns an iterator, and the work of running "
-                        "through it is not timed. Return a list to include it."
-                    )
-            elif subject.sync in (None, True) and not habits.wait and is_promise(returned):
-                warnings.append(
-                    f"'{subject.labels[kernel]}' returns a {type(returned).__name__}, whose work "
-                    "is not waited for. Finish it in the kernel, or pass sync=."
-                )
+                    waits = subject.sync is not False
+                    warnings.append(unfinished.lazy_warning(label, returned, waits))
+                warnings.append(unfinished.status_warning(label, function, returned))
+                is_compared = subject.equality_check and len(subject.kernels) > 1
+                is_compared = is_compared and not unfinished.is_deferred(returned)
+                returned = _drained(returned, keep=bool(is_compared))
             changes = inputs.changes()
-            if subject.equality_check:
+            if is_compared:
                 written = {place: inputs.arguments[place] for place in changes}
-                self._compare(kernel, Outcome(returned, written, inputs.saved))
+                warnings.append(self._compare(kernel, Outcome(returned, written, inputs.saved)))
             used_up = [
                 place
                 for place in changes
                 if subject.fresh is None
+                and not habits.needs_setup
                 and not self._only_written(kernel, place, changes, returned, deadline)
             ]
         finally:
             inputs.restore(inputs.changes() if changes is None else changes)
         self._used_up[self._size].update(used_up)
         self._touched.add(kernel)
-        return Checked(habits.call_ns * 1e-9, bool(used_up), tuple(warnings))
+        return Checked(habits.first_ns * 1e-9, bool(used_up), tuple(filter(None, warnings)))
 
     def time(self, kernel: int, count: int, within: float) -> Turn:
         habits = self._habits[self._size, kernel]
@@ -146,67 +132,165 @@ class LocalBench:
             waited = self._timer.seconds() - start
             if waited > within:
                 return Turn([], waited)
-        try:
-            times = self._warm_up(kernel, habits, waited > LONG_WAIT_S, deadline)
-            while len(times) < count and self._timer.seconds() <= deadline:
-                times.append(self._batch(kernel, habits))
-        except _FAILURES as error:
-            raise Failure(error) from None
+        with users_code():
+            batches = self._warm_up(kernel, habits, waited > LONG_WAIT_S, deadline)
+            while len(batches) < count and self._timer.seconds() <= deadline:
+                batches.append(self._batch(kernel, habits))
         if self._others and quiet and not habits.timed:
             habits.pool = self._others.native_pool()
         habits.timed = True
-        return Turn([time * 1e-9 for time in times], waited, not quiet)
+        return Turn(batches, waited, not quiet)
 
-    def peak_bytes(self, kernel: int) -> int:
-        arguments = self._inputs[kernel].fresh(self._used_up[self._size])
-        function, wait = self._subject.kernels[kernel], self._habits[self._size, kernel].wait
-        try:
-            return peak_bytes(lambda: wait(function(*arguments)) if wait else function(*arguments))
-        except _FAILURES as error:
-            raise Failure(error) from None
+    def weigh(self, kernel: int) -> Weighed:
+        label, function = self._subject.labels[kernel], self._subject.kernels[kernel]
+        with users_code():
+            involved = [*items_in(self._inputs[kernel].arguments), *objects_used(function)]
+            peak, reason = peak_bytes(lambda: self._ready_call(kernel), involved)
+        self._touched.clear()  # freed memory has gone back to the system
+        text = f"The memory of '{label}' is unknown, since {reason}."
+        return Weighed(peak, (ResultWarning(text, "memory", [label]),) * bool(reason))
+
+    def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
+        habits = {kernel: self._habits[self._size, kernel] for kernel in kernels}
+        paces = {k: Pace(own.first_ns, own.call_ns) for k, own in habits.items()}
+        suspects = [
+            k for k in self._caches.suspects(self._size, paces) if not habits[k].needs_setup
+        ]
+        if not suspects:
+            return []
+        if not (is_fresh := bool(self._used_up[self._size])):
+            self._set_up_all()
+        with users_code():
+            found = [
+                self._caches.examine(
+                    k, self._size, self._inputs[k].arguments, partial(self._timed_call, k), is_fresh
+                )
+                for k in suspects
+            ]
+        return list(filter(None, found))
+
+    def _set_up_all(self) -> None:
+        self.close()
+        made: dict[int, Inputs] = {}
+        for setup in self._subject.setups:
+            if id(setup) not in made:
+                made[id(setup)] = self._set_up(setup)
+        self._inputs = [made[id(setup)] for setup in self._subject.setups]
 
     def _set_up(self, setup: Function | None) -> Inputs:
         size = (self._size,) if self._subject.sized else ()
-        inputs = Inputs(size if setup is None else setup(*size))
-        if self._subject.sync is not False:
-            finish(inputs.arguments)
+        with users_code():
+            inputs = Inputs(size if setup is None else setup(*size))
+            if self._subject.sync is not False:
+                finish(inputs.arguments)
         return inputs
 
-    def _first_call(self, kernel: int) -> Any:
-        sync, arguments = self._subject.sync, self._inputs[kernel].arguments
-        habits = self._habits[self._size, kernel]
-        try:
-            returned = self._subject.kernels[kernel](*arguments)
-            if callable(sync):
-                habits.wait = user_wait(sync)
-            elif sync is not False:
-                refuse_coroutine(returned)
-                habits.wait = detect_wait(returned, arguments)
-            if habits.wait:
-                finished = habits.wait(returned)
-                if inspect.iscoroutine(returned):
-                    return finished  # its value, which is what the kernels must agree on
-        except _FAILURES as error:
-            raise Failure(error) from None
-        return returned
+    def _save_inputs(self, kernel: int) -> list[ResultWarning | None]:
+        """Copy the arguments before a first call, and deal with those that cannot be copied."""
+        subject, inputs = self._subject, self._inputs[kernel]
+        if subject.equality_check or subject.fresh is not False:
+            inputs.save()
+        if subject.fresh is False or not inputs.uncopied:
+            return []
+        kind = type(inputs.uncopied[0]).__name__
+        if subject.fresh or any(isinstance(x, Iterator) for x in items_in(inputs.uncopied)):
+            self._habits[self._size, kernel].needs_setup = True
+            self._renew(kernel).save()
+            return []
+        text = (
+            f"An argument of type {kind} cannot be copied, so a kernel that changes it would go "
+            "unnoticed. If none does, pass fresh=False; fresh=True runs setup for every call."
+        )
+        return [ResultWarning(text, "uncopied input")]
 
-    def _compare(self, kernel: int, outcome: Outcome) -> None:
+    def _renew(self, kernel: int) -> Inputs:
+        """Run `setup` again, for an input that one call uses up."""
+        old = self._inputs[kernel]
+        new = self._set_up(self._subject.setups[kernel])
+        spent = {id(x) for x in items_in(old.arguments) if unfinished.is_iterator(x)}
+        for each in items_in(new.arguments):
+            if id(each) in spent and not hasattr(each, "execute"):  # a cursor can be reused
+                raise Failure(
+                    TypeError(
+                        f"setup returns the same {type(each).__name__} every time, which one call "
+                        "uses up; make it anew inside setup"
+                    )
+                )
+        self._inputs = [new if inputs is old else inputs for inputs in self._inputs]
+        return new
+
+    def _first_call(self, kernel: int) -> Any:
+        """Also finds out how to wait for the kernel, and times the call with that wait."""
+        sync, arguments = self._subject.sync, self._inputs[kernel].arguments
+        habits, clock = self._habits[self._size, kernel], self._timer.clock
+        with users_code():
+            hidden = HiddenWork(clock) if sync in (None, True) else None
+            start = clock()
+            returned = self._subject.kernels[kernel](*arguments)
+            elapsed = clock() - start
+            limit_late_pools()
+            wait = user_wait(sync) if callable(sync) else None
+            if hidden:
+                unfinished.refuse_coroutine(returned)
+                wait = detect_wait(returned, arguments) or hidden.wait_for(returned)
+            start = clock()
+            finished = wait(returned) if wait else None
+            elapsed += clock() - start if wait else 0
+            habits.call_ns = max(elapsed, UNSEEN_NS)
+            habits.first_ns = habits.call_ns if habits.first_ns == math.inf else habits.first_ns
+            if unfinished.commands_in(returned):
+                unfinished.check_commands(returned)
+                wait = in_turn([*filter(None, [wait]), unfinished.check_commands])
+            habits.wait = wait
+            # What the user's wait makes of a plan or a coroutine is the answer to compare.
+            is_value = callable(sync) and finished is not None and unfinished.is_deferred(returned)
+        return finished if is_value else returned
+
+    def _ready_call(self, kernel: int) -> Callable[[], object]:
+        """One call, on arguments that are made now."""
+        if self._habits[self._size, kernel].needs_setup:
+            arguments = self._renew(kernel).arguments
+        else:
+            arguments = self._inputs[kernel].fresh(self._used_up[self._size])
+        return lambda: self._timed_call(kernel, arguments)[0]
+
+    def _timed_call(self, kernel: int, arguments: Sequence[Any]) -> tuple[Any, float]:
+        wait, start = self._habits[self._size, kernel].wait, self._timer.clock()
+        returned = self._subject.kernels[kernel](*arguments)
+        if wait:
+            wait(returned)
+        return returned, self._timer.clock() - start
+
+    def _compare(self, kernel: int, outcome: Outcome) -> ResultWarning | None:
         subject = self._subject
-        if len(subject.kernels) == 1:
-            return
         if self._reference is None:
             self._reference = kernel, _kept(outcome)
-            return
+            return None
         first, expected = self._reference
         check = subject.equality_check
         compare = user_compare(check) if callable(check) else difference
-        if found := outcomes_differ(expected, outcome, compare):
-            size = f" at size {format_size(self._size)}" * subject.sized
-            raise MismatchError(
-                f"'{subject.labels[first]}' and '{subject.labels[kernel]}' differ{size}, in "
-                f"{found.place}: {found.detail}. If that is expected, pass your own "
-                "equality_check=, or None."
+        if not (found := outcomes_differ(expected, outcome, compare)):
+            return None
+        if self._habits[self._size, kernel].needs_setup and self._differs_from_itself(
+            first, compare
+        ):
+            text = (
+                "The results were not compared, since every call needs its own setup and setup "
+                "gives other data each time. Seed it."
             )
+            return ResultWarning(text, "unchecked")
+        size = f" at size {format_size(self._size)}" * subject.sized
+        raise MismatchError(
+            f"'{subject.labels[first]}' and '{subject.labels[kernel]}' differ{size}, in "
+            f"{found.place}: {found.detail}. If that is expected, pass your own "
+            "equality_check=, or None."
+        )
+
+    def _differs_from_itself(self, kernel: int, compare: Compare) -> bool:
+        assert self._reference
+        with users_code():
+            again = _drained(self._ready_call(kernel)(), keep=True)
+        return compare(self._reference[1].returned, again) is not None
 
     def _only_written(
         self, kernel: int, place: int, changes: Changes, returned: object, deadline: float
@@ -221,20 +305,20 @@ class LocalBench:
             self._is_output[kernel, place] = answer
         return answer
 
-    def _warm_up(self, kernel: int, habits: _Habits, rested: bool, deadline: float) -> list[float]:
-        """Run until calls are as in a hot loop. Returns a time that can count as a sample."""
+    def _warm_up(self, kernel: int, habits: _Habits, rested: bool, deadline: float) -> list[Batch]:
+        """Run until calls are as in a hot loop. Returns a batch that can count as a sample."""
         cold = rested or kernel not in self._touched
         self._touched.add(kernel)
         batches = 0
         if not habits.timed:
             first_ns = habits.call_ns
-            second_ns = self._batch(kernel, habits)
+            second, second_ns = self._batch(kernel, habits), habits.call_ns
             if kernel not in self._warmed_up and first_ns > max(COMPILE_NS, 5 * second_ns):
                 spare_ns = min(first_ns, (deadline - self._timer.seconds()) * 1e9) / 5
                 batches = int(min(CALLS_AFTER_COMPILING, spare_ns / second_ns))
             self._warmed_up.add(kernel)
             if not batches and second_ns >= (MEDIUM_NS if cold else SHORT_NS):
-                return [second_ns]
+                return [second]
             cold = second_ns < SHORT_NS  # the batch length is still finding its level
         if habits.call_ns < SHORT_NS:
             several = cold and habits.call_ns < self._timer.batch_ns
@@ -246,29 +330,33 @@ class LocalBench:
                 self._batch(kernel, habits)
         return []
 
-    def _batch(self, kernel: int, habits: _Habits) -> float:
+    def _batch(self, kernel: int, habits: _Habits) -> Batch:
         """Time one batch, of a length that suits the pace of the last."""
         function, inputs = self._subject.kernels[kernel], self._inputs[kernel]
-        calls = self._timer.calls_for(habits.call_ns)
-        if not (places := self._used_up[self._size]):
-            habits.call_ns = self._timer.repeated(function, habits.wait, inputs.arguments, calls)
-            return habits.call_ns
-        # Copying lets caches cool and workers park, so one more copy serves to warm up again.
-        spare = [inputs.fresh(places)] if habits.call_ns < SHORT_NS else []
-        copies = [inputs.fresh(places) for _ in range(min(calls, inputs.copies_per_batch(places)))]
-        if self._subject.sync is not False and habits.wait:
-            finish(copies)
-        if spare:
-            self._timer.each(function, habits.wait, spare)
-        habits.call_ns = self._timer.each(function, habits.wait, copies)
-        return habits.call_ns
+        calls, places = self._timer.calls_for(habits.call_ns), self._used_up[self._size]
+        if habits.needs_setup:  # one call, since kernels may rely on the latest setup
+            batch = self._timer.each(function, habits.wait, [self._renew(kernel).arguments])
+        elif not places:
+            batch = self._timer.repeated(function, habits.wait, inputs.arguments, calls)
+        else:
+            # Copying lets caches cool and workers park, so one more copy serves to warm up again.
+            spare = [inputs.fresh(places)] if habits.call_ns < SHORT_NS else []
+            count = min(calls, inputs.copies_per_batch(places))
+            copies = [inputs.fresh(places) for _ in range(count)]
+            if self._subject.sync is not False and habits.wait:
+                finish(copies)
+            if spare:
+                self._timer.each(function, habits.wait, spare)
+            batch = self._timer.each(function, habits.wait, copies)
+        habits.call_ns = batch.seconds * 1e9
+        return batch
 
 
-def _drained(iterator: Iterator[Any]) -> list[Any]:
-    try:
-        return list(islice(iterator, LONGEST_ITERATOR))
-    except _FAILURES as error:
-        raise Failure(error) from None
+def _drained(returned: Any, keep: bool) -> Any:
+    """An iterator's items in a list, or none of them if nothing will compare them."""
+    if not unfinished.is_iterator(returned):
+        return returned
+    return list(deque(islice(returned, LONGEST_ITERATOR), None if keep else 0))
 
 
 def _kept(outcome: Outcome) -> Outcome:

@@ -1,8 +1,8 @@
 """`sweep2d`, the way in."""
 
-import math
 from collections.abc import Iterable
-from contextlib import ExitStack
+from functools import partial
+from inspect import signature
 from typing import Any, overload
 
 from perfkit._measure.events import Listener
@@ -10,16 +10,15 @@ from perfkit._measure.grid import Grid, make_grid
 from perfkit._measure.job import (
     Clock,
     Function,
-    checked_clock,
-    checked_seconds,
-    named_kernels,
-    require_function,
-    setups_for,
+    Kernels,
+    Setup,
+    checked_flag,
+    checked_job,
+    thread_counts,
 )
-from perfkit._measure.map_events import Herald
-from perfkit._measure.mapper import Mapper, Plan
-from perfkit._measure.progress import progress_bar
-from perfkit._measure.sweeping import Kernels, Setup, thread_counts
+from perfkit._measure.mapper import Mapper
+from perfkit._measure.series import run_each
+from perfkit._measure.sweeping import sweep
 from perfkit._results.map import Map
 
 # Without a budget, the seconds for each kernel and given point: a map has many more than a sweep.
@@ -88,7 +87,8 @@ def sweep2d(
         threads: As for `sweep`. A list of counts gives a list of maps, which share the budget.
         on_event: Called between timings with an `Event` that also has `y`, and whose `result()` is
             the map so far.
-        options: Any other keyword of `sweep`. `max_time` applies within each slice.
+        options: Any other keyword of `sweep`. `max_time` applies within each slice, and each of
+            `processes` goes through the whole map.
 
     Raises:
         MismatchError: A `ValueError`, if two kernels give different results.
@@ -96,45 +96,30 @@ def sweep2d(
     An error in a kernel or in `setup` becomes a warning of the map, and is raised only if nothing
     could be timed. Ctrl-C returns what has been measured.
     """
-    clock = checked_clock(clock)
-    started_ns = clock()
-    names, functions = named_kernels(kernels, labels)
-    if refine not in (None, True, False):
-        raise TypeError(f"refine must be True, False or None, got {refine!r}")
+    refine = checked_flag("refine", refine)
     steps = multiple_of if isinstance(multiple_of, tuple | list) else (multiple_of, multiple_of)
     if len(steps) != 2:
         raise ValueError(f"multiple_of must be a number or a pair for x and y, got {multiple_of}")
     if "n_range" in options:
         raise TypeError("sweep2d takes x_range and y_range, not n_range")
-    amounts = {"work": work, "flops": flops, "bytes": bytes}
-    plan = Plan(
-        labels=names,
-        kernels=functions,
-        setups=setups_for(setup, len(functions)),
-        xs=_axis("x_range", x_range, refine, steps[0]),
-        ys=_axis("y_range", y_range, refine, steps[1]),
-        per_point={name: require_function(name, f) for name, f in amounts.items() if f is not None},
+    if unknown := sorted(options.keys() - signature(sweep).parameters.keys()):
+        raise TypeError(f"sweep2d() got an unexpected keyword argument {unknown[0]!r}")
+    job = checked_job(
+        kernels,
+        _axis("x_range", x_range, refine, steps[0]),
+        setup,
+        labels,
         xlabel=str(xlabel or "x"),
-        ylabel=str(ylabel or "y"),
-        title=title,
+        budget=budget,
+        work=work,
+        flops=flops,
+        bytes=bytes,
         clock=clock,
-        options={"target_time_per_measurement": TIME_PER_CELL_S, **options},
+        **{"target_time_per_measurement": TIME_PER_CELL_S, **options},
     )
-    total = checked_seconds("budget", budget) or math.inf
-    counts = thread_counts(threads)
-    listeners = [] if on_event is None else [require_function("on_event", on_event)]
-    maps: list[Map] = []
-    with ExitStack() as stack:
-        if show_progress and (bar := stack.enter_context(progress_bar())):
-            listeners.append(bar)
-        herald = Herald(listeners, clock, started_ns, len(counts))
-        for place, count in enumerate(counts):
-            herald.part = place
-            share = (total - herald.elapsed()) / (len(counts) - place)
-            maps.append(Mapper(plan, count, share, herald).run())
-            if maps[-1].interrupted:
-                break
-        herald.finish(maps[-1])
+    ys = _axis("y_range", y_range, refine, steps[1])
+    start = partial(Mapper, ys, str(ylabel or "y"), title)
+    maps: list[Map] = run_each(start, job, thread_counts(threads), on_event, show_progress, True)
     return maps if isinstance(threads, Iterable) else maps[0]
 
 

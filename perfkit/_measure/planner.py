@@ -19,6 +19,9 @@ SPIKE_GAP = 0.10
 MOST_ADDED_SIZES = 100
 # With more kernels than this, refining every pair would bury the sizes that matter.
 FEW_KERNELS = 4
+# Each later process visits a size this often if it lies in a bracket, or this near to its ends.
+LATER_VISITS = 3
+NEAR_THE_ENDS = 2
 
 
 class Planner:
@@ -28,7 +31,7 @@ class Planner:
         self._record = record
         self._sizes = record.sizes
         self._visits = [record.visits[size] for size in self._sizes]
-        self._contest = Contest(record.samples(), record.job.noise_band)
+        self._contest = Contest.of(record.samples(), self._sizes, record.job.noise_band)
 
     def pressing(self) -> list[float]:
         """Visits that bear on which kernel is fastest where."""
@@ -38,9 +41,9 @@ class Planner:
 
     def for_other_pairs(self) -> list[float]:
         """Visits that tighten crossovers between kernels that are not the fastest."""
-        whole, band = self._contest, self._record.job.noise_band
+        whole = self._contest
         pairs = combinations(whole.kernels if len(whole.kernels) <= FEW_KERNELS else (), 2)
-        contests = (Contest(whole.samples, band, pair, whole.estimates) for pair in pairs)
+        contests = map(whole.among, pairs)
         brackets = (bracket for contest in contests for bracket in contest.brackets)
         return list(dict.fromkeys(size for bracket in brackets for size in self._tighten(bracket)))
 
@@ -129,3 +132,44 @@ class Planner:
         # A size that was tried and gave no timing is not tried again.
         tried = size is not None and self._record.visits[size] and size not in sizes
         return None if tried else size
+
+
+class LaterPlanner(Planner):
+    """For each process after the first, which repeats the sizes that the earlier ones chose.
+
+    The process is the unit, so one visit to each size tells more than many visits to a few.
+    """
+
+    def __init__(self, record: Record, may_add: bool) -> None:
+        super().__init__(record)
+        self._may_add = may_add
+
+    def pressing(self) -> list[float]:
+        brackets = self._contest.brackets
+        near = {
+            index
+            for _, _, low, high in brackets
+            for index in range(low - NEAR_THE_ENDS, high + NEAR_THE_ENDS + 1)
+            if index in self._contest.ranking
+        }
+        if unseen := [self._sizes[index] for index in sorted(near) if not self._visits[index]]:
+            return unseen
+        added = [size for bracket in brackets for size in self._splits(bracket)]
+        return added or [self._sizes[i] for i in sorted(near) if self._visits[i] < LATER_VISITS]
+
+    def for_other_pairs(self) -> list[float]:
+        return []
+
+    def routine(self, precise: bool) -> list[float]:
+        """The sizes that this process has visited the least."""
+        visits = {index: self._visits[index] for index in self._contest.ranking}
+        visits = {i: count for i, count in visits.items() if self._record.runnable(self._sizes[i])}
+        least = min([*visits.values(), USUAL_VISITS - 1])
+        return [self._sizes[index] for index, count in visits.items() if count == least]
+
+    def _splits(self, bracket: Bracket) -> Iterator[float]:
+        _, _, low, high = bracket
+        gap = max(FINEST_GAP, GAP_SHARE * distance(self._sizes[low], self._sizes[high]))
+        for start in dict.fromkeys((low, high - 1)) if self._may_add else ():
+            if (added := self._split(start, start + 1, gap)) is not None:
+                yield added

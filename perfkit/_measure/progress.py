@@ -46,7 +46,9 @@ def progress_bar() -> Iterator[Listener | None]:
     def listen(event: Event) -> None:
         nonlocal elapsed_s
         elapsed_s = event.elapsed_s
-        if event.size is not None:
+        if event.stage == "wait":
+            draw(event.progress, "Waiting for the next process")
+        elif event.size is not None:
             verb = "Measuring" if event.stage == "survey" else "Refining"
             draw(event.progress, f"{verb} size {format_size(event.size)}")
 

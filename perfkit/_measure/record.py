@@ -4,13 +4,34 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from numbers import Real
+from typing import NamedTuple
 
 from perfkit._machine.facts import this_machine
 from perfkit._measure.grid import Grid
 from perfkit._measure.job import Job
-from perfkit._results import Result, Samples
+from perfkit._measure.share import Share
+from perfkit._measure.timer import Batch
+from perfkit._results import Process, Result, ResultWarning, Samples
+from perfkit._results.samples import joined
+from perfkit._results.warning import reworded
 
 _NOTHING = Samples()
+
+Cell = tuple[int, float]  # a kernel and a size
+
+
+class Limit(NamedTuple):
+    """The size from which a kernel, or setup, is no longer run."""
+
+    size: float
+    kind: str  # of its warning
+    cause: str
+
+
+class _Entry(NamedTuple):
+    batch: Batch
+    visit: int
+    round: int
 
 
 class Record:
@@ -19,18 +40,24 @@ class Record:
         self.grid = grid
         self.labels = job.subject.labels
         self.machine = this_machine()
-        self.visits: Counter[float] = Counter()
+        self.threads: int | None = None  # as asked for
+        self.visits: Counter[float] = Counter()  # by the present process
+        self.visit_count = self.round_count = 0
+        self.durations: dict[float, float] = {}  # of the last visit to each size
+        self.first_error: BaseException | None = None
+        self.slowest_first_call = 0.0
         # Causes, by kernel (None for setup) and size.
         self.failures: dict[int | None, dict[float, str]] = defaultdict(dict)
-        # The size from which a kernel (or setup) is no longer run, and why.
-        self.limits: dict[int | None, tuple[float, str]] = {}
+        self.limits: dict[int | None, Limit] = {}
         self.changed_input: dict[int, set[float]] = defaultdict(set)
-        self.peak_bytes: dict[tuple[int, float], int] = {}
+        self.peak_bytes: dict[Cell, float] = {}
         self.crowded: set[float] = set()
-        self.notes: dict[str, None] = {}  # warnings, in order and without repeats
+        self.notes: dict[str, ResultWarning] = {}  # by their text, which many sizes may share
         self._per_size = {size: self._quantities(size) for size in grid.given}
-        self._raw: dict[tuple[int, float], tuple[list[float], list[int], list[int]]] = {}
-        self._frozen: dict[tuple[int, float], Samples] = {}
+        self._process = Process("", None)
+        self._entries: dict[Cell, list[_Entry]] = {}  # of the present process
+        self._earlier: dict[Cell, Samples] = {}  # of those before it
+        self._frozen: dict[Cell, Samples] = {}
 
     @property
     def sizes(self) -> list[float]:
@@ -39,37 +66,55 @@ class Record:
 
     @property
     def is_empty(self) -> bool:
-        return not self._raw
+        return not self._entries and not self._earlier
+
+    def begin(self, share: Share) -> None:
+        """What is added from now on comes from this process."""
+        self.samples()
+        self._earlier, self._entries = dict(self._frozen), {}
+        self._process, self.threads = share.process, share.threads
+        self.visits = Counter()
 
     def runnable(self, size: float) -> list[int]:
         def allowed(who: int | None) -> bool:
-            below_limit = who not in self.limits or size < self.limits[who][0]
+            below_limit = who not in self.limits or size < self.limits[who].size
             return below_limit and size not in self.failures.get(who, ())
 
         return [k for k in range(len(self.labels)) if allowed(k)] if allowed(None) else []
 
-    def limit(self, who: int | None, size: float, cause: str) -> None:
-        self.limits[who] = min(self.limits.get(who, (math.inf, "")), (size, cause))
+    def expected_duration(self, size: float) -> float:
+        """As the last visit to this size, or else to the next larger one."""
+        if size not in self.durations:
+            size = min((known for known in self.durations if known > size), default=size)
+        return self.durations.get(size, 0.0)
 
-    def add(self, kernel: int, size: float, times: Sequence[float], visit: int, first: int) -> None:
-        """Keep the times of consecutive rounds, starting with round `first`."""
-        if not times:
+    def limit(self, who: int | None, size: float, kind: str, cause: str) -> None:
+        if who not in self.limits or size < self.limits[who].size:
+            self.limits[who] = Limit(size, kind, cause)
+
+    def note(self, warnings: Iterable[ResultWarning], size: float) -> None:
+        for warning in warnings:
+            sizes = {*self.notes.get(warning, warning).sizes, size}
+            self.notes[warning] = reworded(warning, warning, sizes)
+
+    def add(self, kernel: int, size: float, batches: Sequence[Batch]) -> None:
+        """Keep the batches of consecutive rounds of the present visit."""
+        if not batches:
             return
         if size not in self._per_size:
             self._per_size[size] = self._quantities(size)
-        seconds, visits, rounds = self._raw.setdefault((kernel, size), ([], [], []))
+        numbered = enumerate(batches, self.round_count)
+        entries = [_Entry(batch, self.visit_count, round_) for round_, batch in numbered]
         self._frozen.pop((kernel, size), None)
-        visits += [visit] * len(times)
-        rounds += range(first, first + len(times))
-        seconds += times  # last, so that Ctrl-C cannot leave a time without its visit and round
+        self._entries[kernel, size] = self._entries.get((kernel, size), []) + entries
 
     def times(self, kernel: int, size: float) -> Sequence[float]:
-        return self._raw[kernel, size][0] if (kernel, size) in self._raw else ()
+        """Those of the present process."""
+        return [entry.batch.seconds for entry in self._entries.get((kernel, size), ())]
 
     def samples(self) -> list[list[Samples]]:
-        for cell in self._raw.keys() - self._frozen.keys():
-            seconds, visits, rounds = self._raw[cell]
-            self._frozen[cell] = Samples(seconds, visits[: len(seconds)], rounds[: len(seconds)])
+        for cell in self._entries.keys() - self._frozen.keys():
+            self._frozen[cell] = joined([self._earlier.get(cell, _NOTHING), self._own(cell)])
         sizes = self.sizes
         return [
             [self._frozen.get((kernel, size), _NOTHING) for size in sizes]
@@ -96,6 +141,12 @@ class Record:
             noise_band=job.noise_band,
             interrupted=interrupted,
         )
+
+    def _own(self, cell: Cell) -> Samples:
+        batches, visits, rounds = zip(*self._entries[cell], strict=True)
+        seconds, cpu, faults = zip(*batches, strict=True)
+        usage = (None, None) if None in cpu else (cpu, faults)
+        return Samples(seconds, visits, rounds, None, [self._process] * len(seconds), *usage)
 
     def _quantities(self, size: float) -> dict[str, float]:
         values = {name: function(size) for name, function in self.job.per_size.items()}

@@ -1,21 +1,22 @@
 """Measuring more of a sweep that ran in this process."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 
 from perfkit._machine.threads import get_num_threads
+from perfkit._measure.engine import Engine
 from perfkit._measure.events import Listener
 from perfkit._measure.grid import Grid, distance
 from perfkit._measure.job import Job
-from perfkit._results import Result, Samples
+from perfkit._measure.series import run_each
+from perfkit._results import Result, ResultWarning, Samples
+from perfkit._results.pooling import measured_by, pooled
 from perfkit._results.units import format_ratio, format_size, format_sizes
-
-Runner = Callable[[Job, Sequence[int | None], Sequence[Listener], float], list[Result]]
+from perfkit._results.warning import reworded
 
 # Kept beside a result's fields, so that saving, pickling and `replace` all leave it behind.
 _ORIGIN = "_origin"
@@ -23,9 +24,9 @@ _CLOSEST_SIZES = 0.02
 _MOST_DRIFT = 1.25
 
 
-def link(result: Result, run: Runner, job: Job, threads: int | None) -> None:
+def link(result: Result, job: Job, threads: int | None) -> None:
     """Remember how `result` was measured. A job holds functions, and none of their inputs."""
-    vars(result)[_ORIGIN] = run, job, threads
+    vars(result)[_ORIGIN] = job, threads
 
 
 def inherit(copy: Result, original: Result) -> Result:
@@ -43,7 +44,7 @@ def measure_more(
     result: Result, low: float, high: float, budget: float | None, listener: Listener
 ) -> Result:
     """`result` with further samples at the sizes from `low` to `high`."""
-    run, job, threads = vars(result)[_ORIGIN]
+    job, threads = vars(result)[_ORIGIN]
     if threads is None and get_num_threads() != result.machine.threads:
         raise RuntimeError(
             f"the sweep ran with {result.machine.threads} threads, but there are now "
@@ -65,47 +66,32 @@ def measure_more(
         name: tuple(getattr(job.subject, name)[k] for k in kernels)
         for name in ("labels", "kernels", "setups")
     }
-    part = replace(job, subject=replace(job.subject, **chosen), grid=grid, budget=budget)
-    (more,) = run(part, [threads], [listener], job.subject.clock())
+    part = replace(job, subject=replace(job.subject, **chosen), grid=grid, budget=budget, over=0)
+    (more,) = run_each(Engine, part, [threads], listener, show_progress=False)
+    if not job.in_worker:
+        more = measured_by(more, result.processes[0])  # it is still the same process
     return inherit(merged(result, more), result)
 
 
 def merged(old: Result, new: Result) -> Result:
-    """Both sets of samples. The new visits and rounds are numbered after the old ones."""
-    timed = new.n_range[np.isfinite(new.timings_s).any(axis=0)].tolist()
-    if not timed:
+    """Both sets of samples, and the warnings of both."""
+    timed = np.isfinite(new.timings_s).any(axis=0)
+    if not timed.any():
         return old
-    sizes = sorted({*old.n_range.tolist(), *timed})
-    before, after = _cells(old), _cells(new)
-    # One shift for all kernels, since equal rounds are what pairs their times.
-    visits = 1 + max(max(cell.visits or [0]) for cell in before.values())
-    rounds = 1 + max(max(cell.rounds or [0]) for cell in before.values())
+    where = format_sizes(new.n_range[timed].tolist())
+    notes = [reworded(each, f"Measuring more at {where}: {each}") for each in new.warnings]
+    drifts = _drifts(old.labels, _cells(old), _cells(new))
+    both = pooled([old, _only_at(new, timed)])
+    return replace(both, warnings=tuple(dict.fromkeys([*old.warnings, *notes, *drifts])))
 
-    def joined(label: str, size: float) -> Samples:
-        a, b = (cells.get((label, size), Samples()) for cells in (before, after))
-        if not b:
-            return a
-        return Samples(
-            a.seconds + b.seconds,
-            [*(a.visits or ()), *(visit + visits for visit in b.visits or ())],
-            [*(a.rounds or ()), *(round_ + rounds for round_ in b.rounds or ())],
-        )
 
-    amounts: dict[str, Any] = {}
-    for name in ("work", "flops", "bytes"):
-        if getattr(old, name) is not None:
-            known = {**_by_size(new, getattr(new, name)), **_by_size(old, getattr(old, name))}
-            amounts[name] = [known[size] for size in sizes]
-    if old.peak_bytes is not None:
-        peaks = {**_peaks(new), **_peaks(old)}
-        amounts["peak_bytes"] = [[peaks.get((k, n), math.nan) for n in sizes] for k in old.labels]
-    notes = [f"Measuring more at {format_sizes(timed)}: {text}" for text in new.warnings]
+def _only_at(result: Result, kept: Any) -> Result:
+    arrays = {name: getattr(result, name) for name in ("work", "flops", "bytes", "peak_bytes")}
     return replace(
-        old,
-        n_range=np.array(sizes),
-        samples=tuple(tuple(joined(label, size) for size in sizes) for label in old.labels),
-        warnings=tuple(dict.fromkeys([*old.warnings, *notes, *_drifts(old.labels, before, after)])),
-        **amounts,
+        result,
+        n_range=result.n_range[kept],
+        samples=tuple(tuple(compress(row, kept)) for row in result.samples),
+        **{name: values[..., kept] for name, values in arrays.items() if values is not None},
     )
 
 
@@ -120,16 +106,7 @@ def _cells(result: Result) -> _Cells:
     }
 
 
-def _by_size(result: Result, values: Any) -> dict[float, float]:
-    return dict(zip(result.n_range.tolist(), values.tolist(), strict=True))
-
-
-def _peaks(result: Result) -> dict[tuple[str, float], float]:
-    assert result.peak_bytes is not None
-    return dict(zip(_cells(result), result.peak_bytes.ravel().tolist(), strict=True))
-
-
-def _drifts(labels: Sequence[str], before: _Cells, after: _Cells) -> list[str]:
+def _drifts(labels: Sequence[str], before: _Cells, after: _Cells) -> list[ResultWarning]:
     """The code or the machine may have changed since the first sweep."""
     found = []
     for label in labels:
@@ -138,8 +115,9 @@ def _drifts(labels: Sequence[str], before: _Cells, after: _Cells) -> list[str]:
         ]
         changes = [after[key].median / before[key].median for key in shared]
         if changes and not 1 / _MOST_DRIFT < (change := float(np.median(changes))) < _MOST_DRIFT:
-            found.append(
+            text = (
                 f"'{label}' took {format_ratio(change)} as long when measured again, so its times "
                 "mix two conditions. If its code or the machine's load has changed, sweep anew."
             )
+            found.append(ResultWarning(text, "conditions", [label], [size for _, size in shared]))
     return found

@@ -1,6 +1,5 @@
 """Where a map needs one more slice, and how its slices' warnings become the map's."""
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -9,19 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from perfkit._measure.grid import Grid, distance
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 from perfkit._results.map import Map
 from perfkit._results.territory import scaled
 from perfkit._results.units import format_size, join_words
+from perfkit._results.warning import reworded
 
 # Slices come no closer than this in proportion, or than this share of an interval along y.
 FINEST_GAP = 0.025
 GAP_SHARE = 1 / 5
 # A gap is left alone once the boundary in it is unknown over less than this share of the map.
 LEAST_AREA = 0.001
-
-_QUOTED = re.compile(r"'[^']*'")
-_AMOUNTS = re.compile(r"\d[\d,.]*(?: [mµn]?s\b)?|\b(?:sizes?|from|to|and)\b|[\s,]")
 
 
 def next_slice(known: Map, grid: Grid) -> float | None:
@@ -66,20 +63,23 @@ def _shifts(known: Map) -> Iterator[float]:
         yield sum(moves)
 
 
-def merged_warnings(slices: Mapping[float, Result], ylabel: str) -> list[str]:
+def merged_warnings(slices: Mapping[float, Result], ylabel: str) -> list[ResultWarning]:
     """One warning for each kind, since most repeat from slice to slice with other numbers."""
-    kinds: dict[tuple[str, ...], dict[float, str]] = defaultdict(dict)
+    alike: dict[tuple[object, ...], dict[float, list[ResultWarning]]] = defaultdict(dict)
     for y, row in sorted(slices.items()):
-        # An interrupted result opens with the news of that, which the map gives itself.
-        for warning in row.warnings[row.interrupted :]:
-            kinds[*_QUOTED.findall(warning), _AMOUNTS.sub("", warning)].setdefault(y, warning)
+        for each in row.warnings:
+            error_type = each.cause.partition(":")[0]
+            kernels = () if each.kind == "noise" else each.kernels  # those vary by chance
+            alike[each.kind, kernels, error_type].setdefault(y, []).append(each)
     merged = []
-    for texts in kinds.values():
-        first, *others = map(format_size, texts)
-        text = next(iter(texts.values())).replace("The budget of", "This slice's share of", 1)
+    for by_y in alike.values():
+        first, *others = map(format_size, by_y)
+        opening = next(iter(by_y.values()))
+        text = f"At {ylabel} = {first}: {' '.join(opening)}"
         if len(others) > 3:
             text += f" Likewise in {len(others)} more slices, from {others[0]} to {others[-1]}."
         elif others:
             text += f" Likewise at {ylabel} = {join_words(others)}."
-        merged.append(f"At {ylabel} = {first}: {text}")
+        sizes = {size for found in by_y.values() for each in found for size in each.sizes}
+        merged.append(reworded(opening[0], text, sizes))
     return merged

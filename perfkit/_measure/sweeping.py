@@ -1,36 +1,25 @@
 """`sweep`, the way in."""
 
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
-from dataclasses import replace
-from functools import partial
-from typing import Any, TypedDict, Unpack, overload
+from collections.abc import Iterable
+from typing import TypedDict, Unpack, overload
 
-from perfkit._machine.threads import checked_count, limit_threads
 from perfkit._measure.engine import Engine
-from perfkit._measure.events import Event, Listener
+from perfkit._measure.events import Listener
 from perfkit._measure.grid import make_grid
-from perfkit._measure.isolated_bench import IsolatedBench
 from perfkit._measure.job import (
     Clock,
     Function,
-    Job,
-    Subject,
-    checked_clock,
-    checked_seconds,
-    named_kernels,
-    require_function,
-    setups_for,
+    Kernels,
+    Setup,
+    checked_flag,
+    checked_job,
+    thread_counts,
 )
-from perfkit._measure.local_bench import LocalBench
-from perfkit._measure.progress import progress_bar
 from perfkit._measure.resuming import link
+from perfkit._measure.series import run_each
 from perfkit._results import Result
-from perfkit._results.result import NOISE_BAND, checked_noise_band
+from perfkit._results.result import NOISE_BAND
 
-Kernels = Mapping[Any, Function] | Iterable[Function] | Function
-Setup = Function | Sequence[Function | None] | None
 SizeRange = Iterable[float] | float | None
 
 
@@ -50,6 +39,8 @@ class Options(TypedDict, total=False):
     memory: bool
     isolate: bool
     timeout: float | None
+    processes: int | None
+    over: float | None
 
 
 @overload
@@ -113,6 +104,8 @@ def sweep(
     memory: bool = False,
     isolate: bool = False,
     timeout: float | None = None,
+    processes: int | None = None,
+    over: float | None = None,
 ) -> Result | list[Result]:
     """Time kernels over sizes, and find where the fastest one changes.
 
@@ -132,14 +125,14 @@ def sweep(
         equality_check: True compares results within rounding, and None does not compare them.
             A function is called with the first kernel's result and another's.
         show_progress: Show a bar on a terminal or in a notebook.
-        threads: Limit perfkit, BLAS, OpenMP, numexpr and PyTorch for the sweep. A list of counts
-            gives a list of results, which share the budget.
+        threads: Limit perfkit, BLAS, OpenMP, numexpr, Numba and PyTorch for the sweep. A list of
+            counts gives a list of results, which share the budget.
         budget: The most seconds for the whole sweep. By default 2.4, and more for many or slow
-            kernels.
+            kernels. With `math.inf` it goes on until more samples would not help.
         refine: Add sizes around crossovers. By default on for `sizes(...)` and off for a list.
         multiple_of: Added sizes are multiples of this.
         work: The number that your code tests against a threshold, as a function of the size.
-        noise_band: The relative difference up to which kernels tie.
+        noise_band: The relative difference that a win must exceed.
         fresh: True gives every call new copies of its arguments, and False never does. By default
             an argument is copied if a kernel changes it and its old contents matter.
         sync: Waits for asynchronous work inside the timing; it is given the kernel's result if it
@@ -148,7 +141,10 @@ def sweep(
         on_event: Called with an `Event` between timings.
         memory: Also measure each call's peak memory, apart from the timing.
         isolate: Run in a worker process, so that a kernel that crashes or hangs is only a warning.
-        timeout: With `isolate`, the seconds after which a call counts as hung.
+        timeout: With `isolate` or `processes`, the seconds after which a call counts as hung.
+        processes: Share the sweep among this many new interpreters, one after another, so that
+            the intervals hold in another process too. Starting them is not part of the budget.
+        over: With `processes`, spread them over this many seconds, and idle in between.
 
     Raises:
         MismatchError: A `ValueError`, if two kernels give different results.
@@ -156,92 +152,33 @@ def sweep(
     An error in a kernel or in `setup` becomes a warning of the result, and is raised only if
     nothing could be timed. Ctrl-C returns what has been measured.
     """
-    clock = checked_clock(clock)
-    started_ns = clock()
-    names, functions = named_kernels(kernels, labels)
-    switches = {"equality_check": equality_check, "sync": sync}
-    for name, value in switches.items():
-        if not isinstance(value, bool | None):
-            require_function(name, value)
-    for name, flag in {"fresh": fresh, "refine": refine}.items():
-        if flag not in (None, True, False):
-            raise TypeError(f"{name} must be True, False or None, got {flag!r}")
-    if isolate and clock is not time.perf_counter_ns:
-        raise ValueError("clock= cannot be shared with the worker process of isolate=True")
-    if timeout is not None and not isolate:
-        raise ValueError("timeout= needs isolate=True; max_time= skips a kernel that is only slow")
-    per_size = {"work": work, "flops": flops, "bytes": bytes}
-    job = Job(
-        subject=Subject(
-            labels=names,
-            kernels=functions,
-            setups=setups_for(setup, len(functions)),
-            sized=n_range is not None,
-            equality_check=False if equality_check is None else equality_check,
-            fresh=None if fresh is None else bool(fresh),
-            sync=sync,
-            clock=clock,
-        ),
-        grid=make_grid(1 if n_range is None else n_range, refine, multiple_of),
-        budget=checked_seconds("budget", budget),
-        time_per_cell=checked_seconds("target_time_per_measurement", target_time_per_measurement),
-        max_time=checked_seconds("max_time", max_time),
-        noise_band=checked_noise_band(noise_band),
-        per_size={name: require_function(name, f) for name, f in per_size.items() if f is not None},
+    job = checked_job(
+        kernels,
+        make_grid(1 if n_range is None else n_range, checked_flag("refine", refine), multiple_of),
+        setup,
+        labels,
+        sized=n_range is not None,
+        flops=flops,
         xlabel=xlabel,
         title=title,
-        memory=bool(memory),
-        isolate=bool(isolate),
-        timeout=checked_seconds("timeout", timeout),
+        target_time_per_measurement=target_time_per_measurement,
+        max_time=max_time,
+        equality_check=equality_check,
+        budget=budget,
+        work=work,
+        bytes=bytes,
+        noise_band=noise_band,
+        fresh=fresh,
+        sync=sync,
+        clock=clock,
+        memory=memory,
+        isolate=isolate,
+        timeout=timeout,
+        processes=processes,
+        over=over,
     )
     counts = thread_counts(threads)
-    listeners = [] if on_event is None else [require_function("on_event", on_event)]
-    with ExitStack() as stack:
-        if show_progress and (bar := stack.enter_context(progress_bar())):
-            listeners.append(bar)
-        results = _run_each(job, counts, listeners, started_ns)
+    results: list[Result] = run_each(Engine, job, counts, on_event, show_progress)
+    for result, count in zip(results, counts, strict=False):
+        link(result, job, count)
     return results if isinstance(threads, Iterable) else results[0]
-
-
-def thread_counts(threads: int | Iterable[int] | None) -> Sequence[int | None]:
-    if threads is None:
-        return [None]
-    counts = list(threads) if isinstance(threads, Iterable) else [threads]
-    if not counts:
-        raise ValueError("threads is an empty list: give at least one count")
-    return [checked_count(count, "threads") for count in counts]
-
-
-def _run_each(
-    job: Job, counts: Sequence[int | None], listeners: Sequence[Listener], started_ns: float
-) -> list[Result]:
-    """One sweep for each thread count, which listeners see as a single one."""
-    clock = job.subject.clock
-
-    def tell(place: int, before_s: float, event: Event) -> None:
-        more = event.stage == "done" and place + 1 < len(counts) and not event.result().interrupted
-        whole = replace(
-            event,
-            stage="refine" if more else event.stage,
-            progress=(place + event.progress) / len(counts) if event.stage != "done" or more else 1,
-            elapsed_s=before_s + event.elapsed_s,
-        )
-        for listener in listeners:
-            listener(whole)
-
-    results = []
-    for place, count in enumerate(counts):
-        start_ns = clock() if place else started_ns
-        before_s = (start_ns - started_ns) * 1e-9
-        part = job
-        if job.budget is not None:
-            part = replace(job, budget=max(job.budget - before_s, 1e-9) / (len(counts) - place))
-        listener = partial(tell, place, before_s) if listeners else None
-        with nullcontext() if count is None else limit_threads(count):
-            bench = IsolatedBench(part, count) if job.isolate else LocalBench(job.subject)
-            engine = Engine(part, bench, listener, start_ns)
-            results.append(engine.run())
-        link(results[-1], _run_each, job, count)
-        if results[-1].interrupted or engine.stopping:
-            break
-    return results

@@ -1,18 +1,20 @@
-"""Waiting for work that a kernel only started: JAX, CUDA tensors, CuPy."""
+"""Waiting for work that a kernel only started: JAX, PyTorch on a GPU, CuPy."""
 
-import dataclasses
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import methodcaller
 from typing import Any
 
-from perfkit._measure.copies import ATOMS, is_tensor, library_of
+from perfkit._measure.contents import objects_in
+from perfkit._measure.copies import is_tensor, library_of
 
 Wait = Callable[[Any], object]
+Synchronize = Callable[[], object]
 
-_DEEPEST = 6
+# A device had work queued if waiting for it took this much longer than waiting for an idle one.
+_QUEUED_NS = 10_000
 
 
 def user_wait(sync: Callable[..., object]) -> Wait:
@@ -31,13 +33,43 @@ def user_wait(sync: Callable[..., object]) -> Wait:
 
 def detect_wait(returned: object, arguments: object = ()) -> Wait | None:
     """What must be called on a result like this one to finish it; None if nothing must."""
+    held = list(objects_in(returned))
     # A kernel may write into an argument on a device and return nothing.
-    devices = {str(getattr(x, "device", "")): x for x in _leaves((returned, arguments)) if _gpu(x)}
+    arrays = filter(_is_on_gpu, [*held, *objects_in(arguments)])
+    devices = {str(array.device): array for array in arrays}
     waits: list[Wait] = [partial(_drain, _device_sync(array)) for array in devices.values()]
-    if hasattr(type(returned), "block_until_ready"):
+    if _can_block(returned):
         waits.append(methodcaller("block_until_ready"))
-    elif any(hasattr(type(leaf), "block_until_ready") for leaf in _leaves(returned)):
-        waits.append(_block_on_leaves)
+    elif any(map(_can_block, held)):
+        waits.append(_block_on_contents)
+    return in_turn(waits)
+
+
+class HiddenWork:
+    """Finds work that one call starts on arrays that it neither takes nor returns."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        for synchronize in _devices_in_use():
+            synchronize()  # so that what is queued afterwards is the kernel's own
+        self._jax_arrays = {id(array): array for array in _jax_arrays()}
+
+    def wait_for(self, returned: object) -> Wait | None:
+        # A wait costs microseconds, which a kernel that computes on the host must not pay.
+        busy = [each for each in _devices_in_use() if returned is None or self._was_busy(each)]
+        if any(id(array) not in self._jax_arrays for array in _jax_arrays()):
+            busy.append(_block_on_jax)
+        return in_turn([partial(_drain, synchronize) for synchronize in busy])
+
+    def _was_busy(self, synchronize: Synchronize) -> bool:
+        readings = [self._clock()]
+        for _ in range(2):
+            synchronize()
+            readings.append(self._clock())
+        return readings[1] - readings[0] > 2 * (readings[2] - readings[1]) + _QUEUED_NS
+
+
+def in_turn(waits: list[Wait]) -> Wait | None:
     if len(waits) > 1:
         return lambda result: [wait(result) for wait in waits]
     return waits[0] if waits else None
@@ -48,28 +80,17 @@ def finish(value: object) -> None:
         wait(value)
 
 
-def refuse_coroutine(returned: object) -> None:
-    """Calling an `async def` runs none of it, so the time would be the same for any code."""
-    if inspect.iscoroutine(returned):
-        returned.close()
-        raise TypeError(
-            "the kernel returns a coroutine, which nothing runs; pass sync=asyncio.run, "
-            "or a loop's run_until_complete"
-        )
+def _can_block(value: object) -> bool:
+    return hasattr(type(value), "block_until_ready")
 
 
-def is_promise(returned: object) -> bool:
-    """Whether it stands for work that may not be done: a future, or a lazy Dask collection."""
-    return any(hasattr(type(returned), name) for name in ("add_done_callback", "__dask_graph__"))
-
-
-def _gpu(value: Any) -> bool:
-    if library_of(value) == "cupy":
-        return hasattr(value, "device")
+def _is_on_gpu(value: Any) -> bool:
+    if library_of(value) in ("cupy", "cupyx"):
+        return hasattr(getattr(value, "device", None), "synchronize")
     return is_tensor(value) and value.device.type in ("cuda", "mps", "xpu")
 
 
-def _device_sync(array: Any) -> Callable[[], object]:
+def _device_sync(array: Any) -> Synchronize:
     if hasattr(array.device, "synchronize"):
         return partial(array.device.synchronize)
     synchronize = getattr(sys.modules["torch"], array.device.type).synchronize
@@ -78,23 +99,37 @@ def _device_sync(array: Any) -> Callable[[], object]:
     )
 
 
-def _drain(synchronize: Callable[[], object], _: object) -> None:
+def _devices_in_use() -> Iterator[Synchronize]:
+    """Only those that the program has started: asking must not start one."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    for backend in (getattr(torch, name, None) for name in ("cuda", "xpu")):
+        if backend and getattr(backend, "is_initialized", bool)():
+            yield backend.synchronize
+    if (
+        (mps := getattr(torch, "mps", None))
+        and mps.is_available()
+        and mps.current_allocated_memory()
+    ):
+        yield mps.synchronize
+    if cupy and cupy.get_default_memory_pool().total_bytes():
+        yield cupy.cuda.runtime.deviceSynchronize
+
+
+def _jax_arrays() -> list[Any]:
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    is_started = getattr(bridge, "backends_are_initialized", bool)()
+    return list(sys.modules["jax"].live_arrays()) if is_started else []
+
+
+def _block_on_jax() -> None:
+    for array in sys.modules["jax"].live_arrays():
+        array.block_until_ready()
+
+
+def _drain(synchronize: Synchronize, _: object) -> None:
     synchronize()
 
 
-def _block_on_leaves(result: object) -> None:
-    for leaf in _leaves(result):
-        if hasattr(type(leaf), "block_until_ready"):
-            leaf.block_until_ready()
-
-
-def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    if not isinstance(value, list | tuple):
-        yield value
-    elif depth < _DEEPEST and not ATOMS.issuperset(map(type, value)):
-        for item in value:
-            yield from _leaves(item, depth + 1)
+def _block_on_contents(result: object) -> None:
+    for each in filter(_can_block, objects_in(result)):
+        each.block_until_ready()

@@ -8,8 +8,9 @@ import types
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
+from perfkit._machine import usage
 from perfkit._measure.job import Clock, Function
 from perfkit._measure.sync import Wait
 
@@ -30,12 +31,21 @@ def loop(kernel, wait, clock, arguments, calls):
 """
 
 
+class Batch(NamedTuple):
+    """Per call. On an injected clock the system's counts would mean nothing, and are None."""
+
+    seconds: float
+    cpu_seconds: float | None = None
+    page_faults: float | None = None
+
+
 class Timer:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.is_real = clock is time.perf_counter_ns
         readings = [clock() for _ in range(16)]
         self._reading_ns = min(later - earlier for earlier, later in pairwise(readings))
+        self._usage_ns = min(usage.since(usage.before())[1] for _ in range(8))
         self._grain_ns = 0
         self._loops: dict[tuple[int, int, bool, bool], Callable[..., float]] = {}
 
@@ -53,15 +63,15 @@ class Timer:
 
     def repeated(
         self, kernel: Function, wait: Wait | None, arguments: Sequence[Any], calls: int
-    ) -> float:
-        """Nanoseconds per call, over calls that share their arguments."""
+    ) -> Batch:
+        """Time calls that share their arguments."""
         loop = self._loop(kernel, len(arguments), wait is not None, False)
-        return self._run(loop, kernel, wait, arguments, repeat(None, calls)) / calls or UNSEEN_NS
+        return self._run(loop, kernel, wait, arguments, repeat(None, calls), calls)
 
-    def each(self, kernel: Function, wait: Wait | None, calls: Sequence[Sequence[Any]]) -> float:
-        """Nanoseconds per call, over calls that have arguments of their own."""
+    def each(self, kernel: Function, wait: Wait | None, calls: Sequence[Sequence[Any]]) -> Batch:
+        """Time calls that have arguments of their own."""
         loop = self._loop(kernel, len(calls[0]), wait is not None, True)
-        return self._run(loop, kernel, wait, (), calls) / len(calls) or UNSEEN_NS
+        return self._run(loop, kernel, wait, (), calls, len(calls))
 
     def _run(
         self,
@@ -70,16 +80,23 @@ class Timer:
         wait: Wait | None,
         arguments: object,
         calls: object,
-    ) -> float:
+        count: int,
+    ) -> Batch:
         collecting = gc.isenabled()
         gc.disable()  # as in timeit: a collection costs what the rest of the process holds
         try:
+            start = usage.before() if self.is_real else None
             elapsed = loop(kernel, wait, self.clock, arguments, calls)
+            used = start and usage.since(start)
         finally:
             if collecting:
                 gc.enable()
         self._grain_ns = math.gcd(self._grain_ns, int(elapsed))
-        return max(0.0, float(elapsed - self._reading_ns))
+        seconds = 1e-9 * (max(0.0, float(elapsed - self._reading_ns)) / count or UNSEEN_NS)
+        if not used:
+            return Batch(seconds)
+        faults, cpu_ns = used
+        return Batch(seconds, 1e-9 * max(cpu_ns - self._usage_ns, 0) / count, faults / count)
 
     def _loop(self, kernel: Function, arity: int, waits: bool, fresh: bool) -> Callable[..., float]:
         key = id(kernel), arity, waits, fresh

@@ -4,13 +4,17 @@ import random
 import traceback
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from statistics import median
 
 from perfkit._measure import advice
-from perfkit._measure.bench import Bench, Crash, Failure, Hang
+from perfkit._measure.bench import Bench, Failure
 from perfkit._measure.budget import Budget
 from perfkit._measure.record import Record
+from perfkit._measure.share import Share
+from perfkit._measure.timer import Batch
+from perfkit._measure.worker import Crash, Hang
 from perfkit._results.units import format_time
 
 # Rounds in a visit. It takes more where setting up and waiting cost more than the rounds do.
@@ -31,34 +35,29 @@ class SuspectFailed(Exception):
 
 
 class Visitor:
-    def __init__(self, record: Record, bench: Bench, budget: Budget, pause: Callable[[], None]):
+    """Makes the visits of one process."""
+
+    def __init__(
+        self, record: Record, bench: Bench, budget: Budget, share: Share, pause: Callable[[], None]
+    ) -> None:
         self.record = record
-        self.first_error: BaseException | None = None
-        self.slowest_first_call = 0.0
         self.suspects: set[int | None] = set()  # whose failure raises SuspectFailed
         self._bench = bench
         self._budget = budget
+        self._share = share
         self._pause = pause  # lets listeners run, and may end the sweep
-        self._random = random.Random(0)
-        self._visits = 0
-        self._rounds = 0
+        self._random = random.Random(share.number)
         self._last_kernel = 0
         self._waits: deque[float] = deque([0.0], maxlen=2)  # the longest of each recent visit
         self._spinners: set[int] = set()  # kernels after which there was a long wait
-        self._durations: dict[float, float] = {}
-
-    def expected_duration(self, size: float) -> float:
-        """As the last visit to this size, or else to the next larger one."""
-        if size not in self._durations:
-            size = min((known for known in self._durations if known > size), default=size)
-        return self._durations.get(size, 0.0)
+        self._excused: set[int] = set()  # kernels whose first call in this visit was not counted
 
     def visit(self, size: float, allowance: float, ceiling: float) -> None:
         """Aim at `allowance` seconds of timing, and give up the fewest rounds at `ceiling`."""
-        start = self._budget.elapsed()
-        first = not self.record.visits[size]
-        self.record.visits[size] += 1
-        self._visits += 1
+        record, start = self.record, self._budget.elapsed()
+        first = not record.visits[size]
+        record.visits[size] += 1
+        record.visit_count += 1
         try:
             self._bench.load(size)
         except Failure as failure:
@@ -68,33 +67,38 @@ class Visitor:
         if first:
             costs = self._check(size)
         else:
-            costs = {
-                k: median(self.record.times(k, size) or [0]) for k in self.record.runnable(size)
-            }
+            costs = {k: median(record.times(k, size) or [0]) for k in record.runnable(size)}
         checked = self._budget.elapsed()
-        first_calls = dict(costs) if first else {}
+        first_calls = {k: costs[k] for k in costs if first and k not in self._excused}
         self._time(size, costs, first, overhead, allowance, ceiling)
-        self._durations[size] = overhead + self._budget.elapsed() - checked
-        if first and self.record.job.memory:
-            self._weigh(size)
+        record.durations[size] = overhead + self._budget.elapsed() - checked
         for kernel, seconds in first_calls.items():
-            if (times := self.record.times(kernel, size)) and seconds > 5 * min(times):
+            if (times := record.times(kernel, size)) and seconds > 5 * min(times):
                 self._budget.forgive(seconds)
+        if first:
+            self._examine(size)
 
-    def _weigh(self, size: float) -> None:
-        for kernel in self.record.runnable(size):
-            if self.record.times(kernel, size) and self._budget.left_with_grace() > 0:
+    def _examine(self, size: float) -> None:
+        """What takes further, untimed calls."""
+        record = self.record
+        timed = [kernel for kernel in record.runnable(size) if record.times(kernel, size)]
+        for kernel in timed if record.job.memory else ():
+            if (kernel, size) not in record.peak_bytes and self._budget.left_with_grace() > 0:
                 try:
-                    self.record.peak_bytes[kernel, size] = self._bench.peak_bytes(kernel)
+                    record.peak_bytes[kernel, size], warnings = self._bench.weigh(kernel)
+                    record.note(warnings, size)
                 except Failure as failure:
                     self._fail(kernel, size, failure.error)
+        if timed and not self._share.number:
+            with suppress(Failure):  # the next visit meets the same, and names the kernel
+                record.note(self._bench.look_for_caches(timed), size)
 
     def _check(self, size: float) -> dict[int, float]:
         """The seconds of each kernel's first call."""
-        seconds = {}
-        for kernel in self.record.runnable(size):
+        record, seconds, self._excused = self.record, {}, set()
+        for kernel in record.runnable(size):
             if self._budget.left() <= 0:
-                self.record.visits[size] = 0  # so that nothing is ever timed here unchecked
+                record.visits[size] = 0  # so that nothing is ever timed here unchecked
                 return {}
             try:
                 checked = self._bench.check(kernel, self._budget.left())
@@ -102,12 +106,16 @@ class Visitor:
                 self._fail(kernel, size, failure.error)
                 continue
             seconds[kernel] = checked.seconds
-            self.slowest_first_call = max(self.slowest_first_call, checked.seconds)
-            self.record.notes.update(dict.fromkeys(checked.warnings))
+            if record.job.processes and kernel not in self._share.called:
+                self._budget.excuse(checked.seconds)  # it may have to compile anew
+                self._excused.add(kernel)
+            self._share.called.add(kernel)
+            record.slowest_first_call = max(record.slowest_first_call, checked.seconds)
+            record.note(checked.warnings, size)
             if checked.changes_input:
-                self.record.changed_input[kernel].add(size)
+                record.changed_input[kernel].add(size)
             self._pause()
-        if size not in self.record.grid.given and not self.record.grid.refine:
+        if size not in record.grid.given and not record.grid.refine:
             return {}  # a kernel failed at an added size, which would only leave a hole
         return seconds
 
@@ -161,7 +169,7 @@ class Visitor:
         elif waiting:
             order.sort(key=lambda kernel: kernel != self._last_kernel)
         waits: list[float] = []
-        taken: dict[int, list[float]] = {}
+        taken: dict[int, list[Batch]] = {}
         try:
             for kernel in order:
                 start = self._budget.elapsed()
@@ -180,15 +188,16 @@ class Visitor:
                     self._spinners.add(self._last_kernel)
                 self._last_kernel = kernel
                 waits.append(turn.waited)
-                taken[kernel] = turn.seconds
+                taken[kernel] = turn.batches
                 if turn.crowded:
                     record.crowded.add(size)
-                if not turn.seconds:
+                if not (seconds := [batch.seconds for batch in turn.batches]):
                     continue
                 busy = self._budget.elapsed() - start - turn.waited
-                costs[kernel] = min(turn.seconds) if opening else busy / len(turn.seconds)
-                if suspect and max_time is not None and turn.seconds[0] > max_time:
-                    record.limit(kernel, size, f"passed max_time ({format_time(max_time)})")
+                costs[kernel] = min(seconds) if opening else busy / len(seconds)
+                if suspect and max_time is not None and seconds[0] > max_time:
+                    cause = f"passed max_time ({format_time(max_time)})"
+                    record.limit(kernel, size, "too slow", cause)
                     del costs[kernel]
         finally:
             # A kernel that is missing at a size reads as one that cannot run there, so an opening
@@ -196,9 +205,9 @@ class Visitor:
             expected = costs if size in record.grid.given else order
             complete = all(taken.get(kernel) for kernel in expected)
             if complete or not opening or len(record.sizes) == 1:
-                for kernel, seconds in taken.items():
-                    record.add(kernel, size, seconds, self._visits, self._rounds)
-            self._rounds += count
+                for kernel, batches in taken.items():
+                    record.add(kernel, size, batches)
+            record.round_count += count
         return waits
 
     def _has_enough(self, kernel: int, size: float) -> bool:
@@ -219,18 +228,19 @@ class Visitor:
         if who in self.suspects:
             raise SuspectFailed(who)
         traceback.clear_frames(error.__traceback__)  # they hold the inputs
-        self.first_error = self.first_error or error
+        record.first_error = record.first_error or error
         cause = f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0][:200]
         if isinstance(error, Hang):
             self._budget.excuse(error.seconds)
         if size not in record.sizes:
-            record.notes[advice.refinement_failed(record, who, size, cause)] = None
+            record.note([advice.refinement_failed(record, who, size, cause)], size)
             record.grid = replace(record.grid, refine=False)
         elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
-            record.limit(who, size, f"ran out of memory ({cause})")
+            record.limit(who, size, "failed", f"ran out of memory ({cause})")
         elif isinstance(error, Hang):
-            record.limit(who, size, f"hung ({error})")
+            record.limit(who, size, "failed", f"hung ({error})")
         elif isinstance(error, Crash) and record.failures.get(who):
-            record.limit(who, size, f"crashed again ({error})")  # each new worker costs time
+            # Each new worker costs time.
+            record.limit(who, size, "failed", f"crashed again ({error})")
         else:
             record.failures[who][size] = cause

@@ -1,56 +1,163 @@
-"""The process behind `isolate=True`: a `LocalBench` that answers requests on a pipe."""
+"""The one way to run code in a newly started interpreter. `serving.py` is the other end.
 
-import ctypes
+A fleet sends this module to its hosts by value, so it imports nothing of perfkit.
+"""
+
+import math
 import os
 import pickle
+import secrets
 import signal
+import subprocess
 import sys
-import traceback
-from contextlib import nullcontext
-from typing import IO, Any
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
 
-import cloudpickle
+STARTUP_S = 120.0
 
-from perfkit._machine.threads import limit_threads, set_num_threads
-from perfkit._measure.bench import Failure
-from perfkit._measure.local_bench import LocalBench
-
-_PR_SET_PDEATHSIG = 1
-
-
-def main() -> None:
-    # Whatever the kernels read or print must stay off the pipes.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    if sys.platform == "linux":  # a hung kernel must not outlive a killed sweep
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    sys.path[:], own_threads, limit, pickled_subject = pickle.load(requests)
-    bench = LocalBench(pickle.loads(pickled_subject))
-    set_num_threads(own_threads)
-    with nullcontext() if limit is None else limit_threads(limit):
-        _reply(replies, None, None)
-        while True:
-            method, arguments = pickle.load(requests)
-            try:
-                _reply(replies, getattr(bench, method)(*arguments), None)
-            except Failure as failure:
-                _reply(replies, None, Failure(_portable(failure.error)))
-            except Exception as error:
-                _reply(replies, None, _portable(error))
+_ROOT = str(Path(__file__).parents[2])
+_SERVE = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from perfkit._measure.serving import serve; serve()"
+)
+# A second, idle process ends the worker when the parent's end of a pipe closes. Unlike a thread in
+# the worker it works while a kernel holds the GIL, and unlike a signal it works on every system.
+_GUARD = "import os, sys; os.read(0, 1); getattr(os, 'killpg', os.kill)(int(sys.argv[1]), 9)"
+# Ctrl-C is for the parent, which then ends the worker.
+_OWN_GROUP: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 
 
-def _reply(replies: IO[bytes], value: Any, error: BaseException | None) -> None:
-    replies.write(cloudpickle.dumps((value, error)))
-    replies.flush()
+class Crash(RuntimeError):
+    """The worker died."""
 
 
-def _portable(error: BaseException) -> BaseException:
-    """The error with its traceback as a note, in a form that survives pickling."""
-    note = "In the worker process:\n" + "".join(traceback.format_tb(error.__traceback__)[-3:])
-    try:
-        copy: BaseException = pickle.loads(cloudpickle.dumps(error))
-    except Exception:
-        copy = RuntimeError(f"{type(error).__name__}: {error}")
-    copy.add_note(note)
-    return copy
+class Hang(Crash):
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class Worker:
+    """A process that makes calls on request. It never outlives this one."""
+
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in `close`
+        self._timed_out = False
+        self._introduction = pickle.dumps([*sys.path, _ROOT])
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _SERVE],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=environment,
+            **_OWN_GROUP,
+        )
+        # Until the worker is introduced it runs nothing, and ends by itself with its input.
+        self._guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _GUARD, str(self._process.pid)],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            **_OWN_GROUP,
+        )
+        assert self._guard.stdin
+        if hasattr(os, "register_at_fork"):  # or a forked child would hold the pipe open
+            os.register_at_fork(after_in_child=self._guard.stdin.close)
+
+    def call(
+        self, function: Callable[..., Any] | str, *args: Any, timeout: float = math.inf
+    ) -> Any:
+        """Make the call there, and return or raise what it does.
+
+        A name stands for a method of the object that `keep` made.
+        """
+        return unpacked(self.exchange(packed(function, *args), timeout))
+
+    def keep(self, make: Callable[..., Any], *args: Any) -> None:
+        """Make an object there, in place of the last one."""
+        self.call("keep", make, *args, timeout=STARTUP_S)
+
+    def exchange(self, request: bytes, timeout: float) -> bytes:
+        """As `call`, for one who must not unpickle the reply."""
+        assert self._process.stdin
+        assert self._process.stdout
+        watchdog = threading.Timer(min(timeout, threading.TIMEOUT_MAX), self._time_out)
+        try:
+            if timeout < math.inf:
+                watchdog.start()
+            self._process.stdin.write(self._introduction + pickle.dumps(request))
+            self._process.stdin.flush()
+            self._introduction = b""
+            reply: bytes = pickle.load(self._process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise self._cause_of_death(timeout) from None
+        finally:
+            watchdog.cancel()
+        return reply
+
+    def close(self) -> None:
+        self._kill()
+        self._guard.kill()
+        with suppress(OSError), self._log, self._guard, self._process:
+            pass
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self._kill()
+
+    def _kill(self) -> None:
+        """With whatever the kernels have started."""
+        if hasattr(os, "killpg") and self._process.returncode is None:
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+
+    def _cause_of_death(self, seconds: float) -> Crash:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)  # its pipes close a moment before it has a status
+        if hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        status = self._process.wait()
+        if self._timed_out:
+            return Hang(f"no answer within {seconds:.3g} s", seconds)
+        how = f"exit status {status}"
+        with suppress(ValueError):
+            how = signal.Signals(-status).name
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))
+        last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return Crash(f"the worker process ended with {how} {last_words}".strip())
+
+
+def varied_environment() -> dict[str, str]:
+    """Ours, with another hash seed. The padding moves the stack even where the system does not."""
+    seed, padding = str(1 + secrets.randbelow(2**32 - 1)), "x" * secrets.randbelow(4096)
+    return {**os.environ, "PYTHONHASHSEED": seed, "_PERFKIT_PADDING": padding}
+
+
+def packed(function: Callable[..., Any] | str, *args: Any) -> bytes:
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps((function, args)))
+
+
+def unpacked(reply: bytes) -> Any:
+    value, error = pickle.loads(reply)
+    if error is not None:
+        raise error
+    return value

@@ -22,7 +22,8 @@ from perfkit._results.units import format_count, format_size
 _CELLS = 240  # along each axis
 _OPACITY = 0.45
 _TIE = to_rgba(style.GREY, 0.13)
-_UNTIMED, _TIED = -2, -1
+_DOUBT = to_rgba(style.GREY, 0.38)
+_UNCLEAR, _UNTIMED, _TIED = -3, -2, -1
 
 Floats = NDArray[np.float64]
 Entries = list[tuple[Artist, str]]  # of a legend
@@ -144,11 +145,15 @@ def _draw_regions(
     across: tuple[Floats, Floats],
     up: tuple[Floats, Floats],
 ) -> tuple[Entries, Entries]:
-    standing, ran, _ = found._territory.judge(across[1], up[1])
+    standing, ran, _, tied = found._territory.judge(across[1], up[1])
     count = standing.sum(axis=0)
-    owner = np.select([count == 0, count > 1], [_UNTIMED, _TIED], standing.argmax(axis=0))
+    owner = np.select(
+        [count == 0, tied, count > 1], [_UNTIMED, _TIED, _UNCLEAR], standing.argmax(axis=0)
+    )
     colours = [to_rgba(style.colour(k), _OPACITY) for k in looks]
-    palette = np.array([*colours, (0, 0, 0, 0), _TIE])  # the last two by their negative indices
+    palette = np.array(
+        [*colours, _DOUBT, (0, 0, 0, 0), _TIE]
+    )  # the last three by their negative indices
     ax.pcolormesh(
         across[0], up[0], palette[owner], rasterized=True, antialiased=False, lw=0, gid="winner"
     )
@@ -158,10 +163,11 @@ def _draw_regions(
         if (owner == kernel).any():
             kernels.append((Patch(facecolor=colours[kernel], lw=0), label))
             _name_region(ax, label, owner == kernel, across[1], up[1])
-    if (owner == _TIED).any():
-        entries.append((Patch(facecolor=_TIE, lw=0), "tie"))
-        if not found.boundary():  # or the word would lie under its marks
-            _name_region(ax, "tie", owner == _TIED, across[1], up[1])
+    for code, word in ((_TIED, "tie"), (_UNCLEAR, "unclear")):
+        if (owner == code).any():
+            entries.append((Patch(facecolor=tuple(palette[code]), lw=0), word))
+            if not found.boundary():  # or the word would lie under its marks
+                _name_region(ax, word, owner == code, across[1], up[1])
     if len(found.labels) > 1 and (alone := ran.sum(axis=0) == 1).any():
         hatch = ax.contourf(across[1], up[1], alone, [0.5, 1.5], colors="none", hatches=["///"])
         hatch.set(edgecolor=style.GREY, linewidth=0, gid="alone")

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from perfkit._plots import style
-from perfkit._plots.regions import Region, regions
+from perfkit._plots.regions import Region, is_tie, regions
 from perfkit._results import Crossover, Result
 from perfkit._results.units import format_size
 
@@ -126,7 +126,8 @@ def _captions_for(result: Result, region: Region) -> list[str]:
     if not region.contested:
         return [f"only {names[0]} ran"]
     if len(names) > 1:
-        return [f"tie: {', '.join(names)}", "tie"]
+        word = "tie" if is_tie(result, region) else "unclear"
+        return [f"{word}: {', '.join(names)}", word]
     return [f"{names[0]} is fastest", names[0]]
 
 

@@ -14,6 +14,14 @@ class Region(NamedTuple):
     stop: float
     kernels: list[int]
     contested: bool  # False where no other kernel ran
+    indices: list[int]  # of the sizes in it
+
+
+def is_tie(result: Result, region: Region) -> bool:
+    """Whether its kernels are shown to be equal, and not only undivided."""
+    sizes = result.n_range
+    inside = [index for index in region.indices if region.start <= sizes[index] <= region.stop]
+    return result._contest.tie(region.kernels, inside)
 
 
 def regions(result: Result) -> list[Region]:
@@ -53,7 +61,7 @@ def _region(result: Result, leader: int, indices: list[int]) -> Region:
     contest, sizes = result._contest, result.n_range.tolist()
     rivals = {kernel for index in indices for kernel in contest.ranking[index]} - {leader}
     level = [k for k in sorted(rivals) if not any(k in contest.beaten[i] for i in indices)]
-    return Region(sizes[indices[0]], sizes[indices[-1]], [leader, *level], bool(rivals))
+    return Region(sizes[indices[0]], sizes[indices[-1]], [leader, *level], bool(rivals), indices)
 
 
 def _tied_run(result: Result, leader: int, inward: list[int]) -> list[int]:

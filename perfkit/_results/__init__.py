@@ -2,7 +2,8 @@
 
 from perfkit._results.crossovers import Crossover
 from perfkit._results.result import Result
-from perfkit._results.samples import Samples
+from perfkit._results.samples import Process, Samples
 from perfkit._results.table import Row, Table
+from perfkit._results.warning import ResultWarning
 
-__all__ = ["Crossover", "Result", "Row", "Samples", "Table"]
+__all__ = ["Crossover", "Process", "Result", "ResultWarning", "Row", "Samples", "Table"]

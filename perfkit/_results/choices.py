@@ -135,7 +135,7 @@ def bands(map_: Map, labels: Sequence[str]) -> list[Band]:
         raise ValueError(f"the map has no timings of {list(labels)}")
     xs = np.unique(np.concatenate([row.n_range for row in rows])).tolist()
     (x_cuts, at_x), (y_cuts, at_y) = _cells(xs, _X_CELLS), _cells(ys, _Y_CELLS)
-    standing, _, lag = Territory(np.array(ys), rows).judge(at_x, at_y)
+    standing, _, lag, _ = Territory(np.array(ys), rows).judge(at_x, at_y)
     # How far each kernel is from having run at all the measured points around a cell.
     missing = np.empty(lag.shape)
     for k in range(len(labels)):

@@ -1,24 +1,22 @@
 """`compare`: what changed between two runs of a benchmark."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
 
-from perfkit._results.choices import as_result
-from perfkit._results.comparison_changes import Change, find_changes, timed_sizes
+from perfkit._results.comparison_changes import Change, find_changes, find_failures, timed_sizes
 from perfkit._results.comparison_moves import Move, find_moves
 from perfkit._results.comparison_notes import find_notes
 from perfkit._results.crossovers import Crossover
 from perfkit._results.map import Map
 from perfkit._results.result import Result
+from perfkit._results.runs import load_run, refuse_repeats
 from perfkit._results.sheet import Sheet, markdown_table, markdown_text, one_line
 from perfkit._results.units import MISSING, format_size, format_sizes, format_time, join_words
+from perfkit._results.warning import ResultWarning
 
-# An interval that still allows a change of this factor is no evidence of sameness.
-_NOISY = 1.15
 _MOST_NAMED = 6
 
 
@@ -31,38 +29,50 @@ class Comparison:
         overall: One for each kernel, over all of those sizes.
         moves: How each crossover among the shared kernels moved.
         warnings: Different machines, what was left out, and the results' own warnings.
+        failures: One for each kernel and size that ran before and no longer does.
     """
 
     changes: tuple[Change, ...]
     overall: tuple[Change, ...]
     moves: tuple[Move, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[ResultWarning, ...]
+    failures: tuple[Change, ...] = ()
+    _causes: tuple[str, ...] = ()  # of each failure
 
     @property
     def verdict(self) -> str:
         """The answer in words."""
         parts = []
-        for outcome in ("slower", "faster"):
-            found = [words for each in self.overall if (words := self._words(each, outcome))]
+        failed: dict[tuple[str, str], list[float]] = {}
+        for change, cause in zip(self.failures, self._causes, strict=True):
+            failed.setdefault((change.label, cause), []).append(change.size or 0)
+        lost = [f"{who!r} at {format_sizes(sizes)} ({why})" for (who, why), sizes in failed.items()]
+        for heading, found in (
+            ("No longer runs", lost),
+            ("Slower", [words for each in self.overall if (words := self._words(each, "slower"))]),
+            ("Faster", [words for each in self.overall if (words := self._words(each, "faster"))]),
+        ):
             if len(found) > _MOST_NAMED:
                 found[_MOST_NAMED:] = [f"{len(found) - _MOST_NAMED} more"]
             if found:
-                parts.append(f"{outcome.capitalize()}: {join_words(found)}.")
-        parts = parts or ["No change found."]
-        if noisy := [each for each in self.overall if _is_noisy(each)]:
-            low, high = min(each.low for each in noisy), max(each.high for each in noisy)
-            who = repr(noisy[0].label) if len(noisy) == 1 else f"{len(noisy)} kernels"
+                parts.append(f"{heading}: {join_words(found)}.")
+        moved = {each.label for each in self.overall if each.outcome in ("slower", "faster")}
+        rows = [row for row in self._rows() if row.outcome == "unclear" and row.label not in moved]
+        if rows:
+            low, high = min(row.low for row in rows), max(row.high for row in rows)
+            labels = {row.label for row in rows}
+            who = repr(rows[0].label) if len(labels) == 1 else f"{len(labels)} kernels"
             parts.append(
-                f"Too noisy to rule out {_percent(low)} to {_percent(high)} for {who}: "
-                "compare several runs of each side, or use a quieter machine."
+                f"Too noisy to rule out {_percent(low)} to {_percent(high)} for {who}, so that is "
+                "unclear: compare several runs of each side, or use a quieter machine."
             )
-        return " ".join(parts)
+        return " ".join(parts) or "No change: every row is shown to be the same."
 
     def regressions(self, above: float = 0.1) -> list[Change]:
-        """The changes, overall or at one size, whose whole interval is slower by over `above`."""
+        """The failures, and the rows whose whole interval is slower by more than `above`."""
         if isinstance(above, bool) or not isinstance(above, Real) or not 0 <= above < math.inf:
             raise ValueError(f"above must be a fraction of 0 or more (0.1 is 10%), got {above!r}")
-        return [row for row in self._rows() if row.low > 1 + above]
+        return [row for row in [*self.failures, *self._rows()] if row.low > 1 + above]
 
     def to_markdown(self) -> str:
         """For a pull request."""
@@ -72,7 +82,8 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes and the verdict, ready for `json.dump`."""
-        return {"verdict": self.verdict, **asdict(self)}
+        fields = {name: value for name, value in asdict(self).items() if name != "_causes"}
+        return {"verdict": self.verdict, **fields, "failures": list(map(as_fields, self.failures))}
 
     def __repr__(self) -> str:
         words = "\n".join(map(one_line, [self.verdict, *self.warnings]))
@@ -105,10 +116,14 @@ class Comparison:
         lines = [["kernel", "size", "before", "after", "change (95%)", "outcome"]]
         for row in self._rows():
             size = "overall" if row.size is None else format_size(row.size)
-            outcome = row.outcome + " (noisy)" * _is_noisy(row)
             times = map(format_time, (row.before_s, row.after_s))
-            lines.append([row.label, size, *times, _described(row), outcome])
-        if {change.size for change in self.changes} == {1}:  # as in a sweep without sizes
+            lines.append([row.label, size, *times, _described(row), row.outcome])
+        for row in self.failures:
+            size, time = format_size(row.size or 0), format_time(row.before_s)
+            lines.append([row.label, size, time, MISSING, MISSING, row.outcome])
+        if {change.size for change in (*self.changes, *self.failures)} == {
+            1
+        }:  # as in a sweep without sizes
             lines = [[line[0], *line[2:]] for line in lines]
         moves = [["crossover", "before (95%)", "after (95%)", "outcome"]]
         moves += [
@@ -121,7 +136,7 @@ class Comparison:
 def compare(
     before: Any, after: Any, *, size: str | None = None, where: Mapping[str, Any] | None = None
 ) -> Comparison:
-    """Faster, slower or same for each kernel and size, and how the crossovers moved.
+    """Faster, slower, same or unclear for each kernel and size, and how the crossovers moved.
 
     Args:
         before, after: A result, perfplot's data, or the path of a file that `load` reads. A list
@@ -140,7 +155,8 @@ def compare(
         was, now = (" and ".join(dict.fromkeys(str(list(r.labels)) for r in s)) for s in (old, new))
         raise ValueError(f"no kernel is in every run: before has {was}, and after has {now}")
     shared = {label: sizes for label in labels if (sizes := timed_sizes(runs, label))}
-    if not shared:
+    failures = find_failures(old, new)
+    if not shared and not failures:
         was, now = (format_sizes(side[0].n_range.tolist()) for side in (old, new))
         raise ValueError(
             f"no kernel was timed at the same size in every run: before has {was}, and after has "
@@ -148,8 +164,9 @@ def compare(
         )
     band = math.log1p(max(run.noise_band for run in runs))
     changes, overall = find_changes(old, new, shared, band)
-    moves = find_moves(old, new, list(shared))
-    return Comparison(changes, overall, moves, find_notes(old, new, shared, overall))
+    moves = find_moves(old, new, list(shared)) if shared else ()
+    notes = find_notes(old, new, shared, overall)
+    return Comparison(changes, overall, moves, notes, tuple(failures), tuple(failures.values()))
 
 
 def _described(change: Change) -> str:
@@ -157,30 +174,20 @@ def _described(change: Change) -> str:
 
 
 def _runs(name: str, given: Any, options: dict[str, Any]) -> list[Result]:
-    runs: list[Result] = []
+    runs = []
     for each in given if isinstance(given, list | tuple) else [given]:
-        if isinstance(each, str | os.PathLike):
-            from perfkit._formats.loading import load
-
-            each = load(each, **options)
-        if isinstance(each, Map):
+        if isinstance(run := load_run(each, **options), Map):
             raise TypeError(f"{name} is a map: compare one slice at a time, from map.slice(y=...)")
-        run = as_result(each)
-        if any(_same_timings(run, other) for other in runs):
-            raise ValueError(f"{name} holds the same run twice, which would hide the variation")
         runs.append(run)
     if not runs:
         raise ValueError(f"{name} is an empty list: give at least one result")
+    refuse_repeats(name, runs)
     return runs
 
 
-def _same_timings(a: Result, b: Result) -> bool:
-    first, second = ([[cell.seconds for cell in row] for row in run.samples] for run in (a, b))
-    return first == second
-
-
-def _is_noisy(change: Change) -> bool:
-    return change.outcome == "same" and max(change.high, 1 / change.low) > _NOISY
+def as_fields(change: Change) -> dict[str, Any]:
+    """JSON has no infinity."""
+    return {name: None if value == math.inf else value for name, value in asdict(change).items()}
 
 
 def _percent(ratio: float) -> str:

@@ -3,13 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean, median
+from math import inf
+from statistics import NormalDist, fmean, geometric_mean, median
 from typing import NamedTuple
 
-from perfkit._results.contest import PROCESS_SHARE_OF_BAND, PROCESS_SHARE_OF_VISITS
-from perfkit._results.estimates import ASSUMED_DEGREES, LONE_SAMPLE_SPREAD, MISS, welch_degrees
+from perfkit._results.estimates import (
+    ASSUMED_DEGREES,
+    LONE_SAMPLE_SPREAD,
+    MISS,
+    PROCESS_SHARE_OF_BAND,
+    PROCESS_SHARE_OF_VISITS,
+    welch_degrees,
+)
+from perfkit._results.outcome import outcome
 from perfkit._results.result import Result
 from perfkit._results.student import MOST_DEGREES, t_quantile
+from perfkit._results.warning import FAILURES
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,9 @@ class Change:
         before_s, after_s: Seconds per call; a geometric mean over several sizes or runs.
         ratio: The time after over the time before, so above 1 is slower.
         low, high: Limits of the ratio that allow for another process and for the other rows.
-        outcome: "faster" or "slower" if the whole interval clears the noise band, else "same".
+        outcome: "faster" or "slower" if the whole interval clears the noise band, "same" if it
+            rules out a change of 10%, and else "unclear". "failed" is for a kernel that no longer
+            runs at this size; its time after and its ratios are infinite.
     """
 
     label: str
@@ -73,6 +84,37 @@ def find_changes(
     return tuple(at_sizes), tuple(overall)
 
 
+def find_failures(before: Sequence[Result], after: Sequence[Result]) -> dict[Change, str]:
+    """The kernels and sizes that always ran before and broke in some run after, with the cause."""
+    found = {}
+    for label in before[0].labels:
+        if not all(label in run.labels for run in before):
+            continue
+        for size in timed_sizes(before, label):
+            causes = [cause for run in after if (cause := _failure(run, label, size))]
+            if causes and not any(_failure(run, label, size) for run in before):
+                times = [run.timings_s[run._index(label), _place(run, size)] for run in before]
+                lost = Change(label, size, geometric_mean(times), inf, inf, inf, inf, "failed")
+                found[lost] = causes[0]
+    return found
+
+
+def _failure(run: Result, label: str, size: float) -> str:
+    if label not in run.labels or size not in run.n_range:
+        return ""
+    for each in run.warnings:
+        # One that names no kernel is about setup.
+        if each.kind in FAILURES and size in each.sizes and label in (each.kernels or [label]):
+            return each.cause or "it failed"
+    # A file that cannot say why a time is missing must not pass a gate for that.
+    is_silent = any(each.kind in ("other", "csv", "no time") for each in run.warnings)
+    return "it has no time" * (is_silent and not _row(run, label)[_place(run, size)])
+
+
+def _place(run: Result, size: float) -> int:
+    return int(run.n_range.searchsorted(size))
+
+
 def _readings(run: Result, label: str, sizes: Sequence[float], band: float) -> list[_Reading]:
     kernel = run.labels.index(label)
     found: dict[float, tuple[float, float, int, float]] = {}
@@ -82,6 +124,9 @@ def _readings(run: Result, label: str, sizes: Sequence[float], band: float) -> l
             continue
         if not time.has_spread:
             variance, visits = LONE_SAMPLE_SPREAD**2, (LONE_SAMPLE_SPREAD / 2) ** 2
+        elif len(run.processes) > 1:  # then the error may be one that all sizes share
+            variance = time.error**2
+            visits = (variance + time.drift**2) / PROCESS_SHARE_OF_VISITS
         elif cell.visits and len(set(cell.visits)) < len(cell):
             variance, visits = time.error**2, time.visit_variance
         else:  # without repeats, nothing shows that any of the spread is mere jitter
@@ -121,9 +166,9 @@ def _change(
     old, new = (fmean(each.value for each in side) for side in (before, after))
     margin = min(_margin(before, after, miss), 100.0)
     value, low, high = new - old, new - old - margin, new - old + margin
-    outcome = "slower" if low > band else "faster" if high < -band else "same"
+    word = outcome(value, margin, band).replace("tie", "same")
     before_s, after_s, ratio, low, high = map(math.exp, (old, new, value, low, high))
-    return Change(label, size, before_s, after_s, ratio, low, high, outcome)
+    return Change(label, size, before_s, after_s, ratio, low, high, word)
 
 
 def _margin(before: Sequence[_Reading], after: Sequence[_Reading], miss: float) -> float:

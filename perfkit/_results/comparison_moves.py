@@ -1,9 +1,14 @@
 """How the crossovers moved between runs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
+from perfkit._results.comparison_changes import timed_sizes
 from perfkit._results.crossovers import Crossover
+from perfkit._results.estimates import Estimate, difference
+from perfkit._results.outcome import EQUAL_WITHIN, outcome
 from perfkit._results.result import Result
 
 
@@ -11,9 +16,10 @@ from perfkit._results.result import Result
 class Move:
     """A crossover before and after; None on the side that did not find it.
 
-    `outcome` is "up" or "down" if the two intervals do not overlap, and "same" if they do. With
-    one side only it is "new" or "gone", or "out of range" if the other did not time both kernels
-    there, or "unclear" if the other is too noisy to rule it out.
+    `outcome` is "up" or "down" if the two intervals do not overlap. It is "same" if the sizes
+    are within 10%, and the ratio of the two kernels around them is shown to be the same; else
+    "unclear". With one side only it is "new" or "gone", or "out of range" if the other did not
+    time both kernels there, or "unclear" if the other is too noisy to rule it out.
     """
 
     below: str
@@ -32,15 +38,40 @@ def find_moves(
     moves = []
     for was in old:
         if now := partners.get(was):
-            outcome = "up" if now.low > was.high else "down" if now.high < was.low else "same"
+            word = "up" if now.low > was.high else "down" if now.high < was.low else "unclear"
+            if word == "unclear" and _is_unmoved(before, after, was, now):
+                word = "same"
         else:
-            outcome = _doubt(after, was) or "gone"
-        moves.append((was.size, Move(was.below, was.above, was, now, outcome)))
+            word = _doubt(after, was) or "gone"
+        moves.append((was.size, Move(was.below, was.above, was, now, word)))
     for now in new:
         if now not in partners.values():
-            outcome = _doubt(before, now) or "new"
-            moves.append((now.size, Move(now.below, now.above, None, now, outcome)))
+            word = _doubt(before, now) or "new"
+            moves.append((now.size, Move(now.below, now.above, None, now, word)))
     return tuple(move for _, move in sorted(moves, key=lambda pair: pair[0]))
+
+
+def _is_unmoved(
+    before: Sequence[Result], after: Sequence[Result], was: Crossover, now: Crossover
+) -> bool:
+    """Judged at the nearest size on each side that every run timed."""
+    runs = [*before, *after]
+    shared = set(timed_sizes(runs, was.below)).intersection(timed_sizes(runs, was.above))
+    lower, upper = [n for n in shared if n < was.size], [n for n in shared if n >= was.size]
+    if not lower or not upper or not math.isclose(was.size, now.size, rel_tol=EQUAL_WITHIN):
+        return False
+
+    def ratio(run: Result, size: float) -> Estimate | None:
+        index = int(run.n_range.searchsorted(size))
+        return run._contest.estimates.ratio(run._index(was.below), run._index(was.above), index)
+
+    shifts = (
+        (difference(ratio(new, size), ratio(old, size)), old._contest.band)
+        for old, new, size in product(before, after, (max(lower), min(upper)))
+    )
+    return all(
+        s and outcome(s.value, s.margin(), band, s.has_spread) == "tie" for s, band in shifts
+    )
 
 
 def _typical(runs: Sequence[Result], labels: Sequence[str]) -> list[Crossover]:

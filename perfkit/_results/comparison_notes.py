@@ -6,6 +6,7 @@ from perfkit._results.comparison_changes import Change, timed_sizes
 from perfkit._results.estimates import LONE_SAMPLE_SPREAD
 from perfkit._results.result import Result
 from perfkit._results.units import format_sizes, join_words
+from perfkit._results.warning import ResultWarning, reworded
 
 
 def find_notes(
@@ -13,24 +14,26 @@ def find_notes(
     after: Sequence[Result],
     shared: dict[str, list[float]],
     overall: Sequence[Change],
-) -> tuple[str, ...]:
-    notes = [*_conditions(before, after)]
+) -> tuple[ResultWarning, ...]:
+    notes = [ResultWarning(text, "conditions") for text in _conditions(before, after)]
     for name, runs, others in (("before", before, after), ("after", after, before)):
         notes += _left_out(name, runs, others, shared)
         if not all(run._contest.has_spread for run in runs):
-            notes.append(
+            text = (
                 f"Some timings {name} are single values, so their spread is assumed to be "
                 f"{LONE_SAMPLE_SPREAD:.0%}. Repeat the benchmark for measured intervals."
             )
+            notes.append(ResultWarning(text, "no spread"))
         if any(run.interrupted for run in runs):
-            notes.append(f"The sweep {name} was interrupted.")
-        notes += [f"Warning ({name}): {warning}" for run in runs for warning in run.warnings]
+            notes.append(ResultWarning(f"The sweep {name} was interrupted.", "interrupted"))
+        notes += [reworded(w, f"Warning ({name}): {w}") for run in runs for w in run.warnings]
     outcomes = {change.outcome for change in overall}
     if len(before) == len(after) == 1 < len(overall) and outcomes in ({"slower"}, {"faster"}):
-        notes.append(
+        text = (
             f"Every kernel is {outcomes.pop()}. A change of load on the machine looks the same; "
             "several alternating runs of each side tell the two apart."
         )
+        notes.append(ResultWarning(text, "conditions"))
     return tuple(dict.fromkeys(notes))
 
 
@@ -60,18 +63,23 @@ def _conditions(before: Sequence[Result], after: Sequence[Result]) -> Iterator[s
 
 def _left_out(
     name: str, runs: Sequence[Result], others: Sequence[Result], shared: dict[str, list[float]]
-) -> Iterator[str]:
+) -> Iterator[ResultWarning]:
     labels = dict.fromkeys(label for run in runs for label in run.labels)
     elsewhere = {label for run in others for label in run.labels}
-    if alone := [repr(label) for label in labels if label not in elsewhere]:
-        yield f"Not compared, since only {name} has them: {join_words(alone)}."
-    if apart := [repr(label) for label in labels if label in elsewhere and label not in shared]:
-        yield f"Not compared, since no size was timed in every run: {join_words(apart)}."
+    alone = [label for label in labels if label not in elsewhere]
+    apart = [label for label in labels if label in elsewhere and label not in shared]
+    for kernels, why in (
+        (alone, f"only {name} has them"),
+        (apart, "no size was timed in every run"),
+    ):
+        if kernels:
+            text = f"Not compared, since {why}: {join_words(list(map(repr, kernels)))}."
+            yield ResultWarning(text, "left out", kernels)
     common = set.intersection(*(set(run.n_range.tolist()) for run in (*runs, *others)))
     if extra := sorted({n for run in runs for n in run.n_range.tolist()} - common):
-        yield f"Measured {name} but not in every run, so used for crossovers only: " + (
-            f"{format_sizes(extra)}."
-        )
+        text = f"Measured {name} but not in every run, so used for crossovers only"
+        yield ResultWarning(f"{text}: {format_sizes(extra)}.", "left out", sizes=extra)
     for label, sizes in shared.items():
         if lost := sorted(common.intersection(timed_sizes(runs, label)).difference(sizes)):
-            yield f"{label!r} was timed only {name} at {format_sizes(lost)}: not compared there."
+            text = f"{label!r} was timed only {name} at {format_sizes(lost)}: not compared there."
+            yield ResultWarning(text, "left out", [label], lost)

@@ -9,14 +9,16 @@ import numpy as np
 from perfkit._machine.octaves import octave_widths
 from perfkit._results.choices import as_result, just_above
 from perfkit._results.constant_report import TOLERANCE, Threshold
+from perfkit._results.decision import decide
 from perfkit._results.regret import (
+    at_thresholds,
     checked_threshold,
     log_ratios,
     regret,
     sides,
 )
 from perfkit._results.result import Result
-from perfkit._results.territory import Floats, scaled
+from perfkit._results.territory import Floats
 
 
 def best_threshold(
@@ -33,7 +35,8 @@ def best_threshold(
 
     Args:
         results: One result, a list, or a dict that names them.
-        current: The constant in use, to compare with. It does not change the answer.
+        current: The constant in use. The answer then has a `decision` on replacing it, and the
+            `gain` from that. It does not change `value`.
         below, above: Labels, as for `regret`.
         tolerance: How much more regret than the least still counts as being as good.
     """
@@ -62,7 +65,11 @@ def best_threshold(
     value = values[min(range(first, last + 1), key=lambda i: (_clutter(values[i]), worst[i]))]
     regrets = tuple(regret(result, value, below=below, above=above) for result in each)
     plateau = values[first], values[last]
-    return Threshold(value, plateau, below, above, current, regrets, named, tolerance)
+    decision = None
+    if current is not None:
+        is_on_plateau = plateau[0] <= current <= plateau[1]
+        decision = decide(each, (below, above), current, value, is_on_plateau, tolerance)
+    return Threshold(value, plateau, below, above, current, regrets, named, tolerance, decision)
 
 
 def _named(results: Any) -> list[tuple[str, Result]]:
@@ -106,13 +113,8 @@ def _costs(work: Floats, gaps: Floats, thresholds: Floats) -> tuple[Floats, Floa
         after = how.accumulate(np.append(0, right[::-1]))[::-1]
         return np.asarray(how(before, after)[split])
 
-    worst = combined(np.maximum, late, early)
-    # The sizes next to the threshold count too, or a coarse grid would make a wide gap look free.
-    both = np.isfinite(gaps)
-    ends = work[both][0], work[both][-1]
-    inside = (ends[0] < thresholds) & (thresholds < ends[1])
-    gap = np.interp(scaled(thresholds[inside], ends), scaled(work[both], ends), gaps[both])
-    worst[inside] = np.maximum(worst[inside], np.expm1(np.abs(gap)))
+    at_edge, _ = at_thresholds(work, np.array([gaps, np.zeros_like(gaps)]), 0, 1, thresholds)
+    worst = np.maximum(combined(np.maximum, late, early), at_edge)
     return worst, combined(np.add, late * shares, early * shares)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._results.choices import has_own_work
+from perfkit._results.decision import Decision, Gain
 from perfkit._results.regret import (
     Regret,
     describe,
@@ -17,7 +18,7 @@ from perfkit._results.regret import (
     regret,
 )
 from perfkit._results.result import Result
-from perfkit._results.sheet import Sheet, markdown_table, markdown_text
+from perfkit._results.sheet import Sheet, bold_html, markdown_table, markdown_text, one_line
 from perfkit._results.units import format_size
 
 TOLERANCE = 0.02
@@ -42,6 +43,17 @@ class Threshold:
     regrets: tuple[Regret, ...]
     _results: Sequence[tuple[str, Result]]
     _tolerance: float
+    _decision: Decision | None
+
+    @property
+    def decision(self) -> str | None:
+        """Whether to replace `current`: "change", "keep" or "undecided". None without one."""
+        return self._decision and self._decision.word
+
+    @property
+    def gain(self) -> Gain | None:
+        """The mean regret that `value` saves against `current`. None without one."""
+        return self._decision and self._decision.gain
 
     def to_markdown(self) -> str:
         """For a pull request: old against new on each machine, and how to reproduce it."""
@@ -61,23 +73,35 @@ class Threshold:
         return "\n\n".join(parts) + "\n"
 
     def __repr__(self) -> str:
-        return repr(self._sheet())
+        return f"{one_line(self._headline())}\n{self._sheet()!r}"
 
     def _repr_html_(self) -> str:
-        return self._sheet()._repr_html_()
+        return bold_html(self._headline()) + self._sheet()._repr_html_()
 
     def _sheet(self) -> Sheet:
-        return Sheet(self._lines(), [self._headline(), *self._notes()])
+        return Sheet(self._lines(), self._notes())
 
     def _headline(self) -> str:
-        old = "" if self.current is None else f" (now {_shown(self.current)})"
-        rule = describe(self.value, self.below, self.above)
-        return f"Best threshold: {_shown(self.value)}{old}. Run {rule}."
+        new, rule = _shown(self.value), describe(self.value, self.below, self.above)
+        if self._decision is None or self.current is None:
+            return f"Best threshold: {new}. Run {rule}."
+        (word, gain, reason), old = self._decision, _shown(self.current)
+        saving = f"{gain.value:z.1%} of mean regret"
+        if not math.isnan(gain.low):
+            saving += f" (95% interval {gain.low:z.1%} to {gain.high:z.1%})"
+        if word == "change":
+            why = reason or f"That saves {saving}."
+            return f"Change the threshold from {old} to {new}. {why} Run {rule}."
+        if word == "keep":
+            return f"Keep the threshold at {old}. {reason}"
+        fit = f" The best fit, {new}, would save {saving}." * bool(gain.value)
+        return f"Undecided: these timings do not show whether to change {old}.{fit} {reason}"
 
     def _lines(self) -> list[list[str]]:
         constants = [("new", self.value)]
         if self.current is not None:
-            constants.insert(0, ("old", self.current))
+            ages = ("old", "new") if self.decision == "change" else ("current", "best fit")
+            constants = list(zip(ages, (self.current, self.value), strict=True))
         lines = [["machine", "crossover in work (95% interval)"]]
         lines[0] += [f"{age} ({_shown(t)}): mean, worst regret" for age, t in constants]
         sides: dict[str, Any] = {"below": self.below, "above": self.above}
@@ -91,17 +115,20 @@ class Threshold:
         notes = [
             f"Plateau: {low} to {high}, within {100 * self._tolerance:g} percentage points of the "
             "least worst-case regret. Regret is the chosen kernel's time over the faster one's, "
-            "less one, at the measured sizes; in the mean, each octave of work weighs the same."
+            "less one. In the mean each octave of work weighs the same, and the worst includes the "
+            "cost at the threshold itself."
         ]
-        if self.current is not None and self.plateau[0] <= self.current <= self.plateau[1]:
-            notes.append("The current value is on the plateau: these timings ask for no change.")
         for name, result in self._results:
             work = result.work[~np.isnan(log_ratios(result, self.below, self.above))]
-            if not work.min() < self.value <= work.max():
+            constants = [self.value] if self.current is None else [self.value, self.current]
+            if not all(work.min() < constant <= work.max() for constant in constants):
                 low, high = format_size(work.min()), format_size(work.max())
                 notes.append(f"Only work from {low} to {high} was measured on {name}.")
             notes += [f"Warning ({name}): {warning}" for warning in result.warnings]
-        return notes
+        scopes = [(name, text) for name, result in self._results for text in result._scope]
+        if len({text for _, text in scopes}) == 1:
+            return [*notes, scopes[0][1]]
+        return [*notes, *(f"{name}: {text}" for name, text in scopes)]
 
     def _recipe(self) -> str:
         result = self._results[0][1]
@@ -111,7 +138,7 @@ class Threshold:
         return (
             "import perfkit as pk\n\n"
             f"sizes = {result.n_range.tolist()}\n"
-            f"result = pk.sweep(kernels, sizes, setup{work})\n"
+            f"result = pk.sweep(kernels, sizes, setup{work}, processes=8)\n"
             'result.save("run.json")  # for several machines, pass a list of pk.load(...) below\n'
             f"best = pk.best_threshold(result, current={current}, "
             f"below={self.below!r}, above={self.above!r}{tolerance})\n"

@@ -1,21 +1,19 @@
 """Which kernel leads over which sizes, and between which sizes the lead changes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from perfkit._results.estimates import MISS, Estimate, Estimates
+from perfkit._results.estimates import MISS, NORMAL_95, Estimate, Estimates
+from perfkit._results.outcome import outcome
+from perfkit._results.process_estimates import estimates_for
 from perfkit._results.samples import Samples
 
-# One process cannot see how the next would differ. Its log ratios are taken to vary by this share
-# of the noise band, plus this share of the variance that was seen between visits.
-PROCESS_SHARE_OF_BAND = 1 / 3
-PROCESS_SHARE_OF_VISITS = 1 / 2
-_NORMAL_95 = 1.96
-# A tie means little once differences this large, or three noise bands, could have gone unseen.
-_TOO_NOISY = 0.10
+# At each size a kernel is tested against this many of the fastest. The rest hardly ever beat what
+# these do not, and would make the work grow with the square of the number of kernels.
+_RIVALS = 3
 
 
 class Reign(NamedTuple):
@@ -38,17 +36,12 @@ class Contest:
     """The comparison of some of the kernels in a table of samples (kernels x sizes)."""
 
     def __init__(
-        self,
-        samples: Sequence[Sequence[Samples]],
-        noise_band: float,
-        kernels: Sequence[int] | None = None,
-        estimates: Estimates | None = None,
+        self, samples: Sequence[Sequence[Samples]], estimates: Estimates, kernels: Sequence[int]
     ) -> None:
         self.samples = samples
-        self.kernels = range(len(samples)) if kernels is None else kernels
-        self.estimates = estimates or Estimates(samples)
-        self.band = math.log1p(noise_band)
-        self.large = max(math.log1p(_TOO_NOISY), 3 * self.band)
+        self.estimates = estimates
+        self.kernels = kernels
+        self.band = estimates.band
         # For each size with any timing, the kernels that ran there, fastest first.
         self.ranking: dict[int, list[int]] = {}
         for index in range(len(samples[0])):
@@ -59,12 +52,44 @@ class Contest:
         # Bonferroni's correction; a power of two keeps the quantiles cached as sizes are added.
         self.miss = MISS / (1 << max(0, pairs * len(self.ranking) - 1).bit_length())
 
+    @classmethod
+    def of(
+        cls, samples: Sequence[Sequence[Samples]], sizes: Sequence[float], noise_band: float
+    ) -> "Contest":
+        estimates = estimates_for(samples, sizes, math.log1p(noise_band))
+        return cls(samples, estimates, range(len(samples)))
+
+    def among(self, kernels: Sequence[int]) -> "Contest":
+        return Contest(self.samples, self.estimates, kernels)
+
+    def miss_for(self, ratio: Estimate) -> float:
+        """How often the interval that judges this ratio may miss.
+
+        One of many comparisons will look like a win by chance. So where only the plain 95%
+        interval shows a win, the wider one that allows for all comparisons takes its place.
+        """
+        plain, strict = (
+            outcome(ratio.value, ratio.margin(miss), self.band) for miss in (MISS, self.miss)
+        )
+        return self.miss if plain in ("faster", "slower") and strict != plain else MISS
+
+    def outcome(self, a: int, b: int, index: int) -> str | None:
+        """How `a` stands against `b`; None unless both were timed."""
+        ratio = self.estimates.ratio(a, b, index)
+        if ratio is None:
+            return None
+        return outcome(ratio.value, ratio.margin(self.miss_for(ratio)), self.band, ratio.has_spread)
+
     def beats(self, a: int, b: int, index: int) -> bool:
         """Whether `a` is faster than `b` by more than the noise band, beyond doubt."""
-        ratio = self.estimates.ratio(a, b, index)
-        if ratio is None or ratio.value >= -self.band:
-            return False
-        return ratio.value + ratio.margin(self.miss) < -self.band
+        centre = self.estimates.centre(a, b, index)
+        return centre is not None and centre < -self.band and self.outcome(a, b, index) == "faster"
+
+    def tie(self, kernels: Sequence[int], indices: Iterable[int]) -> bool:
+        """Whether, at each size, those that were timed are shown to equal the fastest of them."""
+        chosen = set(kernels)
+        ranked = ((i, [k for k in self.ranking[i] if k in chosen]) for i in indices)
+        return all(self.outcome(k, own[0], i) == "tie" for i, own in ranked for k in own[1:])
 
     @cached_property
     def has_spread(self) -> bool:
@@ -74,13 +99,12 @@ class Contest:
 
     def process_margin(self, ratio: Estimate) -> float:
         """The part of a log ratio's margin that more measuring in this process cannot remove."""
-        variance = (PROCESS_SHARE_OF_BAND * self.band) ** 2
-        return _NORMAL_95 * math.sqrt(variance + PROCESS_SHARE_OF_VISITS * ratio.visit_variance)
+        return NORMAL_95 * math.sqrt(self.estimates.unseen_variance(ratio))
 
     def ahead(self, a: int, b: int, index: int) -> bool:
         """Whether `a` is faster than `b` at all, and would be in another process."""
-        ratio = self.estimates.ratio(a, b, index)
-        if ratio is None:
+        ratio = self.estimates.overall(a, b, index)
+        if ratio is None or self.estimates.groups(a, b, index):
             return False
         return ratio.value + math.hypot(ratio.margin(), self.process_margin(ratio)) < 0
 
@@ -91,7 +115,7 @@ class Contest:
             index: {
                 kernel
                 for place, kernel in enumerate(ranked)
-                if any(self.beats(rival, kernel, index) for rival in ranked[:place])
+                if any(self.beats(rival, kernel, index) for rival in ranked[: min(place, _RIVALS)])
             }
             for index, ranked in self.ranking.items()
         }

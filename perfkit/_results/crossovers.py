@@ -66,7 +66,7 @@ def _crossing(contest: Contest, bracket: Bracket, sizes: Sequence[float]) -> flo
     logarithmic = sizes[low] > 0
     points: list[Point] = []
     for index in range(low, high + 1):
-        ratio = contest.estimates.ratio(below, above, index)
+        ratio = contest.estimates.overall(below, above, index)
         if ratio and index not in contest.spikes:
             x = math.log(sizes[index]) if logarithmic else sizes[index]
             # The floor keeps a size that happens to look exact from taking all the weight.

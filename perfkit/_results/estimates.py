@@ -11,11 +11,17 @@ from perfkit._results.samples import Samples
 from perfkit._results.student import MOST_DEGREES, t_quantile
 
 MISS = 0.05
+NORMAL_95 = 1.96
 
 # Standard deviations of a log time, assumed until the data can say.
 VISIT_SPREAD = 0.02
 LONE_SAMPLE_SPREAD = 0.10
 ASSUMED_DEGREES = 4
+
+# One process cannot see how the next would differ. Its log ratios are taken to vary by this share
+# of the noise band, plus this share of the variance that was seen between visits.
+PROCESS_SHARE_OF_BAND = 1 / 3
+PROCESS_SHARE_OF_VISITS = 1 / 2
 
 # Sizes on each side that lend their variance, and the degrees of freedom it may count for.
 NEIGHBOURS = 3
@@ -34,18 +40,18 @@ class Estimate(NamedTuple):
     visits: int
     visit_variance: float = 0.0  # what revisits add to the noise of repeats
     has_spread: bool = True
+    drift: float = 0.0  # the standard deviation that is allowed for what the processes shared
 
     def margin(self, miss: float = MISS) -> float:
-        """Half the width of an interval that misses with probability `miss`."""
-        return t_quantile(miss, self.degrees) * self.error
+        """Half the width of an interval that misses with probability `miss`.
 
-    def reach(self) -> float:
-        """The largest difference, either way, that the 95% interval of a log ratio allows."""
-        return abs(self.value) + self.margin()
+        A drift moves all sizes together, so many comparisons are no more exposed to it than one.
+        """
+        return math.hypot(t_quantile(miss, self.degrees) * self.error, NORMAL_95 * self.drift)
 
-    def band(self) -> tuple[float, float, float]:
+    def band(self, miss: float = MISS) -> tuple[float, float, float]:
         """The time or ratio itself and its 95% limits, which are NaN without a spread."""
-        margin = min(self.margin(), 100.0) if self.has_spread else math.nan
+        margin = min(self.margin(miss), 100.0) if self.has_spread else math.nan
         return math.exp(self.value), math.exp(self.value - margin), math.exp(self.value + margin)
 
 
@@ -60,11 +66,12 @@ class _Summary(NamedTuple):
 
 
 class Estimates:
-    """Estimates for a table of samples (kernels x sizes), each computed on first use."""
+    """Estimates for a table of samples (kernels x sizes) from one process, made on first use."""
 
-    def __init__(self, samples: Sequence[Sequence[Samples]]) -> None:
+    def __init__(self, samples: Sequence[Sequence[Samples]], band: float) -> None:
+        self.band = band  # the log of the noise band
         self._samples = samples
-        self._summaries: dict[tuple[int, int | None], list[_Summary | None]] = {}
+        self._summaries: dict[tuple[int, int | None, int], _Summary | None] = {}
         self._ratios: dict[tuple[int, int, int], Estimate | None] = {}
 
     def time(self, kernel: int, index: int) -> Estimate | None:
@@ -77,7 +84,7 @@ class Estimates:
             return Estimate(value, cell.error / cell.median, MOST_DEGREES, 1)
         if not cell._has_spread:
             return Estimate(value, 0.0, MOST_DEGREES, 1, has_spread=False)
-        estimate = _moderated(self._curve(kernel, None), index)
+        estimate = self._moderated(kernel, None, index)
         return estimate and estimate._replace(value=value)
 
     def ratio(self, a: int, b: int, index: int) -> Estimate | None:
@@ -86,21 +93,58 @@ class Estimates:
             self._ratios[a, b, index] = self._ratio(a, b, index)
         return self._ratios[a, b, index]
 
+    def centre(self, a: int, b: int, index: int) -> float | None:
+        """The value of `ratio` alone, which takes far less work."""
+        if a != b and (paired := self._summary(min(a, b), max(a, b), index)):
+            return paired.centre if a < b else -paired.centre
+        first, second = self._samples[a][index], self._samples[b][index]
+        return math.log(first.median) - math.log(second.median) if first and second else None
+
+    def overall(self, a: int, b: int, index: int) -> Estimate | None:
+        """As `ratio`, but processes that timed only the sizes around this one count too."""
+        return self.ratio(a, b, index)
+
+    def unseen_variance(self, ratio: Estimate) -> float:
+        """What another process would add to a log ratio's error. No measuring here removes it."""
+        floor = (PROCESS_SHARE_OF_BAND * self.band) ** 2
+        return floor + PROCESS_SHARE_OF_VISITS * ratio.visit_variance
+
+    def split_error(self, ratio: Estimate) -> tuple[float, float]:
+        """The standard error that this size has by itself, and that which all sizes may share."""
+        return ratio.error, math.sqrt(self.unseen_variance(ratio))
+
+    def groups(self, a: int, b: int, index: int) -> tuple[int, int] | None:
+        """In how many processes `a` is the faster, and `b`, if they form groups that disagree."""
+        return None
+
     def _ratio(self, a: int, b: int, index: int) -> Estimate | None:
         if a > b:
             mirror = self.ratio(b, a, index)
             return mirror and Estimate(-mirror.value, *mirror[1:])
         if a == b:
             return Estimate(0.0, 0.0, MOST_DEGREES, 1) if self._samples[a][index] else None
-        paired = _moderated(self._curve(a, b), index)
+        return self._ordered_ratio(a, b, index)
+
+    def _ordered_ratio(self, a: int, b: int, index: int) -> Estimate | None:
+        paired = self._moderated(a, b, index)
         return paired or difference(self.time(a, index), self.time(b, index))
 
-    def _curve(self, a: int, b: int | None) -> list[_Summary | None]:
-        if (a, b) not in self._summaries:
-            rows = [self._samples[a]] if b is None else [self._samples[a], self._samples[b]]
-            summarise = _time_summary if b is None else _ratio_summary
-            self._summaries[a, b] = list(map(summarise, *rows))
-        return self._summaries[a, b]
+    def _moderated(self, a: int, b: int | None, index: int) -> Estimate | None:
+        own = self._summary(a, b, index)
+        if own is None:
+            return None
+        near = range(max(0, index - NEIGHBOURS), min(index + NEIGHBOURS + 1, len(self._samples[a])))
+        lenders = (self._summary(a, b, other) for other in near if other != index)
+        return _moderated(own, [summary for summary in lenders if summary])
+
+    def _summary(self, a: int, b: int | None, index: int) -> _Summary | None:
+        if (a, b, index) not in self._summaries:
+            cell = self._samples[a][index]
+            found = (
+                time_summary(cell) if b is None else ratio_summary(cell, self._samples[b][index])
+            )
+            self._summaries[a, b, index] = found
+        return self._summaries[a, b, index]
 
 
 def difference(a: Estimate | None, b: Estimate | None) -> Estimate | None:
@@ -114,6 +158,7 @@ def difference(a: Estimate | None, b: Estimate | None) -> Estimate | None:
         min(a.visits, b.visits),
         a.visit_variance + b.visit_variance,
         a.has_spread and b.has_spread,
+        math.hypot(a.drift, b.drift),
     )
 
 
@@ -126,12 +171,12 @@ def welch_degrees(terms: Sequence[tuple[float, int]]) -> int:
 
 # A sweep analyses its samples after every few visits, and most are the same objects as before.
 @lru_cache(maxsize=1024)
-def _time_summary(cell: Samples) -> _Summary | None:
+def time_summary(cell: Samples) -> _Summary | None:
     return _summarise(map(math.log, cell.seconds), cell.visits) if cell else None
 
 
 @lru_cache(maxsize=4096)
-def _ratio_summary(a: Samples, b: Samples) -> _Summary | None:
+def ratio_summary(a: Samples, b: Samples) -> _Summary | None:
     if not a.rounds or not b.rounds:
         return None
     partner = dict(zip(b.rounds, b.seconds, strict=True))
@@ -154,18 +199,23 @@ def _summarise(logs: Iterable[float], visits: Sequence[int] | None) -> _Summary:
         centre=median(values),
         visits=len(groups),
         repeats=len(gaps),
-        between=_winsorised_variance([median(group) for group in groups.values()]),
+        between=winsorised_variance([median(group) for group in groups.values()]),
         within=_MEDIAN_INEFFICIENCY * repeat_variance * len(groups) / len(values),
     )
 
 
-def _winsorised_variance(values: list[float]) -> float:
+def trimmed(values: list[float]) -> list[float]:
+    """In rising order, without a fifth of each tail."""
+    cut = len(values) // 5
+    return sorted(values)[cut : len(values) - cut]
+
+
+def winsorised_variance(values: list[float]) -> float:
     """The variance with a fifth of each tail pulled in, scaled as for Yuen's trimmed mean."""
     count = len(values)
     if count < 2:
         return 0.0
-    cut = count // 5
-    kept = sorted(values)[cut : count - cut]
+    cut, kept = count // 5, trimmed(values)
     pulled_in = kept[:1] * cut + kept + kept[-1:] * cut
     mean = sum(pulled_in) / count
     return sum((x - mean) ** 2 for x in pulled_in) * count / (len(kept) * (len(kept) - 1))
@@ -175,13 +225,8 @@ def _degrees(summary: _Summary) -> int:
     return summary.visits - 2 * (summary.visits // 5) - 1
 
 
-def _moderated(curve: Sequence[_Summary | None], index: int) -> Estimate | None:
+def _moderated(own: _Summary, lenders: list[_Summary]) -> Estimate:
     """The estimate at one size. Its neighbours may raise its variance, but never lower it."""
-    own = curve[index]
-    if own is None:
-        return None
-    near = [*curve[max(0, index - NEIGHBOURS) : index], *curve[index + 1 : index + 1 + NEIGHBOURS]]
-    lenders = [summary for summary in near if summary]
     prior, prior_degrees = _prior(own, lenders)
     own_degrees = _degrees(own)
     degrees = own_degrees + prior_degrees

@@ -14,8 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from perfkit._machine.facts import Machine
 from perfkit._results.map_verdict import verdict
 from perfkit._results.result import Result, checked_numbers, read_only
+from perfkit._results.scope import scope
 from perfkit._results.territory import BoundaryPoint, Territory
 from perfkit._results.units import format_size
+from perfkit._results.warning import ResultWarning, as_warnings, distrust
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -36,7 +38,7 @@ class Map:
     xlabel: str
     ylabel: str
     title: str
-    warnings: tuple[str, ...]
+    warnings: tuple[ResultWarning, ...]
     machine: Machine
     interrupted: bool
 
@@ -71,7 +73,7 @@ class Map:
             xlabel=str(xlabel or "x"),
             ylabel=str(ylabel or "y"),
             title=str(title or ""),
-            warnings=tuple(warnings),
+            warnings=as_warnings(warnings),
             machine=machine or rows[0].machine,
             interrupted=bool(interrupted),
         )
@@ -83,7 +85,7 @@ class Map:
 
     @property
     def noise_band(self) -> float:
-        """The relative difference up to which two kernels tie."""
+        """The relative difference that a win must exceed."""
         return self.slices[0].noise_band
 
     @cached_property
@@ -95,7 +97,8 @@ class Map:
     @cached_property
     def verdict(self) -> str:
         """The answer in words: who wins where, a tie, or too noisy to say."""
-        return verdict(self._territory, self.boundary(), self.xlabel, self.ylabel)
+        found = verdict(self._territory, self.boundary(), self.xlabel, self.ylabel)
+        return " ".join([*distrust(self.warnings, self.labels), found, *self._scope])
 
     def boundary(self, a: str | None = None, b: str | None = None) -> list[BoundaryPoint]:
         """Where the fastest kernel changes, or where `a` and `b` change places.
@@ -124,11 +127,11 @@ class Map:
             if not ends[0] <= _checked(name, value) <= ends[1]:
                 low, high = map(format_size, ends)
                 raise ValueError(f"{name}={value} is outside the map, which spans {low} to {high}")
-        standing, _, lag = (table[:, 0, 0] for table in territory.judge([x], [y]))
+        standing, _, lag = (table[:, 0, 0] for table in territory.judge([x], [y])[:3])
         return tuple(self.labels[k] for k in np.argsort(lag, kind="stable") if standing[k])
 
     def winner(self, x: float, y: float) -> str | None:
-        """The fastest kernel at a point; None in a tie, or where nothing was timed."""
+        """The fastest kernel at a point; None where none clearly is, or nothing was timed."""
         best = self.contenders(x, y)
         return best[0] if len(best) == 1 else None
 
@@ -187,7 +190,7 @@ class Map:
 
     def __repr__(self) -> str:
         lines = [
-            f"{self.ylabel} = {format_size(y)}: {row.verdict}"
+            f"{self.ylabel} = {format_size(y)}: {row._findings}"
             for y, row in zip(self.y_range.tolist(), self.slices, strict=True)
         ]
         warnings = [f"Warning: {warning}" for warning in self.warnings]
@@ -202,6 +205,10 @@ class Map:
     @cached_property
     def _territory(self) -> Territory:
         return Territory(self.y_range, self.slices)
+
+    @cached_property
+    def _scope(self) -> list[str]:
+        return scope([cells for row in self.slices for cells in row.samples])
 
     @cached_property
     def _columns(self) -> dict[float, Result]:

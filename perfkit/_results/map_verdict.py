@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from perfkit._results.outcome import equal_limit
 from perfkit._results.result import Result
 from perfkit._results.territory import BoundaryPoint, Territory
-from perfkit._results.units import format_limits, format_size, join_words
-from perfkit._results.verdict import NO_SPREAD
+from perfkit._results.units import format_limits, format_percent, format_size, join_words
+from perfkit._results.verdict import NO_SPREAD, disagreements
 
 
 def verdict(
@@ -16,6 +17,14 @@ def verdict(
     if not rows:
         return "Nothing was timed."
     sentences = _borders(boundary, xlabel, ylabel) or [_no_border(rows)]
+    if split := [
+        format_size(y)
+        for y, row in zip(territory.y_range.tolist(), territory.slices, strict=True)
+        if disagreements(row._contest, row.labels, row.n_range.tolist())
+    ]:
+        sentences.append(
+            f"The processes fall into groups that disagree at {ylabel} = {join_words(split)}."
+        )
     if len(rows) < len(territory.slices) or not all(map(_is_complete, rows)):
         sentences.append("Not every kernel was timed at every point.")
     if not all(row._contest.has_spread for row in rows):
@@ -69,18 +78,16 @@ def _no_border(rows: Sequence[Result]) -> str:
         if all(each == level for each in standing):
             return f"No boundary on this map: {names} is fastest at every point."
         return f"No boundary on this map: {names} is never clearly beaten, and each other one is."
-    a, b = sorted(level)[:2]
-    ratios = (contest.estimates.ratio(a, b, index) for contest, index, _ in cells)
-    unseen = sorted(ratio.reach() for ratio in ratios if ratio)
-    if not unseen:
+    kernels = sorted(level)
+    if not any(len(level.intersection(ranked)) > 1 for _, _, ranked in cells):
         return f"No boundary on this map: {names} were never timed at the same point."
-    if unseen[len(unseen) // 2] > rows[0]._contest.large:
+    if unclear := sum(not contest.tie(kernels, [index]) for contest, index, _ in cells):
         return (
-            f"Too noisy to say: {names} tie, but a large difference could have gone unseen. "
-            "Measure for longer, or on a quieter machine."
+            f"Too noisy to say: it is unclear whether {names} differ at {unclear} of "
+            f"{len(cells)} points. Measure for longer, or on a quieter machine."
         )
-    band = f"{100 * rows[0].noise_band:.3g}%"
-    return f"A tie: {names} do not clearly differ by more than {band} at any point."
+    limit = format_percent(equal_limit(rows[0]._contest.band))
+    return f"A tie: {names} differ by less than {limit} at every point."
 
 
 def _is_complete(row: Result) -> bool:

@@ -26,6 +26,7 @@ class Regret:
     Attributes:
         mean, worst: The chosen kernel's time over that of the faster of the two, less one: 0.25
             is 25% slower. Infinite if a size goes to a kernel that failed or was skipped there.
+            Without weights, `worst` includes the interpolated cost at the threshold itself.
         worst_size: The size, not the work, at which the regret is `worst`.
     """
 
@@ -69,7 +70,45 @@ def regret(
     losses = np.expm1(np.maximum(np.where(work >= t, -gaps, gaps), 0))
     worst = int(np.argmax(losses))
     mean = float(np.average(losses, weights=shares))
+    if weights is None:
+        logs = np.array([gaps, np.zeros_like(gaps)])
+        (cost,), (where,) = at_thresholds(work, logs, 0, 1, np.array([t], float))
+        if cost > losses[worst]:
+            return Regret(t, below, above, mean, float(cost), _size_at(where, work, sizes))
     return Regret(t, below, above, mean, float(losses[worst]), sizes[worst])
+
+
+def at_thresholds(
+    work: Floats, logs: Floats, below: int, above: int, thresholds: Floats
+) -> tuple[Floats, Floats]:
+    """The regret on the worse side of each threshold, and the work there.
+
+    `logs` holds log times as kernels x sizes. Without this cost, a coarse grid would make a wide
+    gap between two sizes look free.
+    """
+    known = np.flatnonzero(np.isfinite(logs[[below, above]]).all(axis=0))
+    known = known[np.argsort(work[known])]
+    costs = np.zeros((2, len(thresholds)))
+    places = np.array([thresholds, thresholds])
+    if work.dtype.kind == "i":
+        places = np.ceil(places) - [[1], [0]]
+    if len(known):
+        ends = work[known[0]], work[known[-1]]
+        inside = (ends[0] < thresholds) & (thresholds <= ends[1])
+        for side, kernel in enumerate((below, above)):
+            at, knots = scaled(places[side, inside], ends), scaled(work[known], ends)
+            times = np.array([np.interp(at, knots, row[known]) for row in logs])
+            costs[side, inside] = np.expm1(times[kernel] - np.fmin.reduce(times, axis=0))
+    worse = costs.argmax(axis=0), np.arange(len(thresholds))
+    return costs[worse], places[worse]
+
+
+def _size_at(amount: float, work: Floats, sizes: Sequence[float]) -> float:
+    order = np.argsort(work)
+    logarithmic = min(work.min(), *sizes) > 0
+    there, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
+    size = float(back(np.interp(there(amount), there(work[order]), there(sizes)[order])))
+    return round(size) if isinstance(sizes[0], int) else float(f"{size:.12g}")
 
 
 def describe(threshold: float, below: str, above: str) -> str:
@@ -89,13 +128,18 @@ def checked_threshold(name: str, value: Any) -> float:
 
 
 def log_ratios(result: Result, below: str, above: str) -> Floats:
-    """Positive where `above` is faster; infinite where just one ran, and NaN where neither did."""
-    a, b = (result.timings_s[result._index(label)] for label in (below, above))
+    """Positive where `above` is faster; infinite where just one ran, and NaN where neither did.
+
+    Times are paired by round, so that a drift which both kernels share cancels.
+    """
+    pair = result._index(below), result._index(above)
+    a, b = result.timings_s[list(pair)]
     if not np.isfinite(a * b).any():
         raise ValueError(f"{below!r} and {above!r} were not both timed at any size")
     if result.work.min() < 0:
         raise ValueError(f"work must not be negative, got {result.work.min()}")
-    gaps = np.log(a / b)
+    ratios = (result._contest.estimates.overall(*pair, index) for index in range(len(a)))
+    gaps = np.array([ratio.value if ratio else np.nan for ratio in ratios])
     gaps[np.isnan(a) & ~np.isnan(b)] = np.inf
     gaps[np.isnan(b) & ~np.isnan(a)] = -np.inf
     return np.asarray(gaps)

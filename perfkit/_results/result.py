@@ -15,9 +15,11 @@ from perfkit._machine.facts import Machine
 from perfkit._results.analysis import Analysis, analyse
 from perfkit._results.contest import Contest
 from perfkit._results.crossovers import Crossover, locate
-from perfkit._results.samples import Samples
+from perfkit._results.samples import Process, Samples, processes_of
+from perfkit._results.scope import scope
 from perfkit._results.table import Table, tabulate
 from perfkit._results.verdict import verdict
+from perfkit._results.warning import ResultWarning, as_warnings, distrust
 
 NOISE_BAND = 0.03
 
@@ -41,7 +43,7 @@ class Result:
         peak_bytes: The memory that one call took, kernels x sizes; None without `memory=True`.
         marks: Named sizes that plots point out, such as a threshold in use.
         warnings: What a reader should know before trusting the numbers, each with its cure.
-        noise_band: The relative difference up to which two kernels tie.
+        noise_band: The relative difference that a win must exceed.
         interrupted: Whether Ctrl-C or a listener stopped the sweep.
     """
 
@@ -55,7 +57,7 @@ class Result:
     marks: tuple[tuple[str, float], ...]
     xlabel: str
     title: str
-    warnings: tuple[str, ...]
+    warnings: tuple[ResultWarning, ...]
     machine: Machine
     noise_band: float
     interrupted: bool
@@ -110,7 +112,7 @@ class Result:
             marks=tuple((str(name), checked_numbers("marks", [n]).item()) for name, n in marks),
             xlabel=str(xlabel or ""),
             title=str(title or ""),
-            warnings=tuple(warnings),
+            warnings=as_warnings(warnings),
             machine=machine or Machine(),
             noise_band=checked_noise_band(noise_band),
             interrupted=bool(interrupted),
@@ -134,7 +136,12 @@ class Result:
     @cached_property
     def verdict(self) -> str:
         """The answer in words: the crossovers, one winner, a tie, or too noisy to say."""
-        return verdict(self._contest, self.labels, self.n_range.tolist(), self.crossovers())
+        return " ".join([*distrust(self.warnings, self.labels), self._findings, *self._scope])
+
+    @cached_property
+    def processes(self) -> tuple[Process, ...]:
+        """The processes that measured, the earliest first; empty where that was not recorded."""
+        return processes_of(self.samples)
 
     def crossovers(self, a: str | None = None, b: str | None = None) -> list[Crossover]:
         """The changes of the fastest kernel by rising size, or the changes between `a` and `b`.
@@ -216,12 +223,20 @@ class Result:
 
     @cached_property
     def _contest(self) -> Contest:
-        return Contest(self.samples, self.noise_band)
+        return Contest.of(self.samples, self.n_range.tolist(), self.noise_band)
+
+    @cached_property
+    def _findings(self) -> str:
+        return verdict(self._contest, self.labels, self.n_range.tolist(), self.crossovers())
+
+    @cached_property
+    def _scope(self) -> list[str]:
+        return scope(self.samples)
 
     def _crossovers_among(self, kernels: Iterable[int]) -> list[Crossover]:
         contest, chosen = self._contest, sorted(kernels)
         if len(chosen) < len(self.labels):
-            contest = Contest(self.samples, self.noise_band, chosen, contest.estimates)
+            contest = contest.among(chosen)
         sizes, work = self.n_range.tolist(), self.work.tolist()
         return [locate(contest, bracket, self.labels, sizes, work) for bracket in contest.brackets]
 

@@ -2,10 +2,34 @@
 
 import math
 import operator
+import os
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+# The attributes that hold one entry for each time, or None.
+COLUMNS = ("visits", "rounds", "processes", "cpu_seconds", "page_faults")
+
+
+class Process(NamedTuple):
+    """One interpreter's part in one sweep.
+
+    Attributes:
+        interpreter: A name that no other interpreter has. Two sweeps from one notebook share it.
+        started: When it began to measure, in seconds since 1970; None if that is unknown.
+    """
+
+    interpreter: str
+    started: float | None
+
+
+def new_interpreter() -> str:
+    """A name for one. The letter keeps a spreadsheet from reading it as a number."""
+    return f"p{os.urandom(6).hex()}"
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -14,18 +38,24 @@ class Samples:
 
     Attributes:
         seconds: One time per timed batch, in the order of measuring.
-        visits: For each time, the visit (a set-up, or a process) that it came from. Times from one
-            visit are not taken as independent. None means that every time is.
+        visits: For each time, the visit (a set-up, or another tool's process) that it came from.
+            Times from one visit are not taken as independent. None means that every time is.
         rounds: For each time, its round. Times of two kernels at one size are compared in pairs
             where the round is the same. None means that they are not paired.
         error: The standard error in seconds of a single value, where another tool states one.
             A single value with neither `error` nor `visits` has no known spread.
+        processes: For each time, the `Process` that measured it, or None.
+        cpu_seconds, page_faults: For each time, what all threads of the process used per call in
+            that batch, or None.
     """
 
     seconds: tuple[float, ...]
     visits: tuple[int, ...] | None
     rounds: tuple[int, ...] | None
     error: float | None
+    processes: tuple[Process, ...] | None
+    cpu_seconds: tuple[float, ...] | None
+    page_faults: tuple[float, ...] | None
 
     def __init__(
         self,
@@ -33,6 +63,9 @@ class Samples:
         visits: Iterable[int] | None = None,
         rounds: Iterable[int] | None = None,
         error: float | None = None,
+        processes: Iterable[Process] | None = None,
+        cpu_seconds: Iterable[float] | None = None,
+        page_faults: Iterable[float] | None = None,
     ) -> None:
         times = tuple(map(float, seconds))
         if times and not (min(times) > 0 and math.isfinite(sum(times))):
@@ -44,9 +77,12 @@ class Samples:
             raise ValueError(f"error must be finite and not negative, got {error}")
         vars(self).update(
             seconds=times,
-            visits=_numbers("visits", visits, len(times)),
-            rounds=_numbers("rounds", rounds, len(times)),
+            visits=_column("visits", visits, len(times), operator.index),
+            rounds=_column("rounds", rounds, len(times), operator.index),
             error=None if error is None else float(error),
+            processes=_column("processes", processes, len(times)),
+            cpu_seconds=_amounts("cpu_seconds", cpu_seconds, len(times)),
+            page_faults=_amounts("page_faults", page_faults, len(times)),
         )
         if self.rounds is not None and len(set(self.rounds)) < len(times):
             raise ValueError("rounds must not repeat: a kernel has one time in each round")
@@ -56,18 +92,68 @@ class Samples:
 
     @cached_property
     def median(self) -> float:
-        """The median time in seconds; NaN without samples."""
+        """The median time in seconds; NaN without samples. Each process has one vote."""
+        if len(self._parts) > 1:
+            return statistics.median(part.median for part in self._parts.values())
         return statistics.median(self.seconds) if self.seconds else math.nan
 
     @property
     def _has_spread(self) -> bool:
         return len(self) > 1 or self.error is not None or self.visits is not None
 
+    @property
+    def _by_process(self) -> dict[Process, "Samples"]:
+        return self._parts or ({self.processes[0]: self} if self.processes else {})
 
-def _numbers(name: str, values: Iterable[int] | None, count: int) -> tuple[int, ...] | None:
+    @cached_property
+    def _parts(self) -> dict[Process, "Samples"]:
+        """The times of each process if there are several. One would make a cycle of references."""
+        if not self.processes or self.processes.count(self.processes[0]) == len(self):
+            return {}
+        places: dict[Process, list[int]] = {}
+        for place, process in enumerate(self.processes):
+            places.setdefault(process, []).append(place)
+
+        def part(chosen: list[int]) -> Samples:
+            columns = {name: getattr(self, name) for name in ("seconds", *COLUMNS)}
+            kept: dict[str, Any] = {k: v and [v[i] for i in chosen] for k, v in columns.items()}
+            return Samples(**kept)
+
+        return {process: part(chosen) for process, chosen in places.items()}
+
+
+def joined(cells: Sequence[Samples]) -> Samples:
+    """All their times in one cell. A column that one of them lacks is dropped."""
+    timed = [cell for cell in cells if cell]
+    if len(timed) < 2:
+        return timed[0] if timed else Samples()
+    columns: dict[str, Any] = {
+        name: [entry for cell in timed for entry in getattr(cell, name)]
+        for name in ("seconds", *COLUMNS)
+        if all(getattr(cell, name) for cell in timed)
+    }
+    return Samples(**columns)
+
+
+def processes_of(samples: Iterable[Iterable[Samples]]) -> tuple[Process, ...]:
+    """Those that measured a table of samples, the earliest first."""
+    found = {process for row in samples for cell in row for process in cell._by_process}
+    return tuple(sorted(found, key=lambda process: (process.started or 0, process.interpreter)))
+
+
+def _column(
+    name: str, values: Iterable[T] | None, count: int, convert: Callable[[T], T] | None = None
+) -> tuple[T, ...] | None:
     if values is None:
         return None
-    numbers = tuple(map(operator.index, values))
-    if len(numbers) != count:
-        raise ValueError(f"{name} has {len(numbers)} entries for {count} times")
-    return numbers
+    entries = tuple(map(convert, values) if convert else values)
+    if len(entries) != count:
+        raise ValueError(f"{name} has {len(entries)} entries for {count} times")
+    return entries
+
+
+def _amounts(name: str, values: Iterable[float] | None, count: int) -> tuple[float, ...] | None:
+    amounts = _column(name, values, count, float)
+    if amounts and not (min(amounts) >= 0 and math.isfinite(sum(amounts))):
+        raise ValueError(f"{name} must be finite and not negative")
+    return amounts

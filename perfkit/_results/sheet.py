@@ -33,6 +33,10 @@ class Sheet:
         )
 
 
+def bold_html(text: str) -> str:
+    return f'<p class="tex2jax_ignore mathjax_ignore"><b>{html.escape(text)}</b></p>'
+
+
 def one_line(text: str) -> str:
     """A label from a file must not move the cursor or colour the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -16,8 +16,8 @@ class Row:
     """One kernel at one size. Each `low` and `high` is a 95% limit; NaN is unknown.
 
     `ratio` is this kernel's time over that of the kernel `relative_to`, and `added_s` is their
-    difference. `outcome` is "faster", "slower", "tie", "unclear" (too noisy to say), "baseline" or
-    "skipped", and is empty where the baseline was skipped.
+    difference. The ratio's limits decide `outcome`: "faster", "slower", "tie" (shown to be equal)
+    or "unclear". It is also "baseline" or "skipped", and empty where the baseline was skipped.
     """
 
     size: float
@@ -74,7 +74,7 @@ def tabulate(
             ratio = contest.estimates.ratio(kernel, base, index)
             seconds = contest.samples[kernel][index].median
             times = (seconds, *time.band()[1:]) if time else _UNKNOWN
-            ratios = ratio.band() if ratio else _UNKNOWN
+            ratios = ratio.band(contest.miss_for(ratio)) if ratio else _UNKNOWN
             added = _added(ratios, base_time.band()) if base_time else _UNKNOWN
             outcome = _outcome(contest, kernel, base, index)
             rows.append(Row(size, labels[kernel], labels[base], *times, *ratios, *added, outcome))
@@ -92,16 +92,9 @@ def _added(
 def _outcome(contest: Contest, kernel: int, base: int, index: int) -> str:
     if not contest.samples[kernel][index]:
         return "skipped"
-    if not contest.samples[base][index]:
-        return ""
     if kernel == base:
         return "baseline"
-    if contest.beats(kernel, base, index):
-        return "faster"
-    if contest.beats(base, kernel, index):
-        return "slower"
-    ratio = contest.estimates.ratio(kernel, base, index)
-    return "unclear" if ratio and ratio.reach() > contest.large else "tie"
+    return contest.outcome(kernel, base, index) or ""
 
 
 def with_interval(show: Callable[[float], str], value: float, low: float, high: float) -> str:

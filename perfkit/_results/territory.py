@@ -48,6 +48,7 @@ class Judgement(NamedTuple):
     standing: Flags  # it ran, and nothing clearly beats it
     ran: Flags
     lag: Floats  # the log of its time over the fastest one's
+    tied: Flags  # for y and x only: those that stand are shown to be equal
 
 
 class Territory:
@@ -75,18 +76,24 @@ class Territory:
 
         ran = np.array([blend(knots) >= 0.5 for knots in self._presence])
         standing, lag = ran.copy(), np.zeros(ran.shape)
-        for (a, b), (weights, ratios, margins) in self._pairs.items():
+        unequal = {}
+        for (a, b), (weights, *terms) in self._pairs.items():
             weight = blend(weights)
             both = ran[a] & ran[b] & (weight > 0)
-            ratio, margin = (
+            ratio, margin, equal = (
                 np.divide(blend(knots), weight, out=np.zeros_like(weight), where=both)
-                for knots in (ratios, margins)
+                for knots in terms
             )
+            unequal[a, b] = equal < 0.5
             standing[a] &= ratio <= margin
             standing[b] &= -ratio <= margin
             lag[a], lag[b] = np.maximum(lag[a], ratio), np.maximum(lag[b], -ratio)
-        # Paired ratios need not be transitive; a circle of wins is a tie.
-        return Judgement(np.where(standing.any(axis=0), standing, ran), ran, lag)
+        # Paired ratios need not be transitive, and a circle of wins decides nothing.
+        standing = np.where(standing.any(axis=0), standing, ran)
+        tied = standing.sum(axis=0) > 1
+        for (a, b), where in unequal.items():
+            tied &= ~(standing[a] & standing[b] & where)
+        return Judgement(standing, ran, lag, tied)
 
     @cached_property
     def _presence(self) -> list[list[tuple[Floats, Floats]]]:
@@ -101,11 +108,11 @@ class Territory:
 
     @cached_property
     def _pairs(self) -> dict[tuple[int, int], list[list[tuple[Floats, Floats]]]]:
-        """For each pair: weights, log ratios and margins, each as knots in every slice."""
+        """For each pair: weights, log ratios, margins and ties, each as knots in every slice."""
         pairs = {}
         for a, b in combinations(range(len(self.labels)), 2):
             rows = [self._knots(row, a, b) for row in self.slices]
-            pairs[a, b] = [[(row[0], row[term]) for row in rows] for term in (1, 2, 3)]
+            pairs[a, b] = [[(row[0], row[term]) for row in rows] for term in (1, 2, 3, 4)]
         return pairs
 
     def _knots(self, row: Result, a: int, b: int) -> Floats:
@@ -115,9 +122,10 @@ class Territory:
                 continue
             if ratio := contest.estimates.ratio(a, b, index):
                 doubt = min(ratio.margin(contest.miss), abs(ratio.value) + _MOST_DOUBT)
-                knots.append((x, 1.0, ratio.value, contest.band + doubt))
+                equal = float(contest.outcome(a, b, index) == "tie")
+                knots.append((x, 1.0, ratio.value, contest.band + doubt, equal))
             else:
-                knots.append((x, 0.0, 0.0, 0.0))
+                knots.append((x, 0.0, 0.0, 0.0, 0.0))
         return np.array(knots).T
 
 

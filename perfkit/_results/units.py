@@ -53,6 +53,11 @@ def format_ratio(ratio: float) -> str:
     return f"{ratio:.2f}x" if 0.1 <= ratio < 10 else f"{_three_digits(ratio)}x"
 
 
+def format_percent(log_ratio: float) -> str:
+    """log(1.1) gives "10%"."""
+    return f"{100 * math.expm1(log_ratio):.3g}%"
+
+
 def format_sizes(sizes: Sequence[float]) -> str:
     """A few sizes by name; many by their count and range."""
     if len(sizes) <= 3:

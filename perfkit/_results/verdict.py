@@ -2,11 +2,20 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import median
+from statistics import mode
 
 from perfkit._results.contest import Contest, Reign
 from perfkit._results.crossovers import Crossover
-from perfkit._results.units import format_ratio, format_size, format_sizes, format_time, join_words
+from perfkit._results.estimates import Estimate
+from perfkit._results.outcome import equal_limit
+from perfkit._results.units import (
+    format_percent,
+    format_ratio,
+    format_size,
+    format_sizes,
+    format_time,
+    join_words,
+)
 
 NO_SPREAD = "These timings have no spread, so noise cannot be ruled out."
 _MOST_GAPS_NAMED = 3
@@ -21,11 +30,11 @@ def verdict(
     if len(timed) == 1:
         return _alone(contest, labels, sizes, timed[0])
     if len(contest.reigns) == 1:
-        sentences = _one_leader(contest, labels, contest.reigns[0])
+        sentences = _one_leader(contest, labels, sizes, contest.reigns[0])
     else:
         sentences = _changes(contest, labels, sizes, crossovers)
-    if len(contest.ranking) > 1 and not sentences[0].startswith(("A tie", "Too noisy")):
         sentences += _open_questions(contest, labels, sizes)
+    sentences += disagreements(contest, labels, sizes)
     sentences += [
         f"'{labels[kernel]}' also wins at {format_size(sizes[index])} alone, which the sizes "
         "around it do not support."
@@ -66,11 +75,14 @@ def _open_questions(contest: Contest, labels: Sequence[str], sizes: Sequence[flo
     """Where a rival looks much faster than the leader, but noise leaves that in doubt."""
     bracketed = {i for bracket in contest.brackets for i in range(bracket.low, bracket.high + 1)}
     doubts: dict[int, list[float]] = {}
-    for leader, indices in contest.reigns:
+    for first_leader, indices in contest.reigns:
+        # A reign lasts until its leader is beaten outright, which is some way past the crossover.
+        successors = [b for b in contest.brackets if b.below == first_leader and b.high in indices]
         for index in sorted(set(indices) - bracketed):
+            leader = next((b.above for b in successors if index > b.high), first_leader)
             rival = contest.ranking[index][0]
             ratio = contest.estimates.ratio(leader, rival, index)
-            if ratio and ratio.value > contest.large:
+            if ratio and ratio.value > equal_limit(contest.band):
                 doubts.setdefault(rival, []).append(sizes[index])
     return [
         f"Too noisy to say whether '{labels[rival]}' wins at {format_sizes(where)}."
@@ -96,7 +108,9 @@ def _gaps(contest: Contest, labels: Sequence[str], sizes: Sequence[float]) -> li
     return sentences
 
 
-def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[str]:
+def _one_leader(
+    contest: Contest, labels: Sequence[str], sizes: Sequence[float], reign: Reign
+) -> list[str]:
     leader, indices = reign
     compared = {
         rival: ratios
@@ -125,25 +139,58 @@ def _one_leader(contest: Contest, labels: Sequence[str], reign: Reign) -> list[s
         else:
             claim = "is faster at some sizes, and clearly slower at none"
         opening = "No crossover in this range" if whole else "No crossover was seen"
-        return [f"{opening}: '{labels[leader]}' {claim}."]
+        return [f"{opening}: '{labels[leader]}' {claim}.", *_open_questions(contest, labels, sizes)]
 
-    names = _names(labels, [leader, *level])
-    unseen = max(median([ratio.reach() for ratio in compared[rival]]) for rival in level)
-    if unseen > contest.large:
-        sentences = [
-            f"Too noisy to say: {names} tie, but a factor of "
-            f"{format_ratio(math.exp(min(unseen, 100)))} could have gone unseen. "
-            "Measure for longer, or on a quieter machine."
-        ]
-    else:
-        sentences = [
-            f"A tie: {names} do not clearly differ by more than "
-            f"{100 * math.expm1(contest.band):.3g}%{' at any size' * several}."
-        ]
+    sentences = [_no_winner(contest, labels, sizes, [leader, *level], indices)]
     if slower := [kernel for kernel in compared if kernel not in level]:
         verb = "is" if len(slower) == 1 else "are"
         where = " at some or all sizes" * several
         sentences.append(f"{_names(labels, slower)} {verb} slower{where}.")
+    return sentences
+
+
+def _no_winner(
+    contest: Contest,
+    labels: Sequence[str],
+    sizes: Sequence[float],
+    kernels: list[int],
+    indices: list[int],
+) -> str:
+    names, (first, *others) = _names(labels, kernels), kernels
+    limit = format_percent(equal_limit(contest.band))
+    if not (unclear := [index for index in indices if not contest.tie(kernels, [index])]):
+        where = " at every size" * (len(contest.ranking) > 1)
+        return f"A tie: {names} differ by less than {limit}{where}."
+    ratios = [r for i in unclear for k in others if (r := contest.estimates.ratio(k, first, i))]
+    if not all(ratio.has_spread for ratio in ratios):
+        return f"It is unclear whether {names} differ."
+    unseen = format_ratio(max(ratio.band(contest.miss_for(ratio))[2] for ratio in map(_up, ratios)))
+    where = f" at {format_sizes([sizes[i] for i in unclear])}" * (len(contest.ranking) > 1)
+    elsewhere = " At the other sizes they tie." * (len(unclear) < len(indices))
+    return (
+        f"Too noisy to say: it is unclear whether {names} differ{where}, since a factor of up to "
+        f"{unseen} could have gone unseen.{elsewhere} Measure for longer, or on a quieter machine."
+    )
+
+
+def _up(ratio: Estimate) -> Estimate:
+    return ratio._replace(value=abs(ratio.value))
+
+
+def disagreements(contest: Contest, labels: Sequence[str], sizes: Sequence[float]) -> list[str]:
+    """Where one kernel is the fastest in some processes, and another in the rest."""
+    found: dict[tuple[int, int], dict[float, tuple[int, int]]] = {}
+    for index, ranked in contest.ranking.items():
+        a, b = min(ranked[:2]), max(ranked[:2])
+        if a != b and (counts := contest.estimates.groups(a, b, index)):
+            found.setdefault((a, b), {})[sizes[index]] = counts
+    sentences = []
+    for (a, b), by_size in found.items():
+        first, second = mode(by_size.values())
+        sentences.append(
+            f"The processes fall into groups that disagree at {format_sizes(list(by_size))}: "
+            f"'{labels[a]}' is faster in {first} of them and '{labels[b]}' in {second}."
+        )
     return sentences
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from perfkit._machine.facts import Machine
 from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_size, join_words
 from perfkit._rules.fitting import mean_regret
@@ -46,8 +46,9 @@ class Tuning:
     interrupted: bool
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        found = ["Interrupted; the rules that were done are kept."] * self.interrupted
+    def warnings(self) -> tuple[ResultWarning, ...]:
+        stopped = ResultWarning("Interrupted; the rules that were done are kept.", "interrupted")
+        found = [stopped] * self.interrupted
         groups: dict[tuple[str, bool], list[str]] = {}
         for row in self.rows:
             if row.doubt:
@@ -56,10 +57,11 @@ class Tuning:
                 )
         for (doubt, replaced), names in groups.items():
             outcome = "these rules are doubtful" if replaced else "the rules in force were kept"
-            found.append(
+            text = (
                 f"For {join_words(names)}, {doubt}, so {outcome}. Close other programs or raise "
                 "the budget, and tune again."
             )
+            found.append(ResultWarning(text, "noise"))
         return tuple(found)
 
     def __repr__(self) -> str:

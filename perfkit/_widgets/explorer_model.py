@@ -15,7 +15,7 @@ from perfkit._measure import Event, resuming
 from perfkit._plots.exploring import ExplorerPicture, Pointers, nearest
 from perfkit._plots.panels import Look, Panel
 from perfkit._plots.series import VIEWS
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 from perfkit._results.map import Map
 from perfkit._results.regret import checked_threshold
 from perfkit._results.table import Table, tabulate
@@ -26,7 +26,9 @@ from perfkit._widgets import turns
 from perfkit._widgets.explorer_data import map_of_only, named_results, only
 from perfkit._widgets.model import Model
 
-_OVERLAP = "Another cell ran while more was measured, and may have slowed it. Sweep anew."
+_OVERLAP = ResultWarning(
+    "Another cell ran while more was measured, and may have slowed it. Sweep anew.", "noise"
+)
 
 
 class ExplorerModel(Model):

@@ -87,6 +87,7 @@ def source(
         *(f"Machine: {m}" for m in machines),
     ]
     notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(unit_of_work, results.values()))]
+    notes += dict.fromkeys(sentence for each in results.values() for sentence in each._scope)
     notes += dict.fromkeys(f"Warning: {w}" for each in results.values() for w in each.warnings)
     lines, number = comment(language, notes), literal(threshold)
     if language == "python":

@@ -18,7 +18,7 @@ from perfkit._ops.checks import name_of
 from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._plots.threshold import ThresholdPicture, placeholder
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 from perfkit._rules import book
 from perfkit._rules.rule import Rule, checked_work
 from perfkit._studies.trials import candidates, doubt_about, second_core_speedup
@@ -31,7 +31,9 @@ from perfkit._widgets.tuner_scores import Scores, comparison
 # budget is raised by that share.
 _TIMING_PER_DRAWING = 3
 
-_OVERLAP = "Another cell ran during this sweep and may have slowed it. Press Run again."
+_OVERLAP = ResultWarning(
+    "Another cell ran during this sweep and may have slowed it. Press Run again.", "noise"
+)
 
 
 class TunerModel(Model):
@@ -265,12 +267,13 @@ class TunerModel(Model):
             self._try_rule()
             self.status = outcome
 
-    def _doubts(self, result: Result) -> list[str]:
+    def _doubts(self, result: Result) -> list[ResultWarning]:
         doubts = [_OVERLAP] * bool(self._overlap)
         # The sweep itself warns of other programs, so every core counts as free here.
         if self._speedups and not result.interrupted:
             doubt = doubt_about(result, math.inf, median(self._speedups))
-            doubts += [f"A rule from this sweep is in doubt: {doubt}. Run again."] * bool(doubt)
+            text = f"A rule from this sweep is in doubt: {doubt}. Run again."
+            doubts += [ResultWarning(text, "noise")] * bool(doubt)
         return doubts
 
     def _hear(self, event: Event) -> None:

@@ -1,12 +1,14 @@
 """What one sweep says, and what rules cost on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result
+from perfkit._results.regret import at_thresholds
 from perfkit._results.result import ratios
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_size, format_sizes
@@ -53,9 +55,18 @@ class Scores:
     def mean_and_worst(self, rule: Rule) -> tuple[str, str]:
         if not self.covers(rule):
             return MISSING, MISSING
-        regret = regret_of(rule, *self._columns)
-        where = f" at {format_size(self._work[regret.argmax()])}" if regret.max() > 0.005 else ""
-        return f"{mean_regret(rule, *self._columns):.1%}", f"{regret.max():.0%}{where}"
+        worst, work = max(self._costs(rule))
+        where = f" at {format_size(work)}" if worst > 0.005 else ""
+        return f"{mean_regret(rule, *self._columns):.1%}", f"{worst:.0%}{where}"
+
+    def _costs(self, rule: Rule) -> Iterator[tuple[float, float]]:
+        """Regret and work, at each measured size and at each of the rule's thresholds."""
+        yield from zip(regret_of(rule, *self._columns), self._work, strict=True)
+        labels, work = self.result.labels, self.result.work[self._timed]
+        for (_, below), (threshold, above) in pairwise(rule):
+            if below in labels and above in labels:
+                pair, place = (labels.index(below), labels.index(above)), np.array([threshold])
+                yield from zip(*at_thresholds(work, np.log(self._times), *pair, place), strict=True)
 
     def sentence(self, rule: Rule) -> str:
         if not self.covers(rule):

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+from collections import deque
 from concurrent.futures import Future
 from types import SimpleNamespace
 
@@ -111,3 +112,62 @@ def test_a_future_that_nothing_waits_for_gets_a_warning():
 
     assert "returns a Future, whose work is not waited for" in warnings()[0]
     assert warnings(sync=lambda: None) == warnings(sync=False) == ()
+
+
+class Slotted:
+    __slots__ = ("held",)
+
+    def __init__(self, held):
+        self.held = held
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [Slotted, lambda x: SimpleNamespace(parts=deque([{x}])), lambda x: np.array([x], object)],
+)
+def test_results_are_found_in_any_container(wrap):
+    device = Device()
+    future = type("Future", (), {"block_until_ready": lambda _: device.synchronize()})()
+    assert device.time(wrap(future)) == WAITED
+
+
+def test_sparse_cupy_results_are_waited_for():
+    device = Device()
+    matrix = type("csr_matrix", (), {"__module__": "cupyx.scipy.sparse"})()
+    matrix.data = type("ndarray", (), {"__module__": "cupy", "device": device})()
+    assert device.time(matrix) == WAITED
+
+
+@pytest.mark.parametrize("result", [None, 3])
+def test_a_device_in_use_is_waited_for_without_any_tensor_in_sight(monkeypatch, result):
+    device, started = Device(), []
+
+    def synchronize():
+        device.spend(500)
+        device.synchronize()
+
+    cuda = SimpleNamespace(is_initialized=lambda: bool(started), synchronize=synchronize)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    assert device.time(result) == pytest.approx(1e-6)
+    started.append(True)
+    assert device.time(result) == pytest.approx(1.0015e-3)
+    on_the_host = device.run([device.taking(1e3, lambda: 3)], budget=0.01)
+    assert on_the_host.timings_s[0, 0] == pytest.approx(1e-6)
+
+
+@pytest.mark.parametrize("hide", ["pytree", "object", "global"])
+def test_real_jax_is_waited_for_wherever_its_result_goes(hide):
+    jax = pytest.importorskip("jax")
+    product = jax.jit(lambda a: jax.numpy.tanh(a @ a) @ a)
+    node = type("Node", (Slotted,), {})
+    jax.tree_util.register_pytree_node(node, lambda n: ([n.held], None), lambda _, x: node(*x))
+    machine, latest, ready = SimulatedMachine(), {}, []
+
+    def kernel(a):
+        ready.extend(each.is_ready() for each in latest.values())
+        machine.spend(1e6)
+        latest["y"] = product(a)
+        return {"pytree": node, "object": Slotted, "global": lambda _: None}[hide](latest["y"])
+
+    machine.run([kernel], [400], setup=jax.numpy.eye, budget=0.02)
+    assert set(ready) == {True}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from perfkit._formats.foreign.records import Record, Report, as_number
 from perfkit._machine.facts import Machine
-from perfkit._results import Result, Samples
+from perfkit._results import Result, ResultWarning, Samples
 from perfkit._results.units import join_words
 
 MOST_KERNELS = 1000
@@ -46,7 +46,8 @@ def assemble(
     if size is None and (split := _sizes_from_names(rows)):
         rows, size = split, "number in the name"
     if size and (sizeless := [r.name for _, r in rows if size not in r.parameters]):
-        warnings.append(f"Left out for having no {size}: {_some(sizeless)}.")
+        text = f"Left out for having no {size}: {_some(sizeless)}."
+        warnings.append(ResultWarning(text, "left out"))
         rows = [row for row in rows if size in row[1].parameters]
     records = [record for _, record in rows]
     sizes = [as_number(record.parameters[size]) or 0 if size else 1 for record in records]
@@ -62,17 +63,21 @@ def assemble(
         )
     if not any(record.samples for record in records):
         raise ValueError("none of its benchmarks has a time")
-    if failed := [label for label, r in zip(labels, records, strict=True) if not r.samples]:
-        warnings.append(f"Some times are missing or zero, and were skipped, for {_some(failed)}.")
+    if empty := [key for key, found in cells.items() if not all(r.samples for r in found)]:
+        failed = list(dict.fromkeys(label for label, _ in empty))
+        text = f"Some times are missing or zero, and were skipped, for {_some(failed)}."
+        warnings.append(ResultWarning(text, "no time", failed, {n for _, n in empty}))
     groups = [record.group for record in records if record.group]
     if 1 < len(set(groups)) < len(kernels):
-        warnings.append(
+        text = (
             f"The groups {_some(groups)} may do different work. "
             f"Compare within one, as in where={{'group': {groups[0]!r}}}."
         )
+        warnings.append(ResultWarning(text, "conditions"))
     machines = [report.machine for report in reports.values() if report.machine != Machine()]
     if len({(m.host, m.cpu, m.cores, m.system) for m in machines}) > 1:
-        warnings.append("The files come from different machines, which may explain a difference.")
+        text = "The files come from different machines, which may explain a difference."
+        warnings.append(ResultWarning(text, "conditions"))
         machines = []
     return Result(
         kernels,

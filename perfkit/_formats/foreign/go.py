@@ -24,9 +24,10 @@ def read(source: Source) -> Report | None:
                 raise ValueError(f"at line {number}, {match[3]!r} is not a time as Go prints it")
             found.append((match, dict(facts)))
         elif "ns/op" in line and re.match(r"\s*(Benchmark|\d+\s)", line):
-            report.warnings.append(
+            report.warn(
+                "left out",
                 f"Line {number} was left out, as other output is mixed into it. "
-                "Keep the benchmark from printing."
+                "Keep the benchmark from printing.",
             )
     if not found:
         return None

@@ -21,7 +21,7 @@ def read(source: Source) -> Report | None:
     host, cores = context.remark("host_name"), context.one("num_cpus", "whole number?") or 0
     report = Report(machine=Machine(host=host, cores=cores))
     if context.values.get("cpu_scaling_enabled"):
-        report.warnings.append("CPU scaling was on, which adds noise. Fix the CPU's frequency.")
+        report.warn("noise", "CPU scaling was on, which adds noise. Fix the CPU's frequency.")
     names = {run.one("name", "text") for run in runs}
     measured, summaries = set(), dict[str, dict[str, Fields]]()
     for run in runs:

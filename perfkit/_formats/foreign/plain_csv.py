@@ -53,7 +53,7 @@ def read(source: Source) -> Report | None:
     table.learn_decimal_mark([*times, *errors, *numeric])
     report = Report()
     if unused := [h for h in aside if h not in times and not _REPEAT.fullmatch(words[h])]:
-        report.warnings.append(f"These columns were not used: {', '.join(unused)}.")
+        report.warn("left out", f"These columns were not used: {', '.join(unused)}.")
     for line, row in table.rows:
         with at_line(line):
             parameters = {h: table.parameter(row[h]) for h in settings if h != name and row[h]}
@@ -137,8 +137,9 @@ def _time(table: Table, cell: str, column_unit: str, report: Report) -> Samples:
     unit = quantity[1] or column_unit
     if unit == "?":
         raise ValueError("a column's unit is not one of ns, us, ms, s and ops/s")
-    if not unit and not any("no unit" in warning for warning in report.warnings):
-        report.warnings.append(
-            "The times have no unit and were taken as seconds. Name it, as in 'time (ms)'."
+    if not unit:
+        report.warn(
+            "no unit",
+            "The times have no unit and were taken as seconds. Name it, as in 'time (ms)'.",
         )
     return stated(in_seconds(quantity[0], unit or "s"))

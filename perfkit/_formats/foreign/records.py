@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from perfkit._machine.facts import Machine
-from perfkit._results import Samples
+from perfkit._results import ResultWarning, Samples
 from perfkit._results.student import t_quantile
 
 _PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, "": 1.0}
@@ -40,13 +40,18 @@ class Report:
 
     records: list[Record] = field(default_factory=list)
     machine: Machine = field(default_factory=Machine)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[ResultWarning] = field(default_factory=list)
+
+    def warn(self, kind: str, text: str) -> None:
+        if not self.warnings or self.warnings[-1] != text:  # every row may have the same fault
+            self.warnings.append(ResultWarning(text, kind))
 
     def note_sample_count(self, count: int) -> None:
         if 1 < count < 5:
-            self.warnings.append(
+            self.warn(
+                "noise",
                 "Some stated errors rest on fewer than 5 iterations, so their intervals are too "
-                "narrow. Measure more iterations, or load a JSON export with the raw samples."
+                "narrow. Measure more iterations, or load a JSON export with the raw samples.",
             )
 
 

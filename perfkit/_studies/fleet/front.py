@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike
 
+from perfkit._machine.threads import checked_count
 from perfkit._measure import sweep
-from perfkit._measure.job import checked_seconds, require_function
-from perfkit._measure.sweeping import Kernels
+from perfkit._measure.job import Kernels, checked_seconds, require_function
 from perfkit._ops.operation import FLOATS
 from perfkit._studies.catalog import list_studies
 from perfkit._studies.definition import Study
@@ -22,6 +22,7 @@ from perfkit._studies.tuning import Op, subjects_of, tune
 Outcome = TypeVar("Outcome", bound=ByHost[Any])
 
 _SPARE_S = 600.0  # for starting, compiling, and sweeps without a budget
+_START_S = 30.0  # for each of processes=
 _LONGEST_S = 1e6
 
 
@@ -35,7 +36,7 @@ def fleet(
         host_of: Runs on each worker, is given the `distributed.Worker`, and names its host. By
             default that is the system's host name, which containers on one machine do not share.
         host_timeout: The seconds for which a host may measure, and may wait for its turn before
-            that. By default ten minutes plus twice the budget.
+            that. By default ten minutes plus twice the budget, and more for `processes=`.
     """
     try:
         from distributed import Client
@@ -83,7 +84,7 @@ class Fleet:
         show_progress = options.pop("show_progress", True)
         options = {name: _sendable(value) for name, value in options.items()}
         call = partial(run, **options, show_progress=False)
-        return self._run(ByHost, call, budget, show_progress)
+        return self._run(ByHost, call, budget, show_progress, _beside_budget(options))
 
     def tune(
         self,
@@ -102,9 +103,14 @@ class Fleet:
         return self._run(TuningByHost, call, budget, show_progress)
 
     def _run(
-        self, kind: type[Outcome], call: Callable[[], Any], budget: Any, show_progress: bool
+        self,
+        kind: type[Outcome],
+        call: Callable[[], Any],
+        budget: Any,
+        show_progress: bool,
+        extra_s: float = 0,
     ) -> Outcome:
-        usual_s = _SPARE_S + 2 * (checked_seconds("budget", budget) or 0)
+        usual_s = _SPARE_S + extra_s + 2 * (checked_seconds("budget", budget) or 0)
         limit_s = min(self._host_timeout or usual_s, _LONGEST_S)
         found, errors = on_each_host(self._client, self._host_of, call, limit_s, show_progress)
         outcome = kind(
@@ -120,6 +126,12 @@ class Fleet:
         for warning in outcome.warnings:
             warnings.warn(warning, RuntimeWarning, stacklevel=3)
         return outcome
+
+
+def _beside_budget(options: dict[str, Any]) -> float:
+    """The seconds for starting processes, and for idling between them."""
+    over = checked_seconds("over", options.get("over") or None) or 0
+    return over + _START_S * (checked_count(options.get("processes") or 1, "processes") - 1)
 
 
 def _sendable(value: Any) -> Any:

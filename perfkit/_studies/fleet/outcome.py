@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from perfkit._ops.checks import name_of
 from perfkit._ops.registry import find_dtype, find_operation
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 from perfkit._results.map import Map
 from perfkit._results.sheet import Sheet
 from perfkit._studies.tuning import Op
@@ -30,9 +30,12 @@ class ByHost(Mapping[str, T]):
         return MappingProxyType(self._lost)
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[ResultWarning, ...]:
         """The lost hosts, in words. Each result has its own warnings too."""
-        return tuple(f"No result from {host}: {why}" for host, why in self._lost.items())
+        return tuple(
+            ResultWarning(f"No result from {host}: {why}", "lost host", cause=why)
+            for host, why in self._lost.items()
+        )
 
     def __getitem__(self, host: str) -> T:
         if host in self._lost and host not in self._found:
@@ -52,7 +55,7 @@ class ByHost(Mapping[str, T]):
         return self._sheet()._repr_html_()
 
     def _sheet(self) -> Sheet:
-        lines, notes = [["machine", "outcome"]], list(self.warnings)
+        lines, notes = [["machine", "outcome"]], list[str](self.warnings)
         for host, found in self._found.items():
             parts: list[Any] = found if isinstance(found, list) else [found]
             for part in parts:

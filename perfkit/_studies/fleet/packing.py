@@ -1,28 +1,30 @@
 """Pickling a call for another machine."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import cloudpickle
 
+from perfkit._machine.facts import this_machine
+from perfkit._measure import worker
 from perfkit._studies.catalog import study
-from perfkit._studies.fleet import child, station
+from perfkit._studies.fleet import station
 
-cloudpickle.register_pickle_by_value(child)
 cloudpickle.register_pickle_by_value(station)
+cloudpickle.register_pickle_by_value(worker)
 
 
-def packed(call: Callable[[], Any]) -> bytes:
-    """The request that makes a host's fresh process run `call`."""
+def packed(call: Callable[[], Any]) -> list[bytes]:
+    """The requests that make a host's fresh process run `call`."""
     try:
-        pickled = cloudpickle.dumps(call)
+        request = worker.packed(call)
     except Exception as error:
         raise TypeError(
             f"fleet cannot send the kernels or setup to the hosts: {error}. Put them in a module "
             "that the hosts can import"
         ) from error
-    return bytes(cloudpickle.dumps(partial(child.main, pickled)))
+    # Describing the machine is slow the first time, which should not come out of the budget.
+    return [worker.packed(this_machine), request]
 
 
 def run_study(name: str, /, **overrides: Any) -> Any:

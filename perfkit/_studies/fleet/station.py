@@ -1,25 +1,23 @@
 """What runs inside a Dask worker, on its event loop.
 
-This module is sent by value, so that a worker never imports perfkit. Its globals are therefore
-copies, and whatever lasts between calls is kept on the worker.
+This module is sent by value, and `Worker` with it, so that Dask's worker never imports perfkit.
+Its globals are therefore copies, and whatever lasts between calls is kept on that worker.
 """
 
 import asyncio
 import hashlib
 import os
-import pickle
 import platform
 import re
-import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import Any
+
+from perfkit._measure.worker import Crash, Hang, Worker
 
 # ("running", None), ("done", the child's reply) or ("lost", the reason).
 Status = tuple[str, Any]
@@ -32,10 +30,6 @@ _NANNY_DEFAULTS = {
     "PYTHONHASHSEED": "6640",
 }
 _THREADS_OR_MALLOC = re.compile(r"(?!PERFKIT_).*_THREADS|MALLOC_.*")
-_START = (
-    "import pickle, sys; read = lambda: pickle.load(sys.stdin.buffer); "
-    "sys.path[:], pid = read(); read()(pid)"
-)
 _LOCK_RETRY_S = 0.25
 
 
@@ -62,8 +56,8 @@ def pause_profilers(token: str, most_s: float, dask_worker: Any) -> None:
     state.visitors[token] = asyncio.get_running_loop().call_later(most_s, leave, token, dask_worker)
 
 
-def start(token: str, host: str, request: bytes, limit_s: float, dask_worker: Any) -> None:
-    _state(dask_worker).jobs[token] = asyncio.ensure_future(_measure(host, request, limit_s))
+def start(token: str, host: str, requests: list[bytes], limit_s: float, dask_worker: Any) -> None:
+    _state(dask_worker).jobs[token] = asyncio.ensure_future(_measure(host, requests, limit_s))
 
 
 async def poll(token: str, wait_s: float, silence_s: float, dask_worker: Any) -> Status:
@@ -98,7 +92,7 @@ def _state(worker: Any) -> Any:
     return vars(worker).setdefault("_perfkit_fleet", fresh)
 
 
-async def _measure(host: str, request: bytes, limit_s: float) -> Status:
+async def _measure(host: str, requests: list[bytes], limit_s: float) -> Status:
     from filelock import FileLock, Timeout
 
     # A file lock also holds against other clients and clusters, and goes when its owner dies.
@@ -115,34 +109,21 @@ async def _measure(host: str, request: bytes, limit_s: float) -> Status:
             return "lost", f"other measurements held it for {limit_s:g} s; host_timeout= waits more"
         await asyncio.sleep(_LOCK_RETRY_S)
     try:
-        return await _run_child(request, limit_s)
+        return await _run_child(requests, limit_s)
     finally:
         lock.release()
 
 
-async def _run_child(request: bytes, limit_s: float) -> Status:
-    with ExitStack() as stack:
-        # Files, since nothing need drain them during the timings.
-        given, reply, log = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
-        given.write(pickle.dumps((sys.path, os.getpid())) + request)
-        given.seek(0)
-        process = subprocess.Popen(
-            [sys.executable, "-c", _START],
-            stdin=given,
-            stdout=reply,
-            stderr=log,
-            env=_environment(),
-            start_new_session=True,
-        )
-        stack.callback(_kill, process)
+async def _run_child(requests: list[bytes], limit_s: float) -> Status:
+    with Worker(_environment()) as child:
         try:
-            status = await asyncio.wait_for(asyncio.to_thread(process.wait), limit_s)
-        except TimeoutError:
+            for request in requests:
+                reply = await asyncio.to_thread(child.exchange, request, limit_s)
+        except Hang:
             return "lost", f"it did not finish within {limit_s:g} s; host_timeout= allows more"
-        reply.seek(0)
-        if status == 0 and (answer := reply.read()):
-            return "done", answer
-        return "lost", _cause_of_death(status, log)
+        except Crash as crash:
+            return "lost", f"{crash}; isolate=True survives a kernel's crash"
+        return "done", reply
 
 
 def _environment() -> dict[str, str]:
@@ -155,22 +136,3 @@ def _environment() -> dict[str, str]:
             if _THREADS_OR_MALLOC.fullmatch(name):
                 theirs.add((name, str(value)))
     return dict(os.environ.items() - theirs)
-
-
-def _kill(process: "subprocess.Popen[bytes]") -> None:
-    if hasattr(os, "killpg"):
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(2)
-
-
-def _cause_of_death(status: int, log: IO[bytes]) -> str:
-    how = f"exit status {status}"
-    with suppress(ValueError):
-        how = signal.Signals(-status).name
-    log.seek(max(0, log.seek(0, os.SEEK_END) - 200))
-    last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-    said = f" ({last_words})" if last_words else ""
-    return f"the measuring process ended with {how}{said}; isolate=True survives a kernel's crash"

@@ -4,7 +4,6 @@ Everything goes through `Client.run`, which addresses one worker. There is no ta
 steal, retry or move to another host.
 """
 
-import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterable
@@ -13,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from perfkit._measure.progress import drawn_progress
+from perfkit._measure.worker import unpacked
 from perfkit._studies.fleet import station
 from perfkit._studies.fleet.packing import packed
 
@@ -33,7 +33,7 @@ def on_each_host(
     show_progress: bool,
 ) -> tuple[dict[str, Any], dict[str, BaseException]]:
     """What `call` returned on each host, and why the others have nothing."""
-    request = packed(call)
+    requests = packed(call)
     addresses = sorted(client.nthreads())
     if not addresses:
         raise RuntimeError("the Dask cluster has no workers; call client.wait_for_workers(n) first")
@@ -45,7 +45,7 @@ def on_each_host(
         try:
             for host in sorted(set(names.values())):
                 workers = [address for address in names if names[address] == host]
-                visits[host] = pool.submit(_visit, client, host, workers, request, limit_s, stop)
+                visits[host] = pool.submit(_visit, client, host, workers, requests, limit_s, stop)
             with suppress(KeyboardInterrupt):
                 _wait_for(visits.values(), show_progress)
         finally:
@@ -73,7 +73,7 @@ def _visit(
     client: Any,
     host: str,
     workers: list[str],
-    request: bytes,
+    requests: list[bytes],
     limit_s: float,
     stop: threading.Event,
 ) -> Any:
@@ -87,7 +87,7 @@ def _visit(
             except HostLostError:
                 if address == measurer:
                     raise
-        _ask(client, measurer, station.start, token, host, request, limit_s)
+        _ask(client, measurer, station.start, token, host, requests, limit_s)
         status = "running"
         while status == "running":
             if stop.is_set():
@@ -101,10 +101,7 @@ def _visit(
                 client.run(station.leave, token, workers=alive, **options)
     if status == "lost":
         raise HostLostError(content)
-    value, error = pickle.loads(content)
-    if error is not None:
-        raise error
-    return value
+    return unpacked(content)
 
 
 def _ask(client: Any, address: str, function: Callable[..., Any], *arguments: Any) -> Any:

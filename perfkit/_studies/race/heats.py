@@ -1,8 +1,5 @@
-"""Times the rows of the race in this process. Run as a module, it prints one JSON line a row."""
+"""Times the rows of the race in this process."""
 
-import json
-import sys
-from collections.abc import Iterator
 from operator import methodcaller
 from types import SimpleNamespace
 from typing import Any
@@ -82,11 +79,11 @@ def _keep_to_own_kernels() -> None:
             rulebook.reset(name, dtype)
 
 
-def main(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for case in select(request["only"], request["matrices"]):
-        yield time_case(case, request["threads"], request["budget"])
+class Heats:
+    """What one process of the race keeps between its rows."""
 
+    def __init__(self, only: list[str], matrices: str | None, threads: int, budget: float) -> None:
+        self._cases, self._threads, self._budget = select(only, matrices), threads, budget
 
-if __name__ == "__main__":
-    for row in main(json.loads(sys.argv[1])):
-        print(json.dumps(row), flush=True)
+    def time(self, row: int) -> dict[str, Any]:
+        return time_case(self._cases[row], self._threads, self._budget)

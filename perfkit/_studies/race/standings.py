@@ -1,15 +1,12 @@
 """The race: each row timed in several fresh processes, and summed up."""
 
-import json
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 from typing import Any
 
 from perfkit._machine.threads import checked_count, get_num_threads
+from perfkit._measure.worker import Worker, varied_environment
 from perfkit._studies.race import heats
 from perfkit._studies.race.case import Case
 
@@ -52,29 +49,14 @@ def race(
 ) -> list[Row]:
     threads = get_num_threads() if threads is None else checked_count(threads)
     cases = heats.select(list(only), matrices)
-    request = {"only": list(only), "threads": threads, "budget": budget, "matrices": matrices}
     timings: list[list[dict[str, Any]]] = [[] for _ in cases]
     for process in range(processes):
-        for index, timing in enumerate(in_fresh_process(heats.__name__, request)):
-            timings[index].append(timing)
-            on_progress((process + (index + 1) / len(cases)) / processes, cases[index].name)
+        with Worker(varied_environment()) as worker:
+            worker.keep(heats.Heats, list(only), matrices, threads, budget)
+            for index, case in enumerate(cases):
+                timings[index].append(worker.call("time", index))
+                on_progress((process + (index + 1) / len(cases)) / processes, case.name)
     return [summarise(case, runs, threads) for case, runs in zip(cases, timings, strict=True)]
-
-
-def in_fresh_process(module: str, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    command = [sys.executable, "-m", module, json.dumps(request)]
-    with (
-        tempfile.TemporaryFile("w+") as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as child,
-    ):
-        try:
-            yield from (json.loads(line) for line in child.stdout or () if line.startswith("{"))
-            if child.wait():
-                errors.seek(0)
-                cause = errors.read().strip().rpartition("\n")[2] or f"status {child.returncode}"
-                raise RuntimeError(f"a race process failed: {cause}")
-        finally:
-            child.kill()
 
 
 def summarise(case: Case, runs: list[dict[str, Any]], threads: int) -> Row:

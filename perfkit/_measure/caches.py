@@ -1,0 +1,158 @@
+"""Kernels that are quick only because they remember an answer.
+
+A slow first call proves nothing: compiling, planning, cold caches and parked threads all cause one.
+It only decides whether the further calls here are worth making.
+"""
+
+import enum
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._measure.contents import holds, objects_used
+from perfkit._measure.copies import copy_of
+from perfkit._measure.job import Subject
+from perfkit._results import ResultWarning
+from perfkit._results.units import format_time
+
+# A call did real work that its repeats did not if it took this many times as long, and this long.
+SLOWER = 25
+LEAST_NS = 20_000
+# An argument remembers if every one of this many unused copies is slow.
+_COPIES = 3
+# Without other evidence, first calls must grow by this much over this many sizes, and repeats not.
+_GROWTH, _GROWING_SIZES = 4, 3
+_CLEAR = "Time the function without its cache, or clear the cache in the kernel."
+
+Call = Callable[[Sequence[Any]], tuple[Any, float]]  # from arguments to result and nanoseconds
+
+
+class Pace(NamedTuple):
+    """One kernel at one size, in nanoseconds."""
+
+    first: float
+    repeated: float
+
+    @property
+    def starts_slowly(self) -> bool:
+        return self.first > max(SLOWER * self.repeated, LEAST_NS)
+
+
+class CacheFinder:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._paces: dict[int, dict[float, Pace]] = defaultdict(dict)
+        self._found: set[int] = set()
+
+    def suspects(self, size: float, paces: dict[int, Pace]) -> list[int]:
+        """The kernels to examine at this size."""
+        for kernel, pace in paces.items():
+            self._paces[kernel][size] = pace
+        waiting = [kernel for kernel in paces if kernel not in self._found]
+        slow = [kernel for kernel in waiting if paces[kernel].starts_slowly]
+        # One kernel's first call may have filled the cache that another reads.
+        quick = max((2 * paces[kernel].repeated for kernel in slow), default=0)
+        return [
+            kernel
+            for kernel in waiting
+            if paces[kernel].repeated <= quick
+            or (len(self._paces[kernel]) == 1 and self._memoised(kernel))
+        ]
+
+    def examine(
+        self, kernel: int, size: float, unused: Sequence[Any], call: Call, is_fresh: bool
+    ) -> ResultWarning | None:
+        """`unused` are arguments that no kernel has seen, and they stay so.
+
+        `is_fresh` says that the timings were on new copies, where a cache on one does no harm.
+        """
+        pace = self._paces[kernel][size]
+        try:
+            arguments = copy_of(list(unused))
+        except Exception:
+            return None
+        call(arguments)
+        hits = self._hits(kernel)
+        (once, _), (again, _) = call(arguments), call(arguments)
+        is_same = once is again and once is not None
+        is_stored = is_same and not _is_unique(once) and not holds(arguments, once)
+        is_direct = any(self._subject.kernels[kernel] is each for each in self._memoised(kernel))
+        if self._hits(kernel) > hits and (
+            is_direct or is_stored or (is_same and pace.starts_slowly and self._is_later(kernel))
+        ):
+            return self._warning(kernel, "by functools.cache or lru_cache", _CLEAR)
+        if not is_fresh and (new_ns := self._on_new_copies(arguments, unused, call)):
+            evidence = f"on its input: {_contrast(new_ns, pace.repeated, 'on a new input')}"
+            return self._warning(kernel, evidence, "fresh=True gives every call a new copy.")
+        if pace.starts_slowly and (
+            (is_stored and self._is_memory(kernel, once)) or self._grows(kernel)
+        ):
+            evidence = f"in the kernel: {_contrast(*pace, 'at first')}"
+            return self._warning(kernel, evidence, _CLEAR)
+        return None
+
+    def _on_new_copies(self, used: Sequence[Any], unused: Sequence[Any], call: Call) -> float:
+        """The least time on a new copy, if each is far slower than a repeat just before; else 0."""
+        times = []
+        for _ in range(_COPIES):
+            new = copy_of(list(unused))
+            call(used)  # copying lets caches cool and threads park
+            repeated = call(used)[1]
+            times.append(call(new)[1])
+            if not Pace(times[-1], repeated).starts_slowly:
+                return 0.0
+        return min(times)
+
+    def _is_later(self, kernel: int) -> bool:
+        """Whether this is not the first call of all, which may have compiled."""
+        return len(self._paces[kernel]) > 1
+
+    def _is_memory(self, kernel: int, answer: object) -> bool:
+        """Whether the object that came twice is no constant, nor a buffer that is always reused."""
+        if any(answer is each for each in objects_used(self._subject.kernels[kernel])):
+            return False
+        return self._is_later(kernel) or isinstance(answer, float | int | np.number)
+
+    def _grows(self, kernel: int) -> bool:
+        _, *paces = self._paces[kernel].values()  # the first of all may have compiled
+        paces = paces[-_GROWING_SIZES:]
+        repeats = [pace.repeated for pace in paces]
+        return (
+            len(paces) == _GROWING_SIZES
+            and all(pace.starts_slowly for pace in paces)
+            and all(a.first < b.first for a, b in pairwise(paces))
+            and paces[-1].first > _GROWTH * paces[0].first
+            and max(repeats) < 2 * min(repeats)
+        )
+
+    def _memoised(self, kernel: int) -> list[Any]:
+        used = objects_used(self._subject.kernels[kernel])
+        return [each for each in used if type(each).__name__ == "_lru_cache_wrapper"]
+
+    def _hits(self, kernel: int) -> int:
+        return sum(each.cache_info().hits for each in self._memoised(kernel))
+
+    def _warning(self, kernel: int, evidence: str, cure: str) -> ResultWarning:
+        self._found.add(kernel)
+        label = self._subject.labels[kernel]
+        text = (
+            f"The answer of '{label}' seems cached {evidence}. Only recalling it was timed. {cure}"
+        )
+        return ResultWarning(text, "cached", [label])
+
+
+def _is_unique(answer: object) -> bool:
+    """Python has only one of each of these, however it was computed."""
+    if isinstance(answer, str | bytes | tuple):
+        return len(answer) < 2
+    return isinstance(answer, enum.Enum | type) or (
+        isinstance(answer, int | np.bool_) and bool(-256 <= answer <= 256)
+    )
+
+
+def _contrast(slow_ns: float, quick_ns: float, when: str) -> str:
+    slow, quick = format_time(slow_ns * 1e-9), format_time(quick_ns * 1e-9)
+    return f"a call took {slow} {when}, and {quick} when repeated"

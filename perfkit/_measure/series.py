@@ -1,0 +1,144 @@
+"""A sweep or a map from start to end: for each thread count, one process after another."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
+from typing import Any, Protocol
+
+from perfkit._machine.facts import this_machine
+from perfkit._machine.threads import limit_threads
+from perfkit._measure import advice
+from perfkit._measure.budget import Allotment, Stopwatch
+from perfkit._measure.equality import MismatchError
+from perfkit._measure.events import Listener, Reporter, Stopped
+from perfkit._measure.job import Job, require_function
+from perfkit._measure.progress import progress_bar
+from perfkit._measure.share import Share
+from perfkit._results import ResultWarning
+
+# Without a budget, each of many processes gets at least this share of the default time.
+LEAST_SCALE = 0.2
+# The first process gets this many shares, since it has to find the crossovers by itself.
+FIRST_SHARES = 2
+_NAP_S = 0.25
+
+
+class Measurement(Protocol):
+    """An `Engine` or a `Mapper`."""
+
+    def measure(self, share: Share, allotment: Allotment) -> None: ...
+
+    def partial(self) -> Any: ...
+
+    def final(self, notes: Sequence[ResultWarning], interrupted: bool) -> Any:
+        """Raises the first error if nothing could be timed."""
+
+
+Start = Callable[[Job, Reporter], Measurement]
+
+
+class Series:
+    """The processes of one measurement at one thread count."""
+
+    def __init__(
+        self,
+        start: Start,
+        job: Job,
+        threads: int | None,
+        reporter: Reporter,
+        stopwatch: Stopwatch,
+        budget: float | None,
+    ) -> None:
+        self._job, self._threads = job, threads
+        self._reporter, self._stopwatch = reporter, stopwatch
+        self._budget = budget
+        self._deadline = stopwatch.elapsed() + (math.inf if budget is None else budget)
+        self._count, self._done = job.processes or 1, 0
+        with self._limited():
+            this_machine()  # slow the first time, which the first allotment has to know
+            self._measurement = start(job, reporter)
+
+    def run(self, over: float) -> Any:
+        self._reporter.known = self._measurement.partial
+        began = time.monotonic()
+        try:
+            self.run_process()
+            while self._done < self._count and self._left() > 0:
+                self._wait_until(began + over * self._done / (self._count - 1))
+                self.run_process()
+        except KeyboardInterrupt:
+            return self.result(advice.INTERRUPTED)
+        except Stopped:
+            return self.result(advice.STOPPED)
+        except MismatchError as error:
+            error.result = self._measurement.partial()
+            raise
+        return self.result()
+
+    def run_process(self) -> None:
+        number = self._done
+        self._done += 1
+        with (
+            self._limited(),
+            self._reporter.part(number, self._count),
+            Share(self._job, self._threads, self._stopwatch, number) as share,
+        ):
+            self._measurement.measure(share, self._allotment(number))
+
+    def result(self, ending: ResultWarning | None = None) -> Any:
+        notes = [ending] if ending else []
+        if not ending and self._done < self._count:
+            notes.append(advice.too_few_processes(self._budget or 0, self._done, self._count))
+        return self._measurement.final(notes, interrupted=ending is not None)
+
+    def _allotment(self, number: int) -> Allotment:
+        shares = 1 if number else FIRST_SHARES
+        if self._budget is None:
+            scale = shares * max(1 / (self._count - 1 + FIRST_SHARES), LEAST_SCALE)
+            return Allotment(None, math.inf, scale)
+        left = max(self._left(), 1e-9)
+        return Allotment(left * shares / (self._count - number - 1 + shares), left)
+
+    def _left(self) -> float:
+        return self._deadline - self._stopwatch.elapsed()
+
+    def _limited(self) -> Any:
+        return nullcontext() if self._threads is None else limit_threads(self._threads)
+
+    def _wait_until(self, moment: float) -> None:
+        start = time.monotonic()
+        while (left := moment - time.monotonic()) > 0:
+            self._reporter.tell("wait", self._done / self._count)
+            time.sleep(min(left, _NAP_S))
+        if moment > start:
+            self._stopwatch.excuse(time.monotonic() - start)
+
+
+def run_each(
+    start: Start,
+    job: Job,
+    counts: Sequence[int | None],
+    listener: Listener | None,
+    show_progress: bool,
+    is_map: bool = False,
+) -> list[Any]:
+    """One measurement for each thread count. They share the budget, and the time of `over`."""
+    if listener is not None:
+        require_function("on_event", listener)
+    stopwatch, found = Stopwatch(job.subject.clock), []
+    with ExitStack() as stack:
+        bar = stack.enter_context(progress_bar()) if show_progress else None
+        reporter = Reporter([each for each in (listener, bar) if each], stopwatch.wall, is_map)
+        for place, threads in enumerate(counts):
+            budget = job.budget
+            if budget is not None and place:
+                budget = max(budget - stopwatch.elapsed(), 1e-9)
+            with reporter.part(place, len(counts)):
+                share = budget and budget / (len(counts) - place)
+                series = Series(start, job, threads, reporter, stopwatch, share)
+                found.append(series.run(job.over / len(counts)))
+            if found[-1].interrupted:
+                break
+        reporter.finish(found[-1])
+    return found

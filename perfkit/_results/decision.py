@@ -1,0 +1,165 @@
+"""Whether the timings show that a new threshold beats the one in use. See docs/method.md."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from perfkit._machine.octaves import octave_widths
+from perfkit._results.estimates import MISS, welch_degrees
+from perfkit._results.outcome import equal_limit
+from perfkit._results.regret import log_ratios, regret
+from perfkit._results.result import Result
+from perfkit._results.student import MOST_DEGREES, t_quantile
+from perfkit._results.territory import Floats
+from perfkit._results.units import format_size, join_words
+from perfkit._results.warning import falsely_timed
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The mean regret that a new threshold saves: 0.05 is five percentage points.
+
+    Attributes:
+        low, high: 95% limits that allow for having picked the best of many thresholds. They are
+            NaN for timings with no spread.
+    """
+
+    value: float
+    low: float
+    high: float
+
+
+class Decision(NamedTuple):
+    word: str  # "change", "keep" or "undecided"
+    gain: Gain
+    reason: str
+
+
+class _Curve(NamedTuple):
+    """One result's log ratios at the sizes where either kernel ran."""
+
+    sizes: Floats
+    work: Floats
+    gaps: Floats
+    weights: Floats
+    own: Floats  # the standard error that each size has by itself
+    shared: Floats  # the one that may shift all sizes together
+    degrees: Floats
+    band: float
+
+
+def decide(
+    results: Sequence[Result],
+    sides: tuple[str, str],
+    current: float,
+    value: float,
+    is_on_plateau: bool,
+    tolerance: float,
+) -> Decision:
+    curves = [_curve(result, *sides, 1 / len(results)) for result in results]
+    # Thresholds with the same measured sizes on each side are one candidate.
+    candidates = [*np.unique(np.concatenate([curve.work for curve in curves])), math.inf]
+    miss = MISS / (len(candidates) - 1)
+    gain = _gain(curves, current, value, miss)
+    if untrue := [name for r in results for name in falsely_timed(r.warnings, sides)]:
+        names = join_words([f"'{name}'" for name in dict.fromkeys(untrue)])
+        reason = (
+            f"The times of {names} may leave out the work. Follow the warnings, and sweep anew."
+        )
+        return Decision("undecided", gain, reason)
+    if gain.value == math.inf:
+        reason = "The current value sends some size to a kernel that failed or was skipped there."
+        return Decision("change", gain, reason)
+    if any(np.isnan(curve.own).any() for curve in curves):
+        reason = "These timings have no spread. Measure the same sizes with perfkit's sweep."
+        return Decision("undecided", Gain(gain.value, math.nan, math.nan), reason)
+    if gain.low > 0 and not is_on_plateau:
+        return Decision("change", gain, "")
+    worst_now, worst_new = (
+        max(regret(result, t, below=sides[0], above=sides[1]).worst for result in results)
+        for t in (current, value)
+    )
+    doubts = [_in_doubt(curve, current) for curve in curves]
+    limit = math.expm1(equal_limit(max(curve.band for curve in curves)))
+    if worst_now <= limit and not any(map(len, doubts)):
+        reason = f"The current value is shown to lose less than {limit:.0%} at every size."
+        return Decision("keep", gain, reason)
+    if worst_now - worst_new <= limit and all(
+        _gain(curves, current, other, miss).high <= tolerance for other in candidates
+    ):
+        reason = f"No value could save more than {100 * tolerance:g} percentage points."
+        return Decision("keep", gain, reason)
+    return Decision("undecided", gain, _what_to_measure(curves, doubts, current, value))
+
+
+def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
+    gaps = log_ratios(result, below, above)
+    timed, estimates = np.flatnonzero(~np.isnan(gaps)), result._contest.estimates
+    errors = []
+    for index in timed.tolist():
+        ratio = estimates.overall(result._index(below), result._index(above), index)
+        if ratio is None:  # only one ran, which leaves no doubt
+            errors.append((0.0, 0.0, MOST_DEGREES))
+            continue
+        own, shared = estimates.split_error(ratio)
+        errors.append((own if ratio.has_spread else math.nan, shared, ratio.degrees))
+    work = result.work[timed].astype(float)
+    weights = share * octave_widths(work) / octave_widths(work).sum()
+    own_errors, shared_errors, degrees = np.transpose(errors)
+    sizes = result.n_range[timed]
+    return _Curve(
+        sizes, work, gaps[timed], weights, own_errors, shared_errors, degrees, estimates.band
+    )
+
+
+def _gain(curves: Sequence[_Curve], current: float, value: float, miss: float) -> Gain:
+    """The limits move each log ratio in the direction in which their errors matter the most."""
+    savings, weights, shifts, terms = [], [], [], []
+    for curve in curves:
+        direction = (curve.work >= value) * 1.0 - (curve.work >= current)
+        moved = direction != 0
+        saving, weight = direction[moved] * curve.gaps[moved], curve.weights[moved]
+        if np.isinf(saving).any():
+            certain = float(saving[np.isinf(saving)].min())
+            return Gain(certain, certain, certain)
+        own, shared, degrees = curve.own[moved], curve.shared[moved], curve.degrees[moved]
+        slope = weight * np.exp(np.abs(saving))
+        together = float(slope @ shared)
+        savings += saving.tolist()
+        weights += weight.tolist()
+        shifts += (slope * own**2 + shared * together).tolist()
+        terms += zip(((slope * own) ** 2).tolist(), degrees.astype(int).tolist(), strict=True)
+        # Where the processes are the unit, the shared error was estimated from few of them.
+        terms.append((together**2, int(degrees[own == 0].min(initial=MOST_DEGREES))))
+    error = math.sqrt(sum(variance for variance, _ in terms))
+    reach = t_quantile(miss, welch_degrees(terms)) / error if error > 0 else 0.0
+
+    def saved(side: int) -> float:
+        logs = np.array(savings) + (side * reach * np.array(shifts) if side else 0)
+        return float(np.dot(weights, np.sign(logs) * np.expm1(np.minimum(np.abs(logs), 100))))
+
+    return Gain(saved(0), saved(-1), saved(1))
+
+
+def _in_doubt(curve: _Curve, current: float) -> Floats:
+    """The sizes at which the current choice is not shown to win or to tie."""
+    losses = np.where(curve.work >= current, -curve.gaps, curve.gaps)
+    quantiles = [t_quantile(MISS, int(degrees)) for degrees in curve.degrees]
+    most = losses + quantiles * np.hypot(curve.own, curve.shared)
+    return np.asarray(curve.sizes[most > equal_limit(curve.band)])
+
+
+def _what_to_measure(
+    curves: Sequence[_Curve], doubts: Sequence[Floats], current: float, value: float
+) -> str:
+    low, high = sorted((current, value))
+    between = np.concatenate([c.sizes[(low <= c.work) & (c.work < high)] for c in curves])
+    sizes = between if len(between) else np.concatenate(doubts)
+    if not len(sizes):
+        return f"Measure more sizes around work {format_size(current)}, with refine=True."
+    first, last = format_size(sizes.min().item()), format_size(sizes.max().item())
+    where = f"size {first}" if first == last else f"sizes {first} to {last}"
+    return f"To decide, measure {where} for longer: raise budget= and processes=."

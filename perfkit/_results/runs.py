@@ -1,0 +1,25 @@
+"""The runs that `compare` and `combine` are given."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from perfkit._results.choices import as_result
+from perfkit._results.map import Map
+from perfkit._results.result import Result
+
+
+def load_run(given: Any, **options: Any) -> Result | Map:
+    """From a result, a map, perfplot's data or a path. The options are for `load`."""
+    if isinstance(given, str | os.PathLike):
+        from perfkit._formats.loading import load
+
+        given = load(given, **options)
+    return given if isinstance(given, Map) else as_result(given)
+
+
+def refuse_repeats(name: str, runs: Sequence[Result]) -> None:
+    timings = [tuple(cell.seconds for row in run.samples for cell in row) for run in runs]
+    timed = [each for each in timings if any(each)]
+    if len(set(timed)) < len(timed):
+        raise ValueError(f"{name} holds the same run twice, which would hide the variation")

@@ -1,0 +1,34 @@
+"""What the intervals of a result cover: only that which was varied."""
+
+from collections.abc import Sequence
+
+from perfkit._results.samples import Samples, processes_of
+
+_CONFIRM = "confirm it with processes=8"
+_MINUTES_S = 120
+
+
+def scope(samples: Sequence[Sequence[Samples]]) -> list[str]:
+    """One sentence for a table of samples; none for timings that perfkit did not take."""
+    processes = processes_of(samples)
+    interpreters = len({process.interpreter for process in processes})
+    # Only perfkit's sweeps have rounds, and files of version 1 name no process.
+    if not any(cell.rounds for row in samples for cell in row):
+        return []
+    if interpreters < 2:
+        return [f"The interval covers this process only; {_CONFIRM}."]
+    starts = [process.started for process in processes if process.started is not None]
+    if len(starts) < len(processes):
+        return [f"The interval covers {interpreters} processes."]
+    span = max(starts) - min(starts)
+    covers = f"The interval covers {interpreters} processes over {_duration(span)}"
+    if span < _MINUTES_S:
+        return [f"{covers}, and allows for slower drift; over=300 measures that too."]
+    return [f"{covers}."]
+
+
+def _duration(seconds: float) -> str:
+    for length, name in ((86_400, "days"), (3_600, "hours"), (60, "minutes")):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {name}"
+    return f"{max(seconds, 1):.0f} s"

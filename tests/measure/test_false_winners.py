@@ -1,0 +1,271 @@
+"""Kernels that are quick because they do not do the work."""
+
+import asyncio
+import functools
+import io
+import math
+import os
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+
+import perfkit as pk
+from tests.simulation import SimulatedMachine
+
+SIZES = [10**4, 10**5, 10**6, 10**7]
+
+
+def named(result, kind):
+    return [label for each in result.warnings if each.kind == kind for label in each.kernels]
+
+
+def test_an_answer_that_pandas_remembers_on_the_input():
+    pandas = pytest.importorskip("pandas")
+    kernels = {
+        "property": lambda index: index.is_unique,
+        "second reader": lambda index: not index.has_duplicates,
+        "honest": lambda index: len(np.unique(index.to_numpy())) == len(index),
+    }
+
+    def run(**options):
+        def setup(n):
+            return pandas.Index(np.random.default_rng(0).permutation(n))
+
+        return pk.sweep(kernels, [100_000], setup, target_time_per_measurement=0.1, **options)
+
+    result = run()
+    assert named(result, "cached") == ["property", "second reader"]
+    assert "seems cached on its input" in result.warnings[0]
+    assert result.verdict.startswith("The times of 'property' and 'second reader' may leave out")
+    assert named(run(fresh=True), "cached") == []
+
+
+def by_dict(function):
+    known = {}
+    return lambda n: known[n] if n in known else known.setdefault(n, function(n))
+
+
+def behind_a_lambda(function):
+    cached = functools.lru_cache(function)
+    return lambda n: cached(n)
+
+
+@pytest.mark.parametrize("remember", [functools.cache, behind_a_lambda, by_dict])
+@pytest.mark.parametrize("answer", [lambda n: n / 3, lambda n: n > 0, np.ones_like])
+def test_an_answer_that_the_kernel_remembers(remember, answer):
+    machine = SimulatedMachine()
+
+    def work(n):
+        machine.spend(10 * n)
+        return answer(n)
+
+    recall = remember(work)
+    kernels = {"cached": recall, "honest": work}
+    machine.clock = lambda: machine.spend(50) or machine.now
+    result = machine.run(kernels, SIZES, budget=3)
+    assert named(result, "cached") == ["cached"]
+    assert pk.best_threshold(result, current=0, below="cached").decision == "undecided"
+
+
+def test_a_cache_that_an_earlier_sweep_filled_is_still_found():
+    total = functools.cache(lambda n: sum(range(n)))
+    for _ in range(2):
+        result = pk.sweep({"direct": total, "wrapped": lambda n: total(n)}, [1000], budget=0.3)
+        assert named(result, "cached") == ["direct", "wrapped"]
+
+
+@pytest.mark.parametrize("per_shape", [False, True])
+@pytest.mark.parametrize("n_range", [[1000], SIZES])
+@pytest.mark.parametrize("returns", ["new", "buffer", "input", "nothing"])
+def test_a_kernel_that_compiles_gets_no_warning(per_shape, n_range, returns):
+    machine, compiled, buffer = SimulatedMachine(), set(), np.zeros(3)
+
+    def kernel(n, items):
+        machine.spend(2000 if n * per_shape in compiled else 5e7)
+        compiled.add(n * per_shape)
+        return {"new": n / 3, "buffer": buffer, "input": items[0], "nothing": None}[returns]
+
+    result = machine.run([kernel], n_range, setup=lambda n: (n, [n / 7]), budget=1)
+    assert result.warnings == ()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: (k for k in range(n)),
+        lambda n: map(abs, (k for k in range(n))),
+        lambda n: {"items": (k for k in range(n))},
+    ],
+)
+def test_an_input_that_is_used_up_is_set_up_for_each_call(make):
+    machine, lengths = SimulatedMachine(), set()
+
+    def count(given):
+        items = list(given["items"] if isinstance(given, dict) else given)
+        lengths.add(len(items))
+        machine.spend(1e5 * len(items))
+        return sum(items)
+
+    result = machine.run([count, count], [3, 30], setup=make, budget=0.2, memory=True)
+    np.testing.assert_allclose(result.timings_s, [[3e-4, 3e-3]] * 2)
+    assert (lengths, result.warnings) == ({3, 30}, ())
+
+
+def test_an_open_file_is_read_from_its_start(tmp_path):
+    (tmp_path / "lines").write_text("a\nb\n")
+    machine, seen, opened = SimulatedMachine(), set(), []
+
+    def setup():
+        opened.append((tmp_path / "lines").open())
+        return opened[-1]
+
+    machine.run([machine.taking(1e6, lambda f: seen.add(f.read()))], setup=setup, budget=0.02)
+    assert seen == {"a\nb\n"}
+    for file in opened:
+        file.close()
+
+
+def test_a_generator_that_setup_cannot_renew_is_an_error():
+    only = (k for k in range(9))
+    with pytest.raises(TypeError, match="same generator every time"):
+        SimulatedMachine().run([sum], [1], setup=lambda n: only)
+
+
+def test_random_generators_are_not_called_a_mismatch_but_wrong_kernels_are():
+    machine, rng = SimulatedMachine(), np.random.default_rng(0)
+    total = machine.taking(1e6, sum)
+    result = machine.run(
+        [total, total], [5], setup=lambda n: (x for x in rng.random(n)), budget=0.1
+    )
+    assert [each.kind for each in result.warnings] == ["unchecked"]
+    with pytest.raises(pk.MismatchError):
+        machine.run([total, max], [5], setup=lambda n: (k for k in range(n)))
+
+
+def test_every_call_starts_with_no_gradient():
+    torch = pytest.importorskip("torch")
+    machine, found = SimulatedMachine(), []
+
+    def gradient(x):
+        found.append(x.grad)
+        (x * x).sum().backward()
+        return x.grad
+
+    def through_a_model(model, optimiser):
+        found.append(model.weight.grad)
+        model(torch.ones(1)).backward()
+        optimiser.step()
+        assert optimiser.param_groups[0]["params"][0] is model.weight
+
+    def training(n):
+        model = torch.nn.Linear(1, 1)
+        return model, torch.optim.SGD(model.parameters(), 0.1)
+
+    for kernel, setup in (
+        (gradient, lambda n: torch.ones(n, requires_grad=True)),
+        (through_a_model, training),
+    ):
+        result = machine.run([machine.taking(1e6, kernel)] * 2, [3], setup=setup, budget=0.05)
+        assert [each.kind for each in result.warnings] == ["changed input"]
+    assert set(found) == {None}
+
+
+def lazy_results():
+    polars, pandas = pytest.importorskip("polars"), pytest.importorskip("pandas")
+    yield polars.DataFrame({"x": [1]}).lazy()
+    yield {"plans": [polars.DataFrame({"x": [1]}).lazy()]}
+    yield pandas.DataFrame({"x": [1]}).groupby("x")
+    yield pytest.importorskip("dask.array").ones(3)
+    yield 1, Future()
+    yield 1, iter([1])
+
+
+def test_a_lazy_result_gets_a_warning():
+    for plan in lazy_results():
+        machine = SimulatedMachine()
+        kernels = {"lazy": machine.taking(1e5, lambda plan=plan: plan)}
+        kernels["eager"] = machine.taking(1e6, lambda: plan if isinstance(plan, tuple) else 1)  # noqa: B023
+        result = machine.run(kernels, budget=0.02)
+        assert "lazy" in named(result, "lazy")
+        assert "may leave out the work" in result.verdict
+
+
+def test_a_plan_that_sync_collects_is_compared_and_gets_no_warning():
+    polars = pytest.importorskip("polars")
+    machine, frame = SimulatedMachine(), polars.DataFrame({"x": [1, 2]})
+    plans = [machine.taking(1e6, plan) for plan in (frame.lazy, frame.reverse().lazy)]
+    options = {"sync": polars.LazyFrame.collect, "budget": 0.02}
+    assert "only making the plan was timed" in machine.run(plans, budget=0.02).warnings[0]
+    assert machine.run(plans[:1] * 2, **options).warnings == ()
+    with pytest.raises(pk.MismatchError):
+        machine.run(plans, **options)
+
+
+def test_what_only_looks_lazy_gets_no_warning():
+    eager = type("DataArray", (), {"__dask_graph__": lambda self: None})()
+    for value in (eager, io.BytesIO(), range(3)):
+        machine = SimulatedMachine()
+        assert machine.run([machine.taking(1e6, lambda v=value: v)], budget=0.02).warnings == ()
+
+
+def test_a_failed_command_is_a_failure_with_its_status(tmp_path):
+    def exits(status):
+        return subprocess.run([sys.executable, "-S", "-c", f"raise SystemExit({status})"])
+
+    kernels = {
+        "fails": lambda: exits(3),
+        "works": lambda: exits(0),
+        "works too": lambda: subprocess.run(["true"]),
+        "fails later": lambda: subprocess.run(["mkdir", tmp_path / "once"], stderr=subprocess.PIPE),
+    }
+    result = pk.sweep(kernels, target_time_per_measurement=0.05)
+    assert np.isfinite(result.timings_s[:, 0]).tolist() == [False, True, True, False]
+    failed = {w.kernels: w.cause for w in result.warnings if w.kind == "failed"}
+    assert "exit status 3" in failed["fails",]
+    assert "exit status 1" in failed["fails later",]
+
+
+def test_a_bare_exit_status_gets_a_warning():
+    kernels = {"bad": lambda: os.system("exit 1"), "good": lambda: os.system("exit 0")}
+    result = pk.sweep(kernels, equality_check=None, target_time_per_measurement=0.05)
+    assert named(result, "exit status") == ["bad"]
+
+
+def test_a_cancelled_kernel_is_skipped():
+    def cancelled(n):
+        if n == 3:
+            raise asyncio.CancelledError
+        return 1e6
+
+    result = SimulatedMachine().sweep({"a": cancelled, "b": lambda n: 1e6}, [1, 2, 3], budget=0.2)
+    assert np.isfinite(result.timings_s).tolist() == [[True, True, False], [True] * 3]
+    assert result.warnings[0].cause == "CancelledError"
+
+
+def test_the_items_of_an_iterator_are_dropped_unless_they_are_compared():
+    machine = SimulatedMachine()
+    kernel = machine.taking(1e6, lambda: (np.empty(2**17) for _ in range(1000)))
+    tracemalloc.start()
+    try:
+        machine.run([kernel, kernel], equality_check=None, budget=0.01)
+        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("kernels", "words"),
+    [
+        ([math.factorial, lambda n: math.factorial(n + 1)], "5,736 digits and .* 5,739 digits"),
+        ([lambda n: [{math.factorial(n): 1}], lambda n: [{}]], "5,736 digits"),
+        ([np.ones, lambda n: None], "the second returned None"),
+        ([lambda n: None, np.ones], "the first returned None"),
+    ],
+)
+def test_a_mismatch_is_described(kernels, words):
+    with pytest.raises(pk.MismatchError, match=words):
+        SimulatedMachine().run(kernels, [2000])
