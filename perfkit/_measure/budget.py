@@ -1,6 +1,7 @@
 """The time that a sweep may take."""
 
 import math
+import time
 from typing import NamedTuple
 
 from perfkit._measure.job import Clock, Job
@@ -12,6 +13,8 @@ DEFAULT_CELLS = 30
 LONG_SURVEY_S = 10.0
 # The share of a budget by which a round may overrun, so that its pairs are complete.
 GRACE = 0.05
+# Analysing the result takes about this long for each kernel and size, which measuring leaves free.
+ANALYSIS_S = 1e-4
 
 
 class Stopwatch:
@@ -56,6 +59,8 @@ class Budget:
         is_finite = self._planned is not None and self._planned < math.inf
         self.nominal = self._planned if self._planned and is_finite else default * allotment.scale
         self.total = allotment.limit
+        if job.subject.clock is time.perf_counter_ns:
+            self.total -= min(ANALYSIS_S * cells, GRACE * self.total)
 
     def elapsed(self) -> float:
         return self._stopwatch.elapsed() - self._start
@@ -84,7 +89,7 @@ class Budget:
     def survey_done(self, is_first: bool) -> None:
         """Only the first process has to find the crossovers by itself."""
         if self._planned is not None:
-            self.total = self._planned
+            self.total = min(self.total, self._planned)
             return
         survey = self.elapsed() - self._forgiven
         enough = 2 * survey + min(survey, LONG_SURVEY_S) if is_first else 1.5 * survey

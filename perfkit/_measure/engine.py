@@ -72,13 +72,13 @@ class Engine:
         if self.error and not interrupted:
             self.error.add_note(advice.nothing_timed(self._record))
             raise self.error
-        return self.result(notes, interrupted, "The budget")
+        return self.result(notes, interrupted, is_slice=False)
 
-    def result(self, notes: Sequence[ResultWarning], interrupted: bool, allowed: str) -> Result:
-        """`allowed` names the time that this sweep was given."""
+    def result(self, notes: Sequence[ResultWarning], interrupted: bool, is_slice: bool) -> Result:
         record, lacks = self._record, []
         if not interrupted:
-            seconds = min(self.total_s, self._job.budget or math.inf)
+            allowed = "This slice's share" if is_slice else "The budget"
+            seconds = self.total_s if is_slice else self._job.budget or self.total_s
             lacks = advice.shortfalls(record, allowed, seconds, Planner(record).unrefined())
         warnings = chain(notes, lacks, advice.incidents(record), advice.doubts(record))
         return record.result(warnings, interrupted)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import reprlib
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
@@ -156,6 +157,9 @@ def _plain(value: Any) -> Any:
         )
     if isinstance(value, str | bytes | type):
         return value
+    if (torch := sys.modules.get("torch")) and hasattr(type(value), "state_dict"):
+        is_model = isinstance(value, torch.nn.Module | torch.optim.Optimizer)
+        return value.state_dict() if is_model else value
     if isinstance(value, CompletedProcess):
         return value.stdout  # the commands differ on purpose
     if isinstance(value, Fraction | Decimal):

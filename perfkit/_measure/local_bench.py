@@ -227,16 +227,16 @@ class LocalBench:
             hidden = HiddenWork(clock) if sync in (None, True) else None
             start = clock()
             returned = self._subject.kernels[kernel](*arguments)
-            elapsed = clock() - start
+            # Looking through a large result takes real time, which is not the kernel's.
+            looking = -clock() if self._timer.is_real else 0
             limit_late_pools()
             wait = user_wait(sync) if callable(sync) else None
             if hidden:
                 unfinished.refuse_coroutine(returned)
                 wait = detect_wait(returned, arguments) or hidden.wait_for(returned)
-            start = clock()
+            looking += clock() if self._timer.is_real else 0
             finished = wait(returned) if wait else None
-            elapsed += clock() - start if wait else 0
-            habits.call_ns = max(elapsed, UNSEEN_NS)
+            habits.call_ns = max(clock() - start - looking, UNSEEN_NS)
             habits.first_ns = habits.call_ns if habits.first_ns == math.inf else habits.first_ns
             if unfinished.commands_in(returned):
                 unfinished.check_commands(returned)

@@ -71,7 +71,7 @@ class Mapper:
             self._lacks["survey"] = f"nothing was timed from {self._at(untimed[0])} on"
         lacks = [advice.too_short(self._job.budget or 0, lack) for lack in self._lacks.values()]
         slices = {
-            y: engine.result([], interrupted and y == self._in_hand, "This slice's share")
+            y: engine.result([], interrupted and y == self._in_hand, is_slice=True)
             for y, engine in self._engines.items()
         }
         return self._map(slices, [*notes, *lacks * (not interrupted)], interrupted)
@@ -109,7 +109,7 @@ class Mapper:
             ):
                 # Without a kernel that its neighbours have, the slice would show a false winner.
                 del self._slices[y]
-                dropped = self._engines.pop(y).result([], False, "Its share")
+                dropped = self._engines.pop(y).result([], interrupted=False, is_slice=True)
                 text = (
                     f"Refinement stopped because not every kernel could be timed at the added "
                     f"{self._at(y)}. Restrict it with multiple_of=, or pass refine=False."

@@ -100,8 +100,7 @@ class Threshold:
     def _lines(self) -> list[list[str]]:
         constants = [("new", self.value)]
         if self.current is not None:
-            ages = ("old", "new") if self.decision == "change" else ("current", "best fit")
-            constants = list(zip(ages, (self.current, self.value), strict=True))
+            constants.insert(0, ("old", self.current))
         lines = [["machine", "crossover in work (95% interval)"]]
         lines[0] += [f"{age} ({_shown(t)}): mean, worst regret" for age, t in constants]
         sides: dict[str, Any] = {"below": self.below, "above": self.above}

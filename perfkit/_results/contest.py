@@ -82,8 +82,8 @@ class Contest:
 
     def beats(self, a: int, b: int, index: int) -> bool:
         """Whether `a` is faster than `b` by more than the noise band, beyond doubt."""
-        centre = self.estimates.centre(a, b, index)
-        return centre is not None and centre < -self.band and self.outcome(a, b, index) == "faster"
+        is_open = self.estimates.could_win(a, b, index, self.miss)
+        return is_open and self.outcome(a, b, index) == "faster"
 
     def tie(self, kernels: Sequence[int], indices: Iterable[int]) -> bool:
         """Whether, at each size, those that were timed are shown to equal the fastest of them."""

@@ -117,7 +117,8 @@ def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
 
 def _gain(curves: Sequence[_Curve], current: float, value: float, miss: float) -> Gain:
     """The limits move each log ratio in the direction in which their errors matter the most."""
-    savings, weights, shifts, terms = [], [], [], []
+    savings, weights, shifts = [], [], []
+    terms: list[tuple[float, int]] = []
     for curve in curves:
         direction = (curve.work >= value) * 1.0 - (curve.work >= current)
         moved = direction != 0

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from perfkit._results.samples import Samples
@@ -93,12 +93,13 @@ class Estimates:
             self._ratios[a, b, index] = self._ratio(a, b, index)
         return self._ratios[a, b, index]
 
-    def centre(self, a: int, b: int, index: int) -> float | None:
-        """The value of `ratio` alone, which takes far less work."""
-        if a != b and (paired := self._summary(min(a, b), max(a, b), index)):
-            return paired.centre if a < b else -paired.centre
-        first, second = self._samples[a][index], self._samples[b][index]
-        return math.log(first.median) - math.log(second.median) if first and second else None
+    def could_win(self, a: int, b: int, index: int, miss: float) -> bool:
+        """False if this size alone rules out a win for `a`, which takes far less work to see."""
+        if a == b or not (paired := self._summary(min(a, b), max(a, b), index)):
+            return True
+        least_error = math.sqrt(max(paired.between, paired.within) / paired.visits)
+        centre = paired.centre if a < b else -paired.centre
+        return centre + t_quantile(miss, MOST_DEGREES) * least_error < -self.band
 
     def overall(self, a: int, b: int, index: int) -> Estimate | None:
         """As `ratio`, but processes that timed only the sizes around this one count too."""
@@ -134,8 +135,10 @@ class Estimates:
         if own is None:
             return None
         near = range(max(0, index - NEIGHBOURS), min(index + NEIGHBOURS + 1, len(self._samples[a])))
-        lenders = (self._summary(a, b, other) for other in near if other != index)
-        return _moderated(own, [summary for summary in lenders if summary])
+        window = [(other, self._summary(a, b, other)) for other in near]
+        lenders = [summary for other, summary in window if summary and other != index]
+        centres = [summary.centre for _, summary in window if summary]
+        return _moderated(own, lenders, centres)
 
     def _summary(self, a: int, b: int | None, index: int) -> _Summary | None:
         if (a, b, index) not in self._summaries:
@@ -225,9 +228,9 @@ def _degrees(summary: _Summary) -> int:
     return summary.visits - 2 * (summary.visits // 5) - 1
 
 
-def _moderated(own: _Summary, lenders: list[_Summary]) -> Estimate:
+def _moderated(own: _Summary, lenders: list[_Summary], centres: list[float]) -> Estimate:
     """The estimate at one size. Its neighbours may raise its variance, but never lower it."""
-    prior, prior_degrees = _prior(own, lenders)
+    prior, prior_degrees = _prior(own, lenders, centres)
     own_degrees = _degrees(own)
     degrees = own_degrees + prior_degrees
     blend = (own_degrees * own.between + prior_degrees * prior) / degrees
@@ -252,10 +255,15 @@ def _visit_variance(total: float, summaries: list[_Summary]) -> float:
     return max(0.0, total - median([summary.within for summary in summaries]))
 
 
-def _prior(own: _Summary, near: list[_Summary]) -> tuple[float, int]:
+def _prior(own: _Summary, near: list[_Summary], centres: list[float]) -> tuple[float, int]:
     """The variance of one visit's median that other evidence suggests, and its weight."""
+    twos = [summary for summary in near if summary.visits == 2 and not summary.repeats]
+    if own.visits == 2 and not own.repeats and len(twos) >= ASSUMED_DEGREES:
+        return fmean(summary.between for summary in twos), len(twos)
     if own.visits + own.repeats < 3:
         lone = max([LONE_SAMPLE_SPREAD**2, *(summary.between for summary in near)])
+        if all(summary.visits + summary.repeats == 1 for summary in (own, *near)):
+            lone = max(lone, _roughness(centres))
         return lone, ASSUMED_DEGREES
     lenders = [(summary.between, _degrees(summary)) for summary in near if summary.visits > 1]
     lent = sum(degrees for _, degrees in lenders)
@@ -268,3 +276,9 @@ def _prior(own: _Summary, near: list[_Summary]) -> tuple[float, int]:
     repeats = sum(summary.repeats for summary in repeated)
     weight = max(2, min(repeats // 2, LENT_DEGREES))
     return max(noise, own.within) + VISIT_SPREAD**2 * bool(own.repeats), weight
+
+
+def _roughness(values: list[float]) -> float:
+    """The variance that would explain how far a curve departs from straight lines."""
+    bends = [x - 2 * y + z for x, y, z in zip(values, values[1:], values[2:], strict=False)]
+    return sum(bend**2 for bend in bends) / (6 * len(bends) or 1)

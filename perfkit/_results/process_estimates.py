@@ -85,9 +85,8 @@ class ProcessEstimates(Estimates):
         both_win = min(-median(first), median(second)) > self.band
         return (len(first), len(second)) if apart and both_win else None
 
-    def centre(self, a: int, b: int, index: int) -> float | None:
-        ratio = self.ratio(a, b, index)
-        return ratio and ratio.value
+    def could_win(self, a: int, b: int, index: int, miss: float) -> bool:
+        return True
 
     def _ordered_ratio(self, a: int, b: int, index: int) -> Estimate | None:
         paired = self._estimate(a, b, index, measured_only=True)

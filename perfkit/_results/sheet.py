@@ -34,7 +34,7 @@ class Sheet:
 
 
 def bold_html(text: str) -> str:
-    return f'<p class="tex2jax_ignore mathjax_ignore"><b>{html.escape(text)}</b></p>'
+    return f'<p class="tex2jax_ignore mathjax_ignore"><strong>{html.escape(text)}</strong></p>'
 
 
 def one_line(text: str) -> str:

@@ -4,8 +4,11 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import perfkit as pk
+from perfkit._cli import app
+from tests.simulation import SimulatedMachine
 
 BENCH = """
 import perfkit as pk
@@ -142,3 +145,21 @@ def test_info_shows_stored_rules(perfkit):
     document = json.loads(perfkit("info --dtype float64 --json").stdout)
     assert document["backends"]["numpy"]["available"]
     assert {rule["dtype"] for rule in document["rules"]} == {"float64"}
+
+
+def test_the_gate_fails_on_a_kernel_that_now_raises(tmp_path):
+    for name, divisor in (("old", lambda n: 1), ("new", lambda n: n != 2)):
+        costs = {"f": lambda n, divisor=divisor: 1e6 / divisor(n)}
+        SimulatedMachine().sweep(costs, [1, 2], budget=0.1).save(tmp_path / f"{name}.json")
+    files = [str(tmp_path / f"{name}.json") for name in ("old", "new")]
+    done = CliRunner().invoke(app, ["compare", *files, "--fail-above", "10%"])
+    assert done.exit_code == 1
+    assert "Failed: no longer runs: 'f' at 2." in done.output
+
+
+def test_a_file_of_the_users_is_swept_in_new_processes(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)  # so that it is restored, like the arguments
+    monkeypatch.setattr("sys.argv", ["perfkit"])
+    (tmp_path / "own.py").write_text("def f(n): return n\nbench = dict(kernels=[f], n_range=[1])")
+    words = ["sweep", f"{tmp_path}/own.py:bench", "--processes", "2", "--budget", "0.3", "--json"]
+    assert len(json.loads(CliRunner().invoke(app, words).stdout)["processes"]) == 2

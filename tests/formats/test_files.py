@@ -76,6 +76,49 @@ def test_a_version_1_file_opens_whole():
     ]
 
 
+def test_the_other_files_of_version_1_open_whole():
+    sweep, found = load(SAMPLE), load(SAMPLE.with_name("map-v1.json"))
+    assert numbers(load(SAMPLE.with_suffix(".csv"))) == numbers(sweep)
+    assert (found.y_range.tolist(), found.ylabel) == ([0.1, 0.5], "density")
+    assert numbers(found.slices[0]) == numbers(sweep)
+    assert [(each, each.kind) for each in found.warnings] == [("Busy.", "other")]
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv"])
+def test_a_version_2_file_opens_whole_and_is_written_as_it_is(tmp_path, suffix):
+    sample = SAMPLE.with_name(f"result-v2{suffix}")
+    loaded = load(sample)
+    cell = loaded.samples[0][0]
+    assert cell.processes == (("pa", 1.7e9), ("pa", 1.7e9), ("pb", 1.7e9 + 300.5))
+    assert (cell.cpu_seconds, cell.page_faults) == ((1e-6, 1.2e-6, 1.1e-6), (0, 0.25, 0))
+    if suffix == ".json":
+        (warning,) = loaded.warnings
+        assert vars(warning) == {
+            "kind": "failed",
+            "kernels": ("loop",),
+            "sizes": (1000,),
+            "cause": "KeyError",
+        }
+    save(loaded, tmp_path / sample.name)
+    assert (tmp_path / sample.name).read_text() == sample.read_text()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new", "cause"),
+    [
+        (".json", "[0, 0, 1]", "[0, 0, -1]", "not among the 2"),
+        (".json", "0.25", "-1", "page_faults must be finite and not negative"),
+        (".json", '"kind": "failed"', '"kind": 3', "warnings[0].kind holds 3"),
+        (".csv", ",pb,", ",,", "some rows have a process"),
+    ],
+)
+def test_damage_to_the_fields_of_version_2_is_named(tmp_path, suffix, old, new, cause):
+    text = SAMPLE.with_name(f"result-v2{suffix}").read_text()
+    (tmp_path / "run").write_text(text.replace(old, new))
+    with pytest.raises(ValueError, match=re.escape(cause)):
+        load(tmp_path / "run")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_json_as_editors_save_it(tmp_path, encoding):
     text = json.dumps(json.loads(SAMPLE.read_text()), indent="\t", sort_keys=True)
@@ -101,7 +144,7 @@ def test_csv_from_a_spreadsheet_that_took_exponents_for_text(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 2', "newer perfkit"),
+        ('"version": 1', '"version": 3', "newer perfkit"),
         ('"sizes"', '"sises"', "sizes is missing"),
         ("1.25e-06", '"fast"', "kernels[0].samples[0].seconds[1] holds 'fast'"),
         ("1.25e-06", "NaN", "kernels[0].samples[0], a time must be positive"),

@@ -19,6 +19,7 @@ WORDED = (json.JSONDecodeError, UnicodeDecodeError, RecursionError, csv.Error)
 
 
 def own_files():
+    latest = pk.load(SAMPLE.with_name("result-v2.json"))
     sizes = np.array([10, 100, 1000, 10_000])
     cells = [
         [Samples([t, 1.01 * t, 0.99 * t, t], [0, 0, 1, 2], range(4)) for t in times.tolist()]
@@ -28,7 +29,12 @@ def own_files():
     map_ = pk.Map([1, 4], [result, pk.Result(result.labels, sizes, cells[::-1])])
     return {
         f"{name}.{suffix}": module.write(data)
-        for name, data in [("v1", pk.load(SAMPLE)), ("sweep", result), ("map", map_)]
+        for name, data in [
+            ("v1", pk.load(SAMPLE)),
+            ("v2", latest),
+            ("sweep", result),
+            ("map", map_),
+        ]
         for suffix, module in [("json", own_json), ("csv", own_csv)]
     }
 

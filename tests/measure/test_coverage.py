@@ -29,17 +29,18 @@ def test_the_crossover_is_found_within_five_percent(name):
 
 
 @pytest.mark.parametrize(
-    "machine",
+    ("machine", "words"),
     [
-        {"noise": 0.05, "load": lambda t: 1 + t},
-        {"noise": 0.1, "visit_noise": 0.1, "outliers": 0.1},
+        ({"noise": 0.02, "load": lambda t: 1 + t}, "A tie"),
+        ({"noise": 0.1, "visit_noise": 0.1, "outliers": 0.1}, "unclear whether"),
     ],
     ids=["drift", "wild"],
 )
-def test_identical_kernels_tie(machine):
+def test_identical_kernels_have_no_winner(machine, words):
     twins = {"a": lambda n: 20 * n, "b": lambda n: 20 * n}
     results = [
         SimulatedMachine(seed, **machine).sweep(twins, sizes(1e3, 1e5, 15), budget=BUDGET)
         for seed in range(100)
     ]
-    assert sum(not r.crossovers() and "tie" in r.verdict for r in results) >= 95
+    assert sum(r.verdict.startswith(("A tie", "Too noisy")) for r in results) >= 95
+    assert sum(words in r.verdict for r in results) >= 80

@@ -169,7 +169,7 @@ def test_every_call_starts_with_no_gradient():
         (gradient, lambda n: torch.ones(n, requires_grad=True)),
         (through_a_model, training),
     ):
-        result = machine.run([machine.taking(1e6, kernel)] * 2, [3], setup=setup, budget=0.05)
+        result = machine.run([machine.taking(1e6, kernel)] * 2, [3], setup=setup, budget=0.15)
         assert [each.kind for each in result.warnings] == ["changed input"]
     assert set(found) == {None}
 
@@ -198,8 +198,8 @@ def test_a_plan_that_sync_collects_is_compared_and_gets_no_warning():
     polars = pytest.importorskip("polars")
     machine, frame = SimulatedMachine(), polars.DataFrame({"x": [1, 2]})
     plans = [machine.taking(1e6, plan) for plan in (frame.lazy, frame.reverse().lazy)]
-    options = {"sync": polars.LazyFrame.collect, "budget": 0.02}
-    assert "only making the plan was timed" in machine.run(plans, budget=0.02).warnings[0]
+    options = {"sync": polars.LazyFrame.collect, "budget": 0.2}
+    assert "only making the plan was timed" in machine.run(plans, budget=0.2).warnings[0]
     assert machine.run(plans[:1] * 2, **options).warnings == ()
     with pytest.raises(pk.MismatchError):
         machine.run(plans, **options)

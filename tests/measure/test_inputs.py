@@ -1,6 +1,7 @@
 """Kernels that change their arguments."""
 
 import random
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -150,11 +151,12 @@ def test_fresh_overrides():
 
 def test_an_argument_that_cannot_be_copied():
     def setup(n):
-        return (i for i in range(n))
+        return threading.Lock()
 
-    assert "generator cannot be copied" in run([sum], setup).warnings[0]
-    with pytest.raises(TypeError, match="cannot copy an argument of type generator"):
-        run([sum], setup, fresh=True)
+    assert "lock cannot be copied" in run([lambda lock: lock.locked()], setup).warnings[0]
+    taken = set()
+    result = run([lambda lock: taken.add(lock.acquire(blocking=False))], setup, fresh=True)
+    assert (taken, result.warnings) == ({True}, ())
 
 
 def test_a_kernel_that_fails_halfway_does_not_spoil_the_input():

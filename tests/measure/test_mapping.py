@@ -82,7 +82,7 @@ def test_identical_kernels_tie(seed):
 
 def test_one_winner():
     found = simulate({**FLAT, "B": lambda x, y: 200_000})
-    assert found.verdict == "No boundary on this map: 'A' is fastest at every point."
+    assert found.verdict.startswith("No boundary on this map: 'A' is fastest at every point.")
 
 
 def test_three_kernels():

@@ -77,7 +77,7 @@ def test_without_sizes_there_is_a_ranked_table():
     machine = SimulatedMachine()
     result = machine.run({"slow": lambda: machine.spend(3e6), "fast": lambda: machine.spend(1e6)})
     assert [row.label for row in result.table().rows] == ["fast", "slow"]
-    assert result.verdict == "'fast' is fastest: 'slow' takes 3.00x as long."
+    assert result.verdict.startswith("'fast' is fastest: 'slow' takes 3.00x as long.")
 
 
 def test_each_kernel_may_have_its_own_setup():

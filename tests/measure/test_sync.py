@@ -150,6 +150,7 @@ def test_a_device_in_use_is_waited_for_without_any_tensor_in_sight(monkeypatch, 
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
     assert device.time(result) == pytest.approx(1e-6)
     started.append(True)
+    device.queued = 0
     assert device.time(result) == pytest.approx(1.0015e-3)
     on_the_host = device.run([device.taking(1e3, lambda: 3)], budget=0.01)
     assert on_the_host.timings_s[0, 0] == pytest.approx(1e-6)

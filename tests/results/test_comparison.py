@@ -61,7 +61,23 @@ def test_repeated_runs_reveal_a_variation_that_visits_do_not_show():
 def test_a_noisy_machine_is_not_called_unchanged_with_confidence():
     found = pk.compare(run(1, LOUD), run(2, LOUD))
     assert "Too noisy to rule out" in found.verdict
-    assert "same (noisy)" in repr(found)
+    assert {change.outcome for change in found.changes} == {"unclear"}
+
+
+def test_a_kernel_that_now_raises_is_a_regression(tmp_path):
+    def breaks(n):
+        return n / (n != SIZES[3])
+
+    before, after = run(1), run(2, costs={**LINEAR, "A": breaks})
+    for suffix, cause in ((".json", "ZeroDivisionError"), (".csv", "it has no time")):
+        after.save(tmp_path / f"after{suffix}")
+        found = pk.compare(before, tmp_path / f"after{suffix}")
+        assert [(r.label, r.size, r.outcome) for r in found.regressions()] == [
+            ("A", SIZES[3], "failed")
+        ]
+        assert found.verdict.startswith(f"No longer runs: 'A' at size 80,000 ({cause}")
+        assert json.dumps(found.to_dict(), allow_nan=False)
+    assert pk.compare(after, before).regressions() == pk.compare(after, after).regressions() == []
 
 
 def test_outcomes_and_a_moved_crossover():

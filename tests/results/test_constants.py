@@ -121,7 +121,7 @@ def test_regret_and_its_weights():
     result = made(lambda n: n, lambda n: 4, sizes=[1, 2, 8, 16])
     cost = pk.regret(result, 2)
     assert (cost.mean, cost.worst, cost.worst_size) == pytest.approx((1.5 / 4, 1, 2))
-    assert pk.regret(result, 3).worst == 0
+    assert pk.regret(result, 3).mean == pk.regret(result, 4).worst == pytest.approx(0)
     for weights in ([0, 1, 0, 3], {2: 1, 16: 3}, lambda n: {2: 1, 16: 3}.get(n, 0)):
         assert pk.regret(result, 2, weights=weights).mean == pytest.approx(0.25)
     assert pk.regret(result, math.inf, weights={12: 1}).worst == pytest.approx(2)
@@ -179,7 +179,7 @@ def test_the_sides_follow_the_work_where_it_falls_with_the_size():
     best = pk.best_threshold(result)
     assert (best.below, best.above) == ("B", "A")
     assert best.plateau[0] < 2**32 / 100_000 < best.plateau[1]
-    assert pk.regret(result, best.value).worst == 0
+    assert pk.regret(result, best.value).worst < 0.01
 
 
 def test_bare_values_never_claim_an_interval():

@@ -116,7 +116,7 @@ def test_an_undecided_crossover_is_not_denied():
 
 
 def test_verdicts():
-    assert exact({"a": abs, "b": abs}).verdict.startswith("A tie: 'a' and 'b'")
+    assert exact({"a": abs, "b": abs}).verdict.startswith("It is unclear whether 'a' and 'b'")
     assert "no spread" in exact(LINEAR).verdict
     assert "'b' is fastest at every size" in exact({"a": lambda n: 2, "b": lambda n: 1}).verdict
     assert "'a' takes 2.00x as long" in exact({"a": lambda n: 2, "b": abs}, [1]).verdict

@@ -159,6 +159,11 @@ def test_with_isolate_a_crash_costs_only_its_kernel(fleet):
     ]
 
 
+def test_each_host_shares_its_sweep_among_processes(fleet):
+    results = fleet.sweep([abs], [1], processes=2, **QUICK)
+    assert [len(result.processes) for result in results.values()] == [2, 2]
+
+
 def test_a_hung_kernel_is_given_up(client):
     fleet = pk.fleet(client, host_of=lambda worker: "one", host_timeout=0.5)
     with pytest.raises(RuntimeError, match=r"one: it did not finish within 0\.5 s"):

@@ -1,12 +1,13 @@
 import re
 import sys
+import threading
 from functools import partial
 
 import pytest
 from IPython.core.error import UsageError
 
 import perfkit as pk
-from perfkit._widgets import magic
+from perfkit._widgets import magic, magic_cell
 from tests.simulation import SimulatedMachine
 
 
@@ -71,7 +72,7 @@ def test_a_statement_that_changes_its_input_gets_copies(names):
 
 
 def test_a_statement_is_one_plain_function_call():
-    setup, kernels = magic._compiled("x = [n]\n---\nsys._getframe(1), x", {"sys": sys})
+    setup, kernels = magic_cell.compiled("x = [n]\n---\nsys._getframe(1), x", {"sys": sys})
     caller, x = next(iter(kernels.values()))(*setup(3))
     assert (caller.f_code.co_filename, x) == (__file__, [3])
 
@@ -120,3 +121,10 @@ def test_load_ext_adds_the_magic_without_numba(python, jupyter_environment):
         print(*result.labels, result.n_range[-1], "numba" in sys.modules)
     """)
     assert printed == "sum(x) len(x) 30 False"
+
+
+def test_a_cell_runs_in_new_processes_with_only_the_variables_that_it_reads():
+    names = {"scale": 3, "x": threading.Lock(), "_": threading.Lock(), "twice": lambda v: 2 * v}
+    cell = "import math\nx = n * scale\n---\nA: twice(math.floor(x))\nB: [2 * x for _ in 'a'][0]\n"
+    result = magic.run_cell("-n [1,2] -p 2 -b 0.5 -o -q", cell, names)
+    assert all(len(set(cell.processes)) == 2 for row in result.samples for cell in row)
