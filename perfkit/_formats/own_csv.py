@@ -135,6 +135,8 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
                 name for name in ("size", "y", "noise_band") if record.get(name, 0) is None
             ]:
                 raise ValueError(f"{empty[0]} is empty")
+            if record["process_started"] is not None and not cells["process"]:
+                raise ValueError("process is empty or missing, although process_started is given")
             texts = {name: cells[name].removeprefix("'") for name in ("kernel", "host", "process")}
             yield {**record, **texts, "line": above + lines.line_num}
     except (csv.Error, ValueError) as error:

@@ -17,7 +17,7 @@ from perfkit._results.estimates import (
     winsorised_variance,
 )
 from perfkit._results.outcome import equal_limit
-from perfkit._results.samples import Process, Samples, processes_of
+from perfkit._results.samples import Process, Samples, most_processes
 from perfkit._results.student import MOST_DEGREES
 
 # The standard deviation of a log time between processes that is assumed until the data can say,
@@ -31,6 +31,8 @@ DRIFT_SPREAD = 0.015
 DRIFT_SHARE = 0.25
 # Two groups of processes disagree if this many of their standard deviations lie between them.
 _GROUPS_APART = 4
+# With fewer visits in each process, the groups may be those of visits, and need a second size.
+_CONVINCING_VISITS = 3
 
 
 class _Point(NamedTuple):
@@ -38,6 +40,7 @@ class _Point(NamedTuple):
 
     value: float
     variance: float  # as far as that process can tell
+    visits: float
 
 
 # One process's points, under the indices of the sizes that it timed, which are also listed.
@@ -73,17 +76,26 @@ class ProcessEstimates(Estimates):
         return 0.0, math.hypot(ratio.error, ratio.drift)
 
     def groups(self, a: int, b: int, index: int) -> tuple[int, int] | None:
-        points = list(self._points(a, b, index).values())
-        sides = [p for p in points if p.value < 0], [p for p in points if p.value >= 0]
+        points = self._points(a, b, index)
+        sides = [[p for p in points if (points[p].value < 0) == side] for side in (True, False)]
         # One odd process among many is an outlier, which the estimate leaves out.
-        if min(map(len, sides)) <= len(points) // 5:
+        if min(map(len, sides)) <= len(points) // 5 or not self._are_apart(points, sides):
             return None
-        first, second = ([point.value for point in side] for side in sides)
-        within = (len(first) * pvariance(first) + len(second) * pvariance(second)) / len(points)
-        spread = math.sqrt(max(within, fmean(point.variance for point in points)))
-        apart = min(second) - max(first) > max(equal_limit(self.band), _GROUPS_APART * spread)
-        both_win = min(-median(first), median(second)) > self.band
-        return (len(first), len(second)) if apart and both_win else None
+        first, second = (median(points[process].value for process in side) for side in sides)
+        is_sure = median(point.visits for point in points.values()) >= _CONVINCING_VISITS
+        near = (self._points(a, b, other) for other in (index - 1, index + 1))
+        is_sure = is_sure or any(self._are_apart(other, sides) for other in near)
+        return (
+            (len(sides[0]), len(sides[1])) if is_sure and min(-first, second) > self.band else None
+        )
+
+    def _are_apart(self, points: dict[Process, _Point], sides: list[list[Process]]) -> bool:
+        if not all(process in points for side in sides for process in side):
+            return False
+        low, high = ([points[process].value for process in side] for side in sides)
+        within = (len(low) * pvariance(low) + len(high) * pvariance(high)) / len(low + high)
+        spread = math.sqrt(max(within, fmean(point.variance for point in points.values())))
+        return min(high) - max(low) > max(equal_limit(self.band), _GROUPS_APART * spread)
 
     def could_win(self, a: int, b: int, index: int, miss: float) -> bool:
         return True
@@ -155,8 +167,8 @@ class ProcessEstimates(Estimates):
 def estimates_for(
     samples: Sequence[Sequence[Samples]], sizes: Sequence[float], band: float
 ) -> Estimates:
-    processes = processes_of(samples)
-    if len(processes) > 1 and all(cell.processes for row in samples for cell in row if cell):
+    timed = (cell for row in samples for cell in row if cell)
+    if len(most_processes(samples)) > 1 and all(cell.processes for cell in timed):
         return ProcessEstimates(samples, sizes, band)
     return Estimates(samples, band)
 
@@ -166,9 +178,10 @@ def _point(a: Samples, b: Samples | None) -> _Point:
     if summary is None:
         assert b is not None
         first, second = _point(a, None), _point(b, None)
-        return _Point(first.value - second.value, first.variance + second.variance)
+        return _Point(first.value - second.value, first.variance + second.variance, first.visits)
     stated = (a.error or 0) / a.median
-    return _Point(summary.centre, max(summary.between, summary.within) / summary.visits + stated**2)
+    variance = max(summary.between, summary.within) / summary.visits + stated**2
+    return _Point(summary.centre, variance, summary.visits)
 
 
 def _shared_drift(a: Process, b: Process) -> float:

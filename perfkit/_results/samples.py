@@ -141,6 +141,11 @@ def processes_of(samples: Iterable[Iterable[Samples]]) -> tuple[Process, ...]:
     return tuple(sorted(found, key=lambda process: (process.started or 0, process.interpreter)))
 
 
+def most_processes(samples: Iterable[Iterable[Samples]]) -> list[Process]:
+    """Those of the cell that has the most. Others only timed other sizes, and repeat nothing."""
+    return list(max((cell._by_process for row in samples for cell in row), key=len))
+
+
 def _column(
     name: str, values: Iterable[T] | None, count: int, convert: Callable[[T], T] | None = None
 ) -> tuple[T, ...] | None:

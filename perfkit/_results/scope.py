@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from perfkit._results.samples import Samples, processes_of
+from perfkit._results.samples import Samples, most_processes
 
 _CONFIRM = "confirm it with processes=8"
 _MINUTES_S = 120
@@ -10,7 +10,7 @@ _MINUTES_S = 120
 
 def scope(samples: Sequence[Sequence[Samples]]) -> list[str]:
     """One sentence for a table of samples; none for timings that perfkit did not take."""
-    processes = processes_of(samples)
+    processes = most_processes(samples)
     interpreters = len({process.interpreter for process in processes})
     # Only perfkit's sweeps have rounds, and files of version 1 name no process.
     if not any(cell.rounds for row in samples for cell in row):

@@ -109,7 +109,7 @@ def test_a_version_2_file_opens_whole_and_is_written_as_it_is(tmp_path, suffix):
         (".json", "[0, 0, 1]", "[0, 0, -1]", "not among the 2"),
         (".json", "0.25", "-1", "page_faults must be finite and not negative"),
         (".json", '"kind": "failed"', '"kind": 3', "warnings[0].kind holds 3"),
-        (".csv", ",pb,", ",,", "some rows have a process"),
+        (".csv", ",pb,", ",,", "process is empty or missing"),
     ],
 )
 def test_damage_to_the_fields_of_version_2_is_named(tmp_path, suffix, old, new, cause):

@@ -88,3 +88,9 @@ def test_what_cannot_be_pooled_is_refused():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             pk.combine(runs)
+
+
+def test_a_map_of_separate_sweeps_covers_one_process_at_each_point():
+    found = pk.Map([1, 2], [run(0), run(1)])
+    assert "this process only" in found.verdict
+    assert "this process only" in found.slice(x=found.x_range[0]).verdict
