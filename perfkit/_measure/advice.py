@@ -149,7 +149,8 @@ def _noise(record: Record) -> Iterator[ResultWarning]:
                 shared &= all(ratio.margin() <= wide for ratio in ratios if ratio)
     if noisy:
         comfort = " Ratios are steadier, since the kernels were slowed alike." * shared
-        more = "processes" if (record.job.processes or 1) > 1 else "budget"
+        is_endless = record.job.budget == math.inf
+        more = "processes" if is_endless or (record.job.processes or 1) > 1 else "budget"
         text = (
             f"Times{_at(record, noisy)} are uncertain by more than {NOISY:.0%}: the machine was "
             f"noisy.{comfort} Close other programs, or raise {more}=."

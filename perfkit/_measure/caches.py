@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfkit._measure.contents import holds, objects_used
+from perfkit._measure.contents import holds, objects_used, only_forwards
 from perfkit._measure.copies import copy_of
 from perfkit._measure.job import Subject
 from perfkit._results import ResultWarning
@@ -25,6 +25,9 @@ LEAST_NS = 20_000
 _COPIES = 3
 # Without other evidence, first calls must grow by this much over this many sizes, and repeats not.
 _GROWTH, _GROWING_SIZES = 4, 3
+# A call as short as the first can only look something up. One as long as the second was not just
+# cold, and a kernel that compiles for each shape has no repeats that short.
+_LOOKUP_NS, _WORK_NS = 250, 500_000
 _CLEAR = "Time the function without its cache, or clear the cache in the kernel."
 
 Call = Callable[[Sequence[Any]], tuple[Any, float]]  # from arguments to result and nanoseconds
@@ -78,20 +81,20 @@ class CacheFinder:
         hits = self._hits(kernel)
         (once, _), (again, _) = call(arguments), call(arguments)
         is_same = once is again and once is not None
-        is_stored = is_same and not _is_unique(once) and not holds(arguments, once)
-        is_direct = any(self._subject.kernels[kernel] is each for each in self._memoised(kernel))
-        if self._hits(kernel) > hits and (
-            is_direct or is_stored or (is_same and pace.starts_slowly and self._is_later(kernel))
-        ):
+        is_stored = is_same and not holds(arguments, once) and _was_not_computed(once, pace)
+        function = self._subject.kernels[kernel]
+        is_direct = (is_same and only_forwards(function)) or any(
+            function is f for f in self._memoised(kernel)
+        )
+        if self._hits(kernel) > hits and (is_direct or is_stored):
             return self._warning(kernel, "by functools.cache or lru_cache", _CLEAR)
         if not is_fresh and (new_ns := self._on_new_copies(arguments, unused, call)):
             evidence = f"on its input: {_contrast(new_ns, pace.repeated, 'on a new input')}"
             return self._warning(kernel, evidence, "fresh=True gives every call a new copy.")
-        if pace.starts_slowly and (
-            (is_stored and self._is_memory(kernel, once)) or self._grows(kernel)
-        ):
-            evidence = f"in the kernel: {_contrast(*pace, 'at first')}"
-            return self._warning(kernel, evidence, _CLEAR)
+        is_lookup = self._is_later(kernel) and pace.repeated < _LOOKUP_NS < _WORK_NS < pace.first
+        is_memory = is_stored and self._is_memory(kernel, once)
+        if pace.starts_slowly and (is_lookup or is_memory or self._grows(kernel)):
+            return self._warning(kernel, f"in the kernel: {_contrast(*pace, 'at first')}", _CLEAR)
         return None
 
     def _on_new_copies(self, used: Sequence[Any], unused: Sequence[Any], call: Call) -> float:
@@ -111,7 +114,7 @@ class CacheFinder:
         return len(self._paces[kernel]) > 1
 
     def _is_memory(self, kernel: int, answer: object) -> bool:
-        """Whether the object that came twice is no constant, nor a buffer that is always reused."""
+        """Whether the object that came twice is no constant, nor the work of a compiler."""
         if any(answer is each for each in objects_used(self._subject.kernels[kernel])):
             return False
         return self._is_later(kernel) or isinstance(answer, float | int | np.number)
@@ -144,13 +147,16 @@ class CacheFinder:
         return ResultWarning(text, "cached", [label])
 
 
-def _is_unique(answer: object) -> bool:
-    """Python has only one of each of these, however it was computed."""
+def _was_not_computed(answer: Any, pace: Pace) -> bool:
+    """Whether getting this very object twice shows that it was stored."""
     if isinstance(answer, str | bytes | tuple):
-        return len(answer) < 2
-    return isinstance(answer, enum.Enum | type) or (
-        isinstance(answer, int | np.bool_) and bool(-256 <= answer <= 256)
-    )
+        return len(answer) > 1  # Python has only one of each that is shorter
+    if isinstance(answer, int | np.bool_):
+        return abs(int(answer)) > 256  # and of each small number
+    if isinstance(size := getattr(answer, "nbytes", None), int) and not np.isscalar(answer):
+        # A buffer may be filled again, but no machine writes 1,000 bytes in a nanosecond.
+        return pace.repeated < size / 1000
+    return not isinstance(answer, enum.Enum | type)
 
 
 def _contrast(slow_ns: float, quick_ns: float, when: str) -> str:

@@ -1,6 +1,7 @@
 """What a value holds, and what a kernel refers to."""
 
 import dataclasses
+import dis
 import functools
 import gc
 import sys
@@ -48,6 +49,15 @@ def objects_used(kernel: object) -> Iterator[Any]:
         modules = [vars(each) for each in found if isinstance(each, types.ModuleType)]
         yield from found
         yield from (module[name] for module in modules for name in names if name in module)
+
+
+def only_forwards(kernel: object) -> bool:
+    """Whether it makes a single call, and returns what that gives."""
+    if not isinstance(kernel, types.FunctionType):
+        return False
+    steps = [step.opname for step in dis.get_instructions(kernel)]
+    calls = [place for place, step in enumerate(steps) if step.startswith("CALL")]
+    return calls == [len(steps) - 2]
 
 
 def _walk(value: object, children: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:

@@ -1,11 +1,15 @@
 """The arguments of one visit: which a kernel uses up, and which it only writes to."""
 
+import inspect
+import io
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from perfkit._measure.contents import items_in
 from perfkit._measure.copies import Array, bits, changed_arrays, copy_of, footprint
 from perfkit._measure.equality import difference
 
@@ -89,6 +93,32 @@ class Inputs:
             for _, live in every:
                 np.copyto(live, written[id(live)])
         return same and difference(returned, again) is None
+
+
+def streams_in(arguments: object) -> list[Any]:
+    """Those that reading uses up. A log file is not read, and a cursor can run another query."""
+
+    def is_stream(value: object) -> bool:
+        if isinstance(value, io.IOBase):
+            return not value.closed and value.readable() and value.seekable()
+        return isinstance(value, Iterator) and not hasattr(value, "execute")
+
+    return list(filter(is_stream, items_in(arguments)))
+
+
+def refuse_spent(old: object, new: object) -> None:
+    """Running `setup` again does not help if it hands out what has been read already."""
+    known = set(map(id, streams_in(old)))
+    for stream in (each for each in streams_in(new) if id(each) in known):
+        is_spent = not inspect.isgenerator(stream) or stream.gi_frame is None
+        if isinstance(stream, io.IOBase):
+            with suppress(OSError):  # a text file does not tell while it is being iterated
+                is_spent = stream.tell() > 0
+        if is_spent:
+            raise TypeError(
+                f"setup returns the same {type(stream).__name__} every time, and calls use it up; "
+                "make it anew inside setup, or pass fresh=False if they do not"
+            )
 
 
 def elements(arrays: Sequence[tuple[Array, Array]] | None) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any
 
 from perfkit._machine.threads import limit_late_pools
 from perfkit._measure import unfinished
-from perfkit._measure.bench import Checked, Failure, Turn, Weighed, users_code
+from perfkit._measure.bench import Checked, Turn, Weighed, users_code
 from perfkit._measure.caches import CacheFinder, Pace
 from perfkit._measure.contents import items_in, objects_used
 from perfkit._measure.copies import copy_of
@@ -22,7 +22,7 @@ from perfkit._measure.equality import (
     outcomes_differ,
     user_compare,
 )
-from perfkit._measure.inputs import Changes, Inputs, elements
+from perfkit._measure.inputs import Changes, Inputs, elements, refuse_spent, streams_in
 from perfkit._measure.job import Function, Subject
 from perfkit._measure.memory import peak_bytes
 from perfkit._measure.other_threads import watch_threads
@@ -193,10 +193,14 @@ class LocalBench:
         if subject.fresh is False or not inputs.uncopied:
             return []
         kind = type(inputs.uncopied[0]).__name__
-        if subject.fresh or any(isinstance(x, Iterator) for x in items_in(inputs.uncopied)):
+        if subject.fresh or streams_in(inputs.uncopied):
             self._habits[self._size, kernel].needs_setup = True
             self._renew(kernel).save()
-            return []
+            text = (
+                f"An argument of type {kind} cannot be copied, so setup ran before every call, "
+                "which leaves a short call cold. If no kernel uses it up, pass fresh=False."
+            )
+            return [ResultWarning(text, "changed input")]
         text = (
             f"An argument of type {kind} cannot be copied, so a kernel that changes it would go "
             "unnoticed. If none does, pass fresh=False; fresh=True runs setup for every call."
@@ -207,15 +211,8 @@ class LocalBench:
         """Run `setup` again, for an input that one call uses up."""
         old = self._inputs[kernel]
         new = self._set_up(self._subject.setups[kernel])
-        spent = {id(x) for x in items_in(old.arguments) if unfinished.is_iterator(x)}
-        for each in items_in(new.arguments):
-            if id(each) in spent and not hasattr(each, "execute"):  # a cursor can be reused
-                raise Failure(
-                    TypeError(
-                        f"setup returns the same {type(each).__name__} every time, which one call "
-                        "uses up; make it anew inside setup"
-                    )
-                )
+        with users_code():
+            refuse_spent(old.arguments, new.arguments)
         self._inputs = [new if inputs is old else inputs for inputs in self._inputs]
         return new
 
@@ -288,9 +285,13 @@ class LocalBench:
 
     def _differs_from_itself(self, kernel: int, compare: Compare) -> bool:
         assert self._reference
+        inputs = self._renew(kernel)
+        inputs.save()
         with users_code():
-            again = _drained(self._ready_call(kernel)(), keep=True)
-        return compare(self._reference[1].returned, again) is not None
+            returned = _drained(self._first_call(kernel), keep=True)
+        written = {place: inputs.arguments[place] for place in inputs.changes()}
+        again = Outcome(returned, written, inputs.saved)
+        return outcomes_differ(self._reference[1], again, compare) is not None
 
     def _only_written(
         self, kernel: int, place: int, changes: Changes, returned: object, deadline: float

@@ -44,6 +44,11 @@ class Mapper:
         self._notes: list[ResultWarning] = []
         self._lacks: dict[str, str] = {}  # what the budget has not covered so far, by stage
 
+    @property
+    def error(self) -> BaseException | None:
+        errors = [engine.error for engine in self._engines.values()]
+        return errors[0] if errors and all(errors) else None
+
     def measure(self, share: Share, allotment: Allotment) -> None:
         self._share, self._allotment = share, allotment
         self._start = share.stopwatch.elapsed()
@@ -64,9 +69,8 @@ class Mapper:
         return self._map(slices, [], interrupted=False)
 
     def final(self, notes: Sequence[ResultWarning], interrupted: bool) -> Map:
-        engines = list(self._engines.values())
-        if engines and all(engine.error for engine in engines):
-            engines[0].final([], interrupted)  # raises its error
+        if self.error:
+            next(iter(self._engines.values())).final([], interrupted)  # which raises it
         if untimed := [y for y in self._ys.given if y not in self._engines]:
             self._lacks["survey"] = f"nothing was timed from {self._at(untimed[0])} on"
         lacks = [advice.too_short(self._job.budget or 0, lack) for lack in self._lacks.values()]

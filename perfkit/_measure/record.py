@@ -48,6 +48,7 @@ class Record:
         self.slowest_first_call = 0.0
         # Causes, by kernel (None for setup) and size.
         self.failures: dict[int | None, dict[float, str]] = defaultdict(dict)
+        self._skipped: set[tuple[int | None, float]] = set()
         self.limits: dict[int | None, Limit] = {}
         self.changed_input: dict[int, set[float]] = defaultdict(set)
         self.peak_bytes: dict[Cell, float] = {}
@@ -74,11 +75,18 @@ class Record:
         self._earlier, self._entries = dict(self._frozen), {}
         self._process, self.threads = share.process, share.threads
         self.visits = Counter()
+        # What has worked in one process may have failed in another by chance.
+        self._skipped -= {*self._earlier, *((None, size) for _, size in self._earlier)}
+
+    def fail(self, who: int | None, size: float, cause: str) -> None:
+        has_worked = any(n == size and who in (None, kernel) for kernel, n in self._earlier)
+        self.failures[who][size] = cause + " (in a later process)" * has_worked
+        self._skipped.add((who, size))
 
     def runnable(self, size: float) -> list[int]:
         def allowed(who: int | None) -> bool:
             below_limit = who not in self.limits or size < self.limits[who].size
-            return below_limit and size not in self.failures.get(who, ())
+            return below_limit and (who, size) not in self._skipped
 
         return [k for k in range(len(self.labels)) if allowed(k)] if allowed(None) else []
 
@@ -105,8 +113,8 @@ class Record:
             self._per_size[size] = self._quantities(size)
         numbered = enumerate(batches, self.round_count)
         entries = [_Entry(batch, self.visit_count, round_) for round_, batch in numbered]
-        self._frozen.pop((kernel, size), None)
         self._entries[kernel, size] = self._entries.get((kernel, size), []) + entries
+        self._frozen.pop((kernel, size), None)
 
     def times(self, kernel: int, size: float) -> Sequence[float]:
         """Those of the present process."""

@@ -4,9 +4,9 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from typing import Any, Protocol
 
-from perfkit._machine.facts import this_machine
 from perfkit._machine.threads import limit_threads
 from perfkit._measure import advice
 from perfkit._measure.budget import Allotment, Stopwatch
@@ -27,12 +27,16 @@ _NAP_S = 0.25
 class Measurement(Protocol):
     """An `Engine` or a `Mapper`."""
 
+    @property
+    def error(self) -> BaseException | None:
+        """Why nothing could be timed."""
+
     def measure(self, share: Share, allotment: Allotment) -> None: ...
 
     def partial(self) -> Any: ...
 
     def final(self, notes: Sequence[ResultWarning], interrupted: bool) -> Any:
-        """Raises the first error if nothing could be timed."""
+        """Raises `error`, if there is one."""
 
 
 Start = Callable[[Job, Reporter], Measurement]
@@ -55,8 +59,7 @@ class Series:
         self._budget = budget
         self._deadline = stopwatch.elapsed() + (math.inf if budget is None else budget)
         self._count, self._done = job.processes or 1, 0
-        with self._limited():
-            this_machine()  # slow the first time, which the first allotment has to know
+        with self._limited():  # so that the result records this thread count
             self._measurement = start(job, reporter)
 
     def run(self, over: float) -> Any:
@@ -64,7 +67,7 @@ class Series:
         began = time.monotonic()
         try:
             self.run_process()
-            while self._done < self._count and self._left() > 0:
+            while self._done < self._count and self._left() > 0 and not self._measurement.error:
                 self._wait_until(began + over * self._done / (self._count - 1))
                 self.run_process()
         except KeyboardInterrupt:
@@ -115,6 +118,14 @@ class Series:
             self._stopwatch.excuse(time.monotonic() - start)
 
 
+def _with_caches_of(earlier: Sequence[Any], result: Any) -> Any:
+    """A cache that an earlier thread count filled no longer shows itself by a slow first call."""
+    known = {each.kernels for each in result.warnings if each.kind == "cached"}
+    cached = (each for other in earlier[-1:] for each in other.warnings if each.kind == "cached")
+    missing = [each for each in cached if each.kernels not in known]
+    return replace(result, warnings=(*result.warnings, *missing)) if missing else result
+
+
 def run_each(
     start: Start,
     job: Job,
@@ -126,7 +137,8 @@ def run_each(
     """One measurement for each thread count. They share the budget, and the time of `over`."""
     if listener is not None:
         require_function("on_event", listener)
-    stopwatch, found = Stopwatch(job.subject.clock), []
+    stopwatch = Stopwatch(job.subject.clock)
+    found: list[Any] = []
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar()) if show_progress else None
         reporter = Reporter([each for each in (listener, bar) if each], stopwatch.wall, is_map)
@@ -137,7 +149,7 @@ def run_each(
             with reporter.part(place, len(counts)):
                 share = budget and budget / (len(counts) - place)
                 series = Series(start, job, threads, reporter, stopwatch, share)
-                found.append(series.run(job.over / len(counts)))
+                found.append(_with_caches_of(found, series.run(job.over / len(counts))))
             if found[-1].interrupted:
                 break
         reporter.finish(found[-1])

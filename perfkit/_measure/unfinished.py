@@ -81,7 +81,10 @@ def check_commands(returned: object) -> None:
     """A command that fails is quick, and may begin to fail at any call."""
     for command in commands_in(returned):
         if command.returncode:
-            raise RuntimeError(f"exit status {command.returncode} from the command {command.args}")
+            raise RuntimeError(
+                f"exit status {command.returncode} (if that is no failure, return the command's "
+                f".stdout) from {command.args}"
+            )
 
 
 def status_warning(label: str, kernel: object, returned: object) -> ResultWarning | None:

@@ -243,4 +243,4 @@ class Visitor:
             # Each new worker costs time.
             record.limit(who, size, "failed", f"crashed again ({error})")
         else:
-            record.failures[who][size] = cause
+            record.fail(who, size, cause)

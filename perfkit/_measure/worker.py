@@ -49,7 +49,7 @@ class Worker:
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in `close`
-        self._timed_out = False
+        self._timed_out = self._is_killed = False
         self._introduction = pickle.dumps([*sys.path, _ROOT])
         self._process = subprocess.Popen(
             [sys.executable, "-c", _SERVE],
@@ -121,18 +121,16 @@ class Worker:
 
     def _kill(self) -> None:
         """With whatever the kernels have started."""
-        if hasattr(os, "killpg") and self._process.returncode is None:
+        if hasattr(os, "killpg") and not self._is_killed:  # later, its number may be another's
             with suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+        self._is_killed = True
         self._process.kill()
 
     def _cause_of_death(self, seconds: float) -> Crash:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)  # its pipes close a moment before it has a status
-        if hasattr(os, "killpg"):
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.kill()
+        self._kill()
         status = self._process.wait()
         if self._timed_out:
             return Hang(f"no answer within {seconds:.3g} s", seconds)

@@ -66,7 +66,7 @@ class Comparison:
                 f"Too noisy to rule out {_percent(low)} to {_percent(high)} for {who}, so that is "
                 "unclear: compare several runs of each side, or use a quieter machine."
             )
-        return " ".join(parts) or "No change: every row is shown to be the same."
+        return " ".join(parts) or "No change: all that both sides timed is shown to be the same."
 
     def regressions(self, above: float = 0.1) -> list[Change]:
         """The failures, and the rows whose whole interval is slower by more than `above`."""

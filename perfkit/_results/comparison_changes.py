@@ -18,7 +18,6 @@ from perfkit._results.estimates import (
 from perfkit._results.outcome import outcome
 from perfkit._results.result import Result
 from perfkit._results.student import MOST_DEGREES, t_quantile
-from perfkit._results.warning import FAILURES
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def _failure(run: Result, label: str, size: float) -> str:
         return ""
     for each in run.warnings:
         # One that names no kernel is about setup.
-        if each.kind in FAILURES and size in each.sizes and label in (each.kernels or [label]):
+        if each.kind == "failed" and size in each.sizes and label in (each.kernels or [label]):
             return each.cause or "it failed"
     # A file that cannot say why a time is missing must not pass a gate for that.
     is_silent = any(each.kind in ("other", "csv", "no time") for each in run.warnings)

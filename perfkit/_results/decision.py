@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perfkit._machine.octaves import octave_widths
-from perfkit._results.estimates import MISS, welch_degrees
+from perfkit._results.estimates import LONE_SAMPLE_SPREAD, MISS, welch_degrees
 from perfkit._results.outcome import equal_limit
 from perfkit._results.regret import log_ratios, regret
 from perfkit._results.result import Result
@@ -71,7 +71,7 @@ def decide(
         )
         return Decision("undecided", gain, reason)
     if gain.value == math.inf:
-        reason = "The current value sends some size to a kernel that failed or was skipped there."
+        reason = "The current value sends some size to a kernel that failed there."
         return Decision("change", gain, reason)
     if any(np.isnan(curve.own).any() for curve in curves):
         reason = "These timings have no spread. Measure the same sizes with perfkit's sweep."
@@ -101,8 +101,9 @@ def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
     errors = []
     for index in timed.tolist():
         ratio = estimates.overall(result._index(below), result._index(above), index)
-        if ratio is None:  # only one ran, which leaves no doubt
-            errors.append((0.0, 0.0, MOST_DEGREES))
+        if ratio is None:
+            gaps[index] = _lone_gap(result, (below, above), index, gaps[index])
+            errors.append((0.0, LONE_SAMPLE_SPREAD, MOST_DEGREES))
             continue
         own, shared = estimates.split_error(ratio)
         errors.append((own if ratio.has_spread else math.nan, shared, ratio.degrees))
@@ -113,6 +114,19 @@ def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
     return _Curve(
         sizes, work, gaps[timed], weights, own_errors, shared_errors, degrees, estimates.band
     )
+
+
+def _lone_gap(result: Result, sides: tuple[str, str], index: int, gap: float) -> float:
+    """Where one kernel passed `max_time`, it is only known to take no less than it last did."""
+    ran, missing = sides[::-1] if gap > 0 else sides
+    size = result.n_range[index]
+    if not any(
+        w.kind == "too slow" and missing in w.kernels and size in w.sizes for w in result.warnings
+    ):
+        return gap
+    times, others = (result.timings_s[result._index(label)] for label in (missing, ran))
+    last = times[:index][~np.isnan(times[:index])][-1:]
+    return math.copysign(float(np.log(last / others[index]).max(initial=0)), gap)
 
 
 def _gain(curves: Sequence[_Curve], current: float, value: float, miss: float) -> Gain:

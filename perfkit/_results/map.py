@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -208,7 +209,9 @@ class Map:
 
     @cached_property
     def _scope(self) -> list[str]:
-        return scope([cells for row in self.slices for cells in row.samples])
+        return scope(
+            [list(chain(*rows)) for rows in zip(*(s.samples for s in self.slices), strict=True)]
+        )
 
     @cached_property
     def _columns(self) -> dict[float, Result]:

@@ -143,7 +143,8 @@ def processes_of(samples: Iterable[Iterable[Samples]]) -> tuple[Process, ...]:
 
 def most_processes(samples: Iterable[Iterable[Samples]]) -> list[Process]:
     """Those of the cell that has the most. Others only timed other sizes, and repeat nothing."""
-    return list(max((cell._by_process for row in samples for cell in row), key=len))
+    cells = (cell for row in samples for cell in row)
+    return list(max(cells, key=lambda cell: len(cell._by_process))._by_process)
 
 
 def _column(

@@ -9,12 +9,13 @@ _MINUTES_S = 120
 
 
 def scope(samples: Sequence[Sequence[Samples]]) -> list[str]:
-    """One sentence for a table of samples; none for timings that perfkit did not take."""
-    processes = most_processes(samples)
-    interpreters = len({process.interpreter for process in processes})
+    """One sentence, given each kernel's cells; none for timings that perfkit did not take."""
     # Only perfkit's sweeps have rounds, and files of version 1 name no process.
     if not any(cell.rounds for row in samples for cell in row):
         return []
+    # A comparison covers no more processes than the kernel that ran in the fewest.
+    processes = min((most_processes([row]) for row in samples if any(row)), key=len)
+    interpreters = len({process.interpreter for process in processes})
     if interpreters < 2:
         return [f"The interval covers this process only; {_CONFIRM}."]
     starts = [process.started for process in processes if process.started is not None]

@@ -5,8 +5,6 @@ from typing import Self
 
 from perfkit._results.units import join_words
 
-# The kernel stopped working, as opposed to being left out for lack of time.
-FAILURES = ("failed", "too slow")
 # The times are not those of the kernel's work, so its wins mean nothing.
 FALSE_TIMES = ("cached", "lazy", "exit status")
 

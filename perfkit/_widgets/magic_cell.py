@@ -5,6 +5,7 @@ import inspect
 import operator
 import re
 import symtable
+import sys
 import tokenize
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -142,6 +143,11 @@ def sendable(cell: str, namespace: dict[str, Any]) -> tuple[Function, dict[str, 
         if isinstance(node, ast.AugAssign):  # which reads its target too
             read |= _names(node.target, ast.Store)
     used = {name: namespace[name] for name in read & namespace.keys()}
+    # After `import xml.dom`, the name `xml` alone would arrive without its submodule.
+    words = set(re.findall(r"\w+", cell))
+    roots = tuple(f"{each.__name__}." for each in used.values() if inspect.ismodule(each))
+    modules = (name for name in list(sys.modules) if name.startswith(roots))
+    used |= {name: sys.modules[name] for name in modules if words >= set(name.split(".")[1:])}
     setup, kernels = compiled(cell, namespace)
     whole = _Sent(None, compiled, (cell, used))
     labelled = _Sent(None, operator.getitem, (whole, 1))

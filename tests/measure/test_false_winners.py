@@ -3,12 +3,16 @@
 import asyncio
 import functools
 import io
+import itertools
 import math
 import os
+import re
+import sqlite3
 import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import Future
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -112,7 +116,7 @@ def test_an_input_that_is_used_up_is_set_up_for_each_call(make):
 
     result = machine.run([count, count], [3, 30], setup=make, budget=0.2, memory=True)
     np.testing.assert_allclose(result.timings_s, [[3e-4, 3e-3]] * 2)
-    assert (lengths, result.warnings) == ({3, 30}, ())
+    assert (lengths, [each.kind for each in result.warnings]) == ({3, 30}, ["changed input"])
 
 
 def test_an_open_file_is_read_from_its_start(tmp_path):
@@ -141,9 +145,60 @@ def test_random_generators_are_not_called_a_mismatch_but_wrong_kernels_are():
     result = machine.run(
         [total, total], [5], setup=lambda n: (x for x in rng.random(n)), budget=0.1
     )
-    assert [each.kind for each in result.warnings] == ["unchecked"]
+    assert [each.kind for each in result.warnings] == ["changed input", "unchecked"]
     with pytest.raises(pk.MismatchError):
         machine.run([total, max], [5], setup=lambda n: (k for k in range(n)))
+
+
+def test_kernels_that_write_random_data_to_an_argument_are_no_mismatch_either():
+    machine, rng = SimulatedMachine(), np.random.default_rng(0)
+    fill = machine.taking(1e6, lambda items, out: np.copyto(out, list(items)))
+
+    def setup(n):
+        return (x for x in rng.random(n)), np.zeros(n)
+
+    result = machine.run([fill, fill], [5], setup=setup, budget=0.1)
+    assert "unchecked" in [each.kind for each in result.warnings]
+
+
+def test_only_what_reading_uses_up_is_set_up_for_each_call(tmp_path):
+    (tmp_path / "text").write_text("ab")
+    with (
+        (tmp_path / "log").open("w") as log,
+        (tmp_path / "text").open() as text,
+        closing(sqlite3.connect(":memory:")) as database,
+    ):
+        for shared, kind in [
+            (log, "uncopied input"),
+            (database.cursor(), "uncopied input"),
+            ((k for k in itertools.count()), "changed input"),
+        ]:
+            machine = SimulatedMachine()
+            result = machine.run([machine.taking(1e5, id)], setup=lambda x=shared: x, budget=0.02)
+            assert [each.kind for each in result.warnings] == [kind]
+        with pytest.raises(TypeError, match="same TextIOWrapper every time"):
+            SimulatedMachine().run([lambda file: file.read()], setup=lambda: text)
+
+
+def test_a_cached_truth_value_is_found_at_one_size_and_for_every_thread_count():
+    machine = SimulatedMachine()
+    is_big = functools.cache(lambda n: machine.spend(1e6) or n > 0)
+    kernels = {"wrapped": lambda n: is_big(n), "by dict": by_dict(is_big.__wrapped__)}
+    machine.clock = lambda: machine.spend(50) or machine.now
+    assert named(machine.run(kernels, [1], budget=0.1), "cached") == ["wrapped"]
+    for result in machine.run(kernels, [2, 3], threads=[1, 2], budget=0.2):
+        assert named(result, "cached") == ["wrapped", "by dict"]
+
+
+def test_a_kernel_that_only_caches_its_tools_gets_no_warning():
+    buffer, pattern = functools.cache(np.empty), functools.cache(re.compile)
+    kernels = [
+        lambda x: np.multiply(x, 2, out=buffer(len(x))),
+        lambda x: pattern("a").match("a") is not None,
+        lambda x: x * buffer(1).size,
+    ]
+    result = pk.sweep(kernels, [10, 10**6], np.ones, equality_check=None, budget=0.5)
+    assert named(result, "cached") == []
 
 
 def test_every_call_starts_with_no_gradient():

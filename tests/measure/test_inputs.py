@@ -156,7 +156,8 @@ def test_an_argument_that_cannot_be_copied():
     assert "lock cannot be copied" in run([lambda lock: lock.locked()], setup).warnings[0]
     taken = set()
     result = run([lambda lock: taken.add(lock.acquire(blocking=False))], setup, fresh=True)
-    assert (taken, result.warnings) == ({True}, ())
+    assert taken == {True}
+    assert "setup ran before every call" in result.warnings[0]
 
 
 def test_a_kernel_that_fails_halfway_does_not_spoil_the_input():

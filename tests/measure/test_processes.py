@@ -112,15 +112,13 @@ def test_new_interpreters_run_one_after_another(tmp_path, monkeypatch):
     def setup(n):
         others = [p for p in psutil.Process().parent().children() if "serve()" in p.cmdline()[-1]]
         with log.open("a") as file:
-            print(os.getpid(), hash("word"), id(None), len(others), file=file)
+            print(os.getpid(), hash("word"), len(others), file=file)
         return n
 
     start = time.monotonic()
     kernels = [lambda n: n + 1, lambda n: 1 + n]
     result = pk.sweep(kernels, [1, 2], setup, processes=3, over=3, budget=1, on_event=events.append)
-    pids, hashes, _, alive = map(
-        set, zip(*map(str.split, log.read_text().splitlines()), strict=True)
-    )
+    pids, hashes, alive = map(set, zip(*map(str.split, log.read_text().splitlines()), strict=True))
     assert (len(pids), len(hashes), alive) == (3, 3, {"1"})
     assert str(os.getpid()) not in pids
     assert not any(psutil.pid_exists(int(pid)) for pid in pids)
@@ -177,3 +175,19 @@ def test_a_kernel_that_the_worker_cannot_rebuild_is_named():
 
     with pytest.raises(TypeError, match=r"cannot rebuild.*no_such_module"):
         pk.sweep([Unsendable()], [1], processes=2)
+
+
+def test_a_failure_in_later_processes_is_named_and_not_counted_as_covered(simulate):
+    def breaks_in(numbers):
+        return lambda draw, number: math.nan if number in numbers else 1
+
+    once, always = simulate(0, breaks_in({1})), simulate(0, breaks_in(range(1, 8)))
+    assert "covers 7 processes" in once.verdict
+    assert "this process only" in always.verdict
+    assert any("(in a later process)" in warning for warning in always.warnings)
+
+
+@pytest.mark.parametrize("how", [pk.sweep, functools.partial(pk.sweep2d, y_range=[1, 2])])
+def test_an_error_in_every_kernel_is_raised_without_waiting_for_the_other_processes(how):
+    with pytest.raises(ZeroDivisionError):
+        how([lambda *_: 1 / 0], [1], processes=2, over=1e4)

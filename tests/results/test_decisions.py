@@ -114,3 +114,14 @@ def test_a_wide_interval_is_never_a_tie_or_the_same():
     assert pk.Map([1, 2], [steady, steady]).verdict.startswith("A tie")
     assert "unclear" in pk.Map([1, 2], [steady, partly]).verdict
     assert pk.Result(["A", "B"], [1], [[1.0], [1.01]]).table().rows[1].outcome == "unclear"
+
+
+def test_passing_max_time_is_no_proof_of_a_gain():
+    def decision(seed, slowdown):
+        costs = {"A": lambda n: n, "B": lambda n: slowdown * n}
+        sizes, machine = [10**4, 10**5, 3 * 10**5, 10**6], SimulatedMachine(seed, noise=0.02)
+        result = machine.sweep(costs, sizes, max_time=3e-4, budget=0.1)
+        return pk.best_threshold(result, current=1e5, below="A").decision
+
+    assert "change" not in [decision(seed, 1) for seed in range(20)]
+    assert decision(0, 5) == "change"

@@ -126,5 +126,7 @@ def test_load_ext_adds_the_magic_without_numba(python, jupyter_environment):
 def test_a_cell_runs_in_new_processes_with_only_the_variables_that_it_reads():
     names = {"scale": 3, "x": threading.Lock(), "_": threading.Lock(), "twice": lambda v: 2 * v}
     cell = "import math\nx = n * scale\n---\nA: twice(math.floor(x))\nB: [2 * x for _ in 'a'][0]\n"
+    names["xml"] = __import__("xml.dom.minidom")
+    cell = cell.replace("import math", "import math; xml.dom.minidom")
     result = magic.run_cell("-n [1,2] -p 2 -b 0.5 -o -q", cell, names)
     assert all(len(set(cell.processes)) == 2 for row in result.samples for cell in row)
