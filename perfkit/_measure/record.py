@@ -57,6 +57,7 @@ class Record:
         self._per_size = {size: self._quantities(size) for size in grid.given}
         self._process = Process("", None)
         self._entries: dict[Cell, list[_Entry]] = {}  # of the present process
+        self._times: dict[Cell, list[float]] = {}  # their seconds, which every round asks for
         self._earlier: dict[Cell, Samples] = {}  # of those before it
         self._frozen: dict[Cell, Samples] = {}
 
@@ -72,7 +73,7 @@ class Record:
     def begin(self, share: Share) -> None:
         """What is added from now on comes from this process."""
         self.samples()
-        self._earlier, self._entries = dict(self._frozen), {}
+        self._earlier, self._entries, self._times = dict(self._frozen), {}, {}
         self._process, self.threads = share.process, share.threads
         self.visits = Counter()
         # What has worked in one process may have failed in another by chance.
@@ -113,12 +114,13 @@ class Record:
             self._per_size[size] = self._quantities(size)
         numbered = enumerate(batches, self.round_count)
         entries = [_Entry(batch, self.visit_count, round_) for round_, batch in numbered]
-        self._entries[kernel, size] = self._entries.get((kernel, size), []) + entries
+        self._entries.setdefault((kernel, size), []).extend(entries)
+        self._times.setdefault((kernel, size), []).extend(batch.seconds for batch in batches)
         self._frozen.pop((kernel, size), None)
 
     def times(self, kernel: int, size: float) -> Sequence[float]:
         """Those of the present process."""
-        return [entry.batch.seconds for entry in self._entries.get((kernel, size), ())]
+        return self._times.get((kernel, size), ())
 
     def samples(self) -> list[list[Samples]]:
         for cell in self._entries.keys() - self._frozen.keys():
