@@ -87,7 +87,8 @@ def _items(value: Any) -> Iterable[Any]:
 
 
 def _referents(value: Any) -> Iterable[Any]:
-    if isinstance(value, _CODE) or hasattr(type(value), "block_until_ready"):
+    """Goes by types alone, since any question to a stranger's object may run code or fail."""
+    if issubclass(type(value), _CODE) or hasattr(type(value), "block_until_ready"):
         return ()
     if type(value) in _CONTAINERS:
         return _items(value)

@@ -20,7 +20,8 @@ def library_of(value: object) -> str:
 
 
 def is_tensor(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    # isinstance would ask a proxy for its class, which may run code or fail.
+    return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def is_sparse(value: object) -> bool:

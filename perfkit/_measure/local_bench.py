@@ -24,7 +24,7 @@ from perfkit._measure.equality import (
 )
 from perfkit._measure.inputs import Changes, Inputs, elements, refuse_spent, streams_in
 from perfkit._measure.job import Function, Subject
-from perfkit._measure.memory import peak_bytes
+from perfkit._measure.memory import peak_or_reason
 from perfkit._measure.other_threads import watch_threads
 from perfkit._measure.sync import HiddenWork, Wait, detect_wait, finish, in_turn, user_wait
 from perfkit._measure.timer import UNSEEN_NS, Batch, Timer
@@ -70,6 +70,7 @@ class LocalBench:
         self._used_up: dict[float, set[int]] = defaultdict(set)  # argument positions, by size
         self._is_output: dict[tuple[int, int], bool] = {}  # by kernel and argument position
         self._warmed_up: set[int] = set()
+        self._synchronous: set[tuple[int, float]] = set()  # setups and sizes that need no wait
         self._size = math.nan
         self._inputs: list[Inputs] = []
         self._reference: tuple[int, Outcome] | None = None
@@ -145,7 +146,7 @@ class LocalBench:
         label, function = self._subject.labels[kernel], self._subject.kernels[kernel]
         with users_code():
             involved = [*items_in(self._inputs[kernel].arguments), *objects_used(function)]
-            peak, reason = peak_bytes(lambda: self._ready_call(kernel), involved)
+            peak, reason = peak_or_reason(lambda: self._ready_call(kernel), involved)
         self._touched.clear()  # freed memory has gone back to the system
         text = f"The memory of '{label}' is unknown, since {reason}."
         return Weighed(peak, (ResultWarning(text, "memory", [label]),) * bool(reason))
@@ -181,8 +182,10 @@ class LocalBench:
         size = (self._size,) if self._subject.sized else ()
         with users_code():
             inputs = Inputs(size if setup is None else setup(*size))
-            if self._subject.sync is not False:
-                finish(inputs.arguments)
+            # Looking through large inputs is slow, so it is repeated only where it found work.
+            key, waits = (id(setup), self._size), self._subject.sync is not False
+            if waits and key not in self._synchronous and not finish(inputs.arguments):
+                self._synchronous.add(key)
         return inputs
 
     def _save_inputs(self, kernel: int) -> list[ResultWarning | None]:

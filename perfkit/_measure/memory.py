@@ -24,7 +24,7 @@ _OWN_ALLOCATORS = {"polars", "pyarrow", "duckdb", "_duckdb", "cupy", "cupyx", "t
 _UNTRACED = {"torch", "jax", "jaxlib"}
 
 
-def peak_bytes(ready: Callable[[], Call], involved: Iterable[object]) -> tuple[float, str]:
+def peak_or_reason(ready: Callable[[], Call], involved: Iterable[object]) -> tuple[float, str]:
     """The bytes, or NaN and the reason.
 
     `ready` makes the arguments of a call, and `involved` is what the kernel takes and refers to.
@@ -37,7 +37,7 @@ def peak_bytes(ready: Callable[[], Call], involved: Iterable[object]) -> tuple[f
     del returned
     if own := sorted(libraries & {*_OWN_ALLOCATORS, "the GPU"}):
         return math.nan, f"{own[0]} reuses memory from an allocator of its own"
-    traced = _traced(ready())
+    traced = peak_bytes(ready())
     if grown > traced + _RESIDENT_GRAIN:
         return grown, ""
     if untraced := sorted(libraries & _UNTRACED):
@@ -50,7 +50,8 @@ def peak_bytes(ready: Callable[[], Call], involved: Iterable[object]) -> tuple[f
     return traced, ""
 
 
-def _traced(call: Call) -> int:
+def peak_bytes(call: Call) -> int:
+    """As far as Python can trace it."""
     was_tracing = tracemalloc.is_tracing()
     if not was_tracing:
         tracemalloc.start()

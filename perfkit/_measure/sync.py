@@ -75,9 +75,11 @@ def in_turn(waits: list[Wait]) -> Wait | None:
     return waits[0] if waits else None
 
 
-def finish(value: object) -> None:
+def finish(value: object) -> bool:
+    """Returns whether there was anything to wait for."""
     if wait := detect_wait(value):
         wait(value)
+    return wait is not None
 
 
 def _can_block(value: object) -> bool:

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import weakref
 from collections import deque
 from concurrent.futures import Future
 from types import SimpleNamespace
@@ -172,3 +173,16 @@ def test_real_jax_is_waited_for_wherever_its_result_goes(hide):
 
     machine.run([kernel], [400], setup=jax.numpy.eye, budget=0.02)
     assert set(ready) == {True}
+
+
+def test_looking_inside_an_argument_runs_none_of_its_code():
+    class Proxy:
+        @property
+        def __class__(self):
+            raise RuntimeError("not bound")
+
+    machine = SimulatedMachine()
+    held = Slotted([Proxy(), weakref.proxy(Device())])
+    options = {"fresh": False, "equality_check": None, "budget": 0.02}
+    result = machine.run([machine.taking(1e5, lambda x: x)], setup=lambda: held, **options)
+    assert result.warnings == ()
