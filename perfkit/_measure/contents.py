@@ -4,11 +4,12 @@ import dataclasses
 import dis
 import functools
 import gc
-import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from perfkit._measure.copies import ATOMS
 
@@ -93,6 +94,6 @@ def _referents(value: Any) -> Iterable[Any]:
     if type(value) in _CONTAINERS:
         return _items(value)
     if getattr(type(value), "__module__", "") == "numpy":
-        is_boxed = isinstance(value, sys.modules["numpy"].ndarray) and value.dtype == object
+        is_boxed = isinstance(value, np.ndarray) and value.dtype == object
         return value.flat if is_boxed else ()
     return gc.get_referents(value)

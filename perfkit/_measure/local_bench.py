@@ -98,12 +98,13 @@ class LocalBench:
             returned = self._first_call(kernel)
             label, function = subject.labels[kernel], subject.kernels[kernel]
             with users_code():
+                items = list(items_in(returned))
                 if not callable(subject.sync):
                     waits = subject.sync is not False
-                    warnings.append(unfinished.lazy_warning(label, returned, waits))
+                    warnings.append(unfinished.lazy_warning(label, items, waits))
                 warnings.append(unfinished.status_warning(label, function, returned))
                 is_compared = subject.equality_check and len(subject.kernels) > 1
-                is_compared = is_compared and not unfinished.is_deferred(returned)
+                is_compared = is_compared and not unfinished.is_deferred(items)
                 returned = _drained(returned, keep=bool(is_compared))
             changes = inputs.changes()
             if is_compared:
@@ -230,20 +231,21 @@ class LocalBench:
             # Looking through a large result takes real time, which is not the kernel's.
             looking = -clock() if self._timer.is_real else 0
             limit_late_pools()
+            items = list(items_in(returned))
             wait = user_wait(sync) if callable(sync) else None
             if hidden:
-                unfinished.refuse_coroutine(returned)
+                unfinished.refuse_coroutine(items)
                 wait = detect_wait(returned, arguments) or hidden.wait_for(returned)
             looking += clock() if self._timer.is_real else 0
             finished = wait(returned) if wait else None
             habits.call_ns = max(clock() - start - looking, UNSEEN_NS)
             habits.first_ns = habits.call_ns if habits.first_ns == math.inf else habits.first_ns
-            if unfinished.commands_in(returned):
+            if unfinished.commands_in(items):
                 unfinished.check_commands(returned)
                 wait = in_turn([*filter(None, [wait]), unfinished.check_commands])
             habits.wait = wait
             # What the user's wait makes of a plan or a coroutine is the answer to compare.
-            is_value = callable(sync) and finished is not None and unfinished.is_deferred(returned)
+            is_value = callable(sync) and finished is not None and unfinished.is_deferred(items)
         return finished if is_value else returned
 
     def _ready_call(self, kernel: int) -> Callable[[], object]:

@@ -1,11 +1,15 @@
-"""Results that are not the work itself: a plan, a promise, or a command that failed."""
+"""Results that are not the work itself: a plan, a promise, or a command that failed.
+
+`items` is what `items_in` finds in a result. Finding them in a long list takes time, so the caller
+does it once.
+"""
 
 import inspect
 import io
 import os
 import subprocess
 import threading
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
 from typing import Any
 
 from perfkit._measure.contents import items_in, objects_used
@@ -28,9 +32,9 @@ _PLANS = {
 _RETURN_A_STATUS = (os.system, subprocess.call)
 
 
-def refuse_coroutine(returned: object) -> None:
+def refuse_coroutine(items: Iterable[Any]) -> None:
     """Calling an `async def` runs none of it, so the time would be the same for any code."""
-    if coroutines := list(filter(inspect.iscoroutine, items_in(returned))):
+    if coroutines := list(filter(inspect.iscoroutine, items)):
         for coroutine in coroutines:
             coroutine.close()
         raise TypeError(
@@ -43,14 +47,14 @@ def is_iterator(value: object) -> bool:
     return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
 
 
-def is_deferred(returned: object) -> bool:
-    """Whether it holds a plan or a promise, and so no answer to compare."""
-    return any(_is_plan(each) or _is_promise(each) for each in items_in(returned))
+def is_deferred(items: Iterable[Any]) -> bool:
+    """Whether there is a plan or a promise, and so no answer to compare."""
+    return any(_is_plan(each) or _is_promise(each) for each in items)
 
 
-def lazy_warning(label: str, returned: object, waits: bool) -> ResultWarning | None:
+def lazy_warning(label: str, items: Iterable[Any], waits: bool) -> ResultWarning | None:
     """`waits` is False if the user wants only the launch timed."""
-    for each in items_in(returned):
+    for each in items:
         kind = type(each).__name__
         if is_iterator(each):
             text = (
@@ -72,14 +76,14 @@ def lazy_warning(label: str, returned: object, waits: bool) -> ResultWarning | N
     return None
 
 
-def commands_in(returned: object) -> list[Any]:
+def commands_in(items: Iterable[Any]) -> list[Any]:
     kinds = subprocess.CompletedProcess, subprocess.Popen
-    return [each for each in items_in(returned) if isinstance(each, kinds)]
+    return [each for each in items if isinstance(each, kinds)]
 
 
 def check_commands(returned: object) -> None:
     """A command that fails is quick, and may begin to fail at any call."""
-    for command in commands_in(returned):
+    for command in commands_in(items_in(returned)):
         if command.returncode:
             raise RuntimeError(
                 f"exit status {command.returncode} (if that is no failure, return the command's "

@@ -151,9 +151,8 @@ def _draw_regions(
         [count == 0, tied, count > 1], [_UNTIMED, _TIED, _UNCLEAR], standing.argmax(axis=0)
     )
     colours = [to_rgba(style.colour(k), _OPACITY) for k in looks]
-    palette = np.array(
-        [*colours, _DOUBT, (0, 0, 0, 0), _TIE]
-    )  # the last three by their negative indices
+    # The last three are reached by their negative indices.
+    palette = np.array([*colours, _DOUBT, (0, 0, 0, 0), _TIE])
     ax.pcolormesh(
         across[0], up[0], palette[owner], rasterized=True, antialiased=False, lw=0, gid="winner"
     )

@@ -121,9 +121,8 @@ class Comparison:
         for row in self.failures:
             size, time = format_size(row.size or 0), format_time(row.before_s)
             lines.append([row.label, size, time, MISSING, MISSING, row.outcome])
-        if {change.size for change in (*self.changes, *self.failures)} == {
-            1
-        }:  # as in a sweep without sizes
+        sizes = {change.size for change in (*self.changes, *self.failures)}
+        if sizes == {1}:  # as in a sweep without sizes
             lines = [[line[0], *line[2:]] for line in lines]
         moves = [["crossover", "before (95%)", "after (95%)", "outcome"]]
         moves += [

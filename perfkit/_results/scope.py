@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from perfkit._results.samples import Samples, most_processes
 
-_CONFIRM = "confirm it with processes=8"
 _MINUTES_S = 120
 
 
@@ -17,7 +16,7 @@ def scope(samples: Sequence[Sequence[Samples]]) -> list[str]:
     processes = min((most_processes([row]) for row in samples if any(row)), key=len)
     interpreters = len({process.interpreter for process in processes})
     if interpreters < 2:
-        return [f"The interval covers this process only; {_CONFIRM}."]
+        return ["The interval covers this process only; confirm it with processes=8."]
     starts = [process.started for process in processes if process.started is not None]
     if len(starts) < len(processes):
         return [f"The interval covers {interpreters} processes."]
