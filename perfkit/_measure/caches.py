@@ -56,8 +56,8 @@ class CacheFinder:
             self._paces[kernel][size] = pace
         waiting = [kernel for kernel in paces if kernel not in self._found]
         slow = [kernel for kernel in waiting if paces[kernel].starts_slowly]
-        # One kernel's first call may have filled the cache that another reads.
-        quick = max((2 * paces[kernel].repeated for kernel in slow), default=0)
+        # One kernel's first call may have filled the cache that another reads by a longer way.
+        quick = max((max(2 * paces[kernel].repeated, LEAST_NS) for kernel in slow), default=0)
         return [
             kernel
             for kernel in waiting

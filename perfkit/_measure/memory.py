@@ -18,6 +18,7 @@ Call = Callable[[], object]
 
 # The resident size moves in whole pages and is counted lazily, so only large growth is believed.
 _RESIDENT_GRAIN = 4 << 20
+_LEAST_SHARE = 0.8
 # These keep freed memory for their next call, or use a device's, so the process does not grow.
 _OWN_ALLOCATORS = {"polars", "pyarrow", "duckdb", "_duckdb", "cupy", "cupyx", "tensorflow"}
 # These allocate where Python cannot trace it.
@@ -38,12 +39,13 @@ def peak_or_reason(ready: Callable[[], Call], involved: Iterable[object]) -> tup
     if own := sorted(libraries & {*_OWN_ALLOCATORS, "the GPU"}):
         return math.nan, f"{own[0]} reuses memory from an allocator of its own"
     traced = peak_bytes(ready())
-    if grown > traced + _RESIDENT_GRAIN:
+    # Growth by less than the result holds means that freed memory was used again.
+    if grown > max(traced + _RESIDENT_GRAIN, _LEAST_SHARE * held):
         return grown, ""
     if untraced := sorted(libraries & _UNTRACED):
         return math.nan, (
             f"Python cannot trace what {untraced[0]} allocates, and the system shows that only "
-            "on Linux, from 4 MiB up"
+            "on Linux, for new memory from 4 MiB up"
         )
     if held > traced + _RESIDENT_GRAIN:
         return math.nan, "its result is larger than all that was seen to be allocated"

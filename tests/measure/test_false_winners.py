@@ -11,6 +11,7 @@ import sqlite3
 import subprocess
 import sys
 import tracemalloc
+import weakref
 from concurrent.futures import Future
 from contextlib import closing
 
@@ -46,6 +47,24 @@ def test_an_answer_that_pandas_remembers_on_the_input():
     assert "seems cached on its input" in result.warnings[0]
     assert result.verdict.startswith("The times of 'property' and 'second reader' may leave out")
     assert named(run(fresh=True), "cached") == []
+
+
+def test_a_cache_on_the_input_that_a_slower_reader_shares():
+    machine, seen = SimulatedMachine(), weakref.WeakSet()
+
+    class Box:
+        pass
+
+    def reader(nanoseconds):
+        def read(box):
+            machine.spend(nanoseconds if box in seen else 1e7)
+            seen.add(box)
+
+        return read
+
+    kernels = {"first": reader(100), "second": reader(900)}
+    result = machine.run(kernels, [1], setup=lambda n: Box(), budget=1)
+    assert named(result, "cached") == ["first", "second"]
 
 
 def by_dict(function):
