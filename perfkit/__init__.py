@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from perfkit import perfplot, thresholds
+    from perfkit._fleet import fleet
     from perfkit._formats import from_perfplot, load
     from perfkit._formats.matrices import read_matrix
+    from perfkit._machine.grid import sizes
     from perfkit._machine.threads import get_num_threads, set_num_threads
-    from perfkit._measure import MismatchError, sizes, sweep, sweep2d
+    from perfkit._measure import MismatchError, sweep, sweep2d
+    from perfkit._op_tuning.tuning import tune
     from perfkit._ops import (
         adamw_step,
         add,
@@ -42,9 +45,7 @@ if _TYPE_CHECKING:
     from perfkit._results.pooling import combine
     from perfkit._results.regret import regret
     from perfkit._studies.catalog import list_studies, study
-    from perfkit._studies.fleet import fleet
     from perfkit._studies.samples import sample_matrix
-    from perfkit._studies.tuning import tune
     from perfkit._widgets.explorer import explore
     from perfkit._widgets.tuning import tuner
 
@@ -105,7 +106,8 @@ __all__ = [
 # Names load on first use, which keeps `import perfkit` free of Numba, matplotlib and widgets.
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
-    "_measure": "MismatchError sizes sweep sweep2d",
+    "_machine.grid": "sizes",
+    "_measure": "MismatchError sweep sweep2d",
     "_results.comparison": "compare",
     "_results.constant": "best_threshold",
     "_results.dispatch": "dispatcher",
@@ -120,8 +122,8 @@ _NAMES_BY_MODULE = {
     """,
     "_results": "Crossover Result",
     "_studies.catalog": "list_studies study",
-    "_studies.tuning": "tune",
-    "_studies.fleet": "fleet",
+    "_op_tuning.tuning": "tune",
+    "_fleet": "fleet",
     "_studies.samples": "sample_matrix",
     "_widgets.explorer": "explore",
     "_widgets.tuning": "tuner",

@@ -55,8 +55,8 @@ def race(
         return
     from perfkit._machine.facts import this_machine
     from perfkit._measure.progress import drawn_progress
+    from perfkit._race import standings
     from perfkit._results.units import format_time
-    from perfkit._studies.race import standings
 
     with drawn_progress() as draw:
         rows = standings.race(only or (), threads, processes, budget, matrices, draw)
@@ -93,7 +93,7 @@ def race(
 def _regret(ops: list[str], dtype: str, threads: int | None, as_json: bool) -> None:
     from perfkit._machine.threads import set_num_threads
     from perfkit._measure.progress import drawn_progress
-    from perfkit._studies.race.regret import measure_regret
+    from perfkit._race.regret import measure_regret
 
     if threads is not None:
         set_num_threads(threads)

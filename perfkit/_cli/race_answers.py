@@ -12,7 +12,7 @@ _CHECKS = ("default", "processes", "spread", "decisions", "warnings")
 def check_answers(only: list[str], runs: int, as_json: bool) -> None:
     from perfkit._machine.facts import this_machine
     from perfkit._measure.progress import drawn_progress
-    from perfkit._studies.race.coverage import MODES, RUNS_TOGETHER, measure_coverage
+    from perfkit._race.coverage import MODES, RUNS_TOGETHER, measure_coverage
 
     if unknown := [name for name in only if name not in _CHECKS]:
         raise ValueError(f"there is no check {unknown[0]!r}; the checks are {', '.join(_CHECKS)}")
@@ -25,11 +25,11 @@ def check_answers(only: list[str], runs: int, as_json: bool) -> None:
             if name in MODES:
                 found[name] = measure_coverage(name, runs, draw)
             elif name == "decisions":
-                from perfkit._studies.race.decisions import measure_decisions
+                from perfkit._race.decisions import measure_decisions
 
                 found[name] = measure_decisions(draw)
             else:
-                from perfkit._studies.race.honest import measure_false_alarms
+                from perfkit._race.honest import measure_false_alarms
 
                 found[name] = measure_false_alarms(runs, draw)
     if as_json:

@@ -1,8 +1,8 @@
 """Timing: the sweep engine. Free of Numba and matplotlib."""
 
+from perfkit._machine.grid import Sizes, sizes
 from perfkit._measure.equality import MismatchError
 from perfkit._measure.events import Event
-from perfkit._measure.grid import Sizes, sizes
 from perfkit._measure.mapping import sweep2d
 from perfkit._measure.sweeping import sweep
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 
+from perfkit._machine.grid import Grid
 from perfkit._measure import advice
 from perfkit._measure.budget import Allotment, Budget
 from perfkit._measure.events import Reporter
-from perfkit._measure.grid import Grid
 from perfkit._measure.job import Job
 from perfkit._measure.planner import LaterPlanner, Planner
 from perfkit._measure.record import Record

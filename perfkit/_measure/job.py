@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from perfkit._machine.grid import Grid
 from perfkit._machine.threads import checked_count
-from perfkit._measure.grid import Grid
 from perfkit._results.result import NOISE_BAND, checked_labels, checked_noise_band
 
 Function = Callable[..., Any]

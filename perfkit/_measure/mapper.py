@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from perfkit._machine.facts import this_machine
+from perfkit._machine.grid import Grid
 from perfkit._measure import advice
 from perfkit._measure.budget import Allotment
 from perfkit._measure.engine import SURVEY_SHARE, Engine
 from perfkit._measure.equality import MismatchError
 from perfkit._measure.events import Reporter
-from perfkit._measure.grid import Grid
 from perfkit._measure.job import Function, Job
 from perfkit._measure.share import Share
 from perfkit._measure.slices import merged_warnings, next_slice

@@ -5,8 +5,8 @@ from functools import partial
 from inspect import signature
 from typing import Any, overload
 
+from perfkit._machine.grid import Grid, make_grid
 from perfkit._measure.events import Listener
-from perfkit._measure.grid import Grid, make_grid
 from perfkit._measure.job import (
     Clock,
     Function,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from perfkit._measure.grid import distance
+from perfkit._machine.grid import distance
 from perfkit._measure.record import Record
 from perfkit._results.contest import Bracket, Contest
 

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import NamedTuple
 
 from perfkit._machine.facts import this_machine
-from perfkit._measure.grid import Grid
+from perfkit._machine.grid import Grid
 from perfkit._measure.job import Job
 from perfkit._measure.share import Share
 from perfkit._measure.timer import Batch

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._machine.grid import Grid, distance
 from perfkit._machine.threads import get_num_threads
 from perfkit._measure.engine import Engine
 from perfkit._measure.events import Listener
-from perfkit._measure.grid import Grid, distance
 from perfkit._measure.job import Job
 from perfkit._measure.series import run_each
 from perfkit._results import Result, ResultWarning, Samples

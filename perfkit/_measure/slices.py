@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from perfkit._measure.grid import Grid, distance
+from perfkit._machine.grid import Grid, distance
 from perfkit._results import Result, ResultWarning
 from perfkit._results.map import Map
 from perfkit._results.territory import scaled

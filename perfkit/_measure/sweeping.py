@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import TypedDict, Unpack, overload
 
+from perfkit._machine.grid import make_grid
 from perfkit._measure.engine import Engine
 from perfkit._measure.events import Listener
-from perfkit._measure.grid import make_grid
 from perfkit._measure.job import (
     Clock,
     Function,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._machine.grid import make_grid
 from perfkit._measure import sweep, sweep2d
-from perfkit._measure.grid import make_grid
 from perfkit._measure.resuming import inherit
 from perfkit._results import Result
 

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from perfkit._machine.cpu import usable_cores
 from perfkit._machine.threads import checked_count, get_num_threads
 from perfkit._measure import Event
+from perfkit._op_tuning.trials import candidates, doubt_about, second_core_speedup
 from perfkit._ops import rulebook
 from perfkit._ops.checks import name_of
 from perfkit._ops.operation import OWN, Operation
@@ -21,7 +22,6 @@ from perfkit._plots.threshold import ThresholdPicture, placeholder
 from perfkit._results import Result, ResultWarning
 from perfkit._rules import book
 from perfkit._rules.rule import Rule, checked_work
-from perfkit._studies.trials import candidates, doubt_about, second_core_speedup
 from perfkit._widgets import turns
 from perfkit._widgets.model import Model
 from perfkit._widgets.tuner_rules import Rules, at_threads, same, starts_of

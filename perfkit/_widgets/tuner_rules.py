@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from perfkit._machine.threads import get_num_threads, set_num_threads
+from perfkit._op_tuning.report import rival_rules
 from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import Operation
 from perfkit._ops.registry import OPERATIONS
@@ -12,7 +13,6 @@ from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING
 from perfkit._rules import store
 from perfkit._rules.rule import Rule
-from perfkit._studies.tuning_report import rival_rules
 from perfkit._widgets.threshold_text import as_text
 
 

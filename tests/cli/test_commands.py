@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import perfkit as pk
-from perfkit._studies.race.case import Case
-from perfkit._studies.race.standings import summarise
+from perfkit._race.case import Case
+from perfkit._race.standings import summarise
 
 
 def perfkit(*arguments):

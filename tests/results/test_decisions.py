@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import perfkit as pk
-from perfkit._studies.race.decisions import simulate
+from perfkit._race.decisions import simulate
 from tests.simulation import LINEAR, SimulatedMachine
 
 

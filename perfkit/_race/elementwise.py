@@ -11,7 +11,7 @@ from perfkit._backends.with_pytorch import pytorch
 from perfkit._ops import adamw_step
 from perfkit._ops.operation import Operation, random_array
 from perfkit._ops.registry import OPERATIONS, PREPARERS
-from perfkit._studies.race.case import Calls, Case, Heat, traffic_probes
+from perfkit._race.case import Calls, Case, Heat, traffic_probes
 
 Shape = tuple[int, ...]
 MILLION = 1_000_000

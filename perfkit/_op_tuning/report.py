@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from perfkit._machine.facts import Machine
+from perfkit._op_tuning.trials import Trial, paired_times
 from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result, ResultWarning
@@ -15,7 +16,6 @@ from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_size, join_words
 from perfkit._rules.fitting import mean_regret
 from perfkit._rules.rule import Rule, moved
-from perfkit._studies.trials import Trial, paired_times
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import perfkit as pk
-from perfkit._studies.fleet import visits
+from perfkit._fleet import visits
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow

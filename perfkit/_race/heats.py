@@ -12,10 +12,10 @@ from perfkit._measure import sweep
 from perfkit._ops import rulebook
 from perfkit._ops.operation import OWN
 from perfkit._ops.registry import OPERATIONS
+from perfkit._race import dense, elementwise, expressions, sparse
+from perfkit._race.case import Case, Heat
 from perfkit._rules import book
 from perfkit._studies.agreement import agree
-from perfkit._studies.race import dense, elementwise, expressions, sparse
-from perfkit._studies.race.case import Case, Heat
 
 OURS = "perfkit"
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import cloudpickle
 
+from perfkit._fleet import station
 from perfkit._machine.facts import this_machine
 from perfkit._measure import worker
 from perfkit._studies.catalog import study
-from perfkit._studies.fleet import station
 
 cloudpickle.register_pickle_by_value(station)
 cloudpickle.register_pickle_by_value(worker)

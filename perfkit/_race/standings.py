@@ -7,8 +7,8 @@ from typing import Any
 
 from perfkit._machine.threads import checked_count, get_num_threads
 from perfkit._measure.worker import Worker, varied_environment
-from perfkit._studies.race import heats
-from perfkit._studies.race.case import Case
+from perfkit._race import heats
+from perfkit._race.case import Case
 
 NEAR_THE_LIMIT = 0.9
 

@@ -15,6 +15,8 @@ from perfkit._machine.threads import get_num_threads, limit_threads
 from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
 from perfkit._measure.progress import Draw, drawn_progress
+from perfkit._op_tuning import trials
+from perfkit._op_tuning.report import Tuned, Tuning, judge
 from perfkit._ops.checks import name_of
 from perfkit._ops.dispatch import model_of
 from perfkit._ops.operation import FLOATS, Operation
@@ -22,8 +24,6 @@ from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._results import Result
 from perfkit._rules import book
 from perfkit._rules.rule import Rule
-from perfkit._studies import trials
-from perfkit._studies.tuning_report import Tuned, Tuning, judge
 
 Op = str | Callable[..., Any]
 Subject = tuple[Operation, str]

@@ -1,5 +1,5 @@
 """Sweeps and tuning on every host of a Dask cluster."""
 
-from perfkit._studies.fleet.front import fleet
+from perfkit._fleet.front import fleet
 
 __all__ = ["fleet"]

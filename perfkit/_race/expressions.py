@@ -10,8 +10,8 @@ from perfkit._backends.with_pytorch import pytorch
 from perfkit._ops.expressions import evaluate
 from perfkit._ops.expressions.parser import parse
 from perfkit._ops.operation import random_array
+from perfkit._race.case import Calls, Case, Heat, traffic_probes
 from perfkit._studies.expressions import library_forms
-from perfkit._studies.race.case import Calls, Case, Heat, traffic_probes
 
 # Each in PyTorch's best form: in place, with its own fused operations, and `s` as scratch.
 _IN_PYTORCH: dict[str, Callable[..., Any]] = {

@@ -11,8 +11,8 @@ from perfkit._backends.with_pytorch import csr_tensor, pytorch
 from perfkit._formats.matrices import read_matrix
 from perfkit._ops import matmul
 from perfkit._ops.operation import random_array
+from perfkit._race.case import Calls, Case, Heat, traffic_probes
 from perfkit._studies import samples
-from perfkit._studies.race.case import Calls, Case, Heat, traffic_probes
 
 _SUFFIXES = (".mtx", ".mtx.gz", ".npz")
 _GROUPS = {1: "sparse, 1 column (target 1.1)", 8: "sparse, 8 and 64 columns (target 1.7)"}

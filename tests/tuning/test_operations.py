@@ -5,10 +5,10 @@ import pytest
 
 import perfkit as pk
 from perfkit._measure.lone import lone_sweep
+from perfkit._op_tuning import trials
 from perfkit._ops.registry import OPERATIONS
+from perfkit._race.regret import chosen_impl, fresh_sizes, measure_regret
 from perfkit._rules.rule import Rule
-from perfkit._studies import trials
-from perfkit._studies.race.regret import chosen_impl, fresh_sizes, measure_regret
 from tests.simulation import SimulatedMachine
 
 PLANTED = {"serial": lambda n: 1000 + n, "parallel": lambda n: 11_000 + n / 2}

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike
 
+from perfkit._fleet.outcome import ByHost, TuningByHost, named_after
+from perfkit._fleet.packing import run_study
+from perfkit._fleet.visits import HostLostError, on_each_host
 from perfkit._machine.threads import checked_count
 from perfkit._measure import sweep
 from perfkit._measure.job import Kernels, checked_seconds, require_function
+from perfkit._op_tuning.tuning import Op, subjects_of, tune
 from perfkit._ops.operation import FLOATS
 from perfkit._studies.catalog import list_studies
 from perfkit._studies.definition import Study
-from perfkit._studies.fleet.outcome import ByHost, TuningByHost, named_after
-from perfkit._studies.fleet.packing import run_study
-from perfkit._studies.fleet.visits import HostLostError, on_each_host
-from perfkit._studies.tuning import Op, subjects_of, tune
 
 Outcome = TypeVar("Outcome", bound=ByHost[Any])
 

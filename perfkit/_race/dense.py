@@ -10,7 +10,7 @@ from perfkit._backends import with_numpy
 from perfkit._backends.with_pytorch import pytorch
 from perfkit._ops import at, matmul, transpose
 from perfkit._ops.operation import random_array
-from perfkit._studies.race.case import Case, Heat, arithmetic_probes, traffic_probes
+from perfkit._race.case import Case, Heat, arithmetic_probes, traffic_probes
 
 Shape = tuple[int, ...]
 

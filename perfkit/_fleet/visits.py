@@ -11,10 +11,10 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
+from perfkit._fleet import station
+from perfkit._fleet.packing import packed
 from perfkit._measure.progress import drawn_progress
 from perfkit._measure.worker import unpacked
-from perfkit._studies.fleet import station
-from perfkit._studies.fleet.packing import packed
 
 SILENCE_S = 60.0
 _POLL_S = 2.0

@@ -9,15 +9,15 @@ import numpy as np
 from perfkit._machine.octaves import octave_widths
 from perfkit._machine.threads import get_num_threads, limit_threads
 from perfkit._measure.lone import lone_sweep
+from perfkit._op_tuning import trials
+from perfkit._op_tuning.report import rival_rules
+from perfkit._op_tuning.tuning import tune
 from perfkit._ops.dispatch import rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_operation
 from perfkit._rules.fitting import Floats
 from perfkit._rules.rule import Rule
-from perfkit._studies import trials
 from perfkit._studies.definition import Study
-from perfkit._studies.tuning import tune
-from perfkit._studies.tuning_report import rival_rules
 
 _PER_OCTAVE = 4
 _NEAR = (0.9, 0.97, 1.03, 1.1)

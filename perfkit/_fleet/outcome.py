@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike
 
+from perfkit._op_tuning.report import Tuning
+from perfkit._op_tuning.tuning import Op
 from perfkit._ops.checks import name_of
 from perfkit._ops.registry import find_dtype, find_operation
 from perfkit._results import Result, ResultWarning
 from perfkit._results.map import Map
 from perfkit._results.sheet import Sheet
-from perfkit._studies.tuning import Op
-from perfkit._studies.tuning_report import Tuning
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Tuning the rules of perfkit's own operations."""
