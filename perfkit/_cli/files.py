@@ -68,7 +68,7 @@ def checked_outputs(
 
 def deliver(found: Any, files: Sequence[Path], as_json: bool) -> None:
     """Save first and print in any case, so that neither failure loses the measurements."""
-    from perfkit._results.sheet import one_line
+    from perfkit._machine.text import one_line
 
     several = isinstance(found, list)
     results = found if several else [found]

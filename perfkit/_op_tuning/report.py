@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from perfkit._machine.facts import Machine
-from perfkit._op_tuning.trials import Trial, paired_times
+from perfkit._op_tuning.trials import Trial, own_timings
 from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result, ResultWarning
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_size, join_words
-from perfkit._rules.fitting import mean_regret
+from perfkit._rules.regret import cost
 from perfkit._rules.rule import Rule, moved
 
 
@@ -112,19 +110,12 @@ def rival_rules(operation: Operation, dtype: str) -> dict[str, Rule]:
 
 def judge(operation: Operation, dtype: str, trial: Trial, replaced: bool) -> Tuned:
     result, rule = trial.result, rule_for(operation, dtype)
-    timed = np.isfinite(result.timings_s).all(axis=0)
-
-    def comparable(each: Rule) -> bool:
-        return bool(timed.any()) and all(impl in result.labels for _, impl in each)
-
-    def regret(each: Rule) -> float:
-        return mean_regret(each, result.labels, result.work[timed], paired_times(result)[:, timed])
-
-    gains = {
-        name: regret(rival) - regret(rule)
-        for name, rival in rival_rules(operation, dtype).items()
-        if comparable(rule) and comparable(rival)
-    }
+    timings, gains = own_timings(result), {}
+    for name, rival in rival_rules(operation, dtype).items() if timings.weights.any() else ():
+        if math.isfinite(
+            gain := cost(rival.choice, timings).mean - cost(rule.choice, timings).mean
+        ):
+            gains[name] = gain
     interval = None
     for crossover in result.crossovers(*OWN) if "parallel" in result.labels else ():
         low, high = operation.work(int(crossover.low)), operation.work(int(crossover.high))

@@ -18,9 +18,11 @@ from perfkit._ops.dispatch import model_of
 from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS
 from perfkit._results import Result
+from perfkit._results.choices import fitted, timings_of
 from perfkit._results.result import ratios
-from perfkit._rules.fitting import Floats, best_rule
+from perfkit._rules.fitting import fit
 from perfkit._rules.rule import Rule
+from perfkit._rules.timings import Timings, measured
 from perfkit._runtime import pool
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import operation_study
@@ -36,6 +38,7 @@ _NOISY_RATIO = 0.35
 # Handing work over can cost a microsecond more once the scheduler has moved a thread further away.
 # Just past the crossover threads gain little and would then lose much, so they must save this.
 _HANDOVER_MARGIN_S = 3e-7
+_OTHER_LIBRARY_PRICE = 0.03  # within the noise, perfkit's own kernel stays
 
 
 class Trial(NamedTuple):
@@ -132,22 +135,26 @@ def run_trial(
     return Trial(result, doubt)
 
 
-def paired_times(result: Result) -> Floats:
-    """Times relative to the serial kernel's in the same round, which a drift cannot distort."""
-    relative: Floats = ratios(result, "serial")[0]
-    return relative
-
-
-def steps_for(result: Result) -> Rule | None:
-    """The best rule on the sizes that were timed; None if those are too few."""
-    timed = np.isfinite(result.timings_s[result.labels.index("serial")])
-    if timed.sum() < 2:
+def steps_for(result: Result, margin_s: float = _HANDOVER_MARGIN_S) -> Rule | None:
+    """The rule for an operation, from the sizes that were timed; None if those are too few."""
+    timings, serial_s = own_timings(result), result.timings_s[result.labels.index("serial")]
+    if np.count_nonzero(timings.weights) < 2:
         return None
-    times = paired_times(result).copy()
-    if "parallel" in result.labels:
-        serial_s = result.timings_s[result.labels.index("serial")]
-        times[result.labels.index("parallel")] += _HANDOVER_MARGIN_S / serial_s
-    return best_rule(result.labels, result.work[timed].astype(float), times[:, timed])
+    logs = timings.logs - timings.logs[result.labels.index("serial")]
+    for row, choice in zip(logs, timings.choices, strict=True):
+        row += _OTHER_LIBRARY_PRICE * (choice.name not in OWN)
+        if choice.name == "parallel":
+            row[:] = np.log(np.exp(row) + margin_s / serial_s)
+    (_, first), *rest = fit([timings._replace(logs=logs)]).branches
+    # Below the smallest size nothing was measured, and there the serial kernel is the safe guess.
+    return Rule([(0, "serial"), (timings.x[timings.weights > 0].min(), first), *rest], "tuned")
+
+
+def own_timings(result: Result) -> Timings:
+    """Without the sizes at which a stopped sweep timed only some of perfkit's kernels."""
+    choices, work, logs, doubts, *_ = timings_of(result, result.labels, cautious=False)
+    logs[:, np.isnan(logs[[choice.name in OWN for choice in choices]]).any(axis=0)] = np.nan
+    return measured(choices, work, logs, doubts)
 
 
 def doubt_about(result: Result, free_cores: float, speedup: float) -> str:
@@ -180,7 +187,7 @@ def waking_time(budget: float) -> float:
     n_range = [int(n) for n in sizes(30_000, 3_000_000, 9)]
     rounds = int(np.clip(budget / 0.06, 3, 31))
     lone = lone_sweep(kernels, n_range, study.setup, rounds)
-    work = best_rule(lone.labels, lone.work.astype(float), paired_times(lone)).threshold()
+    work = max(fitted(lone, OWN).threshold(), n_range[0])
     if work == math.inf:
         work = 2 * n_range[-1]  # a long enough call hides any wake-up
     hot = replace(study, kernels={"serial": kernels["serial"]})

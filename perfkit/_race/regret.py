@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from perfkit._machine.octaves import octave_widths
 from perfkit._machine.threads import get_num_threads, limit_threads
 from perfkit._measure.lone import lone_sweep
 from perfkit._op_tuning import trials
@@ -15,8 +15,10 @@ from perfkit._op_tuning.tuning import tune
 from perfkit._ops.dispatch import rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_operation
-from perfkit._rules.fitting import Floats
-from perfkit._rules.rule import Rule
+from perfkit._results.choices import timings_of
+from perfkit._rules.regret import cost
+from perfkit._rules.rule import Choice, Rule
+from perfkit._rules.timings import Floats, measured
 from perfkit._studies.definition import Study
 
 _PER_OCTAVE = 4
@@ -65,9 +67,10 @@ def fresh_sizes(operation: Operation, rules: Sequence[Rule], measured: Sequence[
     return sorted(n for n in chosen if operation.work(n) not in measured)
 
 
-def chosen_impl(rule: Rule, work: float, lone: bool) -> str:
-    impl = rule.choose(work)
-    return "serial" if lone and impl == "parallel" and work < (rule.wake or 0) else impl
+def chosen(rule: Rule, work: float, lone: bool) -> Choice:
+    choice = rule.choice(work)
+    stays_asleep = lone and choice.name == "parallel" and work < (rule.wake or 0)
+    return Choice("serial") if stays_asleep else choice
 
 
 def _regrets(operation: Operation, dtype: str) -> Iterator[Regret]:
@@ -85,34 +88,22 @@ def _regrets(operation: Operation, dtype: str) -> Iterator[Regret]:
     ]
     study = replace(study, kernels={name: study.kernels[name] for name in names})
     for calls, lone in (("hot", False), ("occasional", True)):
-        picks = {
-            name: [names.index(chosen_impl(rule, amount, lone)) for amount in work]
-            for name, rule in rules.items()
-        }
-        times = _times(study, n_range, lone, 1)
-        retimed: set[int] = set()
-        for pick in picks.values():
+        logs = _logs(study, n_range, lone, 1)
+        timings, retimed = measured(list(map(Choice, names)), work, logs), set()
+        choosers = {name: partial(chosen, rule, lone=lone) for name, rule in rules.items()}
+        for choose in choosers.values():
             # The worst of many noisy figures is mostly noise, until it has been timed again.
             for _ in range(_MOST_RETIMED):
-                if (worst := int(np.argmax(_regret(times, pick)))) in retimed:
+                if (worst := cost(choose, timings, False).point or 0) in retimed:
                     break
-                times[:, worst] = _times(study, [n_range[worst]], lone, _AGAIN)[:, 0]
+                logs[:, worst] = _logs(study, [n_range[worst]], lone, _AGAIN)[:, 0]
                 retimed.add(worst)
-        for name, pick in picks.items():
-            regret = _regret(times, pick)
-            mean, worst = np.average(regret, weights=octave_widths(work)), int(np.argmax(regret))
-            yield Regret(
-                operation.name,
-                dtype,
-                calls,
-                name,
-                float(mean),
-                float(regret[worst]),
-                int(work[worst]),
-            )
+        for name, choose in choosers.items():
+            mean, most, where, _ = cost(choose, timings, False)
+            yield Regret(operation.name, dtype, calls, name, mean, most, int(where))
 
 
-def _times(study: Study, n_range: list[int], lone: bool, effort: int) -> Floats:
+def _logs(study: Study, n_range: list[int], lone: bool, effort: int) -> Floats:
     if lone:
         result = lone_sweep(study.kernels, n_range, study.setup, _LONE_ROUNDS * effort)
     else:
@@ -120,9 +111,4 @@ def _times(study: Study, n_range: list[int], lone: bool, effort: int) -> Floats:
         result = study.run(n_range=n_range, target_time_per_measurement=per_kernel)
     if result.interrupted:
         raise KeyboardInterrupt
-    return trials.paired_times(result)
-
-
-def _regret(times: Floats, pick: list[int]) -> Floats:
-    regret: Floats = times[pick, np.arange(len(pick))] / np.nanmin(times, axis=0) - 1
-    return regret
+    return timings_of(result, result.labels).logs

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
 
+from perfkit._machine.text import one_line
 from perfkit._results.comparison_changes import Change, find_changes, find_failures, timed_sizes
 from perfkit._results.comparison_moves import Move, find_moves
 from perfkit._results.comparison_notes import find_notes
@@ -13,7 +14,7 @@ from perfkit._results.crossovers import Crossover
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.runs import load_run, refuse_repeats
-from perfkit._results.sheet import Sheet, markdown_table, markdown_text, one_line
+from perfkit._results.sheet import Sheet, markdown_table, markdown_text
 from perfkit._results.units import MISSING, format_size, format_sizes, format_time, join_words
 from perfkit._results.warning import ResultWarning
 

@@ -6,22 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from perfkit._machine.text import one_line
 from perfkit._results.choices import has_own_work
 from perfkit._results.decision import Decision, Gain
-from perfkit._results.regret import (
-    Regret,
-    describe,
-    in_work,
-    log_ratios,
-    regret,
-)
+from perfkit._results.regret import Regret, describe, in_work, pair_timings, regret
 from perfkit._results.result import Result
-from perfkit._results.sheet import Sheet, bold_html, markdown_table, markdown_text, one_line
+from perfkit._results.sheet import Sheet, bold_html, markdown_table, markdown_text
 from perfkit._results.units import format_size
-
-TOLERANCE = 0.02
+from perfkit._rules.fitting import TOLERANCE
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -118,7 +110,7 @@ class Threshold:
             "cost at the threshold itself."
         ]
         for name, result in self._results:
-            work = result.work[~np.isnan(log_ratios(result, self.below, self.above))]
+            work = result.work[pair_timings(result, self.below, self.above).weights > 0]
             constants = [self.value] if self.current is None else [self.value, self.current]
             if not all(work.min() < constant <= work.max() for constant in constants):
                 low, high = format_size(work.min()), format_size(work.max())

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfkit._machine.octaves import octave_widths
 from perfkit._results.estimates import LONE_SAMPLE_SPREAD, MISS, welch_degrees
 from perfkit._results.outcome import equal_limit
-from perfkit._results.regret import log_ratios, regret
+from perfkit._results.regret import pair_timings, regret
 from perfkit._results.result import Result
 from perfkit._results.student import MOST_DEGREES, t_quantile
 from perfkit._results.territory import Floats
@@ -96,8 +95,10 @@ def decide(
 
 
 def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
-    gaps = log_ratios(result, below, above)
-    timed, estimates = np.flatnonzero(~np.isnan(gaps)), result._contest.estimates
+    timings = pair_timings(result, below, above)
+    timed, estimates = np.flatnonzero(timings.weights), result._contest.estimates
+    gaps = np.zeros(len(result.work))  # infinite where just one ran
+    gaps[timed] = np.subtract(*np.nan_to_num(timings.logs[:, timed], nan=np.inf))
     errors = []
     for index in timed.tolist():
         ratio = estimates.overall(result._index(below), result._index(above), index)
@@ -108,7 +109,7 @@ def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
         own, shared = estimates.split_error(ratio)
         errors.append((own if ratio.has_spread else math.nan, shared, ratio.degrees))
     work = result.work[timed].astype(float)
-    weights = share * octave_widths(work) / octave_widths(work).sum()
+    weights = share * timings.weights[timed] / timings.weights.sum()
     own_errors, shared_errors, degrees = np.transpose(errors)
     sizes = result.n_range[timed]
     return _Curve(

@@ -1,31 +1,15 @@
 """A function that calls the measured winner."""
 
 import inspect
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from perfkit._results.choices import Step, as_result, bands, has_own_work, steps
+from perfkit._results.choices import as_result, fitted, has_own_work
 from perfkit._results.map import Map
+from perfkit._rules.export import dispatching
+from perfkit._rules.fitting import TOLERANCE
 
 Function = Callable[..., Any]
-
-# Packing *args and **kwargs costs more than the lookup, so the function is written with the
-# kernels' own parameters where it can be. The underscores keep its names apart from theirs.
-_SOURCE = """
-def dispatch({parameters}):
-    "Call the kernel that was fastest at this size."
-    _size_ = {size}
-    try:
-        {lookup}
-    except (TypeError, ValueError):
-        raise TypeError(f"size_of must return {expected}, got {{_size_!r}}") from None
-    return _kernel_({parameters})
-"""
-_LOOKUP = "_kernel_ = _row_[_bisect_(_cuts_, _size_)]"
-_LOOKUP_2D = """_x_, _y_ = _size_
-        _cuts_, _row_ = _rows_[_bisect_(_y_cuts_, _y_)]
-        _kernel_ = _row_[_bisect_(_cuts_, _x_)]"""
 
 
 def dispatcher(
@@ -33,6 +17,8 @@ def dispatcher(
     result: Any,
     *,
     size_of: Function | None = None,
+    max_branches: int | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Function:
     """A function that passes its arguments to the kernel that was fastest at their size.
 
@@ -45,6 +31,8 @@ def dispatcher(
         size_of: Gets the call's arguments, or as many leading ones as it takes; by default `len`.
             It returns the number that is tested: the size, or **the work** if the sweep had
             `work=`. For a map it returns (x, y).
+        max_branches, tolerance: The rule is the smallest whose regret is within `tolerance` of
+            the best one with that many branches, by default 8.
     """
     if not isinstance(result, Map):
         result = as_result(result)
@@ -61,27 +49,24 @@ def dispatcher(
         size_of = len
     if not callable(size_of):
         raise TypeError(f"size_of must be a function, such as len, got {size_of!r}")
-
-    def table(line: Sequence[Step]) -> tuple[list[float], list[Function]]:
-        return [step.start for step in line[1:]], [functions[step.label] for step in line]
-
-    names = _plain_parameters(size_of)
+    rule, names = fitted(result, labels, max_branches, tolerance), _plain_parameters(size_of)
+    # Packing *args and **kwargs costs more than the choice, so the function is written with the
+    # kernels' own parameters where it can be. The underscores keep its names apart from theirs.
     scope: dict[str, Any] = {
         "__name__": __name__,
-        "_bisect_": bisect_right,
         "_size_of_": size_of,
         "_by_keyword_": _keyword_reader(size_of, names, functions[labels[0]]),
+        **{f"_kernel{place}_": functions[label] for place, label in enumerate(labels)},
     }
-    if isinstance(result, Map):
-        found = bands(result, labels)
-        scope["_y_cuts_"] = [band.start for band in found[1:]]
-        scope["_rows_"] = [table(band.steps) for band in found]
-        lookup, expected = _LOOKUP_2D, "(x, y) for a map"
-    else:
-        scope["_cuts_"], scope["_row_"] = table(steps(result, labels))
-        lookup, expected = _LOOKUP, "one number"
     parameters, size = _call_parts(list(functions.values()), len(names))
-    exec(_SOURCE.format(parameters=parameters, size=size, lookup=lookup, expected=expected), scope)
+    body = dispatching(
+        rule,
+        size,
+        isinstance(result, Map),
+        lambda c: f"_kernel{labels.index(c.name)}_({parameters})",
+    )
+    head = [f"def dispatch({parameters}):", '"Call the kernel that was fastest at this size."']
+    exec("\n    ".join(head + body), scope)
     dispatch: Function = scope["dispatch"]
     return dispatch
 

@@ -19,6 +19,7 @@ from perfkit._results.scope import scope
 from perfkit._results.territory import BoundaryPoint, Territory
 from perfkit._results.units import format_size
 from perfkit._results.warning import ResultWarning, as_warnings, distrust
+from perfkit._rules.fitting import TOLERANCE
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -178,11 +179,18 @@ class Map:
 
         save(self, path, **options)
 
-    def export(self, language: str = "python", *, name: str = "choose") -> str:
-        """The winner at each x and y, as "python" or "c" source that needs no perfkit."""
-        from perfkit._formats.code import export_map
+    def export(
+        self,
+        language: str = "python",
+        *,
+        name: str = "choose",
+        max_branches: int | None = None,
+        tolerance: float = TOLERANCE,
+    ) -> str:
+        """A short tree over x and y, as "python" or "c" source that needs no perfkit."""
+        from perfkit._results.exporting import export
 
-        return export_map(self, language, name)
+        return export(self, language, name, "", max_branches, tolerance)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
         from perfkit._plots.maps import mimebundle

@@ -1,4 +1,4 @@
-"""What a constant threshold costs."""
+"""What a constant threshold, or a rule written by hand, costs on a sweep or a map."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,107 +8,112 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._machine.octaves import octave_widths
-from perfkit._results.choices import as_result
+from perfkit._machine.text import one_line
+from perfkit._results.choices import as_result, rows_of, timings_of
 from perfkit._results.crossovers import Crossover
+from perfkit._results.map import Map
 from perfkit._results.result import Result
-from perfkit._results.sheet import one_line
-from perfkit._results.territory import Floats, scaled
 from perfkit._results.units import format_size
+from perfkit._rules.regret import cost
+from perfkit._rules.rule import Choice
+from perfkit._rules.timings import Floats, Timings, stacked
 
-Weights = Iterable[float] | Mapping[Any, float] | Callable[[Any], float] | None
+Weights = Iterable[float] | Mapping[Any, float] | Callable[..., float] | None
 
 
 @dataclass(frozen=True, repr=False)
 class Regret:
-    """The cost of running `above` where `work >= threshold`, and `below` elsewhere.
+    """The cost of a function, or of running `above` where `work >= threshold`, else `below`.
 
     Attributes:
-        mean, worst: The chosen kernel's time over that of the faster of the two, less one: 0.25
-            is 25% slower. Infinite if a size goes to a kernel that failed or was skipped there.
-            Without weights, `worst` includes the interpolated cost at the threshold itself.
-        worst_size: The size, not the work, at which the regret is `worst`.
+        threshold, below, above: None for a function.
+        mean, worst: The chosen kernel's time over that of the fastest, less one: 0.25 is 25%
+            slower. Infinite if a size goes to a kernel that failed or was skipped there. On a
+            sweep without weights, `worst` includes the interpolated cost at each threshold.
+        worst_size: The size, not the work, at which the regret is `worst`. On a map, (x, y).
     """
 
-    threshold: float
-    below: str
-    above: str
+    threshold: Any
+    below: Any
+    above: Any
     mean: float
     worst: float
-    worst_size: float
+    worst_size: Any
 
     def __repr__(self) -> str:
-        rule = describe(self.threshold, self.below, self.above)
+        rule = "" if self.below is None else describe(self.threshold, self.below, self.above) + ": "
         size = format_size(self.worst_size)
         if math.isinf(self.worst):
-            return f"{rule}: size {size} goes to a kernel that failed or was skipped there"
+            return f"{rule}size {size} goes to a kernel that failed or was skipped there"
         where = f", at size {size}" if self.worst else ""
-        return f"{rule}: mean regret {self.mean:.1%}, worst {self.worst:.1%}{where}"
+        return f"{rule}mean regret {self.mean:.1%}, worst {self.worst:.1%}{where}"
 
 
 def regret(
     result: Any,
-    threshold: float,
+    threshold: float | Callable[..., str],
     *,
     below: str | None = None,
     above: str | None = None,
     weights: Weights = None,
 ) -> Regret:
-    """What the code `above if work >= threshold else below` loses against the faster one.
+    """What the code `above if work >= threshold else below` loses, or what a function does.
 
     Args:
-        threshold: In work. 0 is always and `math.inf` is never.
+        threshold: In work. 0 is always and `math.inf` is never. Or a function of the work, or of
+            a map's x and y, that returns a label; it is judged against all the kernels.
         below, above: Labels. They may be left out for "serial" and "parallel", or where the result
             has one crossover.
         weights: How often each size occurs: one number for each of `result.n_range`, a function
             that gives those, or a dict of size to weight, whose sizes may lie between measured
-            ones. By default each octave of work weighs the same.
+            ones. On a map, a function of x and y. By default each octave weighs the same.
     """
-    result, t = as_result(result), checked_threshold("threshold", threshold)
-    below, above = sides([result], below, above)
-    sizes, work, gaps, shares = _mix(result, log_ratios(result, below, above), weights)
-    losses = np.expm1(np.maximum(np.where(work >= t, -gaps, gaps), 0))
-    worst = int(np.argmax(losses))
-    mean = float(np.average(losses, weights=shares))
-    if weights is None:
-        logs = np.array([gaps, np.zeros_like(gaps)])
-        (cost,), (where,) = at_thresholds(work, logs, 0, 1, np.array([t], float))
-        if cost > losses[worst]:
-            return Regret(t, below, above, mean, float(cost), _size_at(where, work, sizes))
-    return Regret(t, below, above, mean, float(losses[worst]), sizes[worst])
+    found = result if callable(threshold) and isinstance(result, Map) else as_result(result)
+    if callable(threshold):
+        if (below, above) != (None, None):
+            raise TypeError("below= and above= go with a threshold; a function returns the label")
+        rows, t, choose = rows_of(found, found.labels), None, _labelling(threshold, found.labels)
+    else:
+        t = checked_threshold("threshold", threshold)
+        pair = below, above = sides([as_result(found)], below, above)
+        rows, choose = [pair_timings(as_result(found), *pair)], lambda x: Choice(pair[x >= t])
+    if isinstance(found, Map):
+        if not (weights is None or callable(weights)):
+            raise TypeError("on a map, weights must be a function of x and y")
+        timings = stacked(rows)
+        sizes: list[Any] = list(
+            zip(timings.x.tolist(), np.asarray(timings.y).tolist(), strict=True)
+        )
+        timings = _weighted(timings, [weights(*point) for point in sizes]) if weights else timings
+    else:
+        sizes, timings = _mix(found, rows[0], weights)
+    mean, worst, work, index = cost(choose, timings, at_thresholds=weights is None)
+    size = _converted([work], timings.x, np.array(sizes))[0] if index is None else sizes[index]
+    return Regret(t, below, above, mean, worst, round(size) if type(sizes[0]) is int else size)
 
 
-def at_thresholds(
-    work: Floats, logs: Floats, below: int, above: int, thresholds: Floats
-) -> tuple[Floats, Floats]:
-    """The regret on the worse side of each threshold, and the work there.
+def _labelling(function: Callable[..., Any], labels: Sequence[str]) -> Callable[..., Choice]:
+    def choose(*point: float) -> Choice:
+        answer = function(*point)
+        # An exported tunable returns a name and parameters.
+        label = str(Choice(*answer) if isinstance(answer, tuple) and answer[1:] else answer)
+        if label not in labels:
+            raise ValueError(
+                f"the function returned {answer!r} for {format_size(point)}, and the labels are "
+                f"{list(labels)}"
+            )
+        return Choice(label)
 
-    `logs` holds log times as kernels x sizes. Without this cost, a coarse grid would make a wide
-    gap between two sizes look free.
-    """
-    known = np.flatnonzero(np.isfinite(logs[[below, above]]).all(axis=0))
-    known = known[np.argsort(work[known])]
-    costs = np.zeros((2, len(thresholds)))
-    places = np.array([thresholds, thresholds])
-    if work.dtype.kind == "i":
-        places = np.ceil(places) - [[1], [0]]
-    if len(known):
-        ends = work[known[0]], work[known[-1]]
-        inside = (ends[0] < thresholds) & (thresholds <= ends[1])
-        for side, kernel in enumerate((below, above)):
-            at, knots = scaled(places[side, inside], ends), scaled(work[known], ends)
-            times = np.array([np.interp(at, knots, row[known]) for row in logs])
-            costs[side, inside] = np.expm1(times[kernel] - np.fmin.reduce(times, axis=0))
-    worse = costs.argmax(axis=0), np.arange(len(thresholds))
-    return costs[worse], places[worse]
+    return choose
 
 
-def _size_at(amount: float, work: Floats, sizes: Sequence[float]) -> float:
-    order = np.argsort(work)
-    logarithmic = min(work.min(), *sizes) > 0
+def _converted(values: Any, old: Any, new: Any) -> list[float]:
+    """From size to work or back, as a power law where there can be one."""
+    order, logarithmic = np.argsort(old), min(old.min(), new.min()) > 0
     there, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
-    size = float(back(np.interp(there(amount), there(work[order]), there(sizes)[order])))
-    return round(size) if isinstance(sizes[0], int) else float(f"{size:.12g}")
+    exact = back(np.interp(there(values), there(old[order]), there(new[order])))
+    # Rounding must not move work that equals the threshold to its other side.
+    return [float(f"{value:.13g}") for value in exact]
 
 
 def describe(threshold: float, below: str, above: str) -> str:
@@ -127,22 +132,13 @@ def checked_threshold(name: str, value: Any) -> float:
     return int(value) if isinstance(value, int | np.integer) else float(value)
 
 
-def log_ratios(result: Result, below: str, above: str) -> Floats:
-    """Positive where `above` is faster; infinite where just one ran, and NaN where neither did.
-
-    Times are paired by round, so that a drift which both kernels share cancels.
-    """
-    pair = result._index(below), result._index(above)
-    a, b = result.timings_s[list(pair)]
-    if not np.isfinite(a * b).any():
+def pair_timings(result: Result, below: str, above: str) -> Timings:
+    timings = timings_of(result, (below, above))
+    if np.isnan(timings.logs).any(axis=0).all():
         raise ValueError(f"{below!r} and {above!r} were not both timed at any size")
     if result.work.min() < 0:
         raise ValueError(f"work must not be negative, got {result.work.min()}")
-    ratios = (result._contest.estimates.overall(*pair, index) for index in range(len(a)))
-    gaps = np.array([ratio.value if ratio else np.nan for ratio in ratios])
-    gaps[np.isnan(a) & ~np.isnan(b)] = np.inf
-    gaps[np.isnan(b) & ~np.isnan(a)] = -np.inf
-    return np.asarray(gaps)
+    return timings
 
 
 def sides(results: Sequence[Result], below: str | None, above: str | None) -> tuple[str, str]:
@@ -179,30 +175,35 @@ def in_work(result: Result, crossover: Crossover) -> tuple[str, str, float, floa
     return crossover.below, crossover.above, low, high
 
 
-def _mix(
-    result: Result, gaps: Floats, weights: Weights
-) -> tuple[list[float], Floats, Floats, Floats]:
-    """The sizes that count, with their work, log ratios and weights."""
-    sizes, work = result.n_range, result.work
-    timed = ~np.isnan(gaps)
+def _mix(result: Result, timings: Timings, weights: Any) -> tuple[list[Any], Timings]:
+    """The sizes that count, and the timings at them."""
+    sizes = result.n_range.tolist()
     if weights is None:
-        return sizes[timed].tolist(), work[timed], gaps[timed], octave_widths(work[timed])
-    if hasattr(weights, "items"):  # a pandas Series of counts, too
-        mix = dict(weights.items())
-        shares = _checked_weights(mix.values())
-        sizes, shares = np.array(list(mix))[shares > 0], shares[shares > 0]
-        work, gaps = _between(result, gaps, sizes)
-    elif callable(weights):
-        shares = _checked_weights(map(weights, sizes.tolist()))
-    elif len(shares := _checked_weights(weights)) != len(sizes):
+        return sizes, timings
+    if not hasattr(weights, "items"):
+        return sizes, _weighted(timings, map(weights, sizes) if callable(weights) else weights)
+    mix = dict(weights.items())  # a pandas Series of counts, too
+    shares, known = _checked_weights(mix.values()), result.n_range[timings.weights > 0]
+    wanted = np.array(list(mix))[shares > 0]
+    if wanted.dtype.kind not in "iuf":
+        raise TypeError(f"the keys of weights must be sizes, got {wanted.tolist()[0]!r}")
+    for size in wanted[~((known[0] <= wanted) & (wanted <= known[-1]))]:
+        low, high = format_size(known[0]), format_size(known[-1])
+        raise ValueError(f"weights has size {size}, outside the measured {low} to {high}")
+    work = np.array(_converted(wanted, result.n_range, result.work))
+    between = timings._replace(x=result.n_range).at(wanted)
+    return wanted.tolist(), between._replace(x=work, weights=shares[shares > 0])
+
+
+def _weighted(timings: Timings, weights: Any) -> Timings:
+    if len(shares := _checked_weights(weights)) != len(timings.x):
         raise ValueError(
-            f"weights has {len(shares)} entries for {len(sizes)} sizes (refined ones included); "
-            "a dict of size to weight may have any number"
+            f"weights has {len(shares)} entries for {len(timings.x)} sizes (refined ones "
+            "included); a dict of size to weight may have any number"
         )
-    counted = (shares > 0) & ~np.isnan(gaps)
-    if not counted.any():
+    if not (shares := shares * (timings.weights > 0)).any():
         raise ValueError("no size with a weight above 0 was timed")
-    return sizes[counted].tolist(), work[counted], gaps[counted], shares[counted]
+    return timings._replace(weights=shares)
 
 
 def _checked_weights(weights: Any) -> Floats:
@@ -213,24 +214,3 @@ def _checked_weights(weights: Any) -> Floats:
     if not (np.isfinite(shares) & (shares >= 0)).all() or not shares.any():
         raise ValueError("weights must be finite and not negative, and not all 0")
     return shares
-
-
-def _between(result: Result, gaps: Floats, sizes: Floats) -> tuple[Floats, Floats]:
-    """The work and log ratio at any sizes in the measured range."""
-    timed = ~np.isnan(gaps)
-    known, work = result.n_range[timed], result.work[timed]
-    ends = known[0].item(), known[-1].item()
-    if sizes.dtype.kind not in "iuf":
-        raise TypeError(f"the keys of weights must be sizes, got {sizes.tolist()[0]!r}")
-    for size in sizes.tolist():
-        if not ends[0] <= size <= ends[1]:
-            low, high = map(format_size, ends)
-            raise ValueError(f"weights has size {size}, outside the measured {low} to {high}")
-    at, knots = scaled(sizes, ends), scaled(known, ends)
-    if work.min() > 0 and ends[0] > 0:
-        amounts = np.exp(np.interp(at, knots, np.log(work)))
-    else:
-        amounts = np.interp(sizes, known, work)
-    # Rounding must not move work that equals the threshold to its other side.
-    amounts = np.array([float(f"{amount:.13g}") for amount in amounts])
-    return amounts, np.interp(at, knots, gaps[timed])

@@ -20,6 +20,7 @@ from perfkit._results.scope import scope
 from perfkit._results.table import Table, tabulate
 from perfkit._results.verdict import verdict
 from perfkit._results.warning import ResultWarning, as_warnings, distrust
+from perfkit._rules.fitting import TOLERANCE
 
 NOISE_BAND = 0.03
 
@@ -170,11 +171,19 @@ class Result:
 
         save(self, path, **options)
 
-    def export(self, language: str = "python", *, name: str = "choose", unit: str = "") -> str:
-        """The thresholds, in work, as "python" or "c" source that needs no perfkit."""
-        from perfkit._formats.code import export
+    def export(
+        self,
+        language: str = "python",
+        *,
+        name: str = "choose",
+        unit: str = "",
+        max_branches: int | None = None,
+        tolerance: float = TOLERANCE,
+    ) -> str:
+        """The fitted rule, in work, as "python" or "c" source that needs no perfkit."""
+        from perfkit._results.exporting import export
 
-        return export(self, language, name, unit)
+        return export(self, language, name, unit, max_branches, tolerance)
 
     def to_perfplot(self) -> Any:
         """The medians as perfplot's own `PerfplotData`."""

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfkit._machine.text import one_line
+
 
 @dataclass(frozen=True, repr=False)
 class Sheet:
@@ -35,11 +37,6 @@ class Sheet:
 
 def bold_html(text: str) -> str:
     return f'<p class="tex2jax_ignore mathjax_ignore"><strong>{html.escape(text)}</strong></p>'
-
-
-def one_line(text: str) -> str:
-    """A label from a file must not move the cursor or colour the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def markdown_table(lines: Sequence[Sequence[str]]) -> str:

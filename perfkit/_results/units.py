@@ -15,8 +15,10 @@ def format_time(seconds: float) -> str:
     return _scaled(seconds, _TIME_UNITS, "{} {}")
 
 
-def format_size(size: float) -> str:
+def format_size(size: float | tuple[float, ...]) -> str:
     """Whole numbers in full, as they would be pasted into code: "35,000"; else "0.1025"."""
+    if isinstance(size, tuple):
+        return f"({', '.join(map(format_size, size))})" if size[1:] else format_size(size[0])
     if math.isnan(size):
         return MISSING
     if abs(size) < 1e15 and (size == int(size) or abs(size) >= 1000):

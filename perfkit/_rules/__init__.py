@@ -1,1 +1,1 @@
-"""Thresholds: what they are, what they are before tuning, and how they are kept."""
+"""Rules: what they are and cost, and how they are fitted, stored and written as source."""

@@ -1,75 +1,180 @@
-"""From measured times to a rule.
-
-Regret is the time of the chosen implementation over that of the best, less one. The rule with the
-least mean regret over all sizes is chosen, so one noisy size barely moves it.
-"""
+"""From timings to the smallest rule that is about as good as the best. See docs/method.md."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise, product
+from itertools import pairwise, permutations
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit._machine.octaves import octave_widths
-from perfkit._rules.rule import Rule
+from perfkit._rules.regret import regrets
+from perfkit._rules.rule import FEATURES, Choice, Rule, feature
+from perfkit._rules.timings import Floats, Timings, filled, round_numbers
 
-Floats = NDArray[np.float64]
-
-# A step must save this much regret times octaves of work, or the simpler rule stands.
-_STEP_PRICE = 0.12
-_OTHER_LIBRARY_PRICE = 0.03  # per octave: within the noise, perfkit's own kernel stays
-_NOT_MEASURED = 1e3
-
-
-def regrets(times: Floats) -> Floats:
-    """For implementations x sizes. One that was skipped at a size counts as very slow there."""
-    ratios = times / np.fmin.reduce(times, axis=0)
-    return np.where(np.isnan(ratios), _NOT_MEASURED, ratios - 1)
+TOLERANCE = 0.02
+USUAL_BRANCHES, MOST_BRANCHES = 8, 64
+_WORST_PER_MEAN = 4  # the worst regret gets this many times the tolerance
+_LINE_BINS, _MAP_BINS, _MAP_CUTS = 120, 32, 400
+_MOST_REGRET, _FORBIDDEN = 1e4, 1e6
 
 
-def regret_of(rule: Rule, impls: Sequence[str], work: Floats, times: Floats) -> Floats:
-    chosen = [impls.index(rule.choose(amount)) for amount in work]
-    return regrets(times)[chosen, np.arange(len(work))]
+class NoRuleError(ValueError):
+    pass
 
 
-def mean_regret(rule: Rule, impls: Sequence[str], work: Floats, times: Floats) -> float:
-    return float(np.average(regret_of(rule, impls, work, times), weights=octave_widths(work)))
+def fit(
+    rows: Sequence[Timings], max_branches: int | None = None, tolerance: float = TOLERANCE
+) -> Rule:
+    """For one row of timings, or a map's. No choice gets a point where it did not run."""
+    check_limits(max_branches, tolerance)
+    table = filled(rows)
+    table = table._replace(weights=table.weights / table.weights.sum())
+    losses, shown = regrets(table), regrets(table, shown=True)
+    costs = np.where(np.isinf(losses), _FORBIDDEN, np.minimum(losses, _MOST_REGRET) * table.weights)
+    plans = [("x",)] if table.y is None else list(permutations(FEATURES[1:], 2))
+    bins = {on: _bins(table, on) for plan in plans for on in plan}
+    for most in [max_branches] if max_branches else [USUAL_BRANCHES, 3 * USUAL_BRANCHES]:
+        offers = zip(*(_best_rules(table, costs, plan, bins, most) for plan in plans), strict=True)
+        best = [min(same_size, key=lambda offer: round(offer[0], 6)) for same_size in offers]
+        if rules := [rule for total, rule in best if total < _FORBIDDEN / 2]:
+            break
+    else:
+        raise NoRuleError(
+            f"every rule with at most {most} branch{'es' * (most > 1)} chooses something where it "
+            "failed or was not timed; raise max_branches"
+        )
+    scores = [(r @ table.weights, r.max()) for r in (_under(rule, table, shown) for rule in rules)]
+    limits = np.add(scores[-1], [tolerance, _WORST_PER_MEAN * tolerance])
+    rule = next(rule for rule, score in zip(rules, scores, strict=True) if (score <= limits).all())
+    rule = _rounded(rule, table, losses, np.ones(len(table.x), bool), tolerance)
+    return rule if isinstance(rule, Rule) else Rule([(0, rule)], on="x")
 
 
-def best_rule(impls: Sequence[str], work: Floats, times: Floats) -> Rule:
-    """The cheapest path through the sizes, where each change of implementation has a price."""
-    foreign = np.array([impl not in ("serial", "parallel") for impl in impls])
-    costs = (regrets(times) + _OTHER_LIBRARY_PRICE * foreign[:, None]) * octave_widths(work)
-    path = _cheapest_path(impls, costs)
-    steps = {0: "serial" if "serial" in impls else impls[path[0]], int(work[0]): impls[path[0]]}
-    for index, (before, after) in enumerate(pairwise(path)):
-        if before != after:
-            ratios = times[before, index : index + 2] / times[after, index : index + 2]
-            steps[_crossing(work[index], work[index + 1], *np.log(ratios))] = impls[after]
-    return Rule(sorted(steps.items()), "tuned")
+def check_limits(max_branches: Any, tolerance: Any) -> None:
+    is_count = isinstance(max_branches, Integral) and not isinstance(max_branches, bool)
+    if max_branches is not None and not (is_count and 1 <= max_branches <= MOST_BRANCHES):
+        raise ValueError(f"max_branches must be from 1 to {MOST_BRANCHES}, got {max_branches!r}")
+    if isinstance(tolerance, bool) or not isinstance(tolerance, Real) or not float(tolerance) >= 0:
+        raise ValueError(f"tolerance must be 0 or more, as 0.02 for 2%, got {tolerance!r}")
 
 
-def _cheapest_path(impls: Sequence[str], costs: Floats) -> list[int]:
-    """Threads that pay at one size pay at a larger one too, unless a core was briefly away.
+def cut_costs(values: Any, weights: Floats, sides: Floats, cuts: Any) -> tuple[Floats, Floats]:
+    """The worst and the mean regret of each cut. `sides` holds the regrets below it, and above."""
+    order = np.argsort(values)
+    split, sides = np.searchsorted(values[order], cuts), sides[:, order]
 
-    So no path returns to the serial kernel: a state is an implementation, and whether the parallel
-    one has had a turn.
-    """
-    # Below the smallest size nothing was measured, and there the serial kernel is the safe guess.
-    best: dict[tuple[str, bool], tuple[float, list[int]]] = {("serial", False): (0, [])}
-    for column in costs.T:
-        earlier, best = best, {}
-        for ((before, threaded), (total, path)), k in product(earlier.items(), range(len(impls))):
-            state = (impls[k], threaded or impls[k] == "parallel")
-            offer = (total + column[k] + _STEP_PRICE * (impls[k] != before), [*path, k])
-            if state != ("serial", True):
-                best[state] = min(offer, best.get(state, offer))
-    return min(best.values())[1]
+    def combined(how: np.ufunc, left: Floats, right: Floats) -> Floats:
+        before = how.accumulate(np.append(0, left))
+        after = how.accumulate(np.append(0, right[::-1]))[::-1]
+        return np.asarray(how(before, after)[split])
+
+    shares = np.multiply(sides, weights[order], out=sides.copy(), where=np.isfinite(sides))
+    return combined(np.maximum, *sides), combined(np.add, *shares)
 
 
-def _crossing(low: float, high: float, gap_low: float, gap_high: float) -> int:
-    """Where the log ratio passes 0 between two amounts of work, to three digits."""
-    share = gap_low / (gap_low - gap_high) if gap_low < 0 < gap_high else 0.5
-    exact = math.ceil(max(low, 1) * (high / max(low, 1)) ** share)
-    return int(min(max(round(exact, 3 - len(str(exact))), low + 1), high))
+def plateau(cuts: list[float], worst: Floats, mean: Floats, tolerance: float) -> tuple[float, ...]:
+    """The roundest of the cuts that are about as good as the best, then the least and greatest."""
+    # Where one size sets the worst case whatever the cut, the mean still tells them apart.
+    good = worst <= worst.min() + tolerance
+    first = last = int(np.argmin(np.where(good, mean, np.inf)))
+    good &= mean <= mean[first] + tolerance
+    while first > 0 and good[first - 1]:
+        first -= 1
+    while last + 1 < len(cuts) and good[last + 1]:
+        last += 1
+    best = min(range(first, last + 1), key=lambda i: (_clutter(cuts[i]), worst[i], mean[i]))
+    return cuts[best], cuts[first], cuts[last]
+
+
+def _clutter(value: float) -> tuple[int, bool, bool]:
+    """Least for no threshold at all; then few digits, and of those 1, then a final 5."""
+    if value in (0, math.inf):
+        return 0, value == 0, False
+    digits = repr(abs(float(value))).partition("e")[0].replace(".", "").strip("0")
+    return len(digits), digits != "1", digits[-1] != "5"
+
+
+def _bins(table: Timings, on: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The values at which a rule may cut, and the bin of each point. Failures have their own."""
+    values, count = feature(on, table.x, table.y), _LINE_BINS if table.y is None else _MAP_BINS
+    order = np.argsort(table.x, kind="stable") if on == "y" else np.arange(len(values))
+    changes = np.diff(np.isnan(table.logs[:, order]), axis=1).any(axis=0) & (on != "x * y")
+    kinds = np.unique(values), np.unique(values[order][1:][changes])
+    starts = np.unique(np.concatenate([kind[:: 1 + len(kind) // (2 * count)] for kind in kinds]))
+    return starts, np.searchsorted(starts, values, "right") - 1
+
+
+def _best_rules(
+    table: Timings, costs: Floats, plan: Sequence[str], bins: Any, most: int
+) -> list[tuple[float, Any]]:
+    """The least cost and its rule, for 1 to `most` branches. `plan` cuts bands, then each band."""
+    starts, outer = bins[plan[0]]
+    inner = bins[plan[1]][1] if plan[1:] else np.zeros_like(outer)
+    cells = np.zeros((len(starts) + 1, inner.max() + 1, len(costs)))
+    np.add.at(cells, (outer + 1, inner), costs.T)
+    sums = np.minimum(cells, _FORBIDDEN).cumsum(axis=0)
+    firsts, ends = np.triu_indices(len(sums), 1)
+    # The least cost of each band, by its number of branches and its last choice.
+    paths = np.zeros((most if plan[1:] else 1, len(costs), len(firsts)))
+    for column in sums.transpose(1, 2, 0):
+        paths[1:] = np.minimum(paths[1:], paths[:-1].min(axis=1, keepdims=True))
+        paths += column[:, ends] - column[:, firsts]
+    bands = np.full((most, len(sums), len(sums)), np.inf)
+    bands[: len(paths), firsts, ends] = paths.min(axis=1)
+    least, last = np.full((most + 1, len(sums)), np.inf), {}
+    least[:, 0] = 0
+    for count in range(1, most + 1):
+        offers = (least[count - 1 :: -1, :, None] + bands[:count]).reshape(-1, len(sums))
+        least[count, 1:], last[count] = offers.min(axis=0)[1:], offers.argmin(axis=0)
+
+    def rule(count: int) -> Rule | Choice:
+        steps, end = [], len(starts)
+        while end:
+            extra, first = divmod(int(last[count][end]), len(sums))
+            own = costs * ((first <= outer) & (outer < end))
+            to = table.choices[own.sum(axis=1).argmin()]
+            to = _best_rules(table, own, plan[1:], bins, extra + 1)[-1][1] if extra else to
+            steps.append((starts[first].item(), to))
+            count, end = count - extra - 1, first
+        whole = Rule(steps[::-1], on=plan[0])
+        return whole if whole[1:] else whole.branches[0][1]
+
+    return [(least[count, -1], rule(count)) for count in range(1, most + 1)]
+
+
+def _under(rule: Rule | Choice, table: Timings, losses: Floats) -> Floats:
+    if isinstance(rule, Choice):
+        return np.asarray(losses[table.choices.index(rule)])
+    places = np.searchsorted(
+        [start for start, _ in rule[1:]], feature(rule.on, table.x, table.y), "right"
+    )
+    each = np.array([_under(to, table, losses) for _, to in rule.branches])
+    return np.asarray(each[places, np.arange(len(places))])
+
+
+def _rounded(
+    rule: Rule | Choice, table: Timings, losses: Floats, inside: Any, tolerance: float
+) -> Rule | Choice:
+    """With each cut moved to the roundest number that costs about as little as any."""
+    if isinstance(rule, Choice):
+        return rule
+    values, targets = feature(rule.on, table.x, table.y), [to for _, to in rule.branches]
+    edges = [*(start for start, _ in rule), math.inf]
+    for place in range(1, len(rule)):
+        near = inside & (edges[place - 1] <= values) & (values < edges[place + 1])
+        if not near.any():
+            continue  # an outer cut has moved past it
+        sides = np.array([_under(to, table, losses)[near] for to in targets[place - 1 : place + 1]])
+        numbers = values[near] if table.y is None else round_numbers(values[near], _MAP_CUTS)
+        cuts = sorted({*numbers[numbers > values[near].min()].tolist(), edges[place]})
+        worst, mean = cut_costs(values[near], table.weights[near], sides, cuts)
+        # One noisy size must not pull the cut far from where the mean wants it.
+        worst[mean > mean.min() + tolerance / _WORST_PER_MEAN / len(rule) ** 2] = np.inf
+        edges[place] = plateau(cuts, worst, mean, tolerance)[0]
+    parts = [inside & (low <= values) & (values < high) for low, high in pairwise(edges)]
+    inner = [
+        _rounded(to, table, losses, p, tolerance) for to, p in zip(targets, parts, strict=True)
+    ]
+    return Rule(zip(edges, inner, strict=False), on=rule.on)

@@ -1,1 +1,1 @@
-"""Where measuring meets computing: ready-made sweeps, the tuner, the race and fleets."""
+"""Ready-made sweeps."""

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfkit._formats.code import comment, literal, unit_of_work
 from perfkit._results import Result
-from perfkit._results.choices import steps
+from perfkit._results.choices import fitted
 from perfkit._results.constant import best_threshold
+from perfkit._results.exporting import unit_of_work
 from perfkit._results.regret import describe, regret
 from perfkit._results.units import format_size
+from perfkit._rules.export import comment, literal
 
 NOTCHES = 300
 
@@ -46,7 +47,7 @@ def first_pair(shown: Mapping[str, Result], visible: Sequence[str]) -> tuple[str
             return crossover.below, crossover.above
     winner, first = visible[0], next(iter(shown.values()))
     with suppress(ValueError):  # nothing was timed
-        winner = steps(first, first.labels)[0].label
+        winner = fitted(first, first.labels)[0][1]
     return winner, next(label for label in visible if label != winner)
 
 

@@ -7,7 +7,7 @@ import perfkit as pk
 from perfkit._measure.lone import lone_sweep
 from perfkit._op_tuning import trials
 from perfkit._ops.registry import OPERATIONS
-from perfkit._race.regret import chosen_impl, fresh_sizes, measure_regret
+from perfkit._race.regret import chosen, fresh_sizes, measure_regret
 from perfkit._rules.rule import Rule
 from tests.simulation import SimulatedMachine
 
@@ -45,7 +45,7 @@ def test_a_planted_crossover_and_waking_cost_are_recovered_and_stored(machine):
     pk.thresholds.load()
     rule = pk.thresholds.get("add")
     assert (rule, rule.source, tuning.warnings) == (row.rule, "tuned", ())
-    assert rule.threshold() == pytest.approx(20_600, rel=0.025)  # where threads save 0.3 µs
+    assert rule.threshold() == 20_000
     assert row.interval[0] <= 20_000 <= row.interval[1]
     assert rule.wake == pytest.approx(400_000, rel=0.05)
     assert row.gains["numexpr"] > row.gains["PyTorch"] > 0
@@ -126,7 +126,7 @@ def test_regret_is_judged_on_new_sizes_and_lone_calls_follow_the_waking_threshol
     assert again == first[5:]
     assert sum(2**14 <= n < 2**17 for n in first) == 12
     assert {9700, 10_300, 291_000} <= set(first)
-    assert [chosen_impl(rule, 10**5, lone) for lone in (False, True)] == ["parallel", "serial"]
+    assert [chosen(rule, 10**5, lone).name for lone in (False, True)] == ["parallel", "serial"]
 
 
 def test_the_regret_table_covers_both_kinds_of_call_and_every_rule(monkeypatch):

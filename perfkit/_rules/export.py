@@ -1,0 +1,132 @@
+"""A rule as Python or C source that needs no perfkit."""
+
+import keyword
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from perfkit._machine.text import one_line
+from perfkit._rules.rule import Choice, Rule
+
+_C_KEYWORDS = """auto bool case char const default do double enum extern float goto inline int long
+    register restrict short signed sizeof static struct switch typedef union unsigned void volatile
+"""
+
+
+def source(
+    rule: Rule,
+    choices: Sequence[Choice],
+    language: str,
+    name: str,
+    parameters: Sequence[str],
+    notes: Sequence[str],
+) -> str:
+    """A function `name` of the `parameters`, which stand for x and y."""
+    language, is_c = _checked(language, name), str(language).lower() == "c"
+    limits = [start for start, _ in rule[1:]] if len(parameters) == 1 else []
+    constants = {
+        limit: f"{name.upper()}_THRESHOLD" + f"_{place}" * (len(limits) > 1)
+        for place, limit in enumerate(limits, 1)
+    }
+
+    def answer(choice: Choice) -> str:
+        if is_c:
+            return f"return {choices.index(choice)}; /* '{_c_comment(str(choice))}' */"
+        return f"return {choice.name!a}"
+
+    body = _indented(branching(rule, answer, parameters, constants, is_c))
+    # Python reads an encoding from the first two lines, so those hold no text of the user's.
+    lines = comment(language, ["The fastest kernel, as measured by perfkit.", "", *notes])
+    form = "#define {} {}" if is_c else "{} = {}"
+    lines += [form.format(constant, literal(value)) for value, constant in constants.items()]
+    if not is_c:
+        lines += ["", "", f"def {name}({', '.join(parameters)}):"]
+        return "\n".join([*lines, '    """The label of the kernel to run."""', *body, ""])
+    signature = ", ".join(f"double {parameter}" for parameter in parameters)
+    labels = ", ".join(_c_string(choice.name) for choice in choices)
+    lines += [
+        "",
+        "/* The index of the kernel to run, in the order of the sweep. */",
+        f"static inline int {name}({signature}) {{",
+        # A parameter that no test reads would draw a warning.
+        *(f"    (void){p};" for p in parameters if f"if ({p} >=" not in "".join(body)),
+        *body,
+        "}",
+        "",
+        f"static inline const char *{name}_label({signature}) {{",
+        f"    static const char *const labels[] = {{{labels}}};",
+        f"    return labels[{name}({', '.join(parameters)})];",
+        "}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def branching(
+    rule: Rule | Choice,
+    answer: Callable[[Choice], str],
+    names: Sequence[str],
+    constants: Mapping[float, str] = {},
+    is_c: bool = False,
+) -> list[str]:
+    """Statements that run the `answer` for the numbers with these `names`, which must return."""
+    if isinstance(rule, Choice):
+        return [answer(rule)]
+    # As floats, since a product of NumPy's integers can overflow.
+    product = "1.0 * " * (not is_c) + " * ".join(names)
+    number = {"y": names[-1], "x * y": product}.get(rule.on, names[0])
+    lines: list[str] = []
+    for start, to in rule.branches:
+        body = branching(to, answer, names, constants, is_c)
+        if lines:
+            test, body = f"{number} >= {constants.get(start, literal(start))}", _indented(body)
+            body = [f"if ({test}) {{", *body, "}"] if is_c else [f"if {test}:", *body]
+        lines = body + lines
+    return lines
+
+
+def dispatching(rule: Rule, size: str, is_map: bool, call: Callable[[Choice], str]) -> list[str]:
+    """Python statements that evaluate `size`, and return the `call` that the rule chooses."""
+    names, expected = (["_x_", "_y_"], "(x, y)") if is_map else (["_x_"], "one number")
+    return [
+        f"_size_ = {size}",
+        "try:",
+        f"    {', '.join(names)} = _size_",
+        f"    if {' + '.join(names)} > 0: pass",
+        "except (TypeError, ValueError):",
+        f"    raise TypeError(f'size_of must return {expected}, got {{_size_!r}}') from None",
+        *branching(rule, lambda choice: f"return {call(choice)}", names),
+    ]
+
+
+def _checked(language: str, name: str) -> str:
+    if str(language).lower() not in ("python", "c"):
+        raise ValueError(f'language must be "python" or "c", got {language!r}')
+    valid = isinstance(name, str) and re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name)
+    if not valid or keyword.iskeyword(name) or name in _C_KEYWORDS.split():
+        raise ValueError(f"name must be an identifier in both Python and C, got {name!r}")
+    return language.lower()
+
+
+def comment(language: str, lines: Sequence[str]) -> list[str]:
+    if language == "python":
+        return [f"# {one_line(line)}".rstrip() for line in lines]
+    return ["/*", *(f" * {_c_comment(line)}".rstrip() for line in lines), " */"]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def literal(value: float) -> str:
+    return repr(value if abs(value) < 2**63 else float(value))
+
+
+def _c_comment(text: str) -> str:
+    """Parts the pairs that open or close a comment, or start a trigraph."""
+    return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", one_line(text))
+
+
+def _c_string(text: str) -> str:
+    """Octal escapes, unlike hexadecimal ones, end after three digits."""
+    data = text.encode(errors="backslashreplace")
+    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data)
+    return f'"{"".join(plain)}"'
