@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from perfkit import perfplot, thresholds
+    from perfkit._explain import explain
     from perfkit._fleet import fleet
     from perfkit._formats import from_perfplot, load
     from perfkit._formats.matrices import read_matrix
@@ -20,7 +21,6 @@ if _TYPE_CHECKING:
         divide,
         evaluate,
         exp,
-        explain,
         implementations,
         is_float,
         is_int,
@@ -44,14 +44,17 @@ if _TYPE_CHECKING:
     from perfkit._results.map import Map
     from perfkit._results.pooling import combine
     from perfkit._results.regret import regret
+    from perfkit._rules.rule import Choice
     from perfkit._studies.catalog import list_studies, study
     from perfkit._studies.samples import sample_matrix
+    from perfkit._tuning.tunable import tunable
     from perfkit._widgets.explorer import explore
     from perfkit._widgets.tuning import tuner
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Choice",
     "Crossover",
     "Map",
     "MismatchError",
@@ -99,6 +102,7 @@ __all__ = [
     "tanh",
     "thresholds",
     "transpose",
+    "tunable",
     "tune",
     "tuner",
 ]
@@ -106,6 +110,9 @@ __all__ = [
 # Names load on first use, which keeps `import perfkit` free of Numba, matplotlib and widgets.
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
+    "_explain": "explain",
+    "_tuning.tunable": "tunable",
+    "_rules.rule": "Choice",
     "_machine.grid": "sizes",
     "_measure": "MismatchError sweep sweep2d",
     "_results.comparison": "compare",
@@ -117,7 +124,7 @@ _NAMES_BY_MODULE = {
     "_formats": "from_perfplot load",
     "_formats.matrices": "read_matrix",
     "_ops": """
-        adamw_step add addmm at divide evaluate exp explain implementations is_float is_int matmul
+        adamw_step add addmm at divide evaluate exp implementations is_float is_int matmul
         mean multiply parallel_for relu sgd_step sigmoid sspaddmm subtract sum tanh transpose
     """,
     "_results": "Crossover Result",

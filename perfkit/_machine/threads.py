@@ -13,6 +13,7 @@ MAX_THREADS = 256
 
 _count: int | None = None
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)  # as Numba's, for each thread
+_own: ContextVar[int | None] = ContextVar("threads", default=None)
 on_change: list[Callable[[], None]] = []
 
 
@@ -25,7 +26,7 @@ def get_num_threads() -> int:
     global _count
     if _count is None:
         _count = _default_count()
-    return _count
+    return _own.get() or _count
 
 
 def set_num_threads(n: int) -> None:
@@ -34,6 +35,16 @@ def set_num_threads(n: int) -> None:
     _count = checked_count(n)
     for notify in on_change:
         notify()
+
+
+@contextmanager
+def own_count(n: int | None) -> Iterator[None]:
+    """What `get_num_threads` gives in this thread or task, while others keep the process's."""
+    token = _own.set(n)
+    try:
+        yield
+    finally:
+        _own.reset(token)
 
 
 def checked_count(n: int, name: str = "the thread count", most: int = MAX_THREADS) -> int:
@@ -52,6 +63,7 @@ def limit_threads(n: int) -> Iterator[None]:
 
     n = checked_count(n, "threads")
     with ExitStack() as restore:
+        restore.enter_context(own_count(None))
         restore.callback(set_num_threads, get_num_threads())
         set_num_threads(n)
         restore.callback(numexpr.set_num_threads, numexpr.get_num_threads())
@@ -66,6 +78,15 @@ def limit_threads(n: int) -> Iterator[None]:
         restore.callback(_limit.reset, _limit.set(n))
         limit_late_pools()
         yield
+
+
+def libraries_use(n: int) -> bool:
+    """Whether `limit_threads(n)` would change nothing for the libraries that are loaded."""
+    import numexpr
+    from threadpoolctl import threadpool_info
+
+    counts = {numexpr.get_num_threads(), *(pool["num_threads"] for pool in threadpool_info())}
+    return counts == {n}
 
 
 def limit_late_pools() -> None:

@@ -64,8 +64,8 @@ class Bench(Protocol):
         Raises MismatchError if its result differs from that of the first kernel checked.
         """
 
-    def time(self, kernel: int, count: int, within: float) -> Turn:
-        """Warm the kernel up, then time `count` batches in a row."""
+    def time(self, kernel: int, count: int, within: float, waits: bool = True) -> Turn:
+        """Wait for other threads to rest, warm the kernel up, and time `count` batches in a row."""
 
     def weigh(self, kernel: int) -> Weighed:
         """The memory that a call takes. It is not timed."""

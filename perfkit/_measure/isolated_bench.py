@@ -92,9 +92,9 @@ class IsolatedBench:
         self._known.add((self._size, kernel))
         return checked
 
-    def time(self, kernel: int, count: int, within: float) -> Turn:
+    def time(self, kernel: int, count: int, within: float, waits: bool = True) -> Turn:
         self._catch_up()
-        turn: Turn = self._run("time", kernel, (count, within), calls=count)
+        turn: Turn = self._run("time", kernel, (count, within, waits), calls=count)
         return turn
 
     def weigh(self, kernel: int) -> Weighed:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -55,7 +55,7 @@ class _Habits:
     timed: bool = False
     wait: Wait | None = None
     needs_setup: bool = False  # its input is used up and cannot be copied
-    pool: set[int] = field(default_factory=set)  # the threads that it leaves spinning
+    pool: set[int] | None = None  # the threads that it leaves spinning
 
 
 class LocalBench:
@@ -123,14 +123,14 @@ class LocalBench:
         self._touched.add(kernel)
         return Checked(habits.first_ns * 1e-9, bool(used_up), tuple(filter(None, warnings)))
 
-    def time(self, kernel: int, count: int, within: float) -> Turn:
+    def time(self, kernel: int, count: int, within: float, waits: bool = True) -> Turn:
         habits = self._habits[self._size, kernel]
         self._reference = None
         self._inputs[kernel].saved = {}
         start = self._timer.seconds()
         deadline, quiet, waited = start + within, True, 0.0
-        if self._others:
-            quiet = self._others.settle(habits.pool, within)
+        if self._others and waits:
+            quiet = self._others.settle(habits.pool or set(), within)
             waited = self._timer.seconds() - start
             if waited > within:
                 return Turn([], waited)
@@ -138,7 +138,7 @@ class LocalBench:
             batches = self._warm_up(kernel, habits, waited > LONG_WAIT_S, deadline)
             while len(batches) < count and self._timer.seconds() <= deadline:
                 batches.append(self._batch(kernel, habits))
-        if self._others and quiet and not habits.timed:
+        if self._others and waits and quiet and habits.pool is None:
             habits.pool = self._others.native_pool()
         habits.timed = True
         return Turn(batches, waited, not quiet)

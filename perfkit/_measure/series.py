@@ -7,7 +7,7 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any, Protocol
 
-from perfkit._machine.threads import limit_threads
+from perfkit._machine.threads import limit_threads, own_count
 from perfkit._measure import advice
 from perfkit._measure.budget import Allotment, Stopwatch
 from perfkit._measure.equality import MismatchError
@@ -107,7 +107,9 @@ class Series:
         return self._deadline - self._stopwatch.elapsed()
 
     def _limited(self) -> Any:
-        return nullcontext() if self._threads is None else limit_threads(self._threads)
+        if self._threads is None:
+            return nullcontext()
+        return (own_count if self._job.in_worker else limit_threads)(self._threads)
 
     def _wait_until(self, moment: float) -> None:
         start = time.monotonic()

@@ -34,6 +34,10 @@ class SuspectFailed(Exception):
         self.who = who
 
 
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0][:200]
+
+
 class Visitor:
     """Makes the visits of one process."""
 
@@ -229,7 +233,7 @@ class Visitor:
             raise SuspectFailed(who)
         traceback.clear_frames(error.__traceback__)  # they hold the inputs
         record.first_error = record.first_error or error
-        cause = f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0][:200]
+        cause = describe_error(error)
         if isinstance(error, Hang):
             self._budget.excuse(error.seconds)
         if size not in record.sizes:

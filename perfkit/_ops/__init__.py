@@ -2,7 +2,7 @@
 
 from perfkit._ops.dtypes import is_float, is_int
 from perfkit._ops.elementwise import add, divide, exp, multiply, relu, sigmoid, subtract, tanh
-from perfkit._ops.explain import explain, implementations
+from perfkit._ops.explain import implementations
 from perfkit._ops.expressions import evaluate
 from perfkit._ops.layout import at, transpose
 from perfkit._ops.optimisers import adamw_step, sgd_step
@@ -18,7 +18,6 @@ __all__ = [
     "divide",
     "evaluate",
     "exp",
-    "explain",
     "implementations",
     "is_float",
     "is_int",

@@ -1,6 +1,7 @@
 """From a rule to a decision: which implementation, and with which crew of threads."""
 
 from bisect import bisect_right
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from perfkit._backends import Backend
@@ -77,6 +78,7 @@ class Decision(NamedTuple):
     crew: int
     backend: Backend | None = None
     note: str = ""
+    params: Mapping[str, Any] = {}
 
 
 def decide(call: Call, impl: str | None) -> Decision:

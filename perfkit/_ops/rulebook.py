@@ -71,7 +71,7 @@ def load(path: str | os.PathLike[str] | None = None) -> None:
     if machine != store.identity():
         message = f"{path} was made for {machine}, but this is {store.identity()}"
         warnings.warn(message, stacklevel=2)
-    unknown = sorted({name for name, _ in rules} - OPERATIONS.keys())
+    unknown = sorted({name for (name, _), r in rules.items() if r.on == "work"} - OPERATIONS.keys())
     if unknown:
         warnings.warn(f"{path} has rules for unknown operations: {unknown}", stacklevel=2)
     book.change(rules)

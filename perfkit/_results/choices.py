@@ -1,5 +1,6 @@
 """A sweep or a map as the plain arrays that rules are fitted to."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,7 @@ def timings_of(result: Result, labels: Sequence[str], cautious: bool = True) -> 
     for index, ranked in contest.ranking.items():
         for row, kernel in enumerate(kernels):
             if ratio := contest.estimates.overall(kernel, ranked[0], index):
-                logs[row, index] = ratio.value
+                logs[row, index] = ratio.value + math.log(result.samples[ranked[0]][index].median)
                 doubts[row, index] = ratio.margin(contest.miss) if cautious else ratio.error
     doubts[:, list(contest.spikes)] = 100
     return measured([Choice(label) for label in labels], result.work, logs, doubts)

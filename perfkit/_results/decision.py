@@ -94,6 +94,20 @@ def decide(
     return Decision("undecided", gain, _what_to_measure(curves, doubts, current, value))
 
 
+def decide_on_rule(result: Result, weights: Sequence[float], tolerance: float) -> Decision:
+    """On replacing the first kernel by the second, which was not picked on these timings."""
+    curve = _curve(result, result.labels[0], result.labels[1], 1.0)._replace(
+        weights=np.array(weights)
+    )
+    gain = _gain([curve], math.inf, 0, MISS)
+    if gain.low > 0:
+        return Decision("change", gain, "")
+    if gain.high <= tolerance:
+        reason = f"That rules out a gain of more than {100 * tolerance:g} percentage points."
+        return Decision("keep", gain, reason)
+    return Decision("undecided", gain, "A larger budget may decide it.")
+
+
 def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
     timings = pair_timings(result, below, above)
     timed, estimates = np.flatnonzero(timings.weights), result._contest.estimates

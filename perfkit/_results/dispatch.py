@@ -6,8 +6,9 @@ from typing import Any
 
 from perfkit._results.choices import as_result, fitted, has_own_work
 from perfkit._results.map import Map
-from perfkit._rules.export import dispatching
+from perfkit._rules.export import branching
 from perfkit._rules.fitting import TOLERANCE
+from perfkit._rules.rule import Choice, Rule
 
 Function = Callable[..., Any]
 
@@ -59,7 +60,7 @@ def dispatcher(
         **{f"_kernel{place}_": functions[label] for place, label in enumerate(labels)},
     }
     parameters, size = _call_parts(list(functions.values()), len(names))
-    body = dispatching(
+    body = _statements(
         rule,
         size,
         isinstance(result, Map),
@@ -69,6 +70,20 @@ def dispatcher(
     exec("\n    ".join(head + body), scope)
     dispatch: Function = scope["dispatch"]
     return dispatch
+
+
+def _statements(rule: Rule, size: str, is_map: bool, call: Callable[[Choice], str]) -> list[str]:
+    """Python statements that evaluate `size`, and return the `call` that the rule chooses."""
+    names, expected = (["_x_", "_y_"], "(x, y)") if is_map else (["_x_"], "one number")
+    return [
+        f"_size_ = {size}",
+        "try:",
+        f"    {', '.join(names)} = _size_",
+        f"    if {' + '.join(names)} > 0: pass",
+        "except (TypeError, ValueError):",
+        f"    raise TypeError(f'size_of must return {expected}, got {{_size_!r}}') from None",
+        *branching(rule, lambda choice: f"return {call(choice)}", names),
+    ]
 
 
 def _call_parts(kernels: list[Function], count: int) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from perfkit._results.result import Result
 from perfkit._results.units import format_size
 from perfkit._rules.regret import cost
 from perfkit._rules.rule import Choice
-from perfkit._rules.timings import Floats, Timings, stacked
+from perfkit._rules.timings import Floats, Timings, converted, stacked
 
 Weights = Iterable[float] | Mapping[Any, float] | Callable[..., float] | None
 
@@ -88,7 +88,7 @@ def regret(
     else:
         sizes, timings = _mix(found, rows[0], weights)
     mean, worst, work, index = cost(choose, timings, at_thresholds=weights is None)
-    size = _converted([work], timings.x, np.array(sizes))[0] if index is None else sizes[index]
+    size = converted([work], timings.x, np.array(sizes))[0] if index is None else sizes[index]
     return Regret(t, below, above, mean, worst, round(size) if type(sizes[0]) is int else size)
 
 
@@ -105,15 +105,6 @@ def _labelling(function: Callable[..., Any], labels: Sequence[str]) -> Callable[
         return Choice(label)
 
     return choose
-
-
-def _converted(values: Any, old: Any, new: Any) -> list[float]:
-    """From size to work or back, as a power law where there can be one."""
-    order, logarithmic = np.argsort(old), min(old.min(), new.min()) > 0
-    there, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
-    exact = back(np.interp(there(values), there(old[order]), there(new[order])))
-    # Rounding must not move work that equals the threshold to its other side.
-    return [float(f"{value:.13g}") for value in exact]
 
 
 def describe(threshold: float, below: str, above: str) -> str:
@@ -190,7 +181,7 @@ def _mix(result: Result, timings: Timings, weights: Any) -> tuple[list[Any], Tim
     for size in wanted[~((known[0] <= wanted) & (wanted <= known[-1]))]:
         low, high = format_size(known[0]), format_size(known[-1])
         raise ValueError(f"weights has size {size}, outside the measured {low} to {high}")
-    work = np.array(_converted(wanted, result.n_range, result.work))
+    work = np.array(converted(wanted, result.n_range, result.work))
     between = timings._replace(x=result.n_range).at(wanted)
     return wanted.tolist(), between._replace(x=work, weights=shares[shares > 0])
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 MISSING = "-"
 
@@ -60,7 +61,7 @@ def format_percent(log_ratio: float) -> str:
     return f"{100 * math.expm1(log_ratio):.3g}%"
 
 
-def format_sizes(sizes: Sequence[float]) -> str:
+def format_sizes(sizes: Sequence[Any]) -> str:
     """A few sizes by name; many by their count and range."""
     if len(sizes) <= 3:
         return "size" + "s" * (len(sizes) > 1) + " " + join_words([format_size(n) for n in sizes])

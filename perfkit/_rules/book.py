@@ -26,12 +26,13 @@ class Scope:
         self.overrides = overrides
         self.derived: dict[Any, Any] = {}  # by operation and dtype
         self.plans: dict[Any, Any] = {}  # by the layouts of the operands
-        with _lock:
+        with lock:
             _scopes.add(self)
 
 
-_lock = threading.RLock()
+lock = threading.RLock()
 _scopes: WeakSet[Scope] = WeakSet()
+followers: WeakSet[Any] = WeakSet()  # each is told by `_forget()` when a rule may have changed
 _stored: dict[int, dict[Key, Rule]] = {}
 _changes: defaultdict[int, dict[Key, Rule | None]] = defaultdict(dict)  # None: the heuristic
 
@@ -47,7 +48,7 @@ def find(key: Key) -> Rule | None:
 def lasting() -> dict[Key, Rule]:
     """Every stored or changed rule."""
     count = threads.get_num_threads()
-    with _lock:
+    with lock:
         if count not in _stored:
             _stored[count] = store.read_own()
         merged = {**_stored[count], **_changes[count]}
@@ -55,16 +56,20 @@ def lasting() -> dict[Key, Rule]:
 
 
 def change(changes: Mapping[Key, Rule | None]) -> None:
-    with _lock:
+    with lock:
         _changes[threads.get_num_threads()].update(changes)
         _invalidate()
 
 
-def save(only: Key | None = None) -> Path:
-    """Store the changes made in this process, or just one of them."""
+def save(only: Key | None = None, name: str | None = None) -> Path:
+    """Store the changes made in this process: all, only one, or those under one name."""
     count = threads.get_num_threads()
-    with _lock:
-        saved = {key: rule for key, rule in _changes[count].items() if only in (None, key)}
+    with lock:
+        saved = {
+            key: rule
+            for key, rule in _changes[count].items()
+            if only in (None, key) and name in (None, key[0])
+        }
         path = store.update_own(saved)
         for key in saved:
             del _changes[count][key]
@@ -75,7 +80,7 @@ def save(only: Key | None = None) -> Path:
 
 def forget() -> None:
     """Drop unsaved changes, and read the stored rules again when they are next needed."""
-    with _lock:
+    with lock:
         _stored.clear()
         _changes.clear()
         _invalidate()
@@ -90,15 +95,28 @@ def overriding(key: Key, rule: Rule) -> Iterator[None]:
         scope.reset(token)
 
 
+@contextmanager
+def at_threads(count: int) -> Iterator[None]:
+    """The rules of this thread count, for this thread or task alone."""
+    token = scope.set(Scope(scope.get().overrides))
+    try:
+        with threads.own_count(count):
+            yield
+    finally:
+        scope.reset(token)
+
+
 def _invalidate() -> None:
     # Replaced, not cleared: a thread that is still deriving from old rules fills the old dict.
-    with _lock:
+    with lock:
         for each in _scopes:
             each.derived, each.plans = {}, {}
+        for follower in followers:
+            follower._forget()
 
 
 threads.on_change.append(_invalidate)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
     )

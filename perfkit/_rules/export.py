@@ -3,6 +3,7 @@
 import keyword
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from perfkit._machine.text import one_line
 from perfkit._rules.rule import Choice, Rule
@@ -19,6 +20,7 @@ def source(
     name: str,
     parameters: Sequence[str],
     notes: Sequence[str],
+    with_params: bool = False,
 ) -> str:
     """A function `name` of the `parameters`, which stand for x and y."""
     language, is_c = _checked(language, name), str(language).lower() == "c"
@@ -31,7 +33,7 @@ def source(
     def answer(choice: Choice) -> str:
         if is_c:
             return f"return {choices.index(choice)}; /* '{_c_comment(str(choice))}' */"
-        return f"return {choice.name!a}"
+        return f"return {choice.name!a}" + f", {dict(choice.params)!a}" * with_params
 
     body = _indented(branching(rule, answer, parameters, constants, is_c))
     # Python reads an encoding from the first two lines, so those hold no text of the user's.
@@ -40,23 +42,32 @@ def source(
     lines += [form.format(constant, literal(value)) for value, constant in constants.items()]
     if not is_c:
         lines += ["", "", f"def {name}({', '.join(parameters)}):"]
-        return "\n".join([*lines, '    """The label of the kernel to run."""', *body, ""])
+        what = "name and the parameters" if with_params else "label"
+        return "\n".join([*lines, f'    """The {what} of the kernel to run."""', *body, ""])
     signature = ", ".join(f"double {parameter}" for parameter in parameters)
-    labels = ", ".join(_c_string(choice.name) for choice in choices)
     lines += [
         "",
-        "/* The index of the kernel to run, in the order of the sweep. */",
+        "/* The index of the kernel to run, in the order of the labels below. */",
         f"static inline int {name}({signature}) {{",
         # A parameter that no test reads would draw a warning.
         *(f"    (void){p};" for p in parameters if f"if ({p} >=" not in "".join(body)),
         *body,
         "}",
-        "",
-        f"static inline const char *{name}_label({signature}) {{",
-        f"    static const char *const labels[] = {{{labels}}};",
-        f"    return labels[{name}({', '.join(parameters)})];",
-        "}",
     ]
+    keys = dict.fromkeys(key for choice in choices for key in choice.params)
+    columns: dict[str, list[Any]] = {"label": [choice.name for choice in choices]}
+    for place, key in enumerate(keys):
+        own = key if key.isascii() and key != "label" else f"parameter{place}"
+        columns[own] = [choice.params.get(key) for choice in choices]
+    for column, values in columns.items():
+        kind, items = _c_values(values)
+        lines += [
+            "",
+            f"static inline {kind}{name}_{column}({signature}) {{",
+            f"    static {kind}const values[] = {{{', '.join(items)}}};",
+            f"    return values[{name}({', '.join(parameters)})];",
+            "}",
+        ]
     return "\n".join([*lines, ""])
 
 
@@ -83,20 +94,6 @@ def branching(
     return lines
 
 
-def dispatching(rule: Rule, size: str, is_map: bool, call: Callable[[Choice], str]) -> list[str]:
-    """Python statements that evaluate `size`, and return the `call` that the rule chooses."""
-    names, expected = (["_x_", "_y_"], "(x, y)") if is_map else (["_x_"], "one number")
-    return [
-        f"_size_ = {size}",
-        "try:",
-        f"    {', '.join(names)} = _size_",
-        f"    if {' + '.join(names)} > 0: pass",
-        "except (TypeError, ValueError):",
-        f"    raise TypeError(f'size_of must return {expected}, got {{_size_!r}}') from None",
-        *branching(rule, lambda choice: f"return {call(choice)}", names),
-    ]
-
-
 def _checked(language: str, name: str) -> str:
     if str(language).lower() not in ("python", "c"):
         raise ValueError(f'language must be "python" or "c", got {language!r}')
@@ -118,6 +115,16 @@ def _indented(lines: list[str]) -> list[str]:
 
 def literal(value: float) -> str:
     return repr(value if abs(value) < 2**63 else float(value))
+
+
+def _c_values(values: Sequence[Any]) -> tuple[str, list[str]]:
+    """Their type and their literals. None, or a parameter that a choice lacks, becomes 0."""
+    given = [value for value in values if value is not None]
+    if all(isinstance(value, int) and abs(value) < 2**63 for value in given):
+        return "long long ", [str(int(value or 0)) for value in values]
+    if all(isinstance(value, int | float) for value in given):
+        return "double ", [repr(float(value or 0)) for value in values]
+    return "const char *", ["0" if value is None else _c_string(str(value)) for value in values]
 
 
 def _c_comment(text: str) -> str:

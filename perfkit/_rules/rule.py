@@ -33,9 +33,9 @@ class Rule(tuple[tuple[float, Any], ...]):
     `branches` holds the same steps with each whole `Choice`, and `on` names the number that they
     test. In a rule over x and y, a step may lead to a further rule.
 
-    `source` is "heuristic", "tuned" or "set". The steps describe calls in a hot loop. A lone call
-    wakes parked workers only from `wake` units of work; None leaves that to the cost model.
-    `evidence` holds the measurements behind a tuned rule.
+    `source` is "heuristic", "default", "tuned" or "set". The steps describe calls in a hot loop. A
+    lone call wakes parked workers only from `wake` units of work; None leaves that to the cost
+    model. `evidence` holds the measurements behind a tuned rule.
     """
 
     branches: tuple[Branch, ...]
@@ -77,7 +77,7 @@ class Rule(tuple[tuple[float, Any], ...]):
     __hash__ = tuple.__hash__
 
     def __str__(self) -> str:
-        number = f"{self.on} = " * (self.on.endswith("y") or len(leaves(self)) > len(self))
+        number = f"{self.on} = " * (not tested(self) <= {"x", "work"})
         parts = [f"[{to}]" if isinstance(to, Rule) else str(to) for _, to in self.branches]
         limits = ["", *(f" from {number}{start:,}" for start, _ in self[1:])]
         return ", ".join(map(str.__add__, parts, limits))
@@ -108,8 +108,10 @@ def leaves(rule: Rule | Choice) -> list[Choice]:
     return [c for _, to in rule.branches for c in leaves(to)] if isinstance(rule, Rule) else [rule]
 
 
-def always(choice: Choice) -> Rule:
-    return Rule([(0, choice)], "heuristic", on="x")
+def tested(rule: Rule | Choice) -> set[str]:
+    if isinstance(rule, Choice):
+        return set()
+    return {rule.on}.union(*(tested(to) for _, to in rule.branches))
 
 
 def moved(rule: Rule, impl: str, work: float) -> Rule:

@@ -15,15 +15,16 @@ from typing import Any
 from perfkit._machine.facts import this_machine
 from perfkit._machine.files import data_directory, write_atomically
 from perfkit._machine.strict_json import parse_json
-from perfkit._rules.rule import Rule
+from perfkit._rules.rule import FEATURES, Choice, Rule, leaves
 
-Key = tuple[str, str]  # operation, dtype
+Key = tuple[str, str]  # an operation and a dtype, or a function and the digest of its source
 
-FORMAT, VERSION = "perfkit-rules", 1
+FORMAT, VERSION = "perfkit-rules", 2
 MAX_BYTES = 16 << 20
 _LIBRARIES = ("numba", "numexpr", "numpy", "scipy")
 _LOCK_TIMEOUT_S = 30
-_DEEPEST_EVIDENCE = 20
+_DEEPEST = 20
+_OPERATION, _FUNCTION = ("operation", "dtype"), ("function", "digest")
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
@@ -64,7 +65,7 @@ def read(path: Path) -> tuple[dict[Key, Rule], Any]:
             f"version {VERSION}; upgrade perfkit"
         )
     try:
-        if version != VERSION or version is True:
+        if version not in (1, VERSION) or version is True:
             raise ValueError(f"its version is {version!r}")
         rules: dict[Key, Rule] = {}
         for key, rule in map(_decode, _field(document, "rules", list)):
@@ -92,13 +93,20 @@ def read_own() -> dict[Key, Rule]:
         if machine == identity():
             return rules
         problem = f"{path} was made for another machine{_set_aside(path)}"
-    warnings.warn(f"{problem}. Using heuristic rules; `perfkit tune` makes new ones.", stacklevel=2)
+    warnings.warn(f"{problem}. Nothing is tuned until `perfkit tune` runs again.", stacklevel=2)
     return {}
 
 
 def write(path: Path, rules: Mapping[Key, Rule]) -> None:
     entries = [_encode(key, rule) for key, rule in sorted(rules.items())]
-    document = {"format": FORMAT, "version": VERSION, "machine": identity(), "rules": entries}
+    # Version 1 while it can hold the rules, since an older perfkit may share the folder.
+    is_plain = all(r.on == "work" and not any(c.params for c in leaves(r)) for r in rules.values())
+    document = {
+        "format": FORMAT,
+        "version": 1 if is_plain else VERSION,
+        "machine": identity(),
+        "rules": entries,
+    }
     text = json.dumps(document, indent=1, allow_nan=False)
     # Lists of plain values read better on one line. A JSON string never holds a line break.
     text = re.sub(r"\[\n[^\[\]{}]*\n *\]", lambda m: re.sub(r"\n *", " ", m[0]), text)
@@ -135,27 +143,66 @@ def _set_aside(path: Path) -> str:
 
 def _encode(key: Key, rule: Rule) -> dict[str, Any]:
     return {
-        "operation": key[0],
-        "dtype": key[1],
+        **dict(zip(_OPERATION if rule.on == "work" else _FUNCTION, key, strict=True)),
         "source": rule.source,
-        "steps": rule,
+        **_encode_branch(rule),
         "wake": "never" if rule.wake == math.inf else rule.wake,
         "evidence": dict(rule.evidence),
     }
 
 
+def _encode_branch(to: Rule | Choice) -> Any:
+    if isinstance(to, Choice):
+        return {"name": to.name, "params": dict(to.params)} if to.params else to.name
+    steps = [[None if start == -math.inf else start, _encode_branch(b)] for start, b in to.branches]
+    return {"steps": steps} if to.on == "work" else {"on": to.on, "steps": steps}
+
+
+def _decode_steps(holder: dict[str, Any]) -> list[Any]:
+    """What is no step is left for `Rule` to refuse."""
+    steps = list(_field(holder, "steps", list))
+    for place, step in enumerate(steps):
+        if isinstance(step, list) and len(step) == 2:
+            start, to = step
+            if isinstance(to, dict) and "on" in to:
+                to = Rule(_decode_steps(to), on=_on(to))
+            elif isinstance(to, dict):
+                params = {name: _frozen(v) for name, v in _field(to, "params", dict).items()}
+                to = Choice(_field(to, "name", str), params)
+            steps[place] = (
+                -math.inf if start is None and not place and "on" in holder else start,
+                to,
+            )
+    return steps
+
+
+def _on(holder: dict[str, Any]) -> str:
+    if (on := _field(holder, "on", str)) not in FEATURES[1:]:
+        raise ValueError(f"the field 'on' holds {on!r:.40}, not one of {FEATURES[1:]}")
+    return str(on)
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise TypeError(f"a parameter holds {reprlib.repr(value)}")
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
 def _decode(entry: Any) -> tuple[Key, Rule]:
     if not isinstance(entry, dict):
         raise TypeError(f"a rule must be an object, got {entry!r:.40}")
-    key = _field(entry, "operation", str), _field(entry, "dtype", str)
+    first, second = _FUNCTION if "function" in entry else _OPERATION
+    key = _field(entry, first, str), _field(entry, second, str)
     try:
         source = _field(entry, "source", str)
         if source not in ("tuned", "set"):
             raise ValueError(f"the source is {source!r}, not 'tuned' or 'set'")
         evidence = _field(entry, "evidence", dict) if "evidence" in entry else {}
-        _check_evidence(evidence)
+        _check_plain(evidence, "evidence")
+        _check_plain(_field(entry, "steps", list), "list of steps")
+        on = _on(entry) if "function" in entry else "work"
         wake = math.inf if entry.get("wake") == "never" else entry.get("wake")
-        return key, Rule(_field(entry, "steps", list), source, wake, evidence)
+        return key, Rule(_decode_steps(entry), source, wake, evidence, on)
     except (TypeError, ValueError) as error:
         raise ValueError(f"in the rule for {key}, {error}") from None
 
@@ -170,12 +217,12 @@ def _field(holder: dict[str, Any], name: str, kind: type) -> Any:
     return holder[name]
 
 
-def _check_evidence(value: Any, depth: int = 0) -> None:
+def _check_plain(value: Any, name: str, depth: int = 0) -> None:
     """Either fault would make every later save fail."""
-    if depth > _DEEPEST_EVIDENCE:
-        raise ValueError(f"the evidence is nested more than {_DEEPEST_EVIDENCE} deep")
+    if depth > _DEEPEST:
+        raise ValueError(f"the {name} is nested more than {_DEEPEST} deep")
     if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"the evidence holds {value}; write null for what is unknown")
+        raise ValueError(f"the {name} holds {value}; write null for what is unknown")
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
-            _check_evidence(part, depth + 1)
+            _check_plain(part, name, depth + 1)

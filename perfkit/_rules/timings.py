@@ -100,6 +100,15 @@ def round_numbers(values: NDArray[Any], count: int) -> NDArray[Any]:
     return np.array(found) if values.dtype.kind == "f" else np.round(found).astype(values.dtype)
 
 
+def converted(values: Any, old: Any, new: Any) -> list[float]:
+    """From one measure of size to another, as a power law where there can be one."""
+    order, logarithmic = np.argsort(old), min(old.min(), new.min()) > 0
+    there, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
+    exact = back(np.interp(there(values), there(old[order]), there(new[order])))
+    # Rounding must not move work that equals the threshold to its other side.
+    return [float(f"{value:.13g}") for value in exact]
+
+
 def octave_widths(work: ArrayLike) -> Floats:
     """How many octaves each size stands for, so that crowded sizes do not count for more.
 

@@ -1,0 +1,36 @@
+"""What `explain` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from perfkit._machine.text import one_line
+from perfkit._rules.rule import Choice, Rule
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """How a call is dispatched."""
+
+    rule: str  # the name under which it is stored
+    dtype: str  # empty for a tunable function
+    work: Any  # for a tunable function, what its size_of returned
+    impl: str
+    threads: int  # of perfkit's pool, in a hot loop; 0 for a tunable function
+    source: str  # of the rule: "heuristic", "default", "tuned" or "set"
+    steps: Rule
+    note: str  # why the call does not simply follow the steps
+    params: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        call = f"{self.rule} at size {self.work}"
+        if self.dtype:
+            call = f"{self.rule} of {self.dtype}, work {self.work:,}"
+        is_own = self.threads and self.impl in ("serial", "parallel")
+        crew = f" on {self.threads} thread{'s' * (self.threads > 1)}" if is_own else ""
+        lines = [
+            f"{call}: {Choice(self.impl, self.params)}{crew}",
+            f"{self.source} rule: {self.steps}",
+            self.note,
+        ]
+        return "\n  ".join(map(one_line, filter(None, lines)))

@@ -1,0 +1,1 @@
+"""Tuning anything that has candidates and a size: search, fit, confirm."""

@@ -1,0 +1,148 @@
+"""A function with a grid of parameters: its candidates, and a digest that tells when it changed."""
+
+import hashlib
+import inspect
+import itertools
+import keyword
+import math
+import types
+from collections.abc import Callable, Iterable, Mapping, Set
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfkit._rules.rule import Choice
+
+Function = Callable[..., Any]
+
+MOST_CANDIDATES = 10_000
+_ANYTHING = inspect.signature(lambda *args, **kwargs: None)
+
+
+class Variant(NamedTuple):
+    name: str
+    function: Function
+    signature: inspect.Signature
+    grid: Mapping[str, tuple[Any, ...]]
+    allow: Function | None
+
+    def candidates(self) -> list[Choice]:
+        settings = (dict(zip(self.grid, each, strict=True)) for each in self._combinations())
+        return [Choice(self.name, params) for params in settings if self.allows(params)]
+
+    def default(self) -> Choice:
+        """A default that a file cannot hold is left out, so the function fills it in."""
+        known = self.signature.parameters
+        given = {name: known[name].default for name in self.grid if name in known}
+        return Choice(self.name, {name: v for name, v in given.items() if _is_literal(v)})
+
+    def allows(self, params: Mapping[str, Any]) -> bool:
+        if self.allow is None:
+            return True
+        wanted = signature_of(self.allow).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
+        return bool(self.allow(**{k: v for k, v in params.items() if takes_all or k in wanted}))
+
+    def _combinations(self) -> Iterable[tuple[Any, ...]]:
+        return itertools.product(*self.grid.values())
+
+
+def signature_of(function: Function) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # some compiled functions do not tell
+        return _ANYTHING
+
+
+def checked_variant(
+    name: str, function: Function, params: Any, allow: Any, needs_defaults: bool
+) -> tuple[Variant, list[Choice]]:
+    params, signature = {} if params is None else params, signature_of(function)
+    if not isinstance(params, Mapping):
+        raise TypeError(f"params must be a dict such as {{'block': [32, 64]}}, got {params!r:.60}")
+    if allow is not None and not callable(allow):
+        raise TypeError(f"allow must be a function of the parameters, got {allow!r:.60}")
+    for key in params:
+        _check_parameter(name, signature, key, needs_defaults)
+    variant = Variant(
+        name, function, signature, {k: _values(k, v) for k, v in params.items()}, allow
+    )
+    if (count := math.prod(map(len, variant.grid.values()))) > MOST_CANDIDATES:
+        raise ValueError(f"the grid has {count:,} combinations; the limit is {MOST_CANDIDATES:,}")
+    try:
+        candidates = variant.candidates()
+    except Exception as error:
+        raise ValueError(f"allow raised {type(error).__name__}: {error}") from error
+    if not candidates:
+        raise ValueError("allow rejects every combination of the grid")
+    return variant, candidates
+
+
+def _check_parameter(
+    name: str, signature: inspect.Signature, key: Any, needs_default: bool
+) -> None:
+    known = signature.parameters
+    parameter = known.get(key)
+    if parameter is None and any(each.kind is each.VAR_KEYWORD for each in known.values()):
+        if not (isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key)):
+            raise ValueError(f"{key!r} cannot be the name of a parameter")
+    elif parameter is None:
+        raise ValueError(f"{name} has no parameter {key!r}; it has {', '.join(known) or 'none'}")
+    elif parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise ValueError(f"the parameter {key!r} of {name} cannot be passed by keyword")
+    elif needs_default and parameter.default is parameter.empty:
+        raise ValueError(f"the parameter {key!r} of {name} needs a default, to run on untuned")
+
+
+def _values(key: str, given: Any) -> tuple[Any, ...]:
+    if isinstance(given, str | bytes | Mapping | Set) or not isinstance(given, Iterable):
+        raise TypeError(f"the values of {key!r} must be a list, got {given!r:.60}")
+    listed = itertools.islice(given, MOST_CANDIDATES + 1)
+    values = [each.item() if isinstance(each, np.generic) else each for each in listed]
+    if not values:
+        raise ValueError(f"the list of values of {key!r} is empty")
+    if len(values) > MOST_CANDIDATES:
+        raise ValueError(f"{key!r} has more than the {MOST_CANDIDATES:,} values that a grid may")
+    for value in values:
+        if not _is_literal(value):
+            raise TypeError(
+                f"{key!r} has the value {value!r:.60}, which cannot be stored. Use finite numbers, "
+                "text, None or tuples of those, and look anything else up by a name"
+            )
+    return tuple(dict.fromkeys(values))
+
+
+def _is_literal(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_literal, value))
+    return type(value) in (type(None), bool, int, str) or (
+        type(value) is float and math.isfinite(value)
+    )
+
+
+def digest(functions: Iterable[Any], choices: Iterable[Choice]) -> str:
+    """Of compiled code, which a notebook's cell has too, and which a comment does not change."""
+    parts = [*map(_described, functions), *map(str, choices)]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+def _described(value: Any) -> Any:
+    """The same in every process, so with no address and no order that hashing decides."""
+    if isinstance(value, types.CodeType):
+        return [value.co_code, value.co_names, _described(value.co_consts)]
+    if isinstance(value, tuple):
+        return [_described(each) for each in value]
+    if isinstance(value, frozenset):
+        return sorted(map(ascii, value))
+    if isinstance(value, partial):
+        return _described((value.func, value.args, tuple(value.keywords.items())))
+    if isinstance(value, types.FunctionType | types.MethodType):
+        defaults = value.__defaults__, tuple((value.__kwdefaults__ or {}).items())  # type: ignore[union-attr]
+        return _described((value.__code__, defaults, getattr(value, "__wrapped__", None)))
+    if callable(value):
+        inner = getattr(value, "__wrapped__", None) or type(value).__call__
+        is_python = isinstance(inner, types.FunctionType)
+        return _described(inner) if is_python else getattr(value, "__name__", "")
+    is_plain = isinstance(value, int | float | complex | str | bytes)
+    return value if is_plain else type(value).__name__

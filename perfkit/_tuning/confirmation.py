@@ -1,0 +1,145 @@
+"""A proposed rule against the one in force, on timings that played no part in proposing it."""
+
+import itertools
+import math
+import random
+from collections.abc import Sequence
+
+import numpy as np
+
+from perfkit._machine.grid import Grid
+from perfkit._results import Result, ResultWarning
+from perfkit._results.decision import Decision, Gain, decide_on_rule
+from perfkit._results.units import format_sizes
+from perfkit._results.warning import falsely_timed
+from perfkit._rules.rule import Rule
+from perfkit._rules.timings import converted, octave_widths
+from perfkit._tuning.problem import Point, as_size
+from perfkit._tuning.search import Search
+
+_SPOTS, _POINTS = (199, 23), (8, 12)  # for one size, and for two
+_ROUNDS = 3
+SIDES = ("in force", "proposed")
+
+
+class Confirmation:
+    """Call `visit` at several moments, then `decide`."""
+
+    def __init__(self, search: Search, proposal: Rule, seconds: float) -> None:
+        self.proposal, self.warnings = proposal, list[ResultWarning]()
+        self._search, self._trials = search, search.trials
+        self._since, self._seconds = self._trials.next_visit, seconds
+        self._pairs: dict[Point, tuple[int, int]] = {}
+        self._durations: dict[Point, float] = {}
+        self._share = 0.0  # of the range, in which the rules differ
+        timed = {point for (_, point), taken in self._trials.samples.items() if taken}
+        seen = [point for point in search.points if point in timed]
+        self._choose_points(self._unseen(seen), seen)
+        if not self._pairs:
+            self._choose_points(seen, seen)
+            text = "The rules differ at no new size, so the confirmation timed known sizes again."
+            self.warnings += [ResultWarning(text, "unchecked")] * bool(self._pairs)
+        for point in seen:  # a rule in force that has come to fail must not stay
+            if (pair := self._pair(point)) and pair[0] and self._is_dropped(pair[0], point):
+                self._pairs[point] = pair
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._pairs)
+
+    def visit(self, deadline: float) -> bool:
+        """Time each point that fits in. Returns whether there was any."""
+        trials, search, timed = self._trials, self._search, False
+        fair = self._seconds / max(len(self._pairs), 1)
+        for point, pair in sorted(self._pairs.items()):
+            start, calls = trials.now(), sum(search.expected_seconds(k, point) for k in pair)
+            rounds = _ROUNDS if 8 * _ROUNDS * calls < fair else 1
+            if self._durations.get(point, 2 * calls) < deadline - start:
+                references = search.references(point, fair)
+                trials.visit(point, pair, rounds, deadline, references=references, is_strict=True)
+                self._durations[point], timed = trials.now() - start, True
+        trials.release()
+        return timed
+
+    def unreliable(self) -> set[int]:
+        """Those that the proposal chose, and that then failed."""
+        return {new for point, (_, new) in self._pairs.items() if self._is_dropped(new, point)}
+
+    def decide(self, tolerance: float) -> Decision:
+        trials, unknown = self._trials, Gain(math.nan, math.nan, math.nan)
+        if not self._pairs:
+            return Decision("keep", Gain(0.0, 0.0, 0.0), "The rule in force is the best fit.")
+        if self.unreliable():
+            return Decision("undecided", unknown, "The proposed rule failed at a new size.")
+        cells = {p: [trials.cell(k, p, self._since) for k in ks] for p, ks in self._pairs.items()}
+        involved = [str(trials.choices[k]) for pair in self._pairs.values() for k in pair]
+        if untrue := falsely_timed(trials.notes.values(), dict.fromkeys(involved)):
+            reason = f"The times of '{untrue[0]}' may leave out the work: see the warnings."
+            return Decision("undecided", unknown, reason)
+        if any(
+            old and self._is_dropped(old, p) and cells[p][1] for p, (old, _) in self._pairs.items()
+        ):
+            reason = "The rule in force chooses something that fails."
+            return Decision("change", Gain(math.inf, math.inf, math.inf), reason)
+        paired = {point: both for point, both in sorted(cells.items()) if all(both)}
+        if not paired:
+            if any(cells[p][1] and self._is_dropped(0, p) for p in cells):
+                return Decision("undecided", unknown, "The defaults fail where the rules differ.")
+            return Decision("undecided", unknown, "Nothing could be confirmed: raise the budget.")
+        if missing := sorted(as_size(p) for p in cells.keys() - paired.keys()):
+            text = f"The gain leaves out {format_sizes(missing)}, where both rules were not timed."
+            self.warnings.append(ResultWarning(text, "budget", sizes=missing))
+        result = Result(SIDES, range(1, len(paired) + 1), zip(*paired.values(), strict=True))
+        return decide_on_rule(result, [self._share / len(cells)] * len(paired), tolerance)
+
+    def _is_dropped(self, candidate: int, point: Point) -> bool:
+        return (candidate, point) in self._trials.dropped
+
+    def _pair(self, point: Point) -> tuple[int, int] | None:
+        """The candidates of the two rules, if they differ."""
+        if (numbers := self._trials.features(point)) is None:
+            return None
+        rules = self._trials.problem.in_force, self.proposal
+        old, new = (self._trials.choices.index(rule.choice(*numbers)) for rule in rules)
+        return None if old == new else (old, new)
+
+    def _unseen(self, seen: Sequence[Point]) -> list[Point]:
+        grids, count = self._trials.problem.grids, _SPOTS[len(seen[0]) - 1]
+        axes = [_spread(grid, [p[a] for p in seen], count) for a, grid in enumerate(grids)]
+        # A second attempt gets sizes that the first did not see either.
+        return [p for p in itertools.product(*axes) if p not in self._trials.setup_s]
+
+    def _choose_points(self, spots: Sequence[Point], seen: Sequence[Point]) -> None:
+        """Evenly over the octaves in which the rules differ. Finding those runs no setup."""
+        if not spots:
+            return
+        known = np.array([self._trials.features(point) for point in seen]).T
+        sizes, places = np.array(seen).T, np.array(spots).T
+        numbers = [converted(*each) for each in zip(places, sizes, known, strict=True)]
+        old, new = self._trials.problem.in_force, self.proposal
+        differs = [old.choice(*at) != new.choice(*at) for at in zip(*numbers, strict=True)]
+        order = list(range(len(spots)))
+        if len(numbers) > 1:
+            random.Random(0).shuffle(order)
+        widths = np.prod([_widths(axis) for axis in numbers], axis=0)
+        total = np.cumsum((widths * differs)[order])
+        self._share, count = float(total[-1] / widths.sum()), _POINTS[len(numbers) - 1]
+        wanted = np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
+        points = dict.fromkeys(spots[order[place]] for place in wanted if self._share)
+        self._pairs = {point: pair for point in points if (pair := self._pair(point))}
+
+
+def _widths(values: Sequence[float]) -> np.ndarray:
+    distinct, which = np.unique(values, return_inverse=True)
+    return octave_widths(distinct)[which]
+
+
+def _spread(grid: Grid, sizes: Sequence[float], count: int) -> list[float]:
+    """Sizes that `setup` may be given, over the range of these."""
+    low, high = min(sizes), max(sizes)
+    if not grid.refine:
+        return sorted(set(sizes))
+    values = (np.geomspace if low > 0 else np.linspace)(low, high, count).tolist()
+    if step := grid.multiple_of or (1 if grid.whole else None):
+        values = [round(round(value / step) * step, 12) for value in values]
+    return sorted({value for value in values if low <= value <= high})

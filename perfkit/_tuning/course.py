@@ -1,0 +1,239 @@
+"""One tuning from start to end: search, fit, confirm."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from perfkit._machine.facts import this_machine
+from perfkit._measure.job import checked_seconds
+from perfkit._measure.progress import drawn_progress
+from perfkit._results import Result, ResultWarning
+from perfkit._results.choices import timings_of
+from perfkit._results.decision import Decision, Gain
+from perfkit._results.map import Map
+from perfkit._results.units import format_sizes
+from perfkit._rules.fitting import NoRuleError, check_limits
+from perfkit._rules.rule import Rule
+from perfkit._rules.timings import Timings
+from perfkit._tuning.confirmation import Confirmation
+from perfkit._tuning.problem import Limits, Point, Problem, as_size
+from perfkit._tuning.report import TuningReport, dropped_warnings, evidence
+from perfkit._tuning.search import Search
+from perfkit._tuning.trials import Trials
+
+if TYPE_CHECKING:
+    from perfkit._tuning.tunable import Tunable
+
+CONFIRMING_SHARE = 0.25
+_VISITS, _ATTEMPTS = 10, 3
+_LONGEST_SPREAD_S, _NAP_S = 10.0, 0.1
+_LONGEST_S = 1e9
+_UNKNOWN = Gain(math.nan, math.nan, math.nan)
+
+
+class Course:
+    """Call `propose`, then `confirm` or the confirmation's own `visit`, then `report`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        budget: float,
+        limits: Limits,
+        options: Mapping[str, Any],
+        listen: Callable[[float], None],
+        threads: int | None = None,
+    ) -> None:
+        check_limits(*limits)
+        self.budget = min(checked_seconds("budget", budget) or math.inf, _LONGEST_S)
+        options = {**options, "budget": self.budget}
+        if options.get("isolate") and options.get("timeout") is None:
+            options["timeout"] = min(max(self.budget / 6, 2), 60)
+        self.problem, self._limits = problem, limits
+        self._on_progress = listen
+        self.trials = Trials(problem, options, self._listen, threads)
+        self.search = Search(self.trials)
+        self.confirmation: Confirmation | None = None
+        self._banned: set[int] = set()
+        self._obstacle = ""
+
+    def propose(self) -> None:
+        self.search.run(self.budget * (1 - CONFIRMING_SHARE))
+        self.trials.release()
+        if self.trials.first_error and not any(self.trials.samples.values()):
+            self.trials.first_error.add_note(f"No candidate of {self.problem.name} could be timed.")
+            raise self.trials.first_error
+        self._prepare_confirmation()
+
+    def confirm(self) -> None:
+        """A candidate that fails at a size where the fit trusted it is not trusted anywhere."""
+        for attempt in range(1, _ATTEMPTS + 1):
+            if not (self.confirmation and self.confirmation.is_needed):
+                return
+            self._visit_over_time(self.confirmation)
+            if attempt == _ATTEMPTS or not (unreliable := self.confirmation.unreliable()):
+                return
+            self._banned |= unreliable
+            self._prepare_confirmation()
+
+    def close(self) -> None:
+        self.trials.close()
+
+    def fitted(self) -> Rule | None:
+        if not (rows := [timings for _, _, timings in self._rows() if timings.weights.any()]):
+            self._obstacle = "Nothing was timed: raise the budget."
+            return None
+        try:
+            return self.problem.fit(rows, *self._limits)
+        except NoRuleError as error:
+            self._obstacle = f"No rule could be fitted: {error}."
+        return None
+
+    def result(self) -> Result | Map | None:
+        """The finalists' timings."""
+        if not (rows := self._rows()):
+            return None
+        if not rows[0][0]:
+            return rows[0][1]
+        return Map([y[0] for y, _, _ in rows], [row for _, row, _ in rows], title=self.problem.name)
+
+    def report(self, interrupted: bool = False) -> TuningReport:
+        """With the rule that should be in force now."""
+        confirmation, in_force = self.confirmation, self.problem.in_force
+        proposal = confirmation.proposal if confirmation else self.fitted()
+        decision = Decision("undecided", _UNKNOWN, self._obstacle)
+        if confirmation:
+            decision = confirmation.decide(self._limits[1])
+        if interrupted and math.isnan(decision.gain.value):
+            decision = decision._replace(reason="It was interrupted before a rule was confirmed.")
+        warnings = [
+            *self._shortfalls(interrupted),
+            *(confirmation.warnings if confirmation else ()),
+        ]
+        result, labels = self.result(), {str(self.trials.choices[k]) for k in self._rivals()}
+        warnings += [w for w in self.trials.notes.values() if labels.issuperset(w.kernels)]
+        report = TuningReport(
+            name=self.problem.name,
+            decision=decision.word,
+            gain=decision.gain,
+            rule=in_force,
+            proposal=proposal,
+            dropped=dropped_warnings(self.trials, self._banned),
+            warnings=tuple(warnings),
+            result=result,
+            machine=this_machine(),
+            interrupted=interrupted,
+            path=None,
+            _reason=decision.reason,
+            _tried=(len(self.trials.ever_called), len(self.trials.choices)),
+            _processes=self.trials.job.processes or 1,
+        )
+        if proposal is None or decision.word != "change":
+            return report
+        rule = Rule(proposal, "tuned", proposal.wake, evidence(report), proposal.on)
+        return replace(report, rule=rule)
+
+    def _listen(self) -> None:
+        self._on_progress(min(self.trials.now() / self.budget, 1))
+
+    def _prepare_confirmation(self) -> None:
+        self.confirmation = None
+        if proposal := self.fitted():
+            seconds = max(self.budget - self.trials.now(), CONFIRMING_SHARE * self.budget / 2)
+            self.confirmation = Confirmation(self.search, proposal, seconds)
+
+    def _visit_over_time(self, confirmation: Confirmation) -> None:
+        trials, processes = self.trials, self.trials.job.processes
+        deadline = max(self.budget, trials.now() + CONFIRMING_SHARE * self.budget / 2)
+        count = max(_VISITS, processes or 1)
+        began, span = trials.now(), min(deadline - trials.now(), _LONGEST_SPREAD_S)
+        # Every process gets a first visit before any gets a second.
+        for number in range(processes or 1):
+            if processes:
+                trials.new_process()
+            share = (deadline - trials.now()) / ((processes or 1) - number)
+            due, each = trials.now() + share, count // (processes or 1)
+            for visit in range(each):
+                self._idle_until(began + span * (number * each + visit) / count)
+                if not confirmation.visit(due if visit else deadline) or confirmation.unreliable():
+                    break
+            if confirmation.unreliable():
+                return
+
+    def _idle_until(self, moment: float) -> None:
+        while self.trials.is_real and (left := moment - self.trials.now()) > 0:
+            self._listen()
+            time.sleep(min(left, _NAP_S))
+
+    def _rivals(self) -> list[int]:
+        return sorted(set(self.search.finalists()) - self._banned)
+
+    def _rows(self) -> list[tuple[Point, Result, Timings]]:
+        """For each y, or once: the finalists at the sizes where any was timed."""
+        trials, rivals, rows = self.trials, self._rivals(), []
+        choices = [trials.choices[k] for k in rivals]
+        cells = {p: [trials.cell(k, p) for k in rivals] for p in sorted(self.search.points)}
+        for y in sorted({point[1:] for point in cells}):
+            if not (points := [p for p, each in cells.items() if p[1:] == y and any(each)]):
+                continue
+            numbers = [np.array(axis) for axis in zip(*map(trials.features, points), strict=True)]
+            if len(points) > 1 and not np.ptp(numbers[0]):
+                raise ValueError(
+                    f"size_of gives {numbers[0][0]} at every size of n_range, so no rule can "
+                    "part them"
+                )
+            result = Result(
+                list(map(str, choices)),
+                [point[0] for point in points],
+                zip(*(cells[point] for point in points), strict=True),
+                work=numbers[0],
+                xlabel=self.problem.xlabel or None,
+                title=self.problem.name,
+                machine=this_machine(),
+            )
+            timings = timings_of(result, result.labels, cautious=False)
+            rows.append((y, result, timings._replace(choices=choices, y=numbers[1] if y else None)))
+        return rows
+
+    def _shortfalls(self, interrupted: bool) -> list[ResultWarning]:
+        if interrupted:
+            return [ResultWarning("Interrupted. The report holds what was known.", "interrupted")]
+        timed = {point for (_, point), taken in self.trials.samples.items() if taken}
+        failed = {point for _, point in self.trials.dropped}
+        left = [as_size(p) for p in self.search.given if p not in timed | failed]
+        if not left:
+            return []
+        text = f"The budget did not reach {format_sizes(left)}, so the nearest choice holds there."
+        return [ResultWarning(text, "budget", sizes=left)]
+
+
+def run(course: Course) -> TuningReport:
+    with closing(course):
+        try:
+            course.propose()
+            course.confirm()
+        except KeyboardInterrupt:
+            return course.report(interrupted=True)
+        return course.report()
+
+
+def tune_function(
+    function: "Tunable",
+    budget: float,
+    save: bool,
+    limits: Limits,
+    options: Mapping[str, Any],
+    show_progress: bool,
+) -> TuningReport:
+    problem = function._problem()
+    with drawn_progress(show_progress) as draw:
+        report = run(Course(problem, budget, limits, options, lambda done: draw(done, "Tuning")))
+    if report.decision == "change":
+        function.rule = report.rule
+    # Saving also removes a rule that was made for an earlier source.
+    is_worth_saving = report.decision == "change" or function._stored_keys()
+    return replace(report, path=function.save()) if save and is_worth_saving else report

@@ -1,0 +1,32 @@
+"""What there is to tune. A user's function and each of perfkit's operations present one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from perfkit._machine.grid import Grid
+from perfkit._rules.fitting import fit
+from perfkit._rules.rule import Choice, Rule
+from perfkit._rules.timings import Timings
+
+Point = tuple[Any, ...]  # the sizes that `setup` is given: one, or two
+Limits = tuple[int | None, float]  # max_branches and tolerance
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    kernels: Mapping[Choice, Callable[..., Any]]  # the first gives the right answer
+    grids: Sequence[Grid]
+    setup: Callable[..., Any] | None
+    in_force: Rule
+    # The numbers that a rule tests, from a call's arguments or, where that is free, from a point.
+    size_of: Callable[[tuple[Any, ...]], Point] | None = None
+    work_at: Callable[[Any], float] | None = None
+    fit: Callable[[Sequence[Timings], int | None, float], Rule] = fit
+    xlabel: str = ""
+
+
+def as_size(point: Point) -> Any:
+    """As users see it: a number, or a pair."""
+    return point if point[1:] else point[0]

@@ -1,0 +1,138 @@
+"""What tuning one function reports."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from perfkit._machine.facts import Machine
+from perfkit._machine.text import one_line
+from perfkit._results import Result, ResultWarning
+from perfkit._results.decision import Gain
+from perfkit._results.map import Map
+from perfkit._results.sheet import Sheet, bold_html
+from perfkit._results.units import format_size, format_sizes
+from perfkit._rules.rule import Rule
+from perfkit._tuning.problem import as_size
+from perfkit._tuning.trials import Drop, Trials
+
+_MOST_LISTED = 8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TuningReport:
+    """The outcome of a tunable's `tune`.
+
+    Attributes:
+        decision: "change" if the proposal showed a gain and is now in force, "keep" if it cannot
+            gain more than the tolerance, and otherwise "undecided".
+        gain: The mean regret that the proposal saves, on new timings at new sizes.
+        rule: The rule in force now.
+        proposal: The rule that was fitted; None if there was too little to fit.
+        dropped: A warning for each candidate that failed or gave another answer, with the sizes.
+        result: The finalists' timings, to which the proposal was fitted.
+        path: The file that was written, if any.
+    """
+
+    name: str
+    decision: str
+    gain: Gain
+    rule: Rule
+    proposal: Rule | None
+    dropped: tuple[ResultWarning, ...]
+    warnings: tuple[ResultWarning, ...]
+    result: Result | Map | None
+    machine: Machine
+    interrupted: bool
+    path: Path | None
+    _reason: str
+    _tried: tuple[int, int]
+    _processes: int
+
+    def __repr__(self) -> str:
+        return f"{one_line(self._headline())}\n{self._sheet()!r}"
+
+    def _repr_html_(self) -> str:
+        return bold_html(self._headline()) + self._sheet()._repr_html_()
+
+    def _headline(self) -> str:
+        lead = {
+            "change": f"{self.name} has a new rule.",
+            "keep": f"{self.name} keeps its {self.rule.source} rule.",
+            "undecided": f"Undecided, so {self.name} keeps its {self.rule.source} rule.",
+        }
+        return " ".join(filter(None, [lead[self.decision], self._gain_text(), self._reason]))
+
+    def _gain_text(self) -> str:
+        if not (math.isfinite(self.gain.value) and (self.gain.low or self.gain.high)):
+            return ""
+        where = "this process" if self._processes == 1 else f"{self._processes} new processes"
+        return f"On new timings in {where}, the fitted rule saves {format_gain(self.gain)}."
+
+    def _notes(self) -> list[str]:
+        notes = [f"Dropped: {each}" for each in self.dropped[:_MOST_LISTED]]
+        if more := len(self.dropped[_MOST_LISTED:]):
+            notes.append(f"The report's `dropped` names {more} more.")
+        return notes + [f"Warning: {each}" for each in self.warnings]
+
+    def _sheet(self) -> Sheet:
+        notes = ["{} of {} candidates ran".format(*self._tried) + f" on {self.machine}."]
+        if self.proposal and self.proposal != self.rule:
+            notes.append(f"The fitted rule, which is not in force: {self.proposal}.")
+        notes += [*self._notes(), f"Saved to {self.path}" if self.path else "Nothing was saved."]
+        return Sheet([["where", "runs"], *rule_lines(self.rule)], notes)
+
+
+def format_gain(gain: Gain) -> str:
+    return f"{gain.value:z.1%} of mean regret (95% interval {gain.low:z.1%} to {gain.high:z.1%})"
+
+
+def rule_lines(rule: Rule) -> list[list[str]]:
+    """A condition and a choice for each way through the rule."""
+    lines, ends = [], [start for start, _ in rule[1:]] + [math.inf]
+    for (start, to), end in zip(rule.branches, ends, strict=True):
+        lower = f"{format_size(start)} <= " if start > -math.inf else ""
+        upper = f" < {format_size(end)}" if end < math.inf else ""
+        where = f"{lower}{rule.on}{upper}" if lower or upper else "always"
+        inner = rule_lines(to) if isinstance(to, Rule) else [["", str(to)]]
+        lines += [[" and ".join(filter(None, [where, own])), choice] for own, choice in inner]
+    return lines
+
+
+def evidence(report: TuningReport) -> dict[str, Any]:
+    """What is stored with a confirmed rule. `about` goes into exported source."""
+    assert report.result is not None
+    rows = report.result.slices if isinstance(report.result, Map) else [report.result]
+    work = sorted({amount for row in rows for amount in row.work.tolist()})
+    date, gain = time.strftime("%Y-%m-%d"), report.gain
+    about = [
+        f"Tuned on {date}, on {report.machine}.",
+        f"Measured for x from {format_size(work[0])} to {format_size(work[-1])}. Beyond what was "
+        "measured, the outermost branches hold.",
+        report._gain_text() or report._reason,
+        *report._notes(),
+    ]
+    limits = [each if math.isfinite(each) else None for each in (gain.value, gain.low, gain.high)]
+    return {"date": date, "gain": limits, "work": work, "about": "\n".join(about)}
+
+
+def dropped_warnings(trials: Trials, banned: Set[int]) -> tuple[ResultWarning, ...]:
+    groups: dict[int | None, list[tuple[Any, Drop]]] = defaultdict(list)
+    for (who, point), drop in trials.dropped.items():
+        groups[who].append((as_size(point), drop))
+    found = []
+    for who, drops in groups.items():
+        labels = [] if who is None else [str(trials.choices[who])]
+        sizes, first = sorted(size for size, _ in drops), drops[0][1]
+        text = f"'{labels[0]}'" if labels else "setup"
+        text += " gave another answer" if first.kind == "mismatch" else " failed"
+        text += f" at {format_sizes(sizes)}"
+        text += ", and was not tried at larger ones" * any(drop.holds_above for _, drop in drops)
+        text += ", between sizes where it had worked, so it is used nowhere" * (who in banned)
+        found.append(
+            ResultWarning(f"{text}: {first.cause}", first.kind, labels, sizes, first.cause)
+        )
+    return tuple(found)

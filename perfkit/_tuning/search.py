@@ -1,0 +1,256 @@
+"""The race. docs/method.md describes it.
+
+Screening goes up through the sizes, and at each tries the most promising candidates first. The
+finals then time the few that matter at every size, in pairs, and add sizes where the lead changes.
+"""
+
+import itertools
+import math
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+
+from perfkit._machine.grid import distance
+from perfkit._measure.timer import BATCH_NS
+from perfkit._rules.timings import Floats
+from perfkit._tuning.guesses import Layout
+from perfkit._tuning.problem import Point
+from perfkit._tuning.trials import Trials
+
+_SCREENING_SHARE, _TRYING_SHARE = 0.7, 0.7  # of the search, and of the screening at one point
+_GROUP, _CARRIED, _SEMIFINALISTS = 8, 3, 12
+# These are logs of time ratios.
+_NEAR, _HOPELESS, _WORTH_A_SIZE, _UNTIMED = 0.3, 1.0, 0.05, 0.05
+_FADING = 0.8  # of a lag that was not measured again, so that an old loser gets another try
+_CHEAP_S = 0.001
+_MOST_FINALISTS, _MOST_PASSES, _ROUNDS, _FEWEST_VISITS = 20, 16, 3, 3
+_NARROWEST = 0.2
+
+
+class Search:
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
+        grids = trials.problem.grids
+        self.given: list[Point] = list(itertools.product(*(grid.given for grid in grids)))
+        self.points = list(self.given)
+        self._layout = Layout(trials.choices)
+        self._all = range(len(trials.choices))
+        self._beliefs: dict[Point, Floats] = {}  # lags, measured or guessed
+        self._finalists: list[int] = []
+
+    def run(self, deadline: float) -> None:
+        trials = self.trials
+        screened_by = trials.now() + _SCREENING_SHARE * (deadline - trials.now())
+        if len(self._all) <= _GROUP:
+            screened_by = deadline  # each is tried once everywhere, whatever that takes
+        for place, point in enumerate(self.given):
+            share = (screened_by - trials.now()) / (len(self.given) - place)
+            self._screen(point, trials.now() + share, deadline)
+        self._finalists = self.finalists()
+        self._hold_finals(deadline)
+
+    def finalists(self) -> list[int]:
+        """A few that between them are about the best everywhere. The first is the best alone."""
+        if self._finalists or not self._beliefs:
+            return self._finalists or list(self._all)[:_MOST_FINALISTS]
+        lags = np.transpose([self._believed(point) for point in self._beliefs])
+        losses = np.expm1(np.nan_to_num(np.minimum(lags, 5), nan=10))
+        chosen = [int(losses.sum(axis=1).argmin())]
+        for _ in range(2):  # the second round brings the runners-up
+            left, least = losses.copy(), np.full(lags.shape[1], np.inf)
+            left[chosen[1:] and chosen] = np.inf
+            while len(chosen) < _MOST_FINALISTS:
+                totals = np.minimum(left, least).sum(axis=1)
+                if not totals.min() < least.sum():
+                    break
+                chosen.append(int(totals.argmin()))
+                least = np.minimum(least, left[chosen[-1]])
+        in_force = (self._in_force(point) for point in self._beliefs)
+        few = self._all if len(self._all) <= _GROUP else ()
+        return list(dict.fromkeys([*chosen, 0, *in_force, *few]))
+
+    def expected_seconds(self, candidate: int, point: Point) -> float:
+        """For one call, also at a point that has not been visited; 0 if nothing says."""
+        if not math.isnan(seconds := self.trials.seconds(point)[candidate]):
+            return float(seconds)
+        if (near := self._nearest(point)) is None:
+            return 0.0
+        lag = np.nan_to_num(self._beliefs[near][candidate])
+        return self._best_seconds(point, near) * math.exp(lag)
+
+    def references(self, point: Point, seconds: float) -> list[int]:
+        """The default gives the right answer. Where it is too slow, one that has agreed with it."""
+        near = self._nearest(point)
+        ranked = [] if near is None else _ranked(self._believed(near))[:_CARRIED]
+        return [0] * (self.expected_seconds(0, point) <= seconds) + ranked
+
+    def _screen(self, point: Point, due: float, deadline: float) -> None:
+        trials, start, near = self.trials, self.trials.now(), self._nearest(point)
+        earlier = np.zeros(len(self._all)) if near is None else self._beliefs[near]
+        ranked, left = _ranked(earlier), deadline - start
+        if trials.features(point) is None or 3 * self.expected_seconds(ranked[0], point) > left:
+            return
+        earlier = np.nan_to_num(earlier) + self._trend(point)
+        variants = {self._layout.variants[k]: k for k in reversed(_ranked(earlier))}
+        group = [0, self._in_force(point), *ranked[:_CARRIED], *variants.values()]
+        group += self._all if len(self._all) <= _GROUP else ()
+        group = [k for k in group if k == ranked[0] or self.expected_seconds(k, point) < left / 6]
+        references, tried = self.references(point, left / 3), set(group)
+        while group:
+            trials.visit(point, group, 1, deadline, references=references, hopeless=math.exp(_NEAR))
+            references = _ranked(lags := self._lags(point))[:1] or references
+            guesses, hope = self._layout.guess(lags, earlier)
+            self._beliefs[point] = np.where(np.isnan(lags), _FADING * np.maximum(guesses, 0), lags)
+            seconds = start + _TRYING_SHARE * (due - start) - trials.now()
+            group = self._next_group(point, guesses - hope, tried, seconds)
+            tried.update(group)
+            group += references * bool(group)
+        if np.isnan(self._lags(point)).all():
+            del self._beliefs[point]
+            return
+        count = _SEMIFINALISTS if len(self._all) > _GROUP else 0
+        while count >= _CARRIED:
+            lags = self._lags(point)
+            group = [k for k in _ranked(lags)[:count] if lags[k] < _NEAR]
+            if len(group) > _CARRIED - 1 and self._cost(point, group, 2) < due - trials.now():
+                trials.visit(point, group, 2, deadline)
+            count //= 2
+        lags = self._lags(point)
+        self._beliefs[point] = np.where(np.isnan(lags), self._beliefs[point], lags)
+
+    def _trend(self, point: Point) -> Floats:
+        """One that gained on the leader over the last two sizes is expected to go on gaining."""
+        row = [self._lags(p) for p in self._beliefs if p[1:] == point[1:]][-2:]
+        return np.asarray(np.fmin(row[1] - row[0], 0) if row[1:] else np.zeros(len(self._all)))
+
+    def _next_group(
+        self, point: Point, hoped: Floats, tried: set[int], seconds: float
+    ) -> list[int]:
+        """The leader's neighbours, then the most promising of the rest, while time is left."""
+        leaders = _ranked(self._lags(point))[:1]
+        best = self.trials.seconds(point)[leaders[0]] if leaders else 0.0
+        beside = [k for leader in leaders for k in self._layout.neighbours(leader)]
+        beside.sort(key=hoped.__getitem__)
+        seconds -= self.trials.setup_s.get(point, 0) + 2 * best
+        group: list[int] = []
+        for k in dict.fromkeys(
+            [*[k for k in beside if k not in tried][: _GROUP // 2], *_ranked(hoped)]
+        ):
+            call = best * math.exp(max(hoped[k], 0))
+            is_hopeless = hoped[k] > _HOPELESS and call > _CHEAP_S
+            if k in tried or is_hopeless or 2 * call > seconds or not self.trials.may_run(k, point):
+                continue
+            group.append(k)
+            seconds -= 2 * call
+            if len(group) == max(_GROUP, len(self._all) // 50):
+                break
+        return group
+
+    def _hold_finals(self, deadline: float) -> None:
+        trials, start = self.trials, self.trials.now()
+        spent: Counter[Point] = Counter()
+        visits: Counter[Point] = Counter()
+        for _ in range(_MOST_PASSES):
+            waiting = {p: self._entrants(p, visits[p]) for p in sorted(self._beliefs)}
+            waiting = {p: group for p, group in waiting.items() if group}
+            fair = 2 * (deadline - start) / max(len(waiting), 1)
+            before = visits.total()
+            for point, group in waiting.items():
+                left = deadline - trials.now()
+                rounds = _ROUNDS if self._cost(point, group, _ROUNDS) < min(left, fair / 3) else 1
+                if self._cost(point, group, rounds) < left and (
+                    spent[point] < fair or len(waiting) < 3
+                ):
+                    references = self.references(point, fair / 4)
+                    trials.visit(point, group, rounds, deadline, references=references)
+                    spent[point] += left - (deadline - trials.now())  # type: ignore[assignment]
+                    visits[point] += 1
+            if visits.total() == before:
+                return
+            self._add_points()
+
+    def _entrants(self, point: Point, visits: int) -> list[int]:
+        """The finalists that could be the choice here or next door. None once that is settled."""
+        row = [p for p in sorted(self._beliefs) if p[1:] == point[1:]]
+        around = row[max(row.index(point) - 1, 0) : row.index(point) + 2]
+        lags = np.fmin.reduce([self._believed(p) for p in around])
+        margin = _WORTH_A_SIZE + _NEAR / math.sqrt(1 + visits)
+        able = [k for k in self._finalists if self.trials.may_run(k, point)]
+        group = [k for k in able if lags[k] < margin]
+        # A finalist with no timing here could not be chosen across this point.
+        missing = [
+            k
+            for k in able
+            if not self.trials.samples.get((k, point))
+            and (k == self._finalists[0] or self.expected_seconds(k, point) < _CHEAP_S)
+        ]
+        if not visits:
+            return list(dict.fromkeys(group + missing))
+        return group if len(group) > 1 or visits < _FEWEST_VISITS else []
+
+    def _add_points(self) -> None:
+        """Halfway between two sizes, where the leader of each clearly loses at the other."""
+        grid = self.trials.problem.grids[0]
+        for low, high in pairwise(sorted(self._beliefs, key=lambda point: point[::-1])):
+            if low[1:] != high[1:] or distance(low[0], high[0]) < _NARROWEST:
+                continue
+            lags = np.array([self._lags(low), self._lags(high)])[:, self._finalists]
+            size = grid.between(low[0], high[0])
+            if size is None or np.isnan(lags).all(axis=1).any():
+                continue
+            point, is_full = (size, *low[1:]), len(self.points) >= 2 * len(self.given)
+            if not (is_full or point in self.points or (lags < _WORTH_A_SIZE).all(axis=0).any()):
+                self.points.append(point)
+                if self.trials.features(point) is not None:
+                    self._beliefs[point] = np.fmin(self._believed(low), self._believed(high))
+
+    def _lags(self, point: Point) -> Floats:
+        logs = np.log(self.trials.seconds(point))
+        return np.asarray(logs - np.fmin.reduce(logs))
+
+    def _believed(self, point: Point) -> Floats:
+        """NaN only for a candidate that was dropped there."""
+        lags = self._lags(point)
+        lags = np.where(np.isnan(lags), self._beliefs[point] / _FADING + _UNTIMED, lags)
+        return np.where(self.trials.allowed(point), lags, np.nan)
+
+    def _in_force(self, point: Point) -> int:
+        choice = self.trials.problem.in_force.choice(*self.trials.features(point) or ())
+        return self.trials.choices.index(choice)
+
+    def _nearest(self, point: Point) -> Point | None:
+        if point in self._beliefs:
+            return point
+
+        def gap(other: Point) -> float:
+            pairs = (sorted(pair) for pair in zip(point, other, strict=True))
+            return sum(distance(low, high) for low, high in pairs if low < high)
+
+        return min(self._beliefs, key=gap, default=None)
+
+    def _best_seconds(self, point: Point, near: Point) -> float:
+        """Along the row of the nearest point, as a power law through the sizes around this one."""
+        if (own := np.fmin.reduce(self.trials.seconds(point))) > 0:
+            return float(own)
+        row = sorted(
+            (p[0], seconds)
+            for p in self._beliefs
+            if p[1:] == near[1:] and (seconds := np.fmin.reduce(self.trials.seconds(p))) > 0
+        )
+        place = min(max(sum(size < point[0] for size, _ in row), 1), len(row) - 1)
+        if len(row) < 2 or min(row[0][0], point[0]) <= 0:
+            return float(row[-1][1]) if row else 0.0
+        (x0, t0), (x1, t1) = row[place - 1 : place + 1]
+        power = min(max(math.log(t1 / t0) / math.log(x1 / x0), 0), 4)
+        return float(t1 * (point[0] / x1) ** power)
+
+    def _cost(self, point: Point, group: list[int], rounds: int) -> float:
+        least = BATCH_NS * 1e-9 * self.trials.is_real
+        calls = sum(max(self.expected_seconds(k, point), least) for k in group)
+        return self.trials.setup_s.get(point, 0) + (rounds + 1) * calls
+
+
+def _ranked(lags: Floats) -> list[int]:
+    order = np.argsort(lags, kind="stable")
+    return [int(k) for k in order[~np.isnan(lags[order])]]

@@ -1,0 +1,290 @@
+"""Timing chosen candidates at chosen points, and keeping what that shows."""
+
+import math
+import operator
+import random
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from numbers import Integral
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfkit._measure.bench import Failure, users_code
+from perfkit._measure.budget import Stopwatch
+from perfkit._measure.equality import MismatchError
+from perfkit._measure.job import checked_job
+from perfkit._measure.local_bench import SHORT_NS
+from perfkit._measure.share import Share
+from perfkit._measure.visits import COSTLY_S, describe_error
+from perfkit._measure.worker import Hang
+from perfkit._results import Process, ResultWarning, Samples
+from perfkit._results.units import format_size
+from perfkit._results.warning import reworded
+from perfkit._rules.timings import Floats
+from perfkit._tuning.problem import Point, Problem, as_size
+
+Cell = tuple[int, Point]  # a candidate, by its place, and a point
+
+# Waiting for the threads that another candidate of the same function left spinning may take this
+# share of the search.
+_WAITING_SHARE = 0.1
+
+
+class Drop(NamedTuple):
+    kind: str  # of its warning
+    cause: str
+    holds_above: bool = False  # whether larger sizes are not tried either
+
+
+class _Sample(NamedTuple):
+    seconds: float
+    visit: int
+    round: int
+    process: Process
+
+
+class Trials:
+    """`options` are those of `sweep`. `listen` is called between timings, and may raise."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        options: Mapping[str, Any],
+        listen: Callable[[], None],
+        threads: int | None = None,
+    ) -> None:
+        self.problem, self.choices = problem, list(problem.kernels)
+        self._setup = partial(_arguments, problem.setup)
+        labels = map(str, self.choices)
+        self.job = checked_job(problem.kernels, problem.grids[0], self._setup, labels, **options)
+        self.stopwatch = Stopwatch(self.job.subject.clock)
+        self.is_real = self.job.subject.clock is time.perf_counter_ns
+        self.samples: dict[Cell, list[_Sample]] = defaultdict(list)
+        self.ever_called: set[int] = set()
+        self.setup_s: dict[Point, float] = {}
+        self.dropped: dict[tuple[int | None, Point], Drop] = {}  # None is the setup
+        self.notes: dict[str, ResultWarning] = {}
+        self.first_error: BaseException | None = None
+        self._listen, self._threads = listen, threads
+        self._unknown = np.full(len(self.choices), np.nan)
+        self._seconds: dict[Point, Floats] = {}
+        self._features: dict[Point, Point] = {}
+        self._limits: dict[int | None, list[Point]] = defaultdict(list)
+        self._random = random.Random(0)
+        self._visits = self._rounds = self._processes = 0
+        self._waited_s = self._hung_s = 0.0
+        self._last = ""  # the name of the candidate that ran last
+        self._share: Share | None = None
+        self.new_process()
+
+    def new_process(self) -> None:
+        """In a worker, the next visit starts another one."""
+        self.close()
+        self._share = Share(self.job, self._threads, self.stopwatch, self._processes)
+        self._process, self._bench = self._share.process, self._share.bench(self.job)
+        self._processes += 1
+        self._checked: set[Cell] = set()
+        self._called: set[int] = set()
+
+    def close(self) -> None:
+        if self._share is not None:
+            self._bench.close()
+            self._share.close()
+
+    def release(self) -> None:
+        """Drop the inputs, until the next visit."""
+        if not self.job.in_worker:
+            self._bench.close()
+
+    def now(self) -> float:
+        return self.stopwatch.elapsed()
+
+    def features(self, point: Point) -> Point | None:
+        """The numbers that a rule tests there; None if `setup` fails."""
+        problem = self.problem
+        if point not in self._features and self.may_run(None, point):
+            if problem.work_at:
+                return (problem.work_at(*point),)
+            try:
+                with users_code():
+                    made = self._setup(point)
+            except Failure as failure:
+                self._drop(None, point, failure.error)
+                return None
+            assert problem.size_of
+            found = problem.size_of(made if isinstance(made, tuple) else (made,))
+            if not all(map(math.isfinite, found)):
+                raise ValueError(f"size_of gave {found} at size {format_size(point)}")
+            self._features[point] = tuple(
+                int(n) if isinstance(n, Integral) else float(n) for n in found
+            )
+        return self._features.get(point)
+
+    def may_run(self, who: int | None, point: Point) -> bool:
+        limits = self._limits.get(who, ())
+        is_above = any(all(map(operator.ge, point, limit)) for limit in limits)
+        return not is_above and (who, point) not in self.dropped
+
+    def seconds(self, point: Point) -> Floats:
+        """For each candidate, the best guess from this point alone; NaN if it did not run."""
+        return self._seconds.get(point, self._unknown)
+
+    def allowed(self, point: Point) -> NDArray[np.bool_]:
+        allowed = np.ones(len(self.choices), bool)
+        allowed[[k for k in self._limits if k is not None and not self.may_run(k, point)]] = False
+        return allowed
+
+    def cell(self, candidate: int, point: Point, since: int = 0) -> Samples:
+        """The samples from visit number `since` on."""
+        taken = [each for each in self.samples.get((candidate, point), ()) if each.visit >= since]
+        if not taken or not self.may_run(candidate, point):
+            return Samples()
+        seconds, visits, rounds, processes = zip(*taken, strict=True)
+        return Samples(seconds, visits, rounds, None, processes)
+
+    @property
+    def next_visit(self) -> int:
+        return self._visits + 1
+
+    def visit(
+        self,
+        point: Point,
+        entrants: Sequence[int],
+        rounds: int,
+        deadline: float,
+        *,
+        references: Sequence[int] = (0,),
+        hopeless: float = math.inf,
+        is_strict: bool = False,
+    ) -> None:
+        """Set up, check those that are new here, and time the entrants in turns.
+
+        Answers are compared with that of the first of `references` that runs. A long first call
+        that takes `hopeless` times the quickest one's is all the timing that its candidate gets.
+        `is_strict` waits for every spinning thread, and looks for cached answers.
+        """
+        entrants = [k for k in dict.fromkeys(entrants) if self.may_run(k, point)]
+        if not entrants or self.features(point) is None or not self.may_run(None, point):
+            return
+        self._listen()
+        self._visits += 1
+        start = self.now()
+        try:
+            self._bench.load(point)  # type: ignore[arg-type]
+        except Failure as failure:
+            self._drop(None, point, failure.error)
+            return
+        self.setup_s[point] = self.now() - start
+        new = [k for k in entrants if (k, point) not in self._checked]
+        warm = self._called & {*new}
+        if new:
+            self._check(point, new, references, deadline)
+        entrants = [k for k in entrants if (k, point) in self._checked and self.may_run(k, point)]
+        seconds = self.seconds(point)
+        too_slow = max(hopeless * seconds[entrants].min(initial=math.inf), SHORT_NS * 1e-9)
+        entrants = [k for k in entrants if k not in warm or seconds[k] <= too_slow]
+        done = 0
+        while done < rounds and entrants:
+            # Where switching means waiting, each takes all its rounds in one turn.
+            count = rounds - done if self._waited_s > _WAITING_SHARE * self.now() else 1
+            entrants = self._take_turns(point, entrants, count, deadline, is_strict)
+            done += count
+        if is_strict and new and entrants:
+            with suppress(Failure):
+                self._note(self._bench.look_for_caches(entrants), point)
+
+    def _check(
+        self, point: Point, new: list[int], references: Sequence[int], deadline: float
+    ) -> None:
+        has_reference = not self.job.subject.equality_check
+        for candidate in dict.fromkeys([*references, *sorted(new, key=self._name)]):
+            if (has_reference and candidate not in new) or not self.may_run(candidate, point):
+                continue
+            if self.now() >= deadline:
+                return
+            self._last = self._name(candidate)
+            try:
+                checked = self._bench.check(candidate, deadline - self.now())
+            except (Failure, MismatchError) as problem:
+                self._drop(candidate, point, getattr(problem, "error", problem))
+                continue
+            has_reference = True
+            if self.job.processes and candidate not in self._called:
+                self.stopwatch.excuse(checked.seconds)  # it may have to compile anew
+            self._called.add(candidate)
+            self._checked.add((candidate, point))
+            self.ever_called.add(candidate)
+            if not self.samples.get((candidate, point)):
+                self._set_seconds(candidate, point, checked.seconds)
+            self._note(checked.warnings, point)
+            self._listen()
+
+    def _take_turns(
+        self, point: Point, entrants: list[int], count: int, deadline: float, is_strict: bool
+    ) -> list[int]:
+        """Returns those that were timed."""
+        order, timed = self._random.sample(entrants, len(entrants)), []
+        if is_costly := self._waited_s > _WAITING_SHARE * self.now():
+            last = self._last
+            order.sort(key=lambda k: (self._name(k) != last, self._name(k)))
+        for candidate in order:
+            if (left := deadline - self.now()) <= 0:
+                break
+            waits = is_strict or not is_costly or self._name(candidate) != self._last
+            try:
+                turn = self._bench.time(candidate, count, left, waits)
+            except Failure as failure:
+                self._drop(candidate, point, failure.error)
+                continue
+            self._last = self._name(candidate)
+            self._waited_s += turn.waited * (turn.waited > COSTLY_S)
+            self.samples[candidate, point] += [
+                _Sample(batch.seconds, self._visits, number, self._process)
+                for number, batch in enumerate(turn.batches, self._rounds)
+            ]
+            if turn.batches:
+                taken = self.samples[candidate, point]
+                self._set_seconds(candidate, point, median(each.seconds for each in taken))
+                timed.append(candidate)
+        self._rounds += count
+        return timed
+
+    def _set_seconds(self, candidate: int, point: Point, seconds: float) -> None:
+        self._seconds.setdefault(point, self._unknown.copy())[candidate] = seconds
+
+    def _name(self, candidate: int) -> str:
+        return self.choices[candidate].name
+
+    def _note(self, warnings: Iterable[ResultWarning], point: Point) -> None:
+        for warning in warnings:
+            sizes = {*self.notes.get(warning, warning).sizes, as_size(point)}
+            self.notes[warning] = reworded(warning, warning, sizes)
+
+    def _drop(self, who: int | None, point: Point, error: BaseException) -> None:
+        traceback.clear_frames(error.__traceback__)  # they hold the inputs
+        cause = describe_error(error)
+        if isinstance(error, MismatchError):
+            drop = Drop("mismatch", str(error))
+        elif isinstance(error, Hang):
+            drop = Drop("failed", f"hung ({error})", True)
+            self._hung_s += error.seconds
+            if self._hung_s <= (self.job.budget or 0):  # or many hangs would never end
+                self.stopwatch.excuse(error.seconds)
+        else:
+            drop = Drop("failed", cause, isinstance(error, MemoryError))
+        self.first_error = self.first_error or error
+        self.dropped[who, point] = drop
+        if who is not None:
+            self._set_seconds(who, point, math.nan)
+        self._limits[who] += [point] * drop.holds_above
+
+
+def _arguments(setup: Callable[..., Any] | None, point: Point) -> Any:
+    return point if setup is None else setup(*point)
