@@ -8,6 +8,7 @@ import typer
 
 from perfkit._cli.output import Json, Threads, print_json, print_table
 from perfkit._cli.race_answers import check_answers
+from perfkit._cli.race_choosing import check_choosing
 
 
 def race(
@@ -36,7 +37,17 @@ def race(
             "processes, spread, decisions and warnings.",
         ),
     ] = False,
-    runs: Annotated[int, typer.Option(min=2, help="For --answers: runs of each sweep.")] = 20,
+    runs: Annotated[
+        int, typer.Option(min=2, help="For --answers: runs of each sweep. For --choosing: seeds.")
+    ] = 20,
+    choosing: Annotated[
+        bool,
+        typer.Option(
+            "--choosing",
+            help="Check tuned and exported rules instead; name some of search, equal, functions, "
+            "map and calls.",
+        ),
+    ] = False,
 ) -> None:
     """Race perfkit's own kernels against every installed peer.
 
@@ -45,8 +56,11 @@ def race(
 
     Example: perfkit race sigmoid sum --threads 2
     """
-    if regret and answers:
-        raise ValueError("give --regret or --answers, not both")
+    if regret + answers + choosing > 1:
+        raise ValueError("give only one of --regret, --answers and --choosing")
+    if choosing:
+        check_choosing(only or [], runs, as_json)
+        return
     if answers:
         check_answers(only or [], runs, as_json)
         return

@@ -33,6 +33,8 @@ from perfkit._runtime.vectors import INT64, UINT8, Pointer, Vec, joined, pointer
 
 LARGEST_ITEM = 128
 _MOST_ROWS = 512
+# What a rule may set: whole numbers of any tile, that fit in the tables.
+BLOCKS = {"rows": (64, 128, _MOST_ROWS), "columns": (32, 256)}
 _P, _Q, _P_BLOCK, _Q_BLOCK, _BLOCKS, _TASKS, _P_WALK, _Q_WALK, _Q_STRIDE = range(9)
 _NEAREST, _FURTHEST, _OTHERS = range(9, 12)
 _new_table = stack_array(INT64, _MOST_ROWS + CACHE_LINE)
@@ -166,9 +168,12 @@ Axis = tuple[int, int, int]  # length, stride in the output, stride in the sourc
 
 @lru_cache(maxsize=256)
 def plan_transpose(
-    shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
+    shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int, rows: int = 0, columns: int = 0
 ) -> tuple[Callable[..., bool], np.ndarray] | None:
-    """For `run(program, x, out, crew)`. None where a plain copy serves as well."""
+    """For `run(program, x, out, crew)`. None where a plain copy serves as well.
+
+    `rows` and `columns` are those of a block of the source, and 0 leaves them to the tile.
+    """
     dense = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     walk = plan(shape, [dense, strides])
     axes: list[Axis] = [axis for axis in zip(walk.shape, *walk.strides, strict=True) if axis[0] > 1]
@@ -191,7 +196,9 @@ def plan_transpose(
     tile = _choose_tile(item, p_axes, q_axes, streams)
     low, high = bounds(shape, strides, itemsize)
     overlapping = [low - math.prod(shape) * itemsize, high]  # distances from x to out
-    return _transposer(tile).call, _program(tile, p_axes, q_axes, axes, overlapping)
+    return _transposer(tile).call, _program(
+        tile, p_axes, q_axes, axes, overlapping, _block_shape(tile, rows, columns)
+    )
 
 
 def _length(axes: list[Axis]) -> int:
@@ -215,7 +222,12 @@ def _choose_tile(item: int, p_axes: list[Axis], q_axes: list[Axis], streams: boo
 
 
 def _program(
-    tile: Tile, p_axes: list[Axis], q_axes: list[Axis], others: list[Axis], overlapping: list[int]
+    tile: Tile,
+    p_axes: list[Axis],
+    q_axes: list[Axis],
+    others: list[Axis],
+    overlapping: list[int],
+    block: tuple[int, int],
 ) -> np.ndarray:
     def walk(axes: list[Axis], *sides: int) -> list[int]:
         padded = [*axes, (1, 0, 0), (1, 0, 0)][: max(2, len(axes))]
@@ -223,7 +235,7 @@ def _program(
         return Walk(lengths, tuple(steps[side] for side in sides)).words()
 
     p, q = _length(p_axes), _length(q_axes)
-    p_block, q_block = _block_shape(tile)
+    p_block, q_block = block
     blocks = -(-p // p_block) * -(-q // q_block)
     outer, sources, targets = walk(others, 0, 1), walk(p_axes, 1), walk(q_axes, 0)
     first = _OTHERS + len(outer)
@@ -231,9 +243,9 @@ def _program(
     return np.array([*header, q_axes[0][2], *overlapping, *outer, *sources, *targets], INT64)
 
 
-def _block_shape(tile: Tile) -> tuple[int, int]:
+def _block_shape(tile: Tile, rows: int, columns: int) -> tuple[int, int]:
     if tile.way in ("split", "merge"):
         return (8192, tile.q) if tile.way == "split" else (tile.p, 8192)
     if tile.way == "streamed":
-        return 128, _MOST_ROWS
-    return 256, 256 if tile.item == 1 else 128 if tile.item < 8 else 64
+        return rows or 128, columns or _MOST_ROWS
+    return rows or 256, columns or (256 if tile.item == 1 else 128 if tile.item < 8 else 64)

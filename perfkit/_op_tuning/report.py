@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit._machine.facts import Machine
-from perfkit._op_tuning.trials import Trial, own_timings
+from perfkit._op_tuning.doubts import timing_doubt
 from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result, ResultWarning
+from perfkit._results.choices import timings_of
+from perfkit._results.decision import Gain
 from perfkit._results.sheet import Sheet
 from perfkit._results.units import MISSING, format_size, join_words
 from perfkit._rules.regret import cost
-from perfkit._rules.rule import Rule, moved
+from perfkit._rules.rule import Choice, Rule, moved
+from perfkit._tuning.report import TuningReport
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Tuned:
     """One operation and dtype.
 
     `interval` holds the 95% limits, in work, of where threads begin to pay. `gains` says how much
-    less mean regret `rule` has than the heuristic and each customary constant, on these timings.
+    less mean regret `rule` has than the heuristic and each customary constant, on the timings in
+    `result`. `decision` and `gain` are about the fitted rule, and rest on new timings.
     """
 
     operation: str
@@ -32,6 +36,8 @@ class Tuned:
     doubt: str
     replaced: bool
     result: Result
+    decision: str
+    gain: Gain
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,11 +81,11 @@ class Tuning:
             "rule",
             "crossover (95%)",
             "lone calls",
-            "gain: heuristic",
-            "constants",
+            "fitted rule",
+            "its gain (95%)",
         ]
         notes = [
-            f"Measured on {self.machine}. Gains are in mean regret, near the threshold.",
+            f"Measured on {self.machine}. Gains are in mean regret, on new timings at new sizes.",
             *(f"Warning: {warning}" for warning in self.warnings),
             f"Saved to {self.path}" if self.path else "Nothing was saved.",
         ]
@@ -88,16 +94,19 @@ class Tuning:
 
 def _cells(row: Tuned) -> list[str]:
     threaded, wake = row.rule.threshold() < math.inf, row.rule.wake
-    constants = [gain for name, gain in row.gains.items() if name != "heuristic"]
-    ends = dict.fromkeys(f"{end(constants):z.0%}" for end in (min, max) if constants)
+    gain, outcome = (
+        row.gain,
+        {"change": "adopted", "keep": "no better"}.get(row.decision, "unproven"),
+    )
+    is_known = math.isfinite(gain.value) and (gain.low or gain.high)
     return [
         row.operation,
         row.dtype,
         str(row.rule) + ", never threads" * (not threaded),
         " to ".join(map(format_size, row.interval)) if row.interval else MISSING,
         f"from {format_size(wake)}" if threaded and wake and wake < math.inf else MISSING,
-        f"{row.gains['heuristic']:z.0%}" if row.gains else MISSING,
-        " to ".join(ends) or MISSING,
+        outcome,
+        f"{gain.value:z.1%} ({gain.low:z.1%} to {gain.high:z.1%})" if is_known else MISSING,
     ]
 
 
@@ -108,17 +117,28 @@ def rival_rules(operation: Operation, dtype: str) -> dict[str, Rule]:
     return {"heuristic": model_of(operation, dtype).rule(), **constants}
 
 
-def judge(operation: Operation, dtype: str, trial: Trial, replaced: bool) -> Tuned:
-    result, rule = trial.result, rule_for(operation, dtype)
-    timings, gains = own_timings(result), {}
-    for name, rival in rival_rules(operation, dtype).items() if timings.weights.any() else ():
-        if math.isfinite(
-            gain := cost(rival.choice, timings).mean - cost(rule.choice, timings).mean
-        ):
+def judge(
+    operation: Operation, dtype: str, before: Rule, report: TuningReport, doubt: str
+) -> Tuned:
+    """`doubt` is about the machine, and has kept the rule from before in force."""
+    result = report.result
+    assert isinstance(result, Result)
+    rule, timings, gains = rule_for(operation, dtype), timings_of(result, result.labels), {}
+
+    def mean_regret(each: Rule) -> float:
+        return cost(lambda work: Choice(str(each.choice(work))), timings).mean
+
+    for name, rival in rival_rules(operation, dtype).items():
+        if math.isfinite(gain := mean_regret(rival) - mean_regret(rule)):
             gains[name] = gain
     interval = None
     for crossover in result.crossovers(*OWN) if "parallel" in result.labels else ():
         low, high = operation.work(int(crossover.low)), operation.work(int(crossover.high))
         if crossover.above == "parallel" and low <= rule.threshold() < math.inf:
             interval = (low, high)
-    return Tuned(operation.name, dtype, rule, interval, gains, trial.doubt, replaced, result)
+    replaced = (rule, rule.wake) != (before, before.wake)
+    decision = "undecided" if doubt else report.decision
+    doubt = doubt or timing_doubt(result) * (decision == "undecided")
+    return Tuned(
+        operation.name, dtype, rule, interval, gains, doubt, replaced, result, decision, report.gain
+    )

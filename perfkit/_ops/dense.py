@@ -2,13 +2,13 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from perfkit._backends import Backend, with_numpy
-from perfkit._kernels.dense.planning import Matrix, plan_product
+from perfkit._kernels.dense.planning import BLOCKS, Matrix, plan_product
 from perfkit._kernels.walk import bounds, broadcast_strides
 from perfkit._ops.checks import check_out, name_of, same_view, why_unsupported
 from perfkit._ops.dispatch import Decision
@@ -47,6 +47,7 @@ def operations(matmul: Callable[..., Any]) -> dict[str, Operation]:
             unit="multiply-adds",
             size_name="rows and columns",
             customary={"OpenBLAS": 262_144},
+            blocks=BLOCKS if name == "matmul" else {},
         )
 
     entries = (
@@ -135,7 +136,7 @@ def run_own(call: Call, decision: Decision) -> Ready | None:
     result = out if direct else np.empty_like(out)
     if beta != 0 and not (isinstance(c, np.ndarray) and same_view(c, result)):
         with_numpy.assign(result, c)
-    ready = plan_for(x, y, result, decision.crew)
+    ready = plan_for(x, y, result, decision.crew, decision.params)
     ready(x, y, result, float(alpha), float(beta))
     if not direct:
         out[...] = result
@@ -155,7 +156,9 @@ def _matrix(x: np.ndarray, as_row: bool) -> Matrix:
     return column.T if as_row else column
 
 
-def plan_for(a: np.ndarray, b: np.ndarray, out: np.ndarray, crew: int) -> Ready:
+def plan_for(
+    a: np.ndarray, b: np.ndarray, out: np.ndarray, crew: int, blocks: Mapping[str, int] = {}
+) -> Ready:
     full = out[..., None] if b.ndim == 1 else out
     full = full[..., None, :] if a.ndim == 1 else full
     shape = full.shape[:-2]
@@ -163,5 +166,6 @@ def plan_for(a: np.ndarray, b: np.ndarray, out: np.ndarray, crew: int) -> Ready:
     matrices = _matrix(a, True), _matrix(b, False), _matrix(full, False)
     spans = [bounds(x.shape, x.strides, x.itemsize) for x in (a, b, out)]
     return Ready(
-        *plan_product(*matrices, (shape, *steps), spans, out.dtype, crew & pool.THREADS), crew
+        *plan_product(*matrices, (shape, *steps), spans, out.dtype, crew & pool.THREADS, blocks),
+        crew,
     )

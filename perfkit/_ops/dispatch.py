@@ -20,11 +20,12 @@ _MOST_PLANS = 1024
 
 
 class Route(NamedTuple):
-    """A rule laid out for look-up: entry `bisect_right(limits, work)` of the other two."""
+    """A rule laid out for look-up: entry `bisect_right(limits, work)` of the others."""
 
     limits: list[int]
     impls: list[str]
     crews: list[int]  # for perfkit's own kernel, which also stands in when a backend declines
+    params: list[dict[str, int]]
 
 
 def model_of(operation: Operation, dtype: str) -> Model:
@@ -34,6 +35,10 @@ def model_of(operation: Operation, dtype: str) -> Model:
 
 def rule_for(operation: Operation, dtype: str) -> Rule:
     return book.find((operation.name, dtype)) or model_of(operation, dtype).rule()
+
+
+def wake_of(rule: Rule, operation: Operation, dtype: str) -> float:
+    return rule.wake if rule.wake is not None else model_of(operation, dtype).rule().wake or 0
 
 
 def route_for(operation: Operation, dtype: str, impl: str | None) -> Route:
@@ -48,18 +53,22 @@ def _build_route(operation: Operation, dtype: str, forced: str | None) -> Route:
     model = model_of(operation, dtype)
     heuristic = model.rule()
     rule = Rule([(0, forced)], wake=0) if forced else rule_for(operation, dtype)
-    wake = rule.wake if rule.wake is not None else heuristic.wake or 0
+    wake = wake_of(rule, operation, dtype)
     thread_steps, long_work = model.thread_steps(), model.long_work()
     edges = {wake, long_work, *(work for work, _ in (*rule, *heuristic, *thread_steps))}
     starts = sorted(int(edge) for edge in edges if edge != float("inf"))
-    impls, crews = [], []
+    impls, crews, settings = [], [], []
     for work in starts:
-        impl = rule.choose(work)
+        impl, given = rule.choice(work)
+        # A file may hold anything, and a kernel must get only block sizes that it was written for.
+        params = {key: value for key, value in given.items() if operation.takes(impl, key, value)}
         own = impl if impl in OWN else heuristic.choose(work)
         threads = max(n for start, n in thread_steps if start <= work) if own == "parallel" else 1
+        threads = min(params.get("threads", threads), model.processor.threads)
+        settings.append(params)
         impls.append(impl if _may_choose(operation, impl) or forced else own)
         crews.append(threads | pool.WAKE * (work >= wake) | pool.RELEASE_GIL * (work >= long_work))
-    return Route(starts[1:], impls, crews)
+    return Route(starts[1:], impls, crews, settings)
 
 
 def remember(plans: dict[Any, Any], key: Any, plan: Any) -> None:
@@ -94,7 +103,7 @@ def decide(call: Call, impl: str | None) -> Decision:
     step = bisect_right(route.limits, call.work)
     name, crew = route.impls[step], route.crews[step]
     if name in OWN:
-        return Decision(name, crew)
+        return Decision(name, crew, params=route.params[step])
     backend = operation.backends[name]
     objection = backend.declines(*call.arguments)
     if objection is None:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from perfkit._backends import Backend, with_numpy
 from perfkit._kernels import maths
 from perfkit._kernels.gather import gatherer
-from perfkit._kernels.transpose import LARGEST_ITEM, plan_transpose
+from perfkit._kernels.transpose import BLOCKS, LARGEST_ITEM, plan_transpose
 from perfkit._ops.broadcasting import run_formula
 from perfkit._ops.checks import as_operand, check_out, name_of, overlap
 from perfkit._ops.dispatch import current_scope, decide, remember
@@ -64,7 +64,8 @@ def transpose(
         if target.flags.c_contiguous and not overlap(view, target)
         else empty(view.shape, view.dtype)
     )
-    planned = plan_transpose(view.shape, view.strides, view.itemsize)
+    blocks = (decision.params.get(name, 0) for name in ("rows", "columns"))
+    planned = plan_transpose(view.shape, view.strides, view.itemsize, *blocks)
     if planned is None or not planned[0](planned[1], view, result, decision.crew):
         _copy(view, result, decision.crew)
     elif key:
@@ -165,6 +166,7 @@ _TRANSPOSE = Operation(
     dtypes=_DTYPES,
     work=lambda n: n * n,
     size_name="rows and columns",
+    blocks=BLOCKS,
     customary=ELEMENT_THRESHOLDS,
 )
 _AT = Operation(

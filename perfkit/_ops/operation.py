@@ -32,10 +32,19 @@ class Operation:
     fallback: str = "numpy"  # the implementation for what perfkit has no kernel for
     own_only: bool = False  # rules may not choose another library, which would change the bits
     customary: Mapping[str, int] = field(default_factory=dict)  # fixed thresholds in use elsewhere
+    # Block sizes that a rule may set, none of which changes the bits.
+    blocks: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def implementations(self) -> tuple[str, ...]:
         return (*OWN, *self.backends)
+
+    def takes(self, impl: str, parameter: str, value: Any) -> bool:
+        if impl not in OWN or type(value) is not int:
+            return False
+        if parameter == "threads":
+            return impl == "parallel" and value >= 2
+        return value in self.blocks.get(parameter, ())
 
     def installed(self) -> tuple[str, ...]:
         return (*OWN, *(name for name, backend in self.backends.items() if not backend.missing()))

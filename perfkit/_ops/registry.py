@@ -44,6 +44,8 @@ def find_operation(op: Any) -> Operation:
         if isinstance(name, str) and name == function.__name__:
             return member.operation
     if not isinstance(name, str) or name not in OPERATIONS:
+        if hasattr(op, "tune"):
+            raise TypeError(f"{op!r} is no operation of perfkit's; use its own .tune() and .rule")
         raise ValueError(f"unknown operation {op!r}; there are {', '.join(OPERATIONS)}")
     return OPERATIONS[name]
 

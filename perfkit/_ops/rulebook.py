@@ -14,10 +14,10 @@ from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._rules import book, store
-from perfkit._rules.rule import Rule, moved
+from perfkit._rules.rule import Choice, Rule, leaves, moved
 
 Op = str | Callable[..., Any]
-Threshold = float | Iterable[tuple[float, str]]
+Threshold = float | Iterable[tuple[float, str | Choice]]
 
 
 def get(op: Op, dtype: DTypeLike = "float32") -> Rule:
@@ -93,4 +93,11 @@ def _new_rule(op: Op, dtype: DTypeLike, threshold: Threshold, impl: str) -> tupl
         if chosen not in allowed:
             names = ", ".join(allowed)
             raise ValueError(f"a rule for {operation.name} chooses among {names}, not {chosen!r}")
+    for chosen, params in leaves(rule):
+        for key, value in params.items():
+            if not operation.takes(chosen, key, value):
+                raise ValueError(
+                    f"{chosen} {operation.name} cannot take {key}={value!r}; 'parallel' takes "
+                    f"threads from 2 up, and the block sizes are {dict(operation.blocks)}"
+                )
     return (operation.name, name), rule

@@ -28,7 +28,7 @@ class ThresholdPicture:
 
     The result's sizes must be its work. The ratios are to the first kernel of `pair`, whose
     crossovers are marked there even where a third kernel is faster than both. `landmarks` are named
-    amounts of work to point out.
+    amounts of work to point out. `lone` says whether there is a threshold for lone calls.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class ThresholdPicture:
         pair: tuple[str, str],
         unit: str,
         landmarks: Mapping[str, float] | None = None,
+        lone: bool = True,
     ) -> None:
         self._result = result
         self._figure, (*panels, self._regret_ax) = style.paper(_SIZE, _DPI, panels=3)
@@ -60,8 +61,14 @@ class ThresholdPicture:
         self._thresholds.append(_Uprights(self._regret_ax, (0, 1), lw=2))
         self._wake = _Uprights(self._regret_ax, (0, 1), lw=1.4, ls="-.")
         last = self._overlays[-1]
-        handles = [*last.curves, last.dispatched, self._thresholds[0].line, self._wake.line]
-        add_legend(panels[-1], handles, [*result.labels, "dispatched", "threshold", "lone calls"])
+        handles = [
+            *last.curves,
+            last.dispatched,
+            self._thresholds[0].line,
+            *[self._wake.line] * lone,
+        ]
+        names = [*result.labels, "dispatched", "threshold", *["lone calls"] * lone]
+        add_legend(panels[-1], handles, names)
         for handle in cast(Any, panels[-1].get_legend()).legend_handles:
             handle.set_animated(False)
 
@@ -72,13 +79,13 @@ class ThresholdPicture:
     def png(
         self,
         thresholds: ArrayLike,
-        choose: Callable[[float], str],
+        choose: Callable[[float], object],
         regret: ArrayLike = np.nan,
         wake: float = np.inf,
     ) -> bytes:
         """A line at each threshold, the curve that `choose(work)` follows, and its regret."""
         work = self._result.work
-        chosen = np.array([choose(amount) for amount in work.tolist()])
+        chosen = np.array([str(choose(amount)) for amount in work.tolist()])
         self._canvas.restore_region(self._background)
         for overlay in self._overlays:
             overlay.draw([chosen == label for label in self._result.labels])

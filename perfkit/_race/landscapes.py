@@ -5,7 +5,6 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from statistics import median
 
 import numpy as np
 
@@ -95,37 +94,29 @@ class Simulation:
 
 @dataclass(frozen=True)
 class Searched:
-    """Medians over the seeds, and the greatest regrets of any."""
-
     landscape: str
-    seeds: int
-    sweep_seconds: float
-    seconds: float
+    share: float  # of the time that sweeping every candidate takes
     untuned: float
     mean: float
     worst: float
-    greatest_mean: float
-    greatest_worst: float
 
 
 def measure_search(seeds: int, on_progress: Callable[[float, str], None]) -> list[Searched]:
     found = []
     for place, (name, landscape) in enumerate(LANDSCAPES.items()):
-        runs = []
         for seed in range(seeds):
             on_progress((place + seed / seeds) / len(LANDSCAPES), name)
             simulation = Simulation(landscape(seed), seed)
             whole, untuned = simulation.sweep_seconds(), simulation.regret().mean
-            runs.append((whole, simulation.tune(whole / 10)[1], untuned, *simulation.regret()[:2]))
-        columns = list(zip(*runs, strict=True))
-        found.append(Searched(name, seeds, *map(median, columns), *map(max, columns[-2:])))
+            seconds = simulation.tune(whole / 10.5)[1]
+            found.append(Searched(name, seconds / whole, untuned, *simulation.regret()[:2]))
     return found
 
 
-def count_kept(seeds: int, on_progress: Callable[[float, str], None]) -> int:
-    """How often the defaults stay where all candidates are equal."""
-    kept = 0
+def measure_equal(seeds: int, on_progress: Callable[[float, str], None]) -> list[str]:
+    """The decisions where all candidates are equal."""
+    decisions = []
     for seed in range(seeds):
         on_progress(seed / seeds, "equal candidates")
-        kept += Simulation(equal(seed), seed).tune(15)[0] != "change"
-    return kept
+        decisions.append(Simulation(equal(seed), seed).tune(15)[0])
+    return decisions

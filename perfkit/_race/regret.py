@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from perfkit._machine.threads import get_num_threads, limit_threads
 from perfkit._measure.lone import lone_sweep
-from perfkit._op_tuning import trials
+from perfkit._op_tuning import problems
 from perfkit._op_tuning.report import rival_rules
 from perfkit._op_tuning.tuning import tune
 from perfkit._ops.dispatch import rule_for
@@ -17,7 +18,7 @@ from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS, find_operation
 from perfkit._results.choices import timings_of
 from perfkit._rules.regret import cost
-from perfkit._rules.rule import Choice, Rule
+from perfkit._rules.rule import Choice, Rule, leaves
 from perfkit._rules.timings import Floats, measured
 from perfkit._studies.definition import Study
 
@@ -42,11 +43,12 @@ class Regret:
 def measure_regret(
     ops: Sequence[str], dtype: str, on_progress: Callable[[float, str], None]
 ) -> list[Regret]:
-    """Operations that have no tuned rule are tuned first; nothing is stored."""
+    """If none of the operations has a tuned rule, they are tuned first; nothing is stored."""
     if get_num_threads() == 1:
         raise ValueError("regret compares serial with parallel calls, so it needs two threads")
     operations = [find_operation(op) for op in ops or OPERATIONS]
-    if untuned := [op.name for op in operations if rule_for(op, dtype).source != "tuned"]:
+    if all(rule_for(op, dtype).source != "tuned" for op in operations):
+        untuned = [op.name for op in operations]
         tuning = tune(untuned, 1.5 * len(untuned) + 2, False, dtypes=dtype, show_progress=False)
         if tuning.interrupted:
             raise KeyboardInterrupt
@@ -63,7 +65,7 @@ def fresh_sizes(operation: Operation, rules: Sequence[Rule], measured: Sequence[
     steps = np.arange(0.37, _PER_OCTAVE * math.log2(high / low))
     edges = [edge for rule in rules for edge in (*(work for work, _ in rule), rule.wake or 0)]
     wanted = [*(low * 2 ** (steps / _PER_OCTAVE)), *np.outer(edges, _NEAR).ravel()]
-    chosen = {trials.size_for(operation, work) for work in wanted if low <= work <= high}
+    chosen = {problems.size_for(operation, work) for work in wanted if low <= work <= high}
     return sorted(n for n in chosen if operation.work(n) not in measured)
 
 
@@ -78,18 +80,20 @@ def _regrets(operation: Operation, dtype: str) -> Iterator[Regret]:
     rules = {"tuned": tuned, **rival_rules(operation, dtype)}
     n_range = fresh_sizes(operation, [tuned, rules["heuristic"]], tuned.evidence.get("work", ()))
     work = np.array([operation.work(n) for n in n_range], float)
-    study = trials.candidates(operation, dtype)
+    study = problems.candidates(operation, dtype, leaves(tuned))
     # A library that is well behind at every size can never be the best.
     few = study.run(n_range=n_range[:: max(1, len(n_range) // 5)] + n_range[-1:], budget=1.5)
     behind = np.nanmin(few.timings_s / np.nanmin(few.timings_s, axis=0), axis=1, initial=np.inf)
-    used = {*OWN, *(impl for _, impl in tuned)}
-    names = [
-        name for name, ratio in zip(few.labels, behind, strict=True) if ratio < 1.2 or name in used
+    used: set[Any] = {*map(Choice, OWN), *leaves(tuned)}
+    names: list[Any] = [
+        name
+        for name, ratio in zip(study.kernels, behind, strict=True)
+        if ratio < 1.2 or name in used
     ]
     study = replace(study, kernels={name: study.kernels[name] for name in names})
     for calls, lone in (("hot", False), ("occasional", True)):
         logs = _logs(study, n_range, lone, 1)
-        timings, retimed = measured(list(map(Choice, names)), work, logs), set()
+        timings, retimed = measured(names, work, logs), set()
         choosers = {name: partial(chosen, rule, lone=lone) for name, rule in rules.items()}
         for choose in choosers.values():
             # The worst of many noisy figures is mostly noise, until it has been timed again.
@@ -105,7 +109,12 @@ def _regrets(operation: Operation, dtype: str) -> Iterator[Regret]:
 
 def _logs(study: Study, n_range: list[int], lone: bool, effort: int) -> Floats:
     if lone:
-        result = lone_sweep(study.kernels, n_range, study.setup, _LONE_ROUNDS * effort)
+        result = lone_sweep(
+            {str(name): f for name, f in study.kernels.items()},
+            n_range,
+            study.setup,
+            _LONE_ROUNDS * effort,
+        )
     else:
         per_kernel = _SECONDS_PER_SIZE * effort / len(study.kernels)
         result = study.run(n_range=n_range, target_time_per_measurement=per_kernel)

@@ -40,10 +40,13 @@ def timings_of(result: Result, labels: Sequence[str], cautious: bool = True) -> 
     contest = result._contest.among(kernels)
     logs, doubts = np.full((2, len(kernels), len(result.work)), [[[np.nan]], [[0.0]]])
     for index, ranked in contest.ranking.items():
+        cells = {kernel: result.samples[kernel][index] for kernel in ranked}
+        base = max(ranked, key=lambda kernel: len(cells[kernel]))  # it shares the most rounds
         for row, kernel in enumerate(kernels):
-            if ratio := contest.estimates.overall(kernel, ranked[0], index):
-                logs[row, index] = ratio.value + math.log(result.samples[ranked[0]][index].median)
+            if ratio := contest.estimates.overall(kernel, base, index):
+                logs[row, index] = ratio.value + math.log(cells[base].median)
                 doubts[row, index] = ratio.margin(contest.miss) if cautious else ratio.error
+        doubts[:, index] = np.hypot(doubts[:, index], doubts[np.nanargmin(logs[:, index]), index])
     doubts[:, list(contest.spikes)] = 100
     return measured([Choice(label) for label in labels], result.work, logs, doubts)
 

@@ -100,7 +100,7 @@ def decide_on_rule(result: Result, weights: Sequence[float], tolerance: float) -
         weights=np.array(weights)
     )
     gain = _gain([curve], math.inf, 0, MISS)
-    if gain.low > 0:
+    if gain.low > 0 and gain.value >= tolerance / 4:
         return Decision("change", gain, "")
     if gain.high <= tolerance:
         reason = f"That rules out a gain of more than {100 * tolerance:g} percentage points."

@@ -145,16 +145,16 @@ def _encode(key: Key, rule: Rule) -> dict[str, Any]:
     return {
         **dict(zip(_OPERATION if rule.on == "work" else _FUNCTION, key, strict=True)),
         "source": rule.source,
-        **_encode_branch(rule),
+        **encode_branch(rule),
         "wake": "never" if rule.wake == math.inf else rule.wake,
         "evidence": dict(rule.evidence),
     }
 
 
-def _encode_branch(to: Rule | Choice) -> Any:
+def encode_branch(to: Rule | Choice) -> Any:
     if isinstance(to, Choice):
         return {"name": to.name, "params": dict(to.params)} if to.params else to.name
-    steps = [[None if start == -math.inf else start, _encode_branch(b)] for start, b in to.branches]
+    steps = [[None if start == -math.inf else start, encode_branch(b)] for start, b in to.branches]
     return {"steps": steps} if to.on == "work" else {"on": to.on, "steps": steps}
 
 

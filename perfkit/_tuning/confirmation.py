@@ -114,8 +114,10 @@ class Confirmation:
         if not spots:
             return
         known = np.array([self._trials.features(point) for point in seen]).T
-        sizes, places = np.array(seen).T, np.array(spots).T
-        numbers = [converted(*each) for each in zip(places, sizes, known, strict=True)]
+        numbers = [
+            converted(*each)
+            for each in zip(np.array(spots).T, np.array(seen).T, known, strict=True)
+        ]
         old, new = self._trials.problem.in_force, self.proposal
         differs = [old.choice(*at) != new.choice(*at) for at in zip(*numbers, strict=True)]
         order = list(range(len(spots)))

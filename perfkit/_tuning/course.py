@@ -12,7 +12,7 @@ import numpy as np
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import checked_seconds
 from perfkit._measure.progress import drawn_progress
-from perfkit._results import Result, ResultWarning
+from perfkit._results import Result, ResultWarning, Samples
 from perfkit._results.choices import timings_of
 from perfkit._results.decision import Decision, Gain
 from perfkit._results.map import Map
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from perfkit._tuning.tunable import Tunable
 
 CONFIRMING_SHARE = 0.25
-_VISITS, _ATTEMPTS = 10, 3
+_VISITS, _ATTEMPTS = 16, 3
 _LONGEST_SPREAD_S, _NAP_S = 10.0, 0.1
 _LONGEST_S = 1e9
 _UNKNOWN = Gain(math.nan, math.nan, math.nan)
@@ -83,8 +83,11 @@ class Course:
     def close(self) -> None:
         self.trials.close()
 
+    def timings(self) -> list[Timings]:
+        return [timings for _, _, timings in self._rows()]
+
     def fitted(self) -> Rule | None:
-        if not (rows := [timings for _, _, timings in self._rows() if timings.weights.any()]):
+        if not (rows := self.timings()):
             self._obstacle = "Nothing was timed: raise the budget."
             return None
         try:
@@ -178,7 +181,7 @@ class Course:
         choices = [trials.choices[k] for k in rivals]
         cells = {p: [trials.cell(k, p) for k in rivals] for p in sorted(self.search.points)}
         for y in sorted({point[1:] for point in cells}):
-            if not (points := [p for p, each in cells.items() if p[1:] == y and any(each)]):
+            if not (points := [p for p in cells if p[1:] == y and self._counts(p, cells[p])]):
                 continue
             numbers = [np.array(axis) for axis in zip(*map(trials.features, points), strict=True)]
             if len(points) > 1 and not np.ptp(numbers[0]):
@@ -198,6 +201,11 @@ class Course:
             timings = timings_of(result, result.labels, cautious=False)
             rows.append((y, result, timings._replace(choices=choices, y=numbers[1] if y else None)))
         return rows
+
+    def _counts(self, point: Point, cells: list[Samples]) -> bool:
+        """Where an added size's first round was cut short, the others would seem to fail."""
+        has_failures = any(point == where for _, where in self.trials.dropped)
+        return sum(map(bool, cells)) > (point not in self.search.given and not has_failures)
 
     def _shortfalls(self, interrupted: bool) -> list[ResultWarning]:
         if interrupted:

@@ -1,7 +1,7 @@
 """What there is to tune. A user's function and each of perfkit's operations present one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from perfkit._machine.grid import Grid
@@ -11,6 +11,11 @@ from perfkit._rules.timings import Timings
 
 Point = tuple[Any, ...]  # the sizes that `setup` is given: one, or two
 Limits = tuple[int | None, float]  # max_branches and tolerance
+
+
+def fit_warily(rows: Sequence[Timings], max_branches: int | None, tolerance: float) -> Rule:
+    """Among many candidates, the one that looks best on few samples is mostly the luckiest."""
+    return fit([row._replace(logs=row.logs + row.doubts) for row in rows], max_branches, tolerance)
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,8 @@ class Problem:
     # The numbers that a rule tests, from a call's arguments or, where that is free, from a point.
     size_of: Callable[[tuple[Any, ...]], Point] | None = None
     work_at: Callable[[Any], float] | None = None
-    fit: Callable[[Sequence[Timings], int | None, float], Rule] = fit
+    fit: Callable[[Sequence[Timings], int | None, float], Rule] = fit_warily
+    least_sizes: Mapping[Choice, float] = field(default_factory=dict)  # at which to try them
     xlabel: str = ""
 
 

@@ -64,7 +64,10 @@ class TuningReport:
             "keep": f"{self.name} keeps its {self.rule.source} rule.",
             "undecided": f"Undecided, so {self.name} keeps its {self.rule.source} rule.",
         }
-        return " ".join(filter(None, [lead[self.decision], self._gain_text(), self._reason]))
+        return " ".join([lead[self.decision], *self._reasons()])
+
+    def _reasons(self) -> list[str]:
+        return list(filter(None, [self._gain_text(), self._reason]))
 
     def _gain_text(self) -> str:
         if not (math.isfinite(self.gain.value) and (self.gain.low or self.gain.high)):
@@ -112,7 +115,7 @@ def evidence(report: TuningReport) -> dict[str, Any]:
         f"Tuned on {date}, on {report.machine}.",
         f"Measured for x from {format_size(work[0])} to {format_size(work[-1])}. Beyond what was "
         "measured, the outermost branches hold.",
-        report._gain_text() or report._reason,
+        *report._reasons(),
         *report._notes(),
     ]
     limits = [each if math.isfinite(each) else None for each in (gain.value, gain.low, gain.high)]

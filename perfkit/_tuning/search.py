@@ -7,6 +7,7 @@ finals then time the few that matter at every size, in pairs, and add sizes wher
 import itertools
 import math
 from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -19,13 +20,13 @@ from perfkit._tuning.problem import Point
 from perfkit._tuning.trials import Trials
 
 _SCREENING_SHARE, _TRYING_SHARE = 0.7, 0.7  # of the search, and of the screening at one point
-_GROUP, _CARRIED, _SEMIFINALISTS = 8, 3, 12
+_GROUP, _CARRIED, _SEMIFINALISTS = 8, 3, 48
 # These are logs of time ratios.
 _NEAR, _HOPELESS, _WORTH_A_SIZE, _UNTIMED = 0.3, 1.0, 0.05, 0.05
 _FADING = 0.8  # of a lag that was not measured again, so that an old loser gets another try
 _CHEAP_S = 0.001
-_MOST_FINALISTS, _MOST_PASSES, _ROUNDS, _FEWEST_VISITS = 20, 16, 3, 3
-_NARROWEST = 0.2
+_MOST_FINALISTS, _MOST_VISITS, _ROUNDS, _FEWEST_VISITS = 20, 32, 3, 3
+_NARROWEST = 0.3
 
 
 class Search:
@@ -112,8 +113,9 @@ class Search:
         count = _SEMIFINALISTS if len(self._all) > _GROUP else 0
         while count >= _CARRIED:
             lags = self._lags(point)
-            group = [k for k in _ranked(lags)[:count] if lags[k] < _NEAR]
-            if len(group) > _CARRIED - 1 and self._cost(point, group, 2) < due - trials.now():
+            margin = _NEAR * (2 if count == _SEMIFINALISTS else 1)  # one sample can be far out
+            group = [k for k in _ranked(lags)[:count] if lags[k] < margin]
+            if len(group) > _CARRIED - 1 and self._cost(point, group, 2) < (due - trials.now()) / 2:
                 trials.visit(point, group, 2, deadline)
             count //= 2
         lags = self._lags(point)
@@ -148,32 +150,30 @@ class Search:
         return group
 
     def _hold_finals(self, deadline: float) -> None:
-        trials, start = self.trials, self.trials.now()
-        spent: Counter[Point] = Counter()
+        """The point that has had the least time goes next, until each is settled."""
+        trials, spent = self.trials, dict.fromkeys(self._beliefs, 0.0)
         visits: Counter[Point] = Counter()
-        for _ in range(_MOST_PASSES):
-            waiting = {p: self._entrants(p, visits[p]) for p in sorted(self._beliefs)}
-            waiting = {p: group for p, group in waiting.items() if group}
-            fair = 2 * (deadline - start) / max(len(waiting), 1)
-            before = visits.total()
-            for point, group in waiting.items():
-                left = deadline - trials.now()
-                rounds = _ROUNDS if self._cost(point, group, _ROUNDS) < min(left, fair / 3) else 1
-                if self._cost(point, group, rounds) < left and (
-                    spent[point] < fair or len(waiting) < 3
-                ):
-                    references = self.references(point, fair / 4)
-                    trials.visit(point, group, rounds, deadline, references=references)
-                    spent[point] += left - (deadline - trials.now())  # type: ignore[assignment]
-                    visits[point] += 1
-            if visits.total() == before:
-                return
-            self._add_points()
+        while spent:
+            point, left = min(spent, key=spent.__getitem__), deadline - trials.now()
+            group, fair = self._entrants(point, visits[point]), left / len(spent)
+            rounds = _ROUNDS if self._cost(point, group, _ROUNDS) < fair / 3 else 1
+            if (
+                not group
+                or visits[point] == _MOST_VISITS
+                or self._cost(point, group, rounds) > left
+            ):
+                del spent[point]
+            else:
+                references = self.references(point, fair / 2)
+                trials.visit(point, group, rounds, deadline, references=references)
+                spent[point] += left - (deadline - trials.now())
+                visits[point] += 1
+            is_known = {p for p in self._beliefs if p not in spent or visits[p] >= _FEWEST_VISITS}
+            spent |= dict.fromkeys(self._added_beside(point, is_known), 0.0)
 
     def _entrants(self, point: Point, visits: int) -> list[int]:
         """The finalists that could be the choice here or next door. None once that is settled."""
-        row = [p for p in sorted(self._beliefs) if p[1:] == point[1:]]
-        around = row[max(row.index(point) - 1, 0) : row.index(point) + 2]
+        around = self._around(point)
         lags = np.fmin.reduce([self._believed(p) for p in around])
         margin = _WORTH_A_SIZE + _NEAR / math.sqrt(1 + visits)
         able = [k for k in self._finalists if self.trials.may_run(k, point)]
@@ -186,24 +186,29 @@ class Search:
             and (k == self._finalists[0] or self.expected_seconds(k, point) < _CHEAP_S)
         ]
         if not visits:
-            return list(dict.fromkeys(group + missing))
-        return group if len(group) > 1 or visits < _FEWEST_VISITS else []
+            group = list(dict.fromkeys(group + missing))
+            return group if missing or len(group) > 1 else []
+        return group if len(group) > 1 else []
 
-    def _add_points(self) -> None:
+    def _around(self, point: Point) -> list[Point]:
+        row = sorted(p for p in self._beliefs if p[1:] == point[1:])
+        return row[max(row.index(point) - 1, 0) : row.index(point) + 2]
+
+    def _added_beside(self, point: Point, known: set[Point]) -> Iterator[Point]:
         """Halfway between two sizes, where the leader of each clearly loses at the other."""
-        grid = self.trials.problem.grids[0]
-        for low, high in pairwise(sorted(self._beliefs, key=lambda point: point[::-1])):
-            if low[1:] != high[1:] or distance(low[0], high[0]) < _NARROWEST:
+        for low, high in pairwise(self._around(point)):
+            size = self.trials.problem.grids[0].between(low[0], high[0])
+            if size is None or not {low, high} <= known or distance(low[0], high[0]) < _NARROWEST:
                 continue
-            lags = np.array([self._lags(low), self._lags(high)])[:, self._finalists]
-            size = grid.between(low[0], high[0])
-            if size is None or np.isnan(lags).all(axis=1).any():
+            new, lags = (size, *low[1:]), np.array([self._lags(low), self._lags(high)])
+            is_full = len(self.points) >= 2 * len(self.given)
+            one_serves_both = (lags[:, self._finalists] < _WORTH_A_SIZE).all(axis=0).any()
+            if is_full or one_serves_both or new in self.points or np.isnan(lags).all(axis=1).any():
                 continue
-            point, is_full = (size, *low[1:]), len(self.points) >= 2 * len(self.given)
-            if not (is_full or point in self.points or (lags < _WORTH_A_SIZE).all(axis=0).any()):
-                self.points.append(point)
-                if self.trials.features(point) is not None:
-                    self._beliefs[point] = np.fmin(self._believed(low), self._believed(high))
+            self.points.append(new)
+            if self.trials.features(new) is not None:
+                self._beliefs[new] = np.fmin(self._believed(low), self._believed(high))
+                yield new
 
     def _lags(self, point: Point) -> Floats:
         logs = np.log(self.trials.seconds(point))

@@ -75,6 +75,8 @@ class Trials:
         self._listen, self._threads = listen, threads
         self._unknown = np.full(len(self.choices), np.nan)
         self._seconds: dict[Point, Floats] = {}
+        self._level: dict[Cell, list[float]] = defaultdict(list)  # times, less the drift
+        self._least = np.array([problem.least_sizes.get(c, -math.inf) for c in self.choices])
         self._features: dict[Point, Point] = {}
         self._limits: dict[int | None, list[Point]] = defaultdict(list)
         self._random = random.Random(0)
@@ -130,14 +132,15 @@ class Trials:
     def may_run(self, who: int | None, point: Point) -> bool:
         limits = self._limits.get(who, ())
         is_above = any(all(map(operator.ge, point, limit)) for limit in limits)
-        return not is_above and (who, point) not in self.dropped
+        is_below = who is not None and point[0] < self._least[who]
+        return not (is_above or is_below) and (who, point) not in self.dropped
 
     def seconds(self, point: Point) -> Floats:
         """For each candidate, the best guess from this point alone; NaN if it did not run."""
         return self._seconds.get(point, self._unknown)
 
     def allowed(self, point: Point) -> NDArray[np.bool_]:
-        allowed = np.ones(len(self.choices), bool)
+        allowed: NDArray[np.bool_] = point[0] >= self._least
         allowed[[k for k in self._limits if k is not None and not self.may_run(k, point)]] = False
         return allowed
 
@@ -230,7 +233,8 @@ class Trials:
         self, point: Point, entrants: list[int], count: int, deadline: float, is_strict: bool
     ) -> list[int]:
         """Returns those that were timed."""
-        order, timed = self._random.sample(entrants, len(entrants)), []
+        order = self._random.sample(entrants, len(entrants))
+        timed: dict[int, list[float]] = {}
         if is_costly := self._waited_s > _WAITING_SHARE * self.now():
             last = self._last
             order.sort(key=lambda k: (self._name(k) != last, self._name(k)))
@@ -250,11 +254,19 @@ class Trials:
                 for number, batch in enumerate(turn.batches, self._rounds)
             ]
             if turn.batches:
-                taken = self.samples[candidate, point]
-                self._set_seconds(candidate, point, median(each.seconds for each in taken))
-                timed.append(candidate)
+                timed[candidate] = [batch.seconds for batch in turn.batches]
         self._rounds += count
-        return timed
+        self._estimate(point, timed)
+        return list(timed)
+
+    def _estimate(self, point: Point, timed: Mapping[int, list[float]]) -> None:
+        """The machine's pace drifts. Those that were timed here before show by how much."""
+        before = self.seconds(point)
+        drifts = [median(new) / before[k] for k, new in timed.items() if self._level[k, point]]
+        drift = median(drifts or [1])
+        for candidate, new in timed.items():
+            self._level[candidate, point] += [seconds / drift for seconds in new]
+            self._set_seconds(candidate, point, median(self._level[candidate, point]))
 
     def _set_seconds(self, candidate: int, point: Point, seconds: float) -> None:
         self._seconds.setdefault(point, self._unknown.copy())[candidate] = seconds

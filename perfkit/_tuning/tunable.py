@@ -247,8 +247,9 @@ class Tunable:
         functools.update_wrapper(self, function, updated=())
         module = getattr(function, "__module__", None) or ""
         if module.startswith("__"):  # a script has the name that importing it would give
-            file = getattr(inspect.unwrap(function), "__globals__", {}).get("__file__")
-            module = Path(file).stem if file else "__main__"
+            names = getattr(inspect.unwrap(function), "__globals__", {})
+            file = names.get("__file__", "__main__")
+            module = getattr(names.get("__spec__"), "name", Path(file).stem)
         own = getattr(function, "__qualname__", type(function).__name__)
         self._name = f"{module}:{own}" if name is None else str(name)
         self._variants: dict[str, Variant] = {}

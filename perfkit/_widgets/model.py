@@ -10,7 +10,7 @@ from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
 from perfkit._widgets import cells
 
-_PROGRESS_STEP = 0.02
+PROGRESS_STEP = 0.02
 
 
 class Model(traitlets.HasTraits):
@@ -89,7 +89,7 @@ class Model(traitlets.HasTraits):
         self.progress, self.error, self.running = 0.0, "", True
 
     def _moves_progress(self, event: Event) -> bool:
-        return event.progress - self.progress >= _PROGRESS_STEP
+        return event.progress - self.progress >= PROGRESS_STEP
 
     def _attend(self, event: Event) -> None:
         """Pass Stop on to the sweep, and its progress on to the view."""

@@ -1,4 +1,4 @@
-"""The tuner's state and logic, with no widget in sight."""
+"""The state and logic of an operation's tuner, with no widget in sight."""
 
 import math
 import time
@@ -11,9 +11,10 @@ import traitlets
 from numpy.typing import DTypeLike
 
 from perfkit._machine.cpu import usable_cores
-from perfkit._machine.threads import checked_count, get_num_threads
+from perfkit._machine.threads import checked_count, get_num_threads, libraries_use
 from perfkit._measure import Event
-from perfkit._op_tuning.trials import candidates, doubt_about, second_core_speedup
+from perfkit._op_tuning.doubts import machine_doubt, second_core_speedup, timing_doubt
+from perfkit._op_tuning.problems import candidates
 from perfkit._ops import rulebook
 from perfkit._ops.checks import name_of
 from perfkit._ops.operation import OWN, Operation
@@ -21,11 +22,12 @@ from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._plots.threshold import ThresholdPicture, placeholder
 from perfkit._results import Result, ResultWarning
 from perfkit._rules import book
-from perfkit._rules.rule import Rule, checked_work
+from perfkit._rules.book import at_threads
+from perfkit._rules.rule import Choice, Rule, checked_work, leaves
 from perfkit._widgets import turns
-from perfkit._widgets.model import Model
-from perfkit._widgets.tuner_rules import Rules, at_threads, same, starts_of
-from perfkit._widgets.tuner_scores import Scores, comparison
+from perfkit._widgets.rule_model import RuleModel, same
+from perfkit._widgets.tuner_rules import Rules
+from perfkit._widgets.tuner_scores import SweepScores
 
 # A drawing waits this many times its own duration. The sweep's clock runs on meanwhile, so the
 # budget is raised by that share.
@@ -36,23 +38,14 @@ _OVERLAP = ResultWarning(
 )
 
 
-class TunerModel(Model):
+class TunerModel(RuleModel):
     """One operation, dtype and thread count; their measurements; and a rule on trial."""
-
-    name = "tuner"
 
     operation = traitlets.Unicode()
     dtype = traitlets.Unicode()
     threads = traitlets.Int()
-    # One (impl, work) for each slider; math.inf is never. Below them all, serial runs.
-    starts = traitlets.Tuple()
     wake = traitlets.Any()
-
-    regret = traitlets.Unicode()  # of the rule on trial, in words
-    note = traitlets.Unicode()
-    comparison = traitlets.Any()  # sheets: this rule beside others, and every operation's
-    overview = traitlets.Any()
-    findings = traitlets.List(traitlets.Unicode())  # sentences: what the measurements say
+    overview = traitlets.Any()  # a sheet of every operation's rule
 
     def __init__(self, op: rulebook.Op, dtype: DTypeLike, threads: int | None, budget: float):
         super().__init__(budget)
@@ -64,32 +57,24 @@ class TunerModel(Model):
             {*range(1, usable_cores() + 1), get_num_threads(), self.threads}
         )
 
-        self._scores: dict[tuple[str, str, int], Scores] = {}
+        self._sweeps: dict[tuple[str, str, int], SweepScores] = {}
         self._tuned: dict[tuple[str, str, int], Rule] = {}  # kept when Apply replaces one
         self._drawn: tuple[object, ThresholdPicture] | None = None
         self._speedups: list[float] = []
-        self._latest: Result | None = None  # even if it was stopped too early to keep
+        self._timed: list[Any] = []  # the choices in the sweep that runs
         self._next_drawing = 0.0
 
         self._select()
         self.observe(self._select, ["operation", "dtype", "threads"])
 
     @property
-    def result(self) -> Result | None:
-        scores = self._scores.get(self._choice)
-        return scores.result if scores else None
-
-    @property
-    def best(self) -> Rule | None:
-        scores = self._scores.get(self._choice)
-        return scores.best if scores else None
+    def title(self) -> str:
+        return f"{self.operation} of {self.dtype}, threads={self.threads}"
 
     @property
     def rule(self) -> Rule:
-        """What the sliders say. Of two at the same work, the lower on the page holds."""
-        steps = {0: "serial", **{work: impl for impl, work in self.starts}}
         wake = self._rules.in_force.wake if self.wake == self._rules.wake else self.wake
-        return Rule(sorted(steps.items()), wake=wake)
+        return Rule(self._steps(), wake=wake)
 
     @property
     def dtypes(self) -> tuple[str, ...]:
@@ -105,23 +90,9 @@ class TunerModel(Model):
         wake = self._rules.rivals["heuristic"].wake or 0
         return low, max(high, 4 * wake if wake < math.inf else 0)
 
-    def run(self) -> Result:
-        """Measure in this thread, or wait for the sweep that `start` began."""
-        if not self.wait() or self.error:
-            self.measure()
-        assert self._latest is not None
-        return self._latest
-
-    def move(self, slider: int, work: float) -> None:
-        self._require_idle()
-        starts = list(self.starts)
-        starts[slider] = starts[slider][0], checked_work(work)
-        self.starts = tuple(starts)
-        self._try_rule()
-
     def move_threads(self, work: float) -> None:
         """Move the first slider of `parallel`."""
-        impls = [impl for impl, _ in self.starts]
+        impls = [choice.name for choice, _ in self.starts]
         if "parallel" not in impls:
             raise ValueError("on 1 thread nothing runs in parallel; choose more threads")
         self.move(impls.index("parallel"), work)
@@ -129,13 +100,6 @@ class TunerModel(Model):
     def move_wake(self, work: float) -> None:
         self._require_idle()
         self.wake = checked_work(work)
-        self._try_rule()
-
-    def use_best(self) -> None:
-        self._require_idle()
-        if self.best is None:
-            raise ValueError("there are no measurements to choose from; press Run")
-        self._lay_out(self.best)
         self._try_rule()
 
     def apply(self) -> None:
@@ -184,6 +148,14 @@ class TunerModel(Model):
     def _choice(self) -> tuple[str, str, int]:
         return self.operation, self.dtype, self.threads
 
+    @property
+    def _scores(self) -> SweepScores | None:
+        return self._sweeps.get(self._choice)
+
+    @property
+    def _in_force(self) -> Rule:
+        return self._rules.in_force
+
     def _select(self, _change: object = None) -> None:
         if self.dtype not in self.dtypes:
             self.dtype = self.dtypes[0]
@@ -200,8 +172,8 @@ class TunerModel(Model):
         self.overview, self.note = self._rules.overview, self._rules.note
 
     def _lay_out(self, rule: Rule) -> None:
-        winners = [] if self.best is None else self._scores[self._choice].winners()
-        self.starts = starts_of(rule, ["parallel"] * (self.threads > 1) + winners)
+        winners = self._scores.winners() if self._scores and self.best else []
+        self._place_sliders(rule, [Choice("parallel")] * (self.threads > 1) + winners)
 
     def _references(self) -> dict[str, Rule]:
         rules = {
@@ -211,24 +183,19 @@ class TunerModel(Model):
         }
         return {name: rule for name, rule in rules.items() if rule is not None}
 
-    def _try_rule(self) -> None:
-        turns.draw(self._draw)  # first, since it is what the eye waits for
-        rule, scores = self.rule, self._scores.get(self._choice)
-        self.regret = scores.sentence(rule) if scores else ""
-        self.status = "" if same(rule, self._rules.in_force) else "Not applied yet."
-        ours = {"sliders": rule, f"in force ({self._rules.in_force.source})": self._rules.in_force}
-        others = {
-            name + " (constant)" * (name in self._operation.customary): each
-            for name, each in self._references().items()
-        }
-        self.comparison = comparison({**ours, **others}, scores)
+    def _others(self) -> dict[str, Rule]:
+        constants = self._operation.customary
+        return {n + " (constant)" * (n in constants): r for n, r in self._references().items()}
+
+    def _checked(self, work: float) -> float:
+        return checked_work(work)
 
     def _read_result(self) -> None:
-        scores = self._scores.get(self._choice)
+        scores = self._scores
         self.findings = scores.findings(self._operation) if scores else []
 
     def _draw(self) -> None:
-        scores, rule = self._scores.get(self._choice), self.rule
+        scores, rule = self._scores, self.rule
         if scores is None:
             self.picture = placeholder(f"Press Run to measure {self.operation} of {self.dtype}")
             return
@@ -237,7 +204,7 @@ class TunerModel(Model):
             picture = ThresholdPicture(scores.over_work, OWN, self.unit, landmarks)
             self._drawn = (scores, landmarks), picture
         thresholds = [work for work, _ in rule[1:]]
-        self.picture = self._drawn[1].png(thresholds, rule.choose, scores.regret(rule), self.wake)
+        self.picture = self._drawn[1].png(thresholds, rule.choice, scores.regret(rule), self.wake)
 
     def _measure(self) -> None:
         self._next_drawing, self._speedups = 0.0, []
@@ -248,15 +215,18 @@ class TunerModel(Model):
                 if self.result is None:
                     self.picture = placeholder("Waiting for the first points…")
                 with at_threads(self.threads):
-                    study = candidates(self._operation, self.dtype)
+                    tuned = [each for each in leaves(self._in_force) if each.params]
+                    study = candidates(self._operation, self.dtype, tuned)
+                self._timed = list(study.kernels)
                 self.status = "Measuring…" + " Interrupt the kernel to stop." * (
                     not self._in_background
                 )
                 budget = self._budget and self._budget * (1 + 1 / _TIMING_PER_DRAWING)
-                result: Result = study.run(threads=self.threads, budget=budget, on_event=self._hear)
+                with at_threads(self.threads):
+                    result: Result = study.run(budget=budget, on_event=self._hear, **self._limit())
                 if _has_curves(result):  # or an early Stop would wipe out the last sweep
                     result = replace(result, warnings=(*result.warnings, *self._doubts(result)))
-                    self._scores[self._choice] = Scores(result)
+                    self._sweeps[self._choice] = SweepScores(result, self._timed)
             sizes = sum(map(any, zip(*result.samples, strict=True)))
             outcome = f"{'Stopped after' if result.interrupted else 'Measured'} {sizes} sizes."
             self._latest = result
@@ -267,11 +237,17 @@ class TunerModel(Model):
             self._try_rule()
             self.status = outcome
 
+    def _limit(self) -> dict[str, Any]:
+        """A limit on other libraries would reach other cells too, so it is set in a worker."""
+        if not self._in_background:
+            return {"threads": self.threads}
+        return {} if libraries_use(self.threads) else {"threads": self.threads, "processes": 1}
+
     def _doubts(self, result: Result) -> list[ResultWarning]:
         doubts = [_OVERLAP] * bool(self._overlap)
         # The sweep itself warns of other programs, so every core counts as free here.
         if self._speedups and not result.interrupted:
-            doubt = doubt_about(result, math.inf, median(self._speedups))
+            doubt = machine_doubt(result, math.inf, median(self._speedups)) or timing_doubt(result)
             text = f"A rule from this sweep is in doubt: {doubt}. Run again."
             doubts += [ResultWarning(text, "noise")] * bool(doubt)
         return doubts
@@ -285,7 +261,7 @@ class TunerModel(Model):
         if event.stage != "done" and event.size is not None and start >= self._next_drawing:
             result = event.result()
             if _has_curves(result):
-                self._scores[self._choice] = Scores(result)
+                self._sweeps[self._choice] = SweepScores(result, self._timed)
                 self.findings, self.regret = [], ""  # conclusions wait for the whole sweep
                 self.comparison = None
                 turns.draw(self._draw)

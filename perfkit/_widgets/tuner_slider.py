@@ -22,7 +22,6 @@ class ThresholdSlider:
     ) -> None:
         self.slider = widgets.IntSlider(
             readout=False,
-            style={"description_width": "11em"},
             layout={"flex": "1 1 22em", "width": "auto"},
         )
         self.exact = widgets.Text(
@@ -32,6 +31,7 @@ class ThresholdSlider:
             style=TIGHT_LABEL,
             layout={"width": "13em"},
         )
+        self._is_whole = True
         self._unit = widgets.Label(layout={"min_width": "7em"})
         self.box = widgets.HBox(
             [self.slider, self.exact, self._unit], layout={"flex_flow": "row wrap"}
@@ -39,13 +39,18 @@ class ThresholdSlider:
         on_input(self.slider, lambda notch: move(self._work_at(notch)))
         on_input(self.exact, lambda text: move(threshold_text.parse(text)))
 
-    def show(self, name: str, work: float, span: tuple[float, float], unit: str) -> None:
+    def show(self, name: str, work: float, span: tuple[float, float], unit: str, em: float) -> None:
+        """`em` is the width for the name."""
+        self.slider.style.description_width = f"{em:.0f}em"
         low, high = map(_notch_of, span)
+        self._is_whole = isinstance(span[0], int)
         with self.slider.hold_trait_notifications():
             self.slider.min, self.slider.max = low, high + 1
         # A slider that already means this threshold may be under a moving mouse.
         if self._work_at(self.slider.value) != work:
-            self.slider.value = high + 1 if work == math.inf else min(_notch_of(work), high)
+            self.slider.value = (
+                high + 1 if work == math.inf else min(_notch_of(max(work, span[0])), high)
+            )
         self.slider.description, self._unit.value = name, unit
         self.exact.value = threshold_text.as_text(work)
 
@@ -53,8 +58,9 @@ class ThresholdSlider:
         """To three digits: a slider cannot mean more."""
         if notch == self.slider.max:
             return math.inf
-        return round(float(f"{10 ** (notch / _NOTCHES_PER_DECADE):.3g}"))
+        work = float(f"{10 ** (notch / _NOTCHES_PER_DECADE):.3g}")
+        return round(work) if self._is_whole else work
 
 
 def _notch_of(work: float) -> int:
-    return round(_NOTCHES_PER_DECADE * math.log10(max(work, 1)))
+    return round(_NOTCHES_PER_DECADE * math.log10(work))

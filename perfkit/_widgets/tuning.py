@@ -1,28 +1,76 @@
 """`perfkit.tuner`, and the object that it returns."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from numpy.typing import DTypeLike
 
 from perfkit._ops.rulebook import Op
-from perfkit._results import Result
 from perfkit._rules.rule import Rule
+from perfkit._tuning.tunable import Tunable
+from perfkit._widgets.function_model import FunctionModel
+from perfkit._widgets.rule_model import RuleModel
 from perfkit._widgets.tuner_model import TunerModel
-from perfkit._widgets.tuner_view import TunerView
+from perfkit._widgets.tuner_view import RuleView, TunerView
 
 
-class Tuner:
-    """A notebook widget that tunes which implementation an operation uses at which work.
+class RuleTuner:
+    """A notebook widget that tunes what a function or an operation runs at which size.
 
     The methods do what the buttons do, but raise where a button shows its error in the widget.
     """
 
     __slots__ = ("_model", "_view")
 
-    def __init__(self, model: TunerModel) -> None:
-        self._model = model
-        self._view = TunerView(model)
+    def __init__(self, model: RuleModel, view: RuleView) -> None:
+        self._model, self._view = model, view
+
+    @property
+    def result(self) -> Any:
+        """What has been measured for these choices, if anything."""
+        return self._model.result
+
+    @property
+    def rule(self) -> Rule:
+        """What the sliders say. It takes effect with `apply` or `save`."""
+        return self._model.rule
+
+    def run(self) -> Any:
+        """Measure, and return when done. Interrupting the kernel stops it and keeps the points."""
+        return self._model.run()
+
+    def use_best(self) -> None:
+        """Move the sliders to the rule that was fitted to the measurements."""
+        self._model.use_best()
+
+    def apply(self) -> None:
+        """Put the rule in force for this process."""
+        self._model.apply()
+
+    def save(self) -> Path:
+        """Apply the rule, and store it alone for the machine. Returns the file."""
+        return self._model.save()
+
+    def reset(self) -> None:
+        """Return to the untuned rule for this process. `save` makes that last."""
+        self._model.reset()
+
+    def __repr__(self) -> str:
+        model = self._model
+        title = f"Tuner for {model.title}"
+        warnings = [f"Warning: {text}" for text in model.warnings]
+        table = repr(model.comparison) if model.comparison else ""
+        return "\n".join(filter(None, [title, *model.findings, *warnings, table, model.note]))
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
+        return self._view.bundle(repr(self), self.result is not None, **keywords)
+
+
+class Tuner(RuleTuner):
+    """For perfkit's operations."""
+
+    __slots__ = ()
+    _model: TunerModel
 
     @property
     def operation(self) -> str:
@@ -40,16 +88,6 @@ class Tuner:
         return self._model.threads
 
     @property
-    def result(self) -> Result | None:
-        """What has been measured for these choices, if anything."""
-        return self._model.result
-
-    @property
-    def rule(self) -> Rule:
-        """What the sliders say. It takes effect with `apply` or `save`."""
-        return self._model.rule
-
-    @property
     def threshold(self) -> float:
         """The work from which `rule` uses threads; `math.inf` is never."""
         return self.rule.threshold()
@@ -58,44 +96,27 @@ class Tuner:
     def threshold(self, work: float) -> None:
         self._model.move_threads(work)
 
-    def run(self) -> Result:
-        """Measure, and return when done. Interrupting the kernel stops it and keeps the points."""
-        return self._model.run()
 
-    def use_best(self) -> None:
-        """Move the sliders to the rule with the least regret on the measurements."""
-        self._model.use_best()
-
-    def apply(self) -> None:
-        """Put the rule in force for this process."""
-        self._model.apply()
-
-    def save(self) -> Path:
-        """Apply the rule, and store it alone for the machine. Returns the file."""
-        return self._model.save()
-
-    def reset(self) -> None:
-        """Return to the heuristic for this process. `save` makes that last."""
-        self._model.reset()
-
-    def __repr__(self) -> str:
-        model = self._model
-        title = f"Tuner for {self.operation} of {self.dtype}, threads={self.threads}"
-        warnings = [f"Warning: {text}" for text in (self.result.warnings if self.result else ())]
-        table = repr(model.comparison) if model.comparison else ""
-        return "\n".join(filter(None, [title, *model.findings, *warnings, table, model.note]))
-
-    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
-        return self._view.bundle(repr(self), self.result is not None, **keywords)
-
-
+@overload
+def tuner(op: Tunable, *, budget: float = ...) -> RuleTuner: ...  # type: ignore[overload-overlap]
+@overload
+def tuner(
+    op: Op = ..., dtype: DTypeLike = ..., *, threads: int | None = ..., budget: float = ...
+) -> Tuner: ...
 def tuner(
     op: Op = "add", dtype: DTypeLike = "float32", *, threads: int | None = None, budget: float = 10
-) -> Tuner:
-    """A widget that measures an operation, shows its crossovers and sets its rule.
+) -> RuleTuner:
+    """A widget that measures an operation or a tunable function, and sets its rule.
 
     Args:
         op, dtype, threads: What is chosen at first; by default the thread count in force.
+            A tunable function takes neither `dtype` nor `threads`.
         budget: Seconds of timing for one Run. Drawing adds up to a third.
     """
-    return Tuner(TunerModel(op, dtype, threads, budget))
+    if isinstance(op, Tunable):
+        if threads is not None or dtype != "float32":
+            raise TypeError("dtype= and threads= are for perfkit's operations, not for a function")
+        own = FunctionModel(op, budget)
+        return RuleTuner(own, RuleView(own))
+    model = TunerModel(op, dtype, threads, budget)
+    return Tuner(model, TunerView(model))

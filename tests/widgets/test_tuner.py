@@ -38,11 +38,11 @@ class Machine:
 
         return call
 
-    def candidates(self, operation, dtype):
+    def candidates(self, operation, dtype, extra):
         self.while_compiling()
-        kernels = {impl: self.kernel(cost) for impl, cost in self.costs.items()}
+        kernels = {pk.Choice(impl): self.kernel(cost) for impl, cost in self.costs.items()}
         if pk.get_num_threads() == 1:
-            del kernels["parallel"]
+            del kernels[pk.Choice("parallel")]
         options = {"clock": lambda: self.now, "show_progress": False, "work": operation.work}
         n_range = pk.sizes(1e3, 1e6, 8) if operation.work(9) == 9 else pk.sizes(10, 100, 8)
         study = Study("", kernels, lambda n: (operation.work(n),), n_range, "size", options)
@@ -54,6 +54,7 @@ def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr(tuner_model, "candidates", machine.candidates)
     monkeypatch.setattr(tuner_model, "second_core_speedup", lambda: machine.speedup)
+    monkeypatch.setattr(tuner_model, "libraries_use", lambda threads: True)
     monkeypatch.setattr(tuner_model, "_TIMING_PER_DRAWING", 1e6)  # one live picture is enough
     pk.set_num_threads(2)
     return machine

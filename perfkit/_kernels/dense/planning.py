@@ -5,7 +5,7 @@ the operands alone. The thread count only decides how the result is cut up.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,9 @@ from perfkit._kernels.walk import Walk, plan
 from perfkit._machine.cpu import caches
 from perfkit._runtime.jit import Entry
 from perfkit._runtime.target import CACHE_LINE, lanes_of
+
+# What a rule may set. The depth is not among them, since it shapes the order of a sum.
+BLOCKS = {"rows": (128,), "columns": (64, 128, 256, 512)}
 
 _DEPTH = 512  # each further block of k reads and writes the result again
 _MOST_DEPTH = 4096
@@ -61,11 +64,19 @@ class Product(NamedTuple):
 
 
 def plan_product(
-    a: Matrix, b: Matrix, out: Matrix, batch: Any, bounds: list[Any], dtype: np.dtype, threads: int
+    a: Matrix,
+    b: Matrix,
+    out: Matrix,
+    batch: Any,
+    bounds: list[Any],
+    dtype: np.dtype,
+    threads: int,
+    limits: Mapping[str, int] = {},
 ) -> Product:
     """`batch` is the shape of the other axes, then out's, a's and b's strides along them.
 
-    `bounds` holds the bytes that a, b and out span, around their first elements.
+    `bounds` holds the bytes that a, b and out span, around their first elements. `limits` may
+    hold the most "rows" and "columns" of a block of the result.
     """
     swapped = _is_better_swapped(a, b, out)
     shape, out_steps, a_steps, b_steps = batch
@@ -79,7 +90,7 @@ def plan_product(
         count, each, target = splits, -(-k // splits), Matrix(m, n, n, 1)
         steps = (m * n, each * a.column, each * b.row)
         walk = Walk((splits, 1), tuple((step * size, 0) for step in steps))
-    blocking = _blocking(a, b, dtype, parts=-(-threads // count))
+    blocking = _blocking(a, b, dtype, -(-threads // count), limits)
     row_blocks = -(-m // blocking.rows)
     blocks = row_blocks * -(-n // blocking.columns)
     scratch = _rounded_up(blocking.scratch_items * size, 2 * CACHE_LINE)
@@ -127,7 +138,9 @@ def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
     return 1 << (min(_MOST_SPLITS, max(wanted, 1)).bit_length() - 1)
 
 
-def _blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Blocking:
+def _blocking(
+    a: Matrix, b: Matrix, dtype: np.dtype, parts: int, limits: Mapping[str, int]
+) -> Blocking:
     (m, k), n, lanes = a[:2], b.columns, lanes_of(dtype)
     if _suits_dots(a, n, dtype):
         height = thin.rows_at_once(m, n)
@@ -139,10 +152,12 @@ def _blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Blocking:
     if _suits_columns(a, n, dtype):
         rows = _even_part(m, _MOST_SUMS // n, CACHE_LINE // dtype.itemsize, parts)
         return Blocking(thin.column_product(dtype.name, n), rows, n, k, n * (rows + lanes))
-    return _general_blocking(a, b, dtype, parts)
+    return _general_blocking(a, b, dtype, parts, limits)
 
 
-def _general_blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Blocking:
+def _general_blocking(
+    a: Matrix, b: Matrix, dtype: np.dtype, parts: int, limits: Mapping[str, int]
+) -> Blocking:
     (m, k), n, size = a[:2], b.columns, dtype.itemsize
     width = general.tile_columns(dtype)
     room = caches().l2 // 2 // size
@@ -155,6 +170,8 @@ def _general_blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Bloc
     packs_a, strip = a.column != 1 or is_far, 0
     if packs_a and most_columns < _WIDE_BLOCK:
         most_columns, strip = _WIDE_BLOCK, _rounded_up(most_columns // 2, width)
+    if "columns" in limits:
+        most_columns = _rounded_up(limits["columns"], width)
     # Threads that share rows of the result also share cache lines, but cutting the rows makes
     # each pack the same panels. So rows are cut first, until they get short.
     across, down = -(-n // most_columns), 1
@@ -162,7 +179,7 @@ def _general_blocking(a: Matrix, b: Matrix, dtype: np.dtype, parts: int) -> Bloc
         each = max(1, min(_TASKS_PER_THREAD, m * across // (parts * _AMPLE_ROWS)))
         down = max(1, min(parts * each // math.gcd(parts * each, across), m // _FEWEST_ROWS))
     columns = _even_part(n, most_columns, width, parts // math.gcd(parts, down))
-    rows = _even_part(m, m, 2, down)
+    rows = _even_part(m, limits.get("rows", m), 2, down)
     small = b.rows * abs(b.row) * size <= 1.25 * caches().l1
     packs_b = b.column != 1 or not small
     scratch = depth * (general.PACKED_ROWS + columns)
