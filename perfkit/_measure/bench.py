@@ -70,6 +70,9 @@ class Bench(Protocol):
     def weigh(self, kernel: int) -> Weighed:
         """The memory that a call takes. It is not timed."""
 
+    def traced_bytes(self, kernel: int) -> int:
+        """The part of that which Python can trace. This takes one call, and disturbs nothing."""
+
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         """End the first visit to a size by asking whether these kernels only recall an answer."""
 

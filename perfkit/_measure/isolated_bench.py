@@ -102,6 +102,10 @@ class IsolatedBench:
         weighed: Weighed = self._run("weigh", kernel, (), calls=2)
         return weighed
 
+    def traced_bytes(self, kernel: int) -> int:
+        self._catch_up()
+        return int(self._run("traced_bytes", kernel, (), calls=10))
+
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         if self._worker is None:
             return []  # what the first calls showed has died with it

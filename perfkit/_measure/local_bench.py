@@ -24,7 +24,7 @@ from perfkit._measure.equality import (
 )
 from perfkit._measure.inputs import Changes, Inputs, elements, refuse_spent, streams_in
 from perfkit._measure.job import Function, Subject
-from perfkit._measure.memory import peak_or_reason
+from perfkit._measure.memory import peak_bytes, peak_or_reason
 from perfkit._measure.other_threads import watch_threads
 from perfkit._measure.sync import HiddenWork, Wait, detect_wait, finish, in_turn, user_wait
 from perfkit._measure.timer import UNSEEN_NS, Batch, Timer
@@ -151,6 +151,10 @@ class LocalBench:
         self._touched.clear()  # freed memory has gone back to the system
         text = f"The memory of '{label}' is unknown, since {reason}."
         return Weighed(peak, (ResultWarning(text, "memory", [label]),) * bool(reason))
+
+    def traced_bytes(self, kernel: int) -> int:
+        with users_code():
+            return peak_bytes(self._ready_call(kernel))
 
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         habits = {kernel: self._habits[self._size, kernel] for kernel in kernels}

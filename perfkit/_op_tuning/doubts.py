@@ -1,13 +1,14 @@
 """Whether the machine was fit to be measured."""
 
 import time
+from collections.abc import Iterable
 
 import numpy as np
 
 from perfkit._kernels.probes import arithmetic_probe
 from perfkit._machine.threads import get_num_threads
 from perfkit._ops.operation import OWN
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 from perfkit._results.result import ratios
 from perfkit._runtime import pool
 
@@ -42,10 +43,10 @@ def machine_doubt(result: Result, free_cores: float, speedup: float) -> str:
     return ""
 
 
-def timing_doubt(result: Result) -> str:
+def timing_doubt(result: Result, warnings: Iterable[ResultWarning]) -> str:
     _, low, high = ratios(result, "serial")
     own = [k for k, label in enumerate(result.labels) if label in OWN]
-    if np.isnan(result.timings_s[own]).any():
+    if any(warning.kind == "budget" for warning in warnings):
         return "the budget did not cover every size"
     if np.nanmedian(np.sqrt(high / low)[own[-1]]) > 1 + _NOISY_RATIO:
         return "the timings were noisy"

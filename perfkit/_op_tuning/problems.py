@@ -97,6 +97,7 @@ def problem_of(operation: Operation, dtype: str) -> tuple[Problem, dict[str, Any
         work_at=operation.work,
         fit=fit_operation,
         least_sizes=dict.fromkeys(blocked, _LEAST_BLOCKED_SIZE),
+        allocates=False,
         xlabel=study.xlabel,
     )
     wanted = ("equality_check", "fresh", "clock")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit._machine.facts import Machine
-from perfkit._op_tuning.doubts import timing_doubt
 from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result, ResultWarning
@@ -53,17 +52,14 @@ class Tuning:
     def warnings(self) -> tuple[ResultWarning, ...]:
         stopped = ResultWarning("Interrupted; the rules that were done are kept.", "interrupted")
         found = [stopped] * self.interrupted
-        groups: dict[tuple[str, bool], list[str]] = {}
+        groups: dict[str, list[str]] = {}
         for row in self.rows:
             if row.doubt:
-                groups.setdefault((row.doubt, row.replaced), []).append(
-                    f"{row.operation} {row.dtype}"
-                )
-        for (doubt, replaced), names in groups.items():
-            outcome = "these rules are doubtful" if replaced else "the rules in force were kept"
+                groups.setdefault(row.doubt, []).append(f"{row.operation} {row.dtype}")
+        for doubt, names in groups.items():
             text = (
-                f"For {join_words(names)}, {doubt}, so {outcome}. Close other programs or raise "
-                "the budget, and tune again."
+                f"For {join_words(names)}, {doubt}, so the rules in force were kept. Close other "
+                "programs or raise the budget, and tune again."
             )
             found.append(ResultWarning(text, "noise"))
         return tuple(found)
@@ -120,7 +116,7 @@ def rival_rules(operation: Operation, dtype: str) -> dict[str, Rule]:
 def judge(
     operation: Operation, dtype: str, before: Rule, report: TuningReport, doubt: str
 ) -> Tuned:
-    """`doubt` is about the machine, and has kept the rule from before in force."""
+    """A `doubt` has kept the rule from before in force."""
     result = report.result
     assert isinstance(result, Result)
     rule, timings, gains = rule_for(operation, dtype), timings_of(result, result.labels), {}
@@ -138,7 +134,6 @@ def judge(
             interval = (low, high)
     replaced = (rule, rule.wake) != (before, before.wake)
     decision = "undecided" if doubt else report.decision
-    doubt = doubt or timing_doubt(result) * (decision == "undecided")
     return Tuned(
         operation.name, dtype, rule, interval, gains, doubt, replaced, result, decision, report.gain
     )

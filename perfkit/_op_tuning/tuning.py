@@ -61,6 +61,8 @@ def tune(
             if not isinstance(report.result, Result):
                 continue
             doubt = doubts.machine_doubt(report.result, trial.free_cores, median(trial.speedups))
+            if not doubt and report.decision == "undecided":
+                doubt = doubts.timing_doubt(report.result, report.warnings)
             if doubt and trial.subject not in done:
                 schedule.try_again(trial.subject)
             rule = None if doubt else _adopted(trial, report, schedule)

@@ -1,43 +1,43 @@
-"""From a tunable's rule to the code that calls by it."""
+"""From a tunable's rule to the code that calls by it.
 
-import inspect
-from collections.abc import Mapping
-from numbers import Real
-from typing import Any, NamedTuple
-
-from perfkit._rules.export import branching
-from perfkit._rules.rule import Choice, Rule, leaves
-from perfkit._tuning.candidates import Function, Variant, signature_of
-
-# The rule is written out as tests and calls, since a table and a partial would triple the cost.
-_SOURCE = """
-def call(_self_, {parameters}*_args_, **_kwargs_):
-    _more_ = _args_ or _kwargs_
-    if _more_ and (len(_args_), *_kwargs_) not in _plain_shapes_:
-        return _carefully_(({arguments}*_args_,), _kwargs_)
-    try:
-        {numbers} = _size_of_({measured})
-        if {total} > 0: pass
-    except Exception:
-        return _untuned_({arguments}*_args_, **_kwargs_)
-    if _more_:
-        {with_more}
-    {plain}
+The rule is written out as tests and calls under the function's own parameters, since a table, a
+partial or `**kwargs` would each cost more than all the rest. Each set of optional arguments gets
+its own copy of the tests, when a call first gives that set.
 """
 
+from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature
+from numbers import Real
+from typing import Any
 
-class Planned(NamedTuple):
-    """One call, worked out."""
+from perfkit._rules.export import branching
+from perfkit._rules.rule import Choice, Rule
+from perfkit._tuning.candidates import Function, Variant, signature_of
 
-    choice: Choice
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]  # without the choice's parameters
-    size: Any
-    note: str
+_SHAPE = """
+    if {is_this_shape}:
+        try:
+            {numbers} = _size_of_({measured})
+            if {total} > 0: pass
+        except Exception:
+            pass
+        else:
+            {calls}
+        return {untuned}"""
+
+
+class _Named:
+    """Stands for a name in generated source."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
 
 
 class Caller:
-    """The first of `variants` is the decorated function."""
+    """`call` is a `__call__` method. The first of `variants` is the decorated function."""
 
     def __init__(
         self, variants: Mapping[str, Variant], size_of: Function, is_map: bool, rule: Rule
@@ -45,111 +45,155 @@ class Caller:
         self.rule = rule
         self._variants, self._size_of, self._is_map = variants, size_of, is_map
         self._main = main = next(iter(variants.values()))
-        self._positional = _positional(main.signature)
-        self._required = [p for p in self._positional if p.default is p.empty]
-        self._tuned = {name for variant in variants.values() for name in variant.grid}
-        own = signature_of(size_of)
-        takes_all = any(p.kind is p.VAR_POSITIONAL for p in own.parameters.values())
-        self._measured = None if takes_all else len(_positional(own))
-        # A shape is the number of further arguments, and the keywords.
-        self._plain_shapes: set[tuple[Any, ...]] = set()
-        self._accepted: dict[tuple[Any, ...], bool] = {}
-
-    def compiled(self) -> Any:
-        """A `__call__` method."""
-        main, names = self._main, [p.name for p in self._required]
-        if self.rule.source == "default":
-            return staticmethod(main.function)
-        if self._measured is None or self._measured > len(names):
-            return lambda _, /, *args, **kwargs: self._carefully(args, kwargs)
-        places = {name: f"_variant{place}_" for place, name in enumerate(self._variants)}
-        numbers = ["_x_", "_y_"][: 1 + self._is_map]
-
-        def calls(*more: str) -> list[str]:
-            def answer(choice: Choice) -> str:
-                settings = [f"{key}={value!r}" for key, value in choice.params.items()]
-                return f"return {places[choice.name]}({', '.join([*names, *settings, *more])})"
-
-            return branching(self.rule, answer, numbers)
-
-        by_place = sum(p.kind is p.POSITIONAL_ONLY for p in self._required)
-        source = _SOURCE.format(
-            parameters="".join(f"{n}, " for n in [*names[:by_place], "/", *names[by_place:]]),
-            arguments="".join(f"{name}, " for name in names),
-            measured=", ".join(names[: self._measured]),
-            numbers=", ".join(numbers),
-            total=" + ".join(numbers),
-            with_more="\n        ".join(calls("*_args_", "**_kwargs_")),
-            plain="\n    ".join(calls()),
-        )
-        scope: dict[str, Any] = {
-            "_plain_shapes_": self._plain_shapes,
-            "_carefully_": self._carefully,
-            "_size_of_": self._size_of,
-            "_untuned_": main.function,
-            **{place: self._variants[name].function for name, place in places.items()},
+        listed = list(main.signature.parameters.values())
+        hidden = [name for name in main.grid if name not in main.signature.parameters]
+        listed += [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in hidden]
+        self._parameters = sorted(listed, key=lambda p: p.kind)
+        has_rest = any(p.kind is p.VAR_POSITIONAL for p in listed)
+        # These reach a variant by their place, and all the others by their name.
+        self._leading = [
+            p
+            for p in listed
+            if p.kind <= p.VAR_POSITIONAL
+            and (has_rest or p.kind is p.POSITIONAL_ONLY or p.default is p.empty)
+        ]
+        by_name = listed[len(self._leading) :]
+        self._optional = [p.name for p in by_name if p.default is not p.empty]
+        self._shapes: list[tuple[str, ...]] = [()]
+        self._scope: dict[str, Any] = {
+            "_unset_": _Named("_unset_"),
+            "_learn_": self._learn,
+            "_size_of_": size_of,
+            **{f"_default_{p.name}_": p.default for p in listed},
         }
-        exec(compile(source, "<perfkit rule>", "exec"), scope)
-        scope["call"].__qualname__ = main.name  # for the error about a missing argument
-        return scope["call"]
+        for place, variant in enumerate(variants.values()):
+            self._scope |= {f"_run{place}_": variant.function, f"_allows{place}_": variant.allows}
+        self.call = self._compiled()
 
-    def size(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
-        """(x,) or (x, y)."""
-        if len(args) < (self._measured or len(self._required)):
-            bound = self._main.signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            args = bound.args
-        size = self._size_of(*args[: self._measured])
+    def rehearse(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Choice, Any]:
+        """What the call would run, and its (x,) or (x, y), or else the error from `size_of`."""
+        found: list[Any] = []
+
+        def measure(*leading: Any) -> Any:
+            try:
+                size = self._size_of(*leading)
+                found.append(self._checked(size))
+            except Exception as error:
+                found.append(error)
+                raise
+            return size
+
+        def stand_in(variant: Variant) -> Variant:
+            def run(*_: Any, **given: Any) -> Choice:
+                return Choice(variant.name, {k: given[k] for k in variant.grid if k in given})
+
+            return variant._replace(function=run)
+
+        variants = {name: stand_in(variant) for name, variant in self._variants.items()}
+        twin = Caller(variants, self._size_of, self._is_map, self.rule)
+        twin._scope["_size_of_"] = measure
+        return twin.call(None, *args, **kwargs), found[0]
+
+    def _checked(self, size: Any) -> tuple[Any, ...]:
         numbers = tuple(size) if isinstance(size, tuple | list) and self._is_map else (size,)
         if len(numbers) != 1 + self._is_map or not all(isinstance(n, Real) for n in numbers):
             expected = "(x, y), since there is a y_range" if self._is_map else "one number"
             raise TypeError(f"size_of must return {expected}, got {size!r:.60}")
         return numbers
 
-    def plan(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Planned:
-        main, kwargs = self._main, dict(kwargs)
-        names = [p.name for p in self._positional[: len(args)]]
-        first = next((place for place, name in enumerate(names) if name in main.grid), len(args))
-        if len(args) > max(first, len(names)) or kwargs.keys() & names:
-            return Planned(Choice(main.name), args, kwargs, None, "every parameter was given")
-        try:
-            size = self.size(args, kwargs)
-        except Exception as error:
-            note = f"the defaults hold, since size_of failed: {error}"
-            return Planned(Choice(main.name), args, kwargs, None, note)
-        args, kwargs = (
-            args[:first],
-            {**dict(zip(names[first:], args[first:], strict=True)), **kwargs},
+    def _learn(self, *values: Any) -> Function:
+        given = zip(self._optional, values, strict=True)
+        self._shapes.append(tuple(name for name, v in given if v is not self._scope["_unset_"]))
+        self.call.__code__ = self._compiled().__code__  # in place, since the tunable holds it
+        return self.call
+
+    def _compiled(self) -> Function:
+        declared = [Parameter("_self_", Parameter.POSITIONAL_ONLY)]
+        for p in self._parameters:
+            name = "_unset_" if p.name in self._optional else f"_default_{p.name}_"
+            default = p.empty if p.default is p.empty else _Named(name)
+            declared.append(Parameter(p.name, p.kind, default=default))
+        everything = ", ".join(_passed(p, p.kind is p.KEYWORD_ONLY) for p in declared)
+        source = [
+            f"def call{Signature(declared)}:",
+            *map(self._source_for, self._shapes),
+            f"    return _learn_({', '.join(self._optional)})({everything})",
+        ]
+        made: dict[str, Any] = {}
+        exec(compile("\n".join(source), "<perfkit rule>", "exec"), self._scope, made)
+        call: Function = made["call"]
+        call.__qualname__ = self._main.name  # for the error about a missing argument
+        return call
+
+    def _source_for(self, given: tuple[str, ...]) -> str:
+        numbers = ["_x_", "_y_"][: 1 + self._is_map]
+        tests = [f"{name} is {'not ' * (name in given)}_unset_" for name in self._optional]
+        calls = branching(
+            self.rule, lambda choice: f"return {self._call_of(choice, given)}", numbers
         )
-        choice, note = self.rule.choice(*size), ""
-        variant = self._variants[choice.name]
-        given = {name: kwargs.pop(name) for name in self._tuned & kwargs.keys()}
-        params = {**choice.params, **given}
-        if given:
-            note = f"{', '.join(sorted(given))} was given in the call"
-        if not (given.keys() <= variant.grid.keys() and self._accepts(choice, args, kwargs)):
-            note = note or f"{choice.name} does not take these arguments"
-            variant, params = main, given
-        elif given and not (params.keys() == variant.grid.keys() and variant.allows(params)):
-            variant, params = main, given
-        return Planned(Choice(variant.name, params), args, kwargs, size, note)
+        return _SHAPE.format(
+            is_this_shape=" and ".join(tests) or "True",
+            numbers=", ".join(numbers),
+            total=" + ".join(numbers),
+            measured=self._measured(given),
+            calls="\n            ".join(calls),
+            untuned=self._call_of(None, given),
+        )
 
-    def _carefully(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        choice, own_args, own_kwargs, _, note = self.plan(args, kwargs)
-        if not note and all(self._accepts(each, args, kwargs) for each in leaves(self.rule)):
-            self._plain_shapes.add((len(args) - len(self._required), *kwargs))
-        return self._variants[choice.name].function(*own_args, **own_kwargs, **choice.params)
+    def _measured(self, given: tuple[str, ...]) -> str:
+        """The arguments of `size_of`: as many leading ones as it takes."""
+        own = signature_of(self._size_of).parameters.values()
+        count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in own)
+        if any(p.kind is p.VAR_POSITIONAL for p in own):
+            return ", ".join(_passed(p, False) for p in self._leading)
+        found = []
+        for place, p in enumerate(
+            p for p in self._parameters[:count] if p.kind <= p.VAR_POSITIONAL
+        ):
+            is_absent = p.name in self._optional and p.name not in given
+            name = f"_default_{p.name}_" if is_absent else p.name
+            found.append(f"*{name}[:{count - place}]" if p.kind is p.VAR_POSITIONAL else name)
+        return ", ".join(found)
 
-    def _accepts(self, choice: Choice, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
-        if (key := (choice.name, len(args), *kwargs)) not in self._accepted:
-            try:
-                self._variants[choice.name].signature.bind(*args, **kwargs, **choice.params)
-            except TypeError:
-                self._accepted[key] = False
-            else:
-                self._accepted[key] = True
-        return self._accepted[key]
+    def _call_of(self, choice: Choice | None, given: tuple[str, ...]) -> str:
+        """Where `choice` cannot take what was given, the defaults run. So they do for None."""
+        variant = self._variants[choice.name] if choice else self._main
+        place, params = list(self._variants).index(variant.name), choice.params if choice else {}
+        named = [
+            p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty
+        ]
+        keywords = {k: repr(v) for k, v in params.items()} | {k: k for k in (*named, *given)}
+        parts = [_passed(p, False) for p in self._leading] + [
+            f"{k}={v}" for k, v in keywords.items()
+        ]
+        rest = [p for p in self._parameters if p.kind is p.VAR_KEYWORD]
+        call = f"_run{place}_({', '.join(parts + [_passed(p, False) for p in rest])})"
+        if choice is None:
+            return call
+        untuned, conditions = self._call_of(None, given), []
+        if not _accepts(variant.signature, self._leading, keywords):
+            return untuned
+        if rest and not _accepts(variant.signature, self._leading, [*keywords, "_any_other_"]):
+            conditions.append(f"not {rest[0].name}")
+        if variant.allow and variant.grid.keys() & given:
+            if variant.grid.keys() - keywords.keys():
+                return untuned
+            settings = ", ".join(f"{name!r}: {keywords[name]}" for name in variant.grid)
+            conditions.append(f"_allows{place}_({{{settings}}})")
+        return f"{call} if {' and '.join(conditions)} else {untuned}" if conditions else call
 
 
-def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:
-    return [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+def _accepts(signature: Signature, leading: list[Parameter], keywords: Any) -> bool:
+    bind: Callable[..., Any] = signature.bind
+    if any(p.kind is p.VAR_POSITIONAL for p in leading):
+        bind, leading = signature.bind_partial, leading[:-1]
+    try:
+        bind(*leading, **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
+
+
+def _passed(p: Parameter, by_name: bool) -> str:
+    stars = "*" * (p.kind is p.VAR_POSITIONAL) + "**" * (p.kind is p.VAR_KEYWORD)
+    return f"{p.name}={p.name}" if by_name else stars + p.name

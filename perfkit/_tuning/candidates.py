@@ -26,6 +26,7 @@ class Variant(NamedTuple):
     signature: inspect.Signature
     grid: Mapping[str, tuple[Any, ...]]
     allow: Function | None
+    constrained: tuple[str, ...]  # the parameters that `allow` takes
 
     def candidates(self) -> list[Choice]:
         settings = (dict(zip(self.grid, each, strict=True)) for each in self._combinations())
@@ -40,9 +41,7 @@ class Variant(NamedTuple):
     def allows(self, params: Mapping[str, Any]) -> bool:
         if self.allow is None:
             return True
-        wanted = signature_of(self.allow).parameters
-        takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
-        return bool(self.allow(**{k: v for k, v in params.items() if takes_all or k in wanted}))
+        return bool(self.allow(**{name: params[name] for name in self.constrained}))
 
     def _combinations(self) -> Iterable[tuple[Any, ...]]:
         return itertools.product(*self.grid.values())
@@ -65,9 +64,11 @@ def checked_variant(
         raise TypeError(f"allow must be a function of the parameters, got {allow!r:.60}")
     for key in params:
         _check_parameter(name, signature, key, needs_defaults)
-    variant = Variant(
-        name, function, signature, {k: _values(k, v) for k, v in params.items()}, allow
-    )
+    grid = {key: _values(key, values) for key, values in params.items()}
+    wanted = signature_of(allow).parameters if allow else {}
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
+    constrained = tuple(key for key in grid if takes_all or key in wanted)
+    variant = Variant(name, function, signature, grid, allow, constrained)
     if (count := math.prod(map(len, variant.grid.values()))) > MOST_CANDIDATES:
         raise ValueError(f"the grid has {count:,} combinations; the limit is {MOST_CANDIDATES:,}")
     try:
@@ -83,13 +84,15 @@ def _check_parameter(
     name: str, signature: inspect.Signature, key: Any, needs_default: bool
 ) -> None:
     known = signature.parameters
-    parameter = known.get(key)
+    parameter, by_keyword = known.get(key), {inspect.Parameter.KEYWORD_ONLY}
+    if not any(each.kind is each.VAR_POSITIONAL for each in known.values()):
+        by_keyword.add(inspect.Parameter.POSITIONAL_OR_KEYWORD)  # type: ignore[arg-type]
     if parameter is None and any(each.kind is each.VAR_KEYWORD for each in known.values()):
         if not (isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key)):
             raise ValueError(f"{key!r} cannot be the name of a parameter")
     elif parameter is None:
         raise ValueError(f"{name} has no parameter {key!r}; it has {', '.join(known) or 'none'}")
-    elif parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+    elif parameter.kind not in by_keyword:
         raise ValueError(f"the parameter {key!r} of {name} cannot be passed by keyword")
     elif needs_default and parameter.default is parameter.empty:
         raise ValueError(f"the parameter {key!r} of {name} needs a default, to run on untuned")

@@ -19,6 +19,7 @@ from perfkit._tuning.search import Search
 
 _SPOTS, _POINTS = (199, 23), (8, 12)  # for one size, and for two
 _ROUNDS = 3
+_NOTABLE_SHARE = 0.25
 SIDES = ("in force", "proposed")
 
 
@@ -39,27 +40,41 @@ class Confirmation:
             self._choose_points(seen, seen)
             text = "The rules differ at no new size, so the confirmation timed known sizes again."
             self.warnings += [ResultWarning(text, "unchecked")] * bool(self._pairs)
-        for point in seen:  # a rule in force that has come to fail must not stay
-            if (pair := self._pair(point)) and pair[0] and self._is_dropped(pair[0], point):
-                self._pairs[point] = pair
+        # A size at which the gain lies in page faults, which only a new process still pays.
+        self.faulting: Point | None = None
+        for point, pair in ((p, pair) for p in reversed(seen) if (pair := self._pair(p))):
+            if pair[0] and self._is_dropped(pair[0], point):
+                self._pairs[point] = pair  # a rule in force that has come to fail must not stay
+            extra = self._trials.faults.extra_seconds(*pair, point)
+            if extra > _NOTABLE_SHARE * self._trials.seconds(point)[pair[1]]:
+                self.faulting = point
 
     @property
     def is_needed(self) -> bool:
         return bool(self._pairs)
 
-    def visit(self, deadline: float) -> bool:
+    def visit(self, deadline: float, rounds: int = _ROUNDS) -> bool:
         """Time each point that fits in. Returns whether there was any."""
         trials, search, timed = self._trials, self._search, False
         fair = self._seconds / max(len(self._pairs), 1)
         for point, pair in sorted(self._pairs.items()):
             start, calls = trials.now(), sum(search.expected_seconds(k, point) for k in pair)
-            rounds = _ROUNDS if 8 * _ROUNDS * calls < fair else 1
+            count = min(rounds, max(1, int(fair / 8 / max(calls, 1e-9))))
             if self._durations.get(point, 2 * calls) < deadline - start:
                 references = search.references(point, fair)
-                trials.visit(point, pair, rounds, deadline, references=references, is_strict=True)
+                trials.visit(point, pair, count, deadline, references=references, is_strict=True)
                 self._durations[point], timed = trials.now() - start, True
         trials.release()
         return timed
+
+    def new_processes(self) -> int:
+        cells = (
+            self._trials.cell(new, point, self._since) for point, (_, new) in self._pairs.items()
+        )
+        return (
+            len({each for cell in cells for each in cell.processes or ()})
+            * self._trials.job.in_worker
+        )
 
     def unreliable(self) -> set[int]:
         """Those that the proposal chose, and that then failed."""

@@ -30,9 +30,15 @@ if TYPE_CHECKING:
     from perfkit._tuning.tunable import Tunable
 
 CONFIRMING_SHARE = 0.25
-_VISITS, _ATTEMPTS = 16, 3
+_VISITS, _ROUNDS, _ATTEMPTS = 16, 3, 3
 _LONGEST_SPREAD_S, _NAP_S = 10.0, 0.1
 _LONGEST_S = 1e9
+_PROCESSES = 5
+_NO_WORKER = ResultWarning(
+    "The rule in force also pays for fresh memory, which this process now reuses. The gain leaves "
+    "that out, since the function could not be sent to a new process.",
+    "memory",
+)
 _UNKNOWN = Gain(math.nan, math.nan, math.nan)
 
 
@@ -87,7 +93,11 @@ class Course:
         return [timings for _, _, timings in self._rows()]
 
     def fitted(self) -> Rule | None:
-        if not (rows := self.timings()):
+        rivals, faults, rows = self._rivals(), self.trials.faults, []
+        for y, result, timings in self._rows():
+            ties = [faults.tie_seconds(rivals, (n, *y)) for n in result.n_range.tolist()]
+            rows.append(timings._replace(logs=np.log(np.exp(timings.logs) + np.transpose(ties))))
+        if not rows:
             self._obstacle = "Nothing was timed: raise the budget."
             return None
         try:
@@ -133,7 +143,7 @@ class Course:
             path=None,
             _reason=decision.reason,
             _tried=(len(self.trials.ever_called), len(self.trials.choices)),
-            _processes=self.trials.job.processes or 1,
+            _processes=confirmation.new_processes() if confirmation else 0,
         )
         if proposal is None or decision.word != "change":
             return report
@@ -150,21 +160,25 @@ class Course:
             self.confirmation = Confirmation(self.search, proposal, seconds)
 
     def _visit_over_time(self, confirmation: Confirmation) -> None:
-        trials, processes = self.trials, self.trials.job.processes
+        trials, point = self.trials, confirmation.faulting
+        is_moving = point is not None and not trials.job.processes
+        if point and is_moving and not trials.move_to_workers(_PROCESSES, point):
+            confirmation.warnings.append(_NO_WORKER)
+        processes = trials.job.processes
         deadline = max(self.budget, trials.now() + CONFIRMING_SHARE * self.budget / 2)
-        count = max(_VISITS, processes or 1)
-        began, span = trials.now(), min(deadline - trials.now(), _LONGEST_SPREAD_S)
-        # Every process gets a first visit before any gets a second.
-        for number in range(processes or 1):
-            if processes:
+        count, began = processes or _VISITS, trials.now()
+        span = min(deadline - began, _LONGEST_SPREAD_S)
+        for number in range(count):
+            self._idle_until(began + span * number / count)
+            if trials.now() >= deadline:
+                return
+            if processes and (number or not is_moving):
+                # Each goes up through the sizes once, while its memory is new.
                 trials.new_process()
-            share = (deadline - trials.now()) / ((processes or 1) - number)
-            due, each = trials.now() + share, count // (processes or 1)
-            for visit in range(each):
-                self._idle_until(began + span * (number * each + visit) / count)
-                if not confirmation.visit(due if visit else deadline) or confirmation.unreliable():
-                    break
-            if confirmation.unreliable():
+            if (
+                not confirmation.visit(deadline, _ROUNDS * max(_VISITS // count, 1))
+                or confirmation.unreliable()
+            ):
                 return
 
     def _idle_until(self, moment: float) -> None:

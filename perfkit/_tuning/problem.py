@@ -30,6 +30,7 @@ class Problem:
     work_at: Callable[[Any], float] | None = None
     fit: Callable[[Sequence[Timings], int | None, float], Rule] = fit_warily
     least_sizes: Mapping[Choice, float] = field(default_factory=dict)  # at which to try them
+    allocates: bool = True  # whether the candidates may differ in their temporary memory
     xlabel: str = ""
 
 

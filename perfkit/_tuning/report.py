@@ -72,7 +72,9 @@ class TuningReport:
     def _gain_text(self) -> str:
         if not (math.isfinite(self.gain.value) and (self.gain.low or self.gain.high)):
             return ""
-        where = "this process" if self._processes == 1 else f"{self._processes} new processes"
+        where = ["this process", "a new process", f"{self._processes} new processes"][
+            min(self._processes, 2)
+        ]
         return f"On new timings in {where}, the fitted rule saves {format_gain(self.gain)}."
 
     def _notes(self) -> list[str]:

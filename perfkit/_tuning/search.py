@@ -48,7 +48,7 @@ class Search:
         for place, point in enumerate(self.given):
             share = (screened_by - trials.now()) / (len(self.given) - place)
             self._screen(point, trials.now() + share, deadline)
-        self._finalists = self.finalists()
+        self._finalists, trials.faults.is_ascending = self.finalists(), False
         self._hold_finals(deadline)
 
     def finalists(self) -> list[int]:
@@ -166,6 +166,8 @@ class Search:
             else:
                 references = self.references(point, fair / 2)
                 trials.visit(point, group, rounds, deadline, references=references)
+                if not visits[point] and rounds == _ROUNDS:
+                    trials.weigh(point, [*group, self._in_force(point)])
                 spent[point] += left - (deadline - trials.now())
                 visits[point] += 1
             is_known = {p for p in self._beliefs if p not in spent or visits[p] >= _FEWEST_VISITS}

@@ -8,6 +8,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from statistics import median
@@ -28,6 +29,7 @@ from perfkit._results import Process, ResultWarning, Samples
 from perfkit._results.units import format_size
 from perfkit._results.warning import reworded
 from perfkit._rules.timings import Floats
+from perfkit._tuning.page_faults import PageFaults
 from perfkit._tuning.problem import Point, Problem, as_size
 
 Cell = tuple[int, Point]  # a candidate, by its place, and a point
@@ -64,13 +66,14 @@ class Trials:
         self._setup = partial(_arguments, problem.setup)
         labels = map(str, self.choices)
         self.job = checked_job(problem.kernels, problem.grids[0], self._setup, labels, **options)
-        self.stopwatch = Stopwatch(self.job.subject.clock)
+        self._stopwatch = self._excusing = Stopwatch(self.job.subject.clock)
         self.is_real = self.job.subject.clock is time.perf_counter_ns
         self.samples: dict[Cell, list[_Sample]] = defaultdict(list)
         self.ever_called: set[int] = set()
         self.setup_s: dict[Point, float] = {}
         self.dropped: dict[tuple[int | None, Point], Drop] = {}  # None is the setup
         self.notes: dict[str, ResultWarning] = {}
+        self.faults = PageFaults()
         self.first_error: BaseException | None = None
         self._listen, self._threads = listen, threads
         self._unknown = np.full(len(self.choices), np.nan)
@@ -89,11 +92,25 @@ class Trials:
     def new_process(self) -> None:
         """In a worker, the next visit starts another one."""
         self.close()
-        self._share = Share(self.job, self._threads, self.stopwatch, self._processes)
+        self._share = Share(self.job, self._threads, self._excusing, self._processes)
         self._process, self._bench = self._share.process, self._share.bench(self.job)
         self._processes += 1
         self._checked: set[Cell] = set()
         self._called: set[int] = set()
+
+    def move_to_workers(self, processes: int, point: Point) -> bool:
+        """If the default runs in one. Nobody asked for them, so starting them is not excused."""
+        before = self.job, self._excusing
+        self.job = replace(self.job, processes=processes)
+        self._excusing = Stopwatch(self.job.subject.clock)
+        try:
+            self.new_process()
+            self._bench.load(point)  # type: ignore[arg-type]
+            self._bench.check(0, math.inf)
+        except (TypeError, RuntimeError, Failure):
+            self.job, self._excusing = before
+            self.new_process()
+        return self.job.processes is not None
 
     def close(self) -> None:
         if self._share is not None:
@@ -106,7 +123,7 @@ class Trials:
             self._bench.close()
 
     def now(self) -> float:
-        return self.stopwatch.elapsed()
+        return self._stopwatch.elapsed()
 
     def features(self, point: Point) -> Point | None:
         """The numbers that a rule tests there; None if `setup` fails."""
@@ -171,7 +188,7 @@ class Trials:
 
         Answers are compared with that of the first of `references` that runs. A long first call
         that takes `hopeless` times the quickest one's is all the timing that its candidate gets.
-        `is_strict` waits for every spinning thread, and looks for cached answers.
+        `is_strict` waits for every spinning thread, looks for cached answers, and charges nothing.
         """
         entrants = [k for k in dict.fromkeys(entrants) if self.may_run(k, point)]
         if not entrants or self.features(point) is None or not self.may_run(None, point):
@@ -203,6 +220,13 @@ class Trials:
             with suppress(Failure):
                 self._note(self._bench.look_for_caches(entrants), point)
 
+    def weigh(self, point: Point, entrants: Sequence[int]) -> None:
+        """Right after a visit to the point."""
+        for candidate in entrants if self.is_real and self.problem.allocates else ():
+            if (candidate, point) in self._checked and self.may_run(candidate, point):
+                with suppress(Failure):  # its next turn meets the same
+                    self.faults.peaks[candidate, point] = self._bench.traced_bytes(candidate)
+
     def _check(
         self, point: Point, new: list[int], references: Sequence[int], deadline: float
     ) -> None:
@@ -220,7 +244,7 @@ class Trials:
                 continue
             has_reference = True
             if self.job.processes and candidate not in self._called:
-                self.stopwatch.excuse(checked.seconds)  # it may have to compile anew
+                self._excusing.excuse(checked.seconds)  # it may have to compile anew
             self._called.add(candidate)
             self._checked.add((candidate, point))
             self.ever_called.add(candidate)
@@ -249,12 +273,14 @@ class Trials:
                 continue
             self._last = self._name(candidate)
             self._waited_s += turn.waited * (turn.waited > COSTLY_S)
-            self.samples[candidate, point] += [
-                _Sample(batch.seconds, self._visits, number, self._process)
-                for number, batch in enumerate(turn.batches, self._rounds)
-            ]
-            if turn.batches:
-                timed[candidate] = [batch.seconds for batch in turn.batches]
+            for number, batch in enumerate(turn.batches, self._rounds):
+                self.faults.note(candidate, point, batch)
+                spared = 0 if is_strict else self.faults.spared_seconds(candidate, point, batch)
+                seconds = batch.seconds + spared
+                self.samples[candidate, point].append(
+                    _Sample(seconds, self._visits, number, self._process)
+                )
+                timed.setdefault(candidate, []).append(seconds)
         self._rounds += count
         self._estimate(point, timed)
         return list(timed)
@@ -288,7 +314,7 @@ class Trials:
             drop = Drop("failed", f"hung ({error})", True)
             self._hung_s += error.seconds
             if self._hung_s <= (self.job.budget or 0):  # or many hangs would never end
-                self.stopwatch.excuse(error.seconds)
+                self._stopwatch.excuse(error.seconds)
         else:
             drop = Drop("failed", cause, isinstance(error, MemoryError))
         self.first_error = self.first_error or error

@@ -102,7 +102,11 @@ class Tunable:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Each instance has a class of its own, where the compiled rule replaces this method.
         with book.lock:
-            call = type(self).__call__ = self._caller().compiled()  # type: ignore[method-assign]
+            caller = self._caller()
+            call: Any = (
+                staticmethod(self.__wrapped__) if caller.rule.source == "default" else caller.call
+            )
+            type(self).__call__ = call  # type: ignore[method-assign]
         return call.__get__(self)(*args, **kwargs)
 
     def variant(
@@ -324,11 +328,20 @@ class Tunable:
         return Rule(resolved(rule), rule.source, None, rule.evidence, rule.on)  # type: ignore[arg-type]
 
     def _explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
-        next(iter(self._variants.values())).signature.bind_partial(*args, **kwargs)
-        choice, _, _, size, note = self._caller().plan(args, kwargs)
-        work = size if size is None or self._is_map else size[0]
-        rule, params = self.rule, dict(choice.params)
-        return Explanation(self._name, "", work, choice.name, 0, rule.source, rule, note, params)
+        (name, params), size = self._caller().rehearse(args, kwargs)
+        rule, work, note = self.rule, None, f"the defaults hold, since size_of failed: {size}"
+        if not isinstance(size, Exception):
+            work, wanted = size if self._is_map else size[0], rule.choice(*size)
+            note = f"the call's own arguments overrule {wanted}" * (wanted != (name, params))
+        params = {**(self._default.params if name == self._default.name else {}), **params}
+        return Explanation(self._name, "", work, name, 0, rule.source, rule, note, params)
+
+    def _size(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        size = self._caller().rehearse(args, {})[1]
+        if isinstance(size, Exception):
+            size.add_note(f"It came from the size_of of {self._name}, on what setup returned.")
+            raise size
+        return tuple(size)
 
     def _problem(self) -> "Problem":
         from perfkit._tuning.problem import Problem
@@ -346,8 +359,9 @@ class Tunable:
             for choice in self._candidates
         }
         self._warned.add(_CHANGED)  # the advice would be to tune
-        size = functools.partial(self._caller().size, kwargs={})
-        return Problem(self._name, kernels, self._checked_sizes(), self._setup, self.rule, size)
+        return Problem(
+            self._name, kernels, self._checked_sizes(), self._setup, self.rule, self._size
+        )
 
 
 def _blank() -> Tunable:

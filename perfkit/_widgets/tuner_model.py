@@ -247,7 +247,9 @@ class TunerModel(RuleModel):
         doubts = [_OVERLAP] * bool(self._overlap)
         # The sweep itself warns of other programs, so every core counts as free here.
         if self._speedups and not result.interrupted:
-            doubt = machine_doubt(result, math.inf, median(self._speedups)) or timing_doubt(result)
+            doubt = machine_doubt(result, math.inf, median(self._speedups)) or timing_doubt(
+                result, result.warnings
+            )
             text = f"A rule from this sweep is in doubt: {doubt}. Run again."
             doubts += [ResultWarning(text, "noise")] * bool(doubt)
         return doubts

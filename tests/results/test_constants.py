@@ -130,6 +130,43 @@ def test_regret_and_its_weights():
             pk.regret(result, 2, weights=bad)
 
 
+def test_regret_of_a_function_on_a_sweep():
+    result = made(lambda n: n, lambda n: 4, lambda n: 3, sizes=[1, 2, 8, 16], labels="ABC")
+    by_hand = pk.regret(result, lambda n: "A" if n < 7 else "C")
+    assert (by_hand.mean, by_hand.worst, by_hand.worst_size) == pytest.approx((0, 1, 6))
+    assert pk.regret(result, lambda n: "B").worst == pytest.approx(3)
+    with pytest.raises(ValueError, match="returned 'D' for 1, and the labels are"):
+        pk.regret(result, lambda n: "D")
+
+
+def test_regret_of_a_function_on_a_map():
+    assert pk.regret(plane(), lambda x, y: "AB"[x * y >= 100_000]).worst == 0
+    cost = pk.regret(plane(), lambda x, y: "B")
+    assert (cost.worst, cost.worst_size) == (pytest.approx(50_512 / 1024 - 1), (1024, 1))
+    assert pk.regret(plane(), lambda x, y: "B", weights=lambda x, y: x > 10**5).mean == 0
+    with pytest.raises(TypeError, match="no single threshold"):
+        pk.regret(plane(), 5)
+
+
+def test_a_map_exports_a_short_tree_that_states_its_regret():
+    ys = np.geomspace(0.001, 1, 10)
+    rows = [made(lambda n: 20 * n**0.8, lambda n, y=y: 9000 + 40 * n * y) for y in ys]
+    found, names = pk.Map(ys, rows), {}
+    exec(source := found.export("python"), names)
+    cost = pk.regret(found, names["choose"])
+    assert sum(line[:1] not in "#" for line in source.splitlines()) <= 30
+    assert cost.mean < 0.03
+    assert repr(cost) in source
+    assert found.export(max_branches=2).count("return") == 2 < source.count("return")
+
+
+def test_the_dispatcher_the_export_and_best_threshold_agree():
+    for launch in (12_345, 77_777, 301_000):
+        names, value = {}, pk.best_threshold(result := linear(launch)).value
+        exec(result.export(), names)
+        assert (names["CHOOSE_THRESHOLD"], picks(result, value - 1, value)) == (value, "AB")
+
+
 def test_refined_sizes_do_not_count_for_more():
     crowded = linear(sizes=[*SIZES, *range(90_000, 110_000, 500)])
     assert pk.regret(crowded, 0).mean == pytest.approx(pk.regret(linear(), 0).mean, rel=0.01)

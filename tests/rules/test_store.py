@@ -130,6 +130,17 @@ def test_version_1_opens_whole(tmp_path):
     assert copy["rules"] == json.loads((SAMPLES / "rules-v1.json").read_text())["rules"]
 
 
+def test_version_2_opens_whole(tmp_path):
+    with pytest.warns(UserWarning, match="was made for"):
+        thresholds.load(SAMPLES / "rules-v2.json")
+    assert thresholds.get("matmul").choice(10**8) == ("parallel", {"columns": 128})
+    rule = store.read(SAMPLES / "rules-v2.json")[0]["geometry:distances", "0123456789ab"]
+    assert rule.choice(10, 0.5) == ("with_scipy", {})
+    assert rule.choice(2000, 0.5) == ("distances", {"block": (64, 8), "mode": None})
+    copy = json.loads(thresholds.save(tmp_path / "copy.json").read_text())
+    assert copy["rules"] == json.loads((SAMPLES / "rules-v2.json").read_text())["rules"]
+
+
 def test_a_huge_file_is_refused(tmp_path):
     with (tmp_path / "big.json").open("wb") as file:
         file.truncate(store.MAX_BYTES + 1)
@@ -137,9 +148,9 @@ def test_a_huge_file_is_refused(tmp_path):
         thresholds.load(tmp_path / "big.json")
 
 
-def check_damaged_rules(scratch, rng):
+def check_damaged_rules(sample, scratch, rng):
     path = scratch / "damaged.json"
-    path.write_bytes(damaged((SAMPLES / "rules-v1.json").read_bytes(), rng))
+    path.write_bytes(damaged((SAMPLES / sample).read_bytes(), rng))
     thresholds.load()
     try:
         with warnings.catch_warnings():
@@ -160,8 +171,9 @@ def check_damaged_rules(scratch, rng):
     return "loaded"
 
 
-def test_damaged_rules_are_refused_clearly_or_work(tmp_path):
-    assert set(fuzz(partial(check_damaged_rules, tmp_path), 600)) == {"loaded", "refused"}
+@pytest.mark.parametrize("sample", ["rules-v1.json", "rules-v2.json"])
+def test_damaged_rules_are_refused_clearly_or_work(sample, tmp_path):
+    assert set(fuzz(partial(check_damaged_rules, sample, tmp_path), 600)) == {"loaded", "refused"}
 
 
 @pytest.mark.parametrize(

@@ -1,36 +1,45 @@
 import math
+import threading
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
+import numexpr
 import pytest
+from threadpoolctl import threadpool_info
 
 import perfkit as pk
 from perfkit._measure.lone import lone_sweep
-from perfkit._op_tuning import trials
+from perfkit._op_tuning import doubts, problems, schedule, waking
 from perfkit._ops.registry import OPERATIONS
 from perfkit._race.regret import chosen, fresh_sizes, measure_regret
 from perfkit._rules.rule import Rule
+from perfkit._widgets.tuner_scores import SweepScores
 from tests.simulation import SimulatedMachine
 
-PLANTED = {"serial": lambda n: 1000 + n, "parallel": lambda n: 11_000 + n / 2}
+PLANTED = {"serial": lambda n: 1000 + n, "parallel": lambda n: 101_000 + n / 2}
 
 
 @pytest.fixture
 def machine(monkeypatch):
     """Puts the tuner on a simulated machine; returns a function that sets its costs and noise."""
     pk.set_num_threads(2)
-    monkeypatch.setattr(trials, "waking_time", lambda budget: 401e-6)
-    monkeypatch.setattr(trials, "watch_other_programs", lambda: lambda: 2.0)
-    monkeypatch.setattr(trials, "second_core_speedup", lambda: 2.0)
+    monkeypatch.setattr(waking, "waking_time", lambda budget: 401e-6)
+    monkeypatch.setattr(waking, "is_gain", lambda *_: True)
+    monkeypatch.setattr(schedule, "watch_other_programs", lambda: lambda: 2.0)
+    monkeypatch.setattr(doubts, "second_core_speedup", lambda: 2.0)
 
     def plant(costs, **noise):
-        def candidates(operation, dtype):
+        def candidates(operation, dtype, extra):
             simulated = SimulatedMachine(**{"noise": 0.01, **noise})
-            kernels = {name: simulated.kernel(cost) for name, cost in costs.items()}
-            study = pk.study("add")
-            options = {"clock": simulated.clock, "show_progress": False}
-            return replace(study, kernels=kernels, setup=simulated.setup, _options=options)
+            named = {k if isinstance(k, pk.Choice) else pk.Choice(k): c for k, c in costs.items()}
+            kernels = {choice: simulated.kernel(cost) for choice, cost in named.items()}
+            options = {"clock": simulated.clock}
+            return replace(
+                pk.study("add"), kernels=kernels, setup=simulated.setup, _options=options
+            )
 
-        monkeypatch.setattr(trials, "candidates", candidates)
+        monkeypatch.setattr(problems, "candidates", candidates)
 
     return plant
 
@@ -45,17 +54,43 @@ def test_a_planted_crossover_and_waking_cost_are_recovered_and_stored(machine):
     pk.thresholds.load()
     rule = pk.thresholds.get("add")
     assert (rule, rule.source, tuning.warnings) == (row.rule, "tuned", ())
-    assert rule.threshold() == 20_000
-    assert row.interval[0] <= 20_000 <= row.interval[1]
+    assert rule.threshold() == 200_000
+    assert row.interval[0] <= 200_000 <= row.interval[1]
     assert rule.wake == pytest.approx(400_000, rel=0.05)
     assert row.gains["numexpr"] > row.gains["PyTorch"] > 0
     assert str(rule) in repr(tuning)
+    assert (row.decision, row.replaced, row.gain.low > 0.1) == ("change", True, True)
+
+
+def test_use_best_gives_the_same_rule_from_the_same_timings(machine):
+    machine({**PLANTED, "numexpr": lambda n: 411_000 + n / 10}, noise=0.05)
+    (row,) = tune().rows
+    assert len(row.rule) == 3
+    assert SweepScores(row.result, map(pk.Choice, row.result.labels)).best == row.rule
+
+
+def test_without_a_shown_gain_the_steps_stay(machine, monkeypatch):
+    heuristic = pk.thresholds.heuristic("add")
+    machine({**PLANTED, "parallel": lambda n: 700 + (heuristic.threshold() * 1.1 + n) / 2})
+    monkeypatch.setattr(waking, "is_gain", lambda *_: False)
+    (row,) = tune().rows
+    assert (row.decision, row.replaced) == ("keep", False)
+    assert (row.rule, row.rule.wake, row.rule.source) == (heuristic, heuristic.wake, "tuned")
+
+
+def test_a_block_is_chosen_where_it_pays_and_not_far_beyond(machine):
+    blocked = pk.Choice("parallel", {"rows": 128})
+    machine({**PLANTED, blocked: lambda n: 301_000 + n / 4})
+    rule = tune().rows[0].rule
+    pk.thresholds.load()
+    assert pk.thresholds.get("add") == rule
+    assert [rule.choice(n).params for n in (5e5, 2e6, 1e8)] == [{}, {"rows": 128}, {}]
 
 
 def test_the_answer_can_be_never_or_another_library(machine):
-    machine({**PLANTED, "parallel": lambda n: 2000 + n})
+    machine({**PLANTED, "parallel": lambda n: 2000 + 1.2 * n})
     assert tune().rows[0].rule.threshold() == math.inf
-    machine({**PLANTED, "numexpr": lambda n: 211_000 + n / 10})
+    machine({**PLANTED, "numexpr": lambda n: 301_000 + n / 10})
     assert tune().rows[0].rule.threshold("numexpr") == pytest.approx(500_000, rel=0.1)
 
 
@@ -65,9 +100,9 @@ def test_a_doubtful_measurement_does_not_replace_a_sound_rule(machine, monkeypat
     sound = tune().rows[0].rule
     machine({**PLANTED, "parallel": PLANTED["serial"]}, visit_noise=2.0 * (trouble == "noise"))
     if trouble == "neighbour":
-        monkeypatch.setattr(trials, "watch_other_programs", lambda: lambda: 1.0)
+        monkeypatch.setattr(schedule, "watch_other_programs", lambda: lambda: 1.0)
     if trouble == "shared core":
-        monkeypatch.setattr(trials, "second_core_speedup", lambda: 1.0)
+        monkeypatch.setattr(doubts, "second_core_speedup", lambda: 1.0)
     (warning,) = tune().warnings
     pk.thresholds.load()
     assert "were kept" in warning
@@ -76,7 +111,7 @@ def test_a_doubtful_measurement_does_not_replace_a_sound_rule(machine, monkeypat
 
 def test_a_doubtful_never_does_not_replace_the_heuristic(machine, monkeypatch):
     machine({**PLANTED, "parallel": lambda n: 2000 + n})
-    monkeypatch.setattr(trials, "second_core_speedup", lambda: 1.0)
+    monkeypatch.setattr(doubts, "second_core_speedup", lambda: 1.0)
     assert "were kept" in tune().warnings[0]
     assert pk.thresholds.get("add").source == "heuristic"
 
@@ -84,21 +119,21 @@ def test_a_doubtful_never_does_not_replace_the_heuristic(machine, monkeypatch):
 def test_what_was_in_doubt_is_measured_again(machine, monkeypatch):
     machine(PLANTED)
     free_cores = iter([1.0, 2.0])
-    monkeypatch.setattr(trials, "watch_other_programs", lambda: lambda: next(free_cores))
+    monkeypatch.setattr(schedule, "watch_other_programs", lambda: lambda: next(free_cores))
     assert pk.tune("add", budget=30, dtypes="float32").warnings == ()
-    assert not pk.thresholds.get("add").evidence["doubt"]
+    assert pk.thresholds.get("add").threshold() == 200_000
 
 
 def test_an_interrupted_run_keeps_what_is_done(machine, monkeypatch):
     machine(PLANTED)
-    prepare = trials.candidates
+    prepare = problems.candidates
 
-    def until_relu(operation, dtype):
+    def until_relu(operation, dtype, extra):
         if operation.name == "relu":
             raise KeyboardInterrupt
-        return prepare(operation, dtype)
+        return prepare(operation, dtype, extra)
 
-    monkeypatch.setattr(trials, "candidates", until_relu)
+    monkeypatch.setattr(problems, "candidates", until_relu)
     assert tune(["add", "relu"]).interrupted
     pk.thresholds.load()
     assert [pk.thresholds.get(op).source for op in ("add", "relu")] == ["tuned", "heuristic"]
@@ -137,12 +172,34 @@ def test_the_regret_table_covers_both_kinds_of_call_and_every_rule(monkeypatch):
     assert all(0 <= each.mean <= each.worst for each in found)
 
 
-def test_every_rule_gets_the_median_cost_of_waking(machine, monkeypatch):
-    machine(PLANTED)
-    wakings = iter([900e-6, 200e-6, 100e-6])
-    monkeypatch.setattr(trials, "waking_time", lambda budget: next(wakings))
-    tuning = pk.tune(["add", "multiply", "relu"], budget=30, dtypes="float32")
-    pk.thresholds.load()
-    for row in tuning.rows:
-        stored = pk.thresholds.get(row.operation)
-        assert row.rule.wake == stored.wake == pytest.approx(200_000, rel=0.05)
+@pytest.mark.parametrize(("new", "expected"), [(100_000, False), (900_000, True)])
+def test_a_waking_threshold_moves_only_for_a_gain_on_lone_calls(monkeypatch, new, expected):
+    simulated = SimulatedMachine(noise=0.03)
+    costs = {"serial": lambda n: n, "parallel": lambda n: 500_000 + n / 2}
+    kernels = {pk.Choice(name): simulated.kernel(cost) for name, cost in costs.items()}
+    problem = SimpleNamespace(kernels=kernels, setup=lambda n: (n,))
+    lone = partial(lone_sweep, clock=simulated.clock, pause=lambda seconds: None)
+    monkeypatch.setattr(waking, "lone_sweep", lone)
+    assert waking.is_gain(OPERATIONS["add"], problem, 300_000, new) is expected
+
+
+@pytest.mark.parametrize("way", ["tune", "tuner"])
+def test_tuning_in_the_background_leaves_the_threads_of_other_cells_alone(way):
+    def counts():
+        pools = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+        return pk.get_num_threads(), numexpr.get_num_threads(), *map(pools.get, known)
+
+    known, found = [pool["filepath"] for pool in threadpool_info()], []
+    pk.set_num_threads(1 if way == "tune" else 2)
+    before = counts()
+    if way == "tune":
+        worker = threading.Thread(target=lambda: found.extend(pk.tune("sum", 1, dtypes="f4").rows))
+        worker.start()
+    else:
+        found.append(pk.tuner("sum", threads=1, budget=1))
+        found[0]._view.run.click()
+        worker = found[0]._model._worker
+    while worker.is_alive():
+        assert counts() == before
+        worker.join(0.02)
+    assert found[0].result.machine.threads == 1

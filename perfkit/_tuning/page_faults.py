@@ -1,0 +1,73 @@
+"""What a candidate's temporary arrays cost in a new process.
+
+An allocator that has once served large blocks keeps them, so after the largest size no candidate
+pays for fresh pages any more. A program that only meets smaller sizes does pay, up to several times
+the call. So the faults that were counted on the way up are charged to every later timing.
+A process that was never new shows none, so near ties also go to the one that takes less memory.
+"""
+
+import math
+import mmap
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from statistics import fmean, median
+
+import numpy as np
+
+from perfkit._measure.timer import Batch
+from perfkit._rules.timings import Floats
+from perfkit._tuning.problem import Point
+
+_PROBED_PAGES, _FEWEST_PAGES = 128, 16
+_TIE_SHARE = 0.03  # of what a candidate's peak memory would cost if all of it were fresh
+
+
+class PageFaults:
+    def __init__(self) -> None:
+        self.is_ascending = True
+        self.peaks: dict[tuple[int, Point], int] = {}  # in bytes
+        self._counts: dict[int, dict[Point, list[float]]] = defaultdict(dict)
+
+    def note(self, candidate: int, point: Point, batch: Batch) -> None:
+        if self.is_ascending and batch.page_faults is not None:
+            self._counts[candidate].setdefault(point, []).append(batch.page_faults)
+
+    def extra_seconds(self, candidate: int, other: int, point: Point) -> float:
+        """What one candidate's faults may cost beyond another's."""
+        own, others = (median(self._counts[k].get(point, [0])) for k in (candidate, other))
+        peak, least = (self.peaks.get((k, point), math.nan) for k in (candidate, other))
+        pages = float(np.fmax(own - others, (peak - least) / mmap.PAGESIZE))
+        return pages * _seconds_per_fault() if pages >= _FEWEST_PAGES else 0.0
+
+    def tie_seconds(self, candidates: Sequence[int], point: Point) -> Floats:
+        """One that was not weighed counts as the heaviest."""
+        pages = np.array([self.peaks.get((k, point), np.nan) for k in candidates]) / mmap.PAGESIZE
+        if not (most := np.fmax.reduce(pages)) >= _FEWEST_PAGES:
+            return np.zeros(len(pages))
+        pages = np.nan_to_num(pages, nan=most)
+        return np.asarray(_TIE_SHARE * (pages - pages.min()) * _seconds_per_fault())
+
+    def spared_seconds(self, candidate: int, point: Point, batch: Batch) -> float:
+        """How much longer this batch's calls would have taken on the way up."""
+        if self.is_ascending or batch.page_faults is None:
+            return 0.0
+        row = {p: counts for p, counts in self._counts[candidate].items() if p[1:] == point[1:]}
+        below = max((p for p in row if p <= point), default=None)
+        above = min((p for p in row if p >= point), default=None)
+        if below is None or above is None:
+            return 0.0
+        spared = fmean(median(row[p]) for p in (below, above)) - batch.page_faults
+        return spared * _seconds_per_fault() if spared >= 1 else 0.0
+
+
+@cache
+def _seconds_per_fault() -> float:
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        with mmap.mmap(-1, _PROBED_PAGES * mmap.PAGESIZE, access=mmap.ACCESS_COPY) as block:
+            block[:: mmap.PAGESIZE] = bytes(_PROBED_PAGES)
+        times.append(time.perf_counter() - start)
+    return median(times) / _PROBED_PAGES
