@@ -17,13 +17,15 @@ from perfkit._measure.events import MapEvent
 from perfkit._plots import curves, maps
 from perfkit._results.sheet import Sheet
 from perfkit._studies import catalog
+from perfkit._tuning.report import TuningReport
+from perfkit._tuning.tunable import Tunable
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 ROOT = SNAPSHOT.parent.parent
 MODULES = (pk, pk.thresholds, pk.perfplot)
 WIDGETS = (pk.explore, pk.tuner)  # what they return is left out
-NOT_IN_ANNOTATIONS = (MapEvent, Sheet)  # sweep2d's event, and a study's summary
-BUILT_BY_USERS = (pk.Result, pk.Map, pk.thresholds.Rule)
+NOT_IN_ANNOTATIONS = (MapEvent, Sheet, Tunable, TuningReport)
+BUILT_BY_USERS = (pk.Result, pk.Map, pk.thresholds.Rule, pk.Choice)
 
 
 def signature(function, skip=0):

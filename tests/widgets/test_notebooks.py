@@ -19,10 +19,11 @@ CONCLUSIONS = {
     "05-sparse": ("conclusion", r"1,024 x 1,024(.|\n)*dense"),
     "06-access": ("conclusion", r"set, compiled, .*:\n  \w"),
     "07-perfplot": ("conclusion", r"mean regret \d"),
+    "08-your-function": ("conclusion", r"(same answer as SciPy: True(.|\n)*){3}"),
 }
 
 
-def test_all_seven_are_there():
+def test_every_notebook_is_listed():
     assert [path.stem for path in NOTEBOOKS] == list(CONCLUSIONS)
 
 

@@ -90,6 +90,33 @@ def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
     assert pk.thresholds.get("sum", "float32").threshold("parallel") == threshold
 
 
+FUNCTION = """
+import time
+import perfkit as pk
+
+@pk.tunable(params={"batch": [1, 50], "mode": ["plain"]}, n_range=pk.sizes(10, 1000, 5))
+def send(n, *, batch=1, mode="plain"):
+    time.sleep(2e-5 * (batch + n / batch))
+
+pk.tuner(send, budget=4)
+---
+print("batch", send.choose(1000).params["batch"])
+"""
+
+
+@pytest.mark.parametrize("lab_url", [("Light", "perCommTarget")], indirect=True, ids=["Light"])
+@pytest.mark.parametrize("cells", [FUNCTION.strip().split("\n---\n")], ids=["function"])
+def test_a_function_is_tuned_and_follows(page, tmp_path):
+    cell = lab.run_cell(page, "pk.tuner(")
+    tuner = cell.locator(".perfkit-tuner")
+    for button, status in [("Run", "Measured"), ("Use best", "Not applied"), ("Apply", "Applied")]:
+        tuner.get_by_role("button", name=button, exact=True).click()
+        expect(tuner.get_by_role("status")).to_contain_text(status)
+    lab.assert_one_picture_that_fits(cell, tuner)
+    tuner.screenshot(path=tmp_path / "function.png")
+    expect(lab.run_cell(page, "send.choose(").locator(".jp-OutputArea")).to_have_text("batch 50")
+
+
 @pytest.mark.parametrize("cells", [OVERLAPPING.strip().split("\n---\n")], ids=["tuner"])
 def test_a_sweep_stays_in_its_widget_while_another_cell_runs(page):
     cell = lab.run_cell(page, "pk.tuner(")
