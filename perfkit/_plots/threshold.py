@@ -17,6 +17,7 @@ from perfkit._results.units import format_count
 
 _SIZE = (9.6, 4.8)
 _DPI = 120
+_LONGEST_BASELINE = 20  # characters that fit beside the panel
 _REGRET_TICKS = (0, 0.1, 1, 10)
 _TOUCHING = {"shrinkA": 0, "shrinkB": 0, "patchA": None, "lw": 0.8}
 _ROW_POINTS = style.SMALL_FONT_SIZE + 2
@@ -48,6 +49,8 @@ class ThresholdPicture:
             ax.set_subplotspec(grid[0, column])
             plot(result, ax, relative_to, logx=True, title="", legend=False)
             ax.set_xlabel("")
+            if relative_to and len(relative_to) > _LONGEST_BASELINE:
+                ax.set_ylabel("time relative to the first")
             self._overlays.append(_Overlay(ax, len(result.labels)))
         if pair[1] in result.labels:
             marked = [(c.below, c.above) for c in result.crossovers()]

@@ -26,6 +26,7 @@ _NEAR, _HOPELESS, _WORTH_A_SIZE, _UNTIMED = 0.3, 1.0, 0.05, 0.05
 _FADING = 0.8  # of a lag that was not measured again, so that an old loser gets another try
 _CHEAP_S = 0.001
 _MOST_FINALISTS, _MOST_VISITS, _ROUNDS, _FEWEST_VISITS = 20, 32, 3, 3
+_LOSERS_SHARE, _DEFAULT_SHARE = 0.003, 0.05  # of a point's time, for one call of a far slower one
 _NARROWEST = 0.3
 
 
@@ -69,7 +70,10 @@ class Search:
                 least = np.minimum(least, left[chosen[-1]])
         in_force = (self._in_force(point) for point in self._beliefs)
         few = self._all if len(self._all) <= _GROUP else ()
-        return list(dict.fromkeys([*chosen, 0, *in_force, *few]))
+        variants = {self._layout.variants[k]: k for k in reversed(_ranked(losses.sum(axis=1)))}
+        return list(
+            dict.fromkeys([*chosen, 0, *in_force, *few, *list(variants.values())[-_GROUP:]])
+        )
 
     def expected_seconds(self, candidate: int, point: Point) -> float:
         """For one call, also at a point that has not been visited; 0 if nothing says."""
@@ -155,7 +159,8 @@ class Search:
         visits: Counter[Point] = Counter()
         while spent:
             point, left = min(spent, key=spent.__getitem__), deadline - trials.now()
-            group, fair = self._entrants(point, visits[point]), left / len(spent)
+            fair = left / len(spent)
+            group = self._entrants(point, visits[point], fair)
             rounds = _ROUNDS if self._cost(point, group, _ROUNDS) < fair / 3 else 1
             if (
                 not group
@@ -173,7 +178,7 @@ class Search:
             is_known = {p for p in self._beliefs if p not in spent or visits[p] >= _FEWEST_VISITS}
             spent |= dict.fromkeys(self._added_beside(point, is_known), 0.0)
 
-    def _entrants(self, point: Point, visits: int) -> list[int]:
+    def _entrants(self, point: Point, visits: int, seconds: float) -> list[int]:
         """The finalists that could be the choice here or next door. None once that is settled."""
         around = self._around(point)
         lags = np.fmin.reduce([self._believed(p) for p in around])
@@ -185,7 +190,11 @@ class Search:
             k
             for k in able
             if not self.trials.samples.get((k, point))
-            and (k == self._finalists[0] or self.expected_seconds(k, point) < _CHEAP_S)
+            and (
+                k == self._finalists[0]
+                or self.expected_seconds(k, point)
+                < seconds * (_LOSERS_SHARE if k else _DEFAULT_SHARE)
+            )
         ]
         if not visits:
             group = list(dict.fromkeys(group + missing))

@@ -77,7 +77,7 @@ class RuleView(View):
 
     def _name_width(self) -> float:
         longest = max((len(str(choice)) for choice, _ in self._rule_model.starts), default=0)
-        return min(max(11, 3 + 0.55 * longest), 32)
+        return min(max(11, 4 + 0.6 * longest), 34)
 
 
 class TunerView(RuleView):
