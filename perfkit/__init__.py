@@ -47,7 +47,7 @@ if _TYPE_CHECKING:
     from perfkit._rules.rule import Choice
     from perfkit._studies.catalog import list_studies, study
     from perfkit._studies.samples import sample_matrix
-    from perfkit._tuning.tunable import tunable
+    from perfkit._tuning.decorator import tunable
     from perfkit._widgets.explorer import explore
     from perfkit._widgets.tuning import tuner
 
@@ -111,7 +111,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
     "_explain": "explain",
-    "_tuning.tunable": "tunable",
+    "_tuning.decorator": "tunable",
     "_rules.rule": "Choice",
     "_machine.grid": "sizes",
     "_measure": "MismatchError sweep sweep2d",

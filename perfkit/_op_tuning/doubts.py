@@ -30,7 +30,7 @@ def second_core_speedup() -> float:
 
 def machine_doubt(result: Result, free_cores: float, speedup: float) -> str:
     """A passing state in which even a confirmed gain would not last; empty if there was none."""
-    if free_cores < result.machine.threads - _BUSY_CORES:
+    if free_cores < min(result.machine.threads, result.machine.cores) - _BUSY_CORES:
         return "other programs were using the cores"
     high = ratios(result, "serial")[2]
     # The gauge is brief, and also reads low where other tenants only load the arithmetic units.

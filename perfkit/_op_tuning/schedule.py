@@ -18,7 +18,7 @@ Subject = tuple[Operation, str]
 
 _WAKING_SHARE, _MOST_WAKING_S, _ONE_WAKING_S = 0.07, 4.0, 0.8
 _MOST_TRIAL_S, _LEAST_TRIAL_S, _ENDING_S = 8.0, 0.3, 0.15
-_FIRST_VISITS, _VISITS = 3, 9
+_FIRST_VISITS, _VISITS, _POINTS = 2, 8, 16
 _GAUGE_INTERVAL_S = 0.05
 
 
@@ -35,7 +35,9 @@ class Trial:
         free_cores = watch_other_programs()
         options = {**self._options, **({"processes": 1} if self._in_worker else {})}
         limits, threads = (None, TOLERANCE), get_num_threads()
-        self.course = Course(self._problem, seconds, limits, options, self._listen, threads)
+        self.course = Course(
+            self._problem, seconds, limits, options, self._listen, threads, _POINTS
+        )
         self.course.propose()
         self.free_cores = free_cores()
 

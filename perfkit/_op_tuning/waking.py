@@ -56,6 +56,5 @@ def is_gain(operation: Operation, problem: Problem, old: float, new: float) -> b
     amounts = np.geomspace(max(low, 1), high, 2 * _CONFIRMING_SIZES + 1)[1::2]
     n_range = sorted({size_for(operation, amount) for amount in amounts})
     kernels = {name: problem.kernels[Choice(name)] for name in (OWN if new < old else OWN[::-1])}
-    assert problem.setup
     result = lone_sweep(kernels, n_range, problem.setup, _CONFIRMING_ROUNDS)
     return decide_on_rule(result, [1 / len(n_range)] * len(n_range), TOLERANCE).word == "change"

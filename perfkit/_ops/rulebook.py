@@ -58,7 +58,7 @@ def save(path: str | os.PathLike[str] | None = None) -> Path:
     if path is None:
         return book.save()
     target = Path(path).expanduser()
-    store.write(target, book.lasting())
+    store.write(target, book.lasting() | book.lasting(of_functions=True))
     return target
 
 
@@ -68,13 +68,15 @@ def load(path: str | os.PathLike[str] | None = None) -> None:
         book.forget()
         return
     rules, machine = store.read(Path(path).expanduser())
-    if machine != store.identity():
+    if machine not in (store.identity(), store.identity(of_functions=True)):
         message = f"{path} was made for {machine}, but this is {store.identity()}"
         warnings.warn(message, stacklevel=2)
-    unknown = sorted({name for (name, _), r in rules.items() if r.on == "work"} - OPERATIONS.keys())
+    own = {key: rule for key, rule in rules.items() if rule.on == "work"}
+    unknown = sorted({name for name, _ in own} - OPERATIONS.keys())
     if unknown:
         warnings.warn(f"{path} has rules for unknown operations: {unknown}", stacklevel=2)
-    book.change(rules)
+    book.change(own)
+    book.change({key: rules[key] for key in rules.keys() - own}, of_functions=True)
 
 
 def _subject(op: Op, dtype: DTypeLike | None) -> tuple[Operation, str]:

@@ -21,7 +21,8 @@ from perfkit._results.result import Result
 from perfkit._rules.regret import cost
 from perfkit._rules.rule import Choice, Rule
 from perfkit._rules.timings import measured
-from perfkit._tuning.tunable import tunable
+from perfkit._tuning.decorator import tunable
+from perfkit._tuning.functions import problem_of
 
 Progress = Callable[[float, str], None]
 
@@ -72,10 +73,9 @@ def _by_optuna(name: str, seed: int) -> Rule:
 
     optuna.logging.disable_default_handler()
     function = FUNCTIONS[name]
-    problem, steps = function._problem(), []
+    problem, steps = problem_of(function), []
     best, n_range = function._default, problem.grids[0].given
     for place, n in enumerate(n_range):
-        assert problem.setup
         made = problem.setup(n)
         made = made if isinstance(made, tuple) else (made,)
 
@@ -104,7 +104,7 @@ def _by_optuna(name: str, seed: int) -> Rule:
 
 def _judged(name: str, rules: list[Rule]) -> list[float]:
     """At new sizes. A sweep of every candidate picks the contenders, which are then timed anew."""
-    problem = FUNCTIONS[name]._problem()
+    problem = problem_of(FUNCTIONS[name])
     given, choices = problem.grids[0].given, list(problem.kernels)
     n_range = list(sizes(given[0], given[-1], 2 * _JUDGING_SIZES + 1))[1::2]
     columns = np.full((len(choices), len(n_range)), np.nan)

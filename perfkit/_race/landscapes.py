@@ -12,7 +12,9 @@ from perfkit._machine.grid import sizes
 from perfkit._measure import sweep
 from perfkit._rules.regret import Cost, cost
 from perfkit._rules.timings import measured
-from perfkit._tuning.tunable import Tunable, tunable
+from perfkit._tuning.decorator import tunable
+from perfkit._tuning.functions import problem_of
+from perfkit._tuning.tunable import Tunable
 
 GRID = {"block": [2**k for k in range(3, 13)], "threads": [1, 2, 4, 8], "unroll": [1, 2, 4, 8, 16]}
 N_RANGE = sizes(1e3, 1e6, 10)
@@ -78,7 +80,7 @@ class Simulation:
 
     def sweep_seconds(self) -> float:
         """What a default sweep of every candidate takes, with no added sizes."""
-        start, kernels = self.now, self.function._problem().kernels
+        start, kernels = self.now, problem_of(self.function).kernels
         sweep(kernels, list(N_RANGE), clock=self.clock, show_progress=False)
         return (self.now - start) * 1e-9
 

@@ -9,7 +9,7 @@ import scipy.fft
 from scipy.spatial.distance import cdist
 
 from perfkit._machine.grid import sizes
-from perfkit._tuning.tunable import tunable
+from perfkit._tuning.decorator import tunable
 
 _TAPS = 255
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class _Curve(NamedTuple):
     shared: Floats  # the one that may shift all sizes together
     degrees: Floats
     band: float
+    between: Any = 0.0  # the standard error from a size standing for those around it
 
 
 def decide(
@@ -94,11 +95,18 @@ def decide(
     return Decision("undecided", gain, _what_to_measure(curves, doubts, current, value))
 
 
-def decide_on_rule(result: Result, weights: Sequence[float], tolerance: float) -> Decision:
-    """On replacing the first kernel by the second, which was not picked on these timings."""
+def decide_on_rule(
+    result: Result, weights: Sequence[float], tolerance: float, is_sample: bool = False
+) -> Decision:
+    """On replacing the first kernel by the second, which was not picked on these timings.
+
+    `is_sample` says that the sizes stand for a range, of which they are evenly spaced in order.
+    """
     curve = _curve(result, result.labels[0], result.labels[1], 1.0)._replace(
         weights=np.array(weights)
     )
+    if is_sample and len(curve.gaps) > 1:
+        curve = curve._replace(between=_between_sizes(curve.gaps))
     gain = _gain([curve], math.inf, 0, MISS)
     if gain.low > 0 and gain.value >= tolerance / 4:
         return Decision("change", gain, "")
@@ -106,6 +114,12 @@ def decide_on_rule(result: Result, weights: Sequence[float], tolerance: float) -
         reason = f"That rules out a gain of more than {100 * tolerance:g} percentage points."
         return Decision("keep", gain, reason)
     return Decision("undecided", gain, "A larger budget may decide it.")
+
+
+def _between_sizes(gaps: Floats) -> Floats:
+    """How far a size nearby may lie from each: by the trend, and by the roughness about it."""
+    bends = np.diff(gaps, min(2, len(gaps) - 1))
+    return np.asarray(np.sqrt(np.gradient(gaps) ** 2 / 12 + np.mean(bends**2) / 6))
 
 
 def _curve(result: Result, below: str, above: str, share: float) -> _Curve:
@@ -156,6 +170,7 @@ def _gain(curves: Sequence[_Curve], current: float, value: float, miss: float) -
             certain = float(saving[np.isinf(saving)].min())
             return Gain(certain, certain, certain)
         own, shared, degrees = curve.own[moved], curve.shared[moved], curve.degrees[moved]
+        by_process, own = own == 0, np.hypot(curve.own, curve.between)[moved]
         slope = weight * np.exp(np.abs(saving))
         together = float(slope @ shared)
         savings += saving.tolist()
@@ -163,7 +178,7 @@ def _gain(curves: Sequence[_Curve], current: float, value: float, miss: float) -
         shifts += (slope * own**2 + shared * together).tolist()
         terms += zip(((slope * own) ** 2).tolist(), degrees.astype(int).tolist(), strict=True)
         # Where the processes are the unit, the shared error was estimated from few of them.
-        terms.append((together**2, int(degrees[own == 0].min(initial=MOST_DEGREES))))
+        terms.append((together**2, int(degrees[by_process].min(initial=MOST_DEGREES))))
     error = math.sqrt(sum(variance for variance, _ in terms))
     reach = t_quantile(miss, welch_degrees(terms)) / error if error > 0 else 0.0
 

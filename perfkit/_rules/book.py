@@ -1,6 +1,7 @@
 """The rules in force, by precedence: overridden here, changed in this process, stored on disk.
 
-Rules belong to a thread count, so each count has its own changes and its own file.
+Operations' rules belong to a thread count, so each count has its own changes and its own file.
+Those of users' functions are kept as if under a count of 0.
 """
 
 import os
@@ -32,7 +33,7 @@ class Scope:
 
 lock = threading.RLock()
 _scopes: WeakSet[Scope] = WeakSet()
-followers: WeakSet[Any] = WeakSet()  # each is told by `_forget()` when a rule may have changed
+functions: WeakSet[Any] = WeakSet()  # each is told by `_forget()` when its rule may have changed
 _stored: dict[int, dict[Key, Rule]] = {}
 _changes: defaultdict[int, dict[Key, Rule | None]] = defaultdict(dict)  # None: the heuristic
 
@@ -45,36 +46,32 @@ def find(key: Key) -> Rule | None:
     return scope.get().overrides.get(key) or lasting().get(key)
 
 
-def lasting() -> dict[Key, Rule]:
+def lasting(of_functions: bool = False) -> dict[Key, Rule]:
     """Every stored or changed rule."""
-    count = threads.get_num_threads()
+    count = _count(of_functions)
     with lock:
         if count not in _stored:
-            _stored[count] = store.read_own()
+            _stored[count] = store.read_own(of_functions)
         merged = {**_stored[count], **_changes[count]}
     return {key: rule for key, rule in merged.items() if rule is not None}
 
 
-def change(changes: Mapping[Key, Rule | None]) -> None:
+def change(changes: Mapping[Key, Rule | None], of_functions: bool = False) -> None:
     with lock:
-        _changes[threads.get_num_threads()].update(changes)
-        _invalidate()
+        _changes[_count(of_functions)].update(changes)
+        _invalidate(of_functions)
 
 
-def save(only: Key | None = None, name: str | None = None) -> Path:
-    """Store the changes made in this process: all, only one, or those under one name."""
-    count = threads.get_num_threads()
+def save(only: Key | None = None, of_functions: bool = False) -> Path:
+    """Store the changes made in this process, or just one of them."""
+    count = _count(of_functions)
     with lock:
-        saved = {
-            key: rule
-            for key, rule in _changes[count].items()
-            if only in (None, key) and name in (None, key[0])
-        }
-        path = store.update_own(saved)
+        saved = {key: rule for key, rule in _changes[count].items() if only in (None, key)}
+        path = store.update_own(saved, of_functions)
         for key in saved:
             del _changes[count][key]
         _stored.pop(count, None)
-        _invalidate()
+        _invalidate(of_functions)
     return path
 
 
@@ -84,6 +81,7 @@ def forget() -> None:
         _stored.clear()
         _changes.clear()
         _invalidate()
+        _invalidate(of_functions=True)
 
 
 @contextmanager
@@ -106,13 +104,17 @@ def at_threads(count: int) -> Iterator[None]:
         scope.reset(token)
 
 
-def _invalidate() -> None:
-    # Replaced, not cleared: a thread that is still deriving from old rules fills the old dict.
+def _count(of_functions: bool) -> int:
+    return 0 if of_functions else threads.get_num_threads()
+
+
+def _invalidate(of_functions: bool = False) -> None:
     with lock:
-        for each in _scopes:
+        for function in functions if of_functions else ():
+            function._forget()
+        # Replaced, not cleared: a thread that is still deriving from old rules fills the old dict.
+        for each in () if of_functions else _scopes:
             each.derived, each.plans = {}, {}
-        for follower in followers:
-            follower._forget()
 
 
 threads.on_change.append(_invalidate)

@@ -14,9 +14,10 @@ from perfkit._rules.rule import FEATURES, Choice, Rule, feature
 from perfkit._rules.timings import Floats, Timings, filled, round_numbers
 
 TOLERANCE = 0.02
-USUAL_BRANCHES, MOST_BRANCHES = 8, 64
+MOST_BRANCHES = 64
+_USUAL_BRANCHES, _POOR_MEAN, _POOR_WORST = (8, 12, 24), 0.03, 0.25  # the next, while rules are poor
 _WORST_PER_MEAN = 4  # the worst regret gets this many times the tolerance
-_LINE_BINS, _MAP_BINS, _MAP_CUTS = 120, 32, 400
+_LINE_BINS, _MAP_BINS, _MAP_CUTS = 200, 48, 400
 _MOST_REGRET, _FORBIDDEN = 1e4, 1e6
 
 
@@ -35,17 +36,21 @@ def fit(
     costs = np.where(np.isinf(losses), _FORBIDDEN, np.minimum(losses, _MOST_REGRET) * table.weights)
     plans = [("x",)] if table.y is None else list(permutations(FEATURES[1:], 2))
     bins = {on: _bins(table, on) for plan in plans for on in plan}
-    for most in [max_branches] if max_branches else [USUAL_BRANCHES, 3 * USUAL_BRANCHES]:
+    for most in [max_branches] if max_branches else _USUAL_BRANCHES:
         offers = zip(*(_best_rules(table, costs, plan, bins, most) for plan in plans), strict=True)
         best = [min(same_size, key=lambda offer: round(offer[0], 6)) for same_size in offers]
-        if rules := [rule for total, rule in best if total < _FORBIDDEN / 2]:
+        rules = [rule for total, rule in best if total < _FORBIDDEN / 2]
+        scores = [
+            (r @ table.weights, r.max()) for r in (_under(each, table, shown) for each in rules)
+        ]
+        # Along a slanted boundary, a map's worst stays large however many branches there are.
+        if rules and scores[-1][0] < _POOR_MEAN and (plans[1:] or scores[-1][1] < _POOR_WORST):
             break
-    else:
+    if not rules:
         raise NoRuleError(
             f"every rule with at most {most} branch{'es' * (most > 1)} chooses something where it "
             "failed or was not timed; raise max_branches"
         )
-    scores = [(r @ table.weights, r.max()) for r in (_under(rule, table, shown) for rule in rules)]
     limits = np.add(scores[-1], [tolerance, _WORST_PER_MEAN * tolerance])
     rule = next(rule for rule, score in zip(rules, scores, strict=True) if (score <= limits).all())
     rule = _rounded(rule, table, losses, np.ones(len(table.x), bool), tolerance)
@@ -101,8 +106,11 @@ def _bins(table: Timings, on: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
     values, count = feature(on, table.x, table.y), _LINE_BINS if table.y is None else _MAP_BINS
     order = np.argsort(table.x, kind="stable") if on == "y" else np.arange(len(values))
     changes = np.diff(np.isnan(table.logs[:, order]), axis=1).any(axis=0) & (on != "x * y")
-    kinds = np.unique(values), np.unique(values[order][1:][changes])
-    starts = np.unique(np.concatenate([kind[:: 1 + len(kind) // (2 * count)] for kind in kinds]))
+    distinct, which = np.unique(values, return_inverse=True)
+    shares = np.bincount(which, table.weights).cumsum()
+    evenly = distinct[np.searchsorted(shares[:-1], np.arange(count) / count)]
+    borders = np.unique(values[order][1:][changes])
+    starts = np.unique([*evenly, *borders[:: 1 + len(borders) // (2 * count)]])
     return starts, np.searchsorted(starts, values, "right") - 1
 
 

@@ -1,4 +1,7 @@
-"""Rules on disk: one JSON file for each processor, thread count and set of library versions."""
+"""Rules on disk: one JSON file for each processor, thread count and set of library versions.
+
+The rules of users' functions have one more, since perfkit's thread count means nothing to them.
+"""
 
 import hashlib
 import json
@@ -32,18 +35,20 @@ class NewerFormatError(ValueError):
     pass
 
 
-def identity() -> dict[str, Any]:
+def identity(of_functions: bool = False) -> dict[str, Any]:
     """What must match for stored rules to hold here. Patch releases do not count."""
     machine = this_machine()
     versions = {n: ".".join(machine.versions.get(n, "").split(".")[:2]) for n in _LIBRARIES}
-    return {"cpu": machine.cpu, "threads": machine.threads, "versions": versions}
+    count = {"cores": machine.cores} if of_functions else {"threads": machine.threads}
+    return {"cpu": machine.cpu, **count, "versions": versions}
 
 
-def own_path() -> Path:
-    machine = identity()
+def own_path(of_functions: bool = False) -> Path:
+    machine = identity(of_functions)
     digest = hashlib.sha256(json.dumps(machine, sort_keys=True).encode()).hexdigest()[:10]
     cpu = re.sub(r"[^a-z0-9]+", "-", machine["cpu"].lower()).strip("-")[:48]
-    return data_directory() / "rules" / f"{cpu}-{machine['threads']}t-{digest}.json"
+    kind = "functions" if of_functions else f"{machine['threads']}t"
+    return data_directory() / "rules" / f"{cpu}-{kind}-{digest}.json"
 
 
 def read(path: Path) -> tuple[dict[Key, Rule], Any]:
@@ -76,11 +81,11 @@ def read(path: Path) -> tuple[dict[Key, Rule], Any]:
         raise ValueError(f"{path} is damaged: {error!s:.500}") from None
 
 
-def read_own() -> dict[Key, Rule]:
+def read_own(of_functions: bool = False) -> dict[Key, Rule]:
     """This machine's stored rules. Whatever is wrong with the file, computing goes on."""
     if not os.path.isdir(data_directory() / "rules"):  # noqa: PTH112 - never raises
         return {}
-    path = own_path()
+    path = own_path(of_functions)
     try:
         rules, machine = read(path)
     except FileNotFoundError:
@@ -90,21 +95,23 @@ def read_own() -> dict[Key, Rule]:
     except ValueError as error:
         problem = f"{error}{_set_aside(path)}"
     else:
-        if machine == identity():
+        if machine == identity(of_functions):
             return rules
         problem = f"{path} was made for another machine{_set_aside(path)}"
-    warnings.warn(f"{problem}. Nothing is tuned until `perfkit tune` runs again.", stacklevel=2)
+    warnings.warn(
+        f"{problem}. Its rules are not used; `perfkit tune` makes new ones.", stacklevel=2
+    )
     return {}
 
 
-def write(path: Path, rules: Mapping[Key, Rule]) -> None:
+def write(path: Path, rules: Mapping[Key, Rule], of_functions: bool = False) -> None:
     entries = [_encode(key, rule) for key, rule in sorted(rules.items())]
     # Version 1 while it can hold the rules, since an older perfkit may share the folder.
     is_plain = all(r.on == "work" and not any(c.params for c in leaves(r)) for r in rules.values())
     document = {
         "format": FORMAT,
         "version": 1 if is_plain else VERSION,
-        "machine": identity(),
+        "machine": identity(of_functions),
         "rules": entries,
     }
     text = json.dumps(document, indent=1, allow_nan=False)
@@ -113,11 +120,11 @@ def write(path: Path, rules: Mapping[Key, Rule]) -> None:
     write_atomically(path, text.encode() + b"\n")
 
 
-def update_own(changes: Mapping[Key, Rule | None]) -> Path:
+def update_own(changes: Mapping[Key, Rule | None], of_functions: bool) -> Path:
     """Merge changes into this machine's file, keeping what other processes have saved."""
     from filelock import FileLock
 
-    path = own_path()
+    path = own_path(of_functions)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock"), timeout=_LOCK_TIMEOUT_S):
         try:
@@ -127,9 +134,9 @@ def update_own(changes: Mapping[Key, Rule | None]) -> Path:
         except NewerFormatError:
             raise
         except ValueError:
-            stored = read_own()  # which sets the file aside, and says so
+            stored = read_own(of_functions)  # which sets the file aside, and says so
         merged = {**stored, **changes}
-        write(path, {key: rule for key, rule in merged.items() if rule is not None})
+        write(path, {key: rule for key, rule in merged.items() if rule is not None}, of_functions)
     return path
 
 

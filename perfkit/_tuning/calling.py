@@ -6,8 +6,9 @@ its own copy of the tests, when a call first gives that set.
 """
 
 from collections.abc import Callable, Mapping
-from inspect import Parameter, Signature
+from inspect import CO_VARKEYWORDS, Parameter, Signature
 from numbers import Real
+from types import FunctionType
 from typing import Any
 
 from perfkit._rules.export import branching
@@ -48,6 +49,13 @@ class Caller:
         listed = list(main.signature.parameters.values())
         hidden = [name for name in main.grid if name not in main.signature.parameters]
         listed += [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in hidden]
+        if (
+            isinstance(main.function, FunctionType)
+            and main.function.__code__.co_flags & CO_VARKEYWORDS
+        ):
+            # A decorator may take keywords that the signature which it shows does not have.
+            listed = [p for p in listed if p.kind is not p.VAR_KEYWORD]
+            listed.append(Parameter("_more_", Parameter.VAR_KEYWORD))
         self._parameters = sorted(listed, key=lambda p: p.kind)
         has_rest = any(p.kind is p.VAR_POSITIONAL for p in listed)
         # These reach a variant by their place, and all the others by their name.
@@ -71,7 +79,10 @@ class Caller:
         self.call = self._compiled()
 
     def rehearse(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Choice, Any]:
-        """What the call would run, and its (x,) or (x, y), or else the error from `size_of`."""
+        """What the call would run, and its (x,) or (x, y).
+
+        In place of that comes the error from `size_of`, or None if nothing is left to choose.
+        """
         found: list[Any] = []
 
         def measure(*leading: Any) -> Any:
@@ -92,7 +103,21 @@ class Caller:
         variants = {name: stand_in(variant) for name, variant in self._variants.items()}
         twin = Caller(variants, self._size_of, self._is_map, self.rule)
         twin._scope["_size_of_"] = measure
-        return twin.call(None, *args, **kwargs), found[0]
+        return twin.call(None, *args, **kwargs), found[0] if found else None
+
+    def require_names(self, count: int) -> None:
+        """Tuning passes `count` arguments by place, and a call passes the optional ones by name."""
+        names = [
+            p.name
+            for p in self._parameters[len(self._leading) : count]
+            if p.kind is p.POSITIONAL_OR_KEYWORD
+        ]
+        for variant in self._variants.values() if names else ():
+            if not _accepts(variant.signature, self._leading, [*names, *variant.grid]):
+                raise ValueError(
+                    f"{variant.name} must take {', '.join(names)} under the same name as "
+                    f"{self._main.name}, since setup gives that and a call passes it by name"
+                )
 
     def _checked(self, size: Any) -> tuple[Any, ...]:
         numbers = tuple(size) if isinstance(size, tuple | list) and self._is_map else (size,)
@@ -131,6 +156,8 @@ class Caller:
         calls = branching(
             self.rule, lambda choice: f"return {self._call_of(choice, given)}", numbers
         )
+        if self._main.grid and self._main.grid.keys() <= set(given):
+            return f"    if {' and '.join(tests)}: return {self._call_of(None, given)}"
         return _SHAPE.format(
             is_this_shape=" and ".join(tests) or "True",
             numbers=", ".join(numbers),
@@ -141,9 +168,9 @@ class Caller:
         )
 
     def _measured(self, given: tuple[str, ...]) -> str:
-        """The arguments of `size_of`: as many leading ones as it takes."""
+        """The arguments of `size_of`: as many leading ones as it needs."""
         own = signature_of(self._size_of).parameters.values()
-        count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in own)
+        count = max(sum(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in own), 1)
         if any(p.kind is p.VAR_POSITIONAL for p in own):
             return ", ".join(_passed(p, False) for p in self._leading)
         found = []

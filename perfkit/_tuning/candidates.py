@@ -7,17 +7,40 @@ import keyword
 import math
 import types
 from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfkit._machine.grid import Grid, make_grid
 from perfkit._rules.rule import Choice
 
 Function = Callable[..., Any]
 
+Params = Mapping[str, Iterable[Any]] | None
+SizeRange = Iterable[float] | float | None
+
 MOST_CANDIDATES = 10_000
+_DEEPEST = 4  # of functions that hold functions, which may be in a circle
 _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
+
+
+class Sizing(NamedTuple):
+    """The arguments of `tunable` that are about sizes."""
+
+    n_range: SizeRange
+    y_range: SizeRange
+    refine: bool
+    setup: Function | None
+    size_of: Function
+
+    def grids(self) -> list[Grid]:
+        for name, value in {"setup": self.setup, "size_of": self.size_of}.items():
+            if value is not None and not callable(value):
+                raise TypeError(f"{name} must be a function, got {value!r:.60}")
+        ranges = (each for each in (self.n_range, self.y_range) if each is not None)
+        return [make_grid(each, bool(self.refine), None) for each in ranges]
 
 
 class Variant(NamedTuple):
@@ -27,6 +50,7 @@ class Variant(NamedTuple):
     grid: Mapping[str, tuple[Any, ...]]
     allow: Function | None
     constrained: tuple[str, ...]  # the parameters that `allow` takes
+    code: Any  # as it was when it was defined, since a closure's variables may change
 
     def candidates(self) -> list[Choice]:
         settings = (dict(zip(self.grid, each, strict=True)) for each in self._combinations())
@@ -49,6 +73,11 @@ class Variant(NamedTuple):
 
 def signature_of(function: Function) -> inspect.Signature:
     try:
+        if (
+            isinstance(function, types.FunctionType)
+            and not function.__code__.co_flags & inspect.CO_VARARGS
+        ):
+            return inspect.signature(function, follow_wrapped=False)  # a wrapper that spells it out
         return inspect.signature(function)
     except (TypeError, ValueError):  # some compiled functions do not tell
         return _ANYTHING
@@ -68,7 +97,7 @@ def checked_variant(
     wanted = signature_of(allow).parameters if allow else {}
     takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
     constrained = tuple(key for key in grid if takes_all or key in wanted)
-    variant = Variant(name, function, signature, grid, allow, constrained)
+    variant = Variant(name, function, signature, grid, allow, constrained, described(function))
     if (count := math.prod(map(len, variant.grid.values()))) > MOST_CANDIDATES:
         raise ValueError(f"the grid has {count:,} combinations; the limit is {MOST_CANDIDATES:,}")
     try:
@@ -124,28 +153,33 @@ def _is_literal(value: Any) -> bool:
     )
 
 
-def digest(functions: Iterable[Any], choices: Iterable[Choice]) -> str:
-    """Of compiled code, which a notebook's cell has too, and which a comment does not change."""
-    parts = [*map(_described, functions), *map(str, choices)]
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+def digest(codes: Iterable[Any], choices: Iterable[Choice]) -> str:
+    return hashlib.sha256(ascii([*codes, *map(str, choices)]).encode()).hexdigest()[:12]
 
 
-def _described(value: Any) -> Any:
-    """The same in every process, so with no address and no order that hashing decides."""
+def described(value: Any, depth: int = 0) -> Any:
+    """Compiled code, which a notebook's cell has too, and which a comment does not change.
+
+    It is the same in every process, so it holds no address and no order that hashing decides.
+    """
     if isinstance(value, types.CodeType):
-        return [value.co_code, value.co_names, _described(value.co_consts)]
+        return [value.co_code, value.co_names, described(value.co_consts, depth)]
     if isinstance(value, tuple):
-        return [_described(each) for each in value]
+        return [described(each, depth) for each in value]
     if isinstance(value, frozenset):
-        return sorted(map(ascii, value))
+        return sorted(ascii(described(each, depth)) for each in value)
+    if isinstance(value, int | float | complex | str | bytes):
+        return value
+    if not callable(value) or depth > _DEEPEST:
+        return type(value).__name__
     if isinstance(value, partial):
-        return _described((value.func, value.args, tuple(value.keywords.items())))
-    if isinstance(value, types.FunctionType | types.MethodType):
-        defaults = value.__defaults__, tuple((value.__kwdefaults__ or {}).items())  # type: ignore[union-attr]
-        return _described((value.__code__, defaults, getattr(value, "__wrapped__", None)))
-    if callable(value):
-        inner = getattr(value, "__wrapped__", None) or type(value).__call__
-        is_python = isinstance(inner, types.FunctionType)
-        return _described(inner) if is_python else getattr(value, "__name__", "")
-    is_plain = isinstance(value, int | float | complex | str | bytes)
-    return value if is_plain else type(value).__name__
+        return described((value.func, value.args, *value.keywords.items()), depth + 1)
+    if isinstance(function := getattr(value, "__func__", value), types.FunctionType):
+        parts = [function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).items()]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # it is empty until its name is assigned
+                parts.append(cell.cell_contents)
+        return described(tuple(parts), depth + 1)
+    inner = getattr(value, "__wrapped__", None) or type(value).__call__
+    is_python = isinstance(inner, types.FunctionType)
+    return described(inner, depth + 1) if is_python else getattr(value, "__name__", "")

@@ -3,7 +3,8 @@
 import itertools
 import math
 import random
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from perfkit._rules.timings import converted, octave_widths
 from perfkit._tuning.problem import Point, as_size
 from perfkit._tuning.search import Search
 
-_SPOTS, _POINTS = (199, 23), (8, 12)  # for one size, and for two
-_ROUNDS = 3
+_SPOTS = (601, 23)  # for one size, and for each of two
+_POINTS_IN_A_VISIT, _CALLS_AT_A_POINT = 8, 12
 _NOTABLE_SHARE = 0.25
 SIDES = ("in force", "proposed")
 
@@ -26,23 +27,26 @@ SIDES = ("in force", "proposed")
 class Confirmation:
     """Call `visit` at several moments, then `decide`."""
 
-    def __init__(self, search: Search, proposal: Rule, seconds: float) -> None:
+    def __init__(self, search: Search, proposal: Rule, seconds: float, points: int) -> None:
         self.proposal, self.warnings = proposal, list[ResultWarning]()
         self._search, self._trials = search, search.trials
         self._since, self._seconds = self._trials.next_visit, seconds
         self._pairs: dict[Point, tuple[int, int]] = {}
         self._durations: dict[Point, float] = {}
-        self._share = 0.0  # of the range, in which the rules differ
+        self._weights: dict[Point, float] = {}  # the share of the range that each stands for
+        self._is_sample, self._visits = False, 0
         timed = {point for (_, point), taken in self._trials.samples.items() if taken}
         seen = [point for point in search.points if point in timed]
-        self._choose_points(self._unseen(seen), seen)
+        self._choose_points(self._unseen(seen), seen, points)
         if not self._pairs:
-            self._choose_points(seen, seen)
+            self._choose_points(seen, seen, points)
             text = "The rules differ at no new size, so the confirmation timed known sizes again."
             self.warnings += [ResultWarning(text, "unchecked")] * bool(self._pairs)
         # A size at which the gain lies in page faults, which only a new process still pays.
         self.faulting: Point | None = None
-        for point, pair in ((p, pair) for p in reversed(seen) if (pair := self._pair(p))):
+        for point, pair in (
+            (p, pair) for p in sorted(search.points, reverse=True) if (pair := self._pair(p))
+        ):
             if pair[0] and self._is_dropped(pair[0], point):
                 self._pairs[point] = pair  # a rule in force that has come to fail must not stay
             extra = self._trials.faults.extra_seconds(*pair, point)
@@ -53,16 +57,23 @@ class Confirmation:
     def is_needed(self) -> bool:
         return bool(self._pairs)
 
-    def visit(self, deadline: float, rounds: int = _ROUNDS) -> bool:
-        """Time each point that fits in. Returns whether there was any."""
+    def visit(self, deadline: float, is_only_one: bool = False) -> bool:
+        """Time some of the points, or all if the process gets no other visit. False if none."""
         trials, search, timed = self._trials, self._search, False
-        fair = self._seconds / max(len(self._pairs), 1)
-        for point, pair in sorted(self._pairs.items()):
-            start, calls = trials.now(), sum(search.expected_seconds(k, point) for k in pair)
-            count = min(rounds, max(1, int(fair / 8 / max(calls, 1e-9))))
+        fair, self._visits = self._seconds / len(self._pairs), self._visits + 1
+        stride = 1 if is_only_one else max(len(self._pairs) // _POINTS_IN_A_VISIT, 1)
+        for point in sorted(list(self._pairs)[self._visits % stride :: stride]):
+            start, calls = trials.now(), self._call_seconds(point, self._pairs[point])
             if self._durations.get(point, 2 * calls) < deadline - start:
-                references = search.references(point, fair)
-                trials.visit(point, pair, count, deadline, references=references, is_strict=True)
+                rounds, references = 1 + 2 * (20 * calls < fair), search.references(point, fair)
+                trials.visit(
+                    point,
+                    self._pairs[point],
+                    rounds,
+                    deadline,
+                    references=references,
+                    is_strict=True,
+                )
                 self._durations[point], timed = trials.now() - start, True
         trials.release()
         return timed
@@ -78,12 +89,13 @@ class Confirmation:
 
     def unreliable(self) -> set[int]:
         """Those that the proposal chose, and that then failed."""
-        return {new for point, (_, new) in self._pairs.items() if self._is_dropped(new, point)}
+        return {new for p, (_, new) in self._pairs.items() if new and self._is_dropped(new, p)}
 
     def decide(self, tolerance: float) -> Decision:
         trials, unknown = self._trials, Gain(math.nan, math.nan, math.nan)
         if not self._pairs:
-            return Decision("keep", Gain(0.0, 0.0, 0.0), "The rule in force is the best fit.")
+            reason = "At the sizes that were timed, the best fit chooses the same."
+            return Decision("keep", Gain(0.0, 0.0, 0.0), reason)
         if self.unreliable():
             return Decision("undecided", unknown, "The proposed rule failed at a new size.")
         cells = {p: [trials.cell(k, p, self._since) for k in ks] for p, ks in self._pairs.items()}
@@ -92,11 +104,12 @@ class Confirmation:
             reason = f"The times of '{untrue[0]}' may leave out the work: see the warnings."
             return Decision("undecided", unknown, reason)
         if any(
-            old and self._is_dropped(old, p) and cells[p][1] for p, (old, _) in self._pairs.items()
+            old and self._is_dropped(old, p) and (cells[p][1] or not new)
+            for p, (old, new) in self._pairs.items()
         ):
             reason = "The rule in force chooses something that fails."
             return Decision("change", Gain(math.inf, math.inf, math.inf), reason)
-        paired = {point: both for point, both in sorted(cells.items()) if all(both)}
+        paired = {point: both for point, both in cells.items() if all(both)}
         if not paired:
             if any(cells[p][1] and self._is_dropped(0, p) for p in cells):
                 return Decision("undecided", unknown, "The defaults fail where the rules differ.")
@@ -105,7 +118,14 @@ class Confirmation:
             text = f"The gain leaves out {format_sizes(missing)}, where both rules were not timed."
             self.warnings.append(ResultWarning(text, "budget", sizes=missing))
         result = Result(SIDES, range(1, len(paired) + 1), zip(*paired.values(), strict=True))
-        return decide_on_rule(result, [self._share / len(cells)] * len(paired), tolerance)
+        weights = [self._weights.get(point, 0.0) for point in paired]
+        decision = decide_on_rule(result, weights, tolerance, self._is_sample)
+        if missing and decision.word == "keep":
+            return Decision("undecided", decision.gain, "Not every size could be timed.")
+        return decision
+
+    def _call_seconds(self, point: Point, pair: Iterable[int]) -> float:
+        return sum(self._search.expected_seconds(k, point) for k in pair)
 
     def _is_dropped(self, candidate: int, point: Point) -> bool:
         return (candidate, point) in self._trials.dropped
@@ -124,7 +144,7 @@ class Confirmation:
         # A second attempt gets sizes that the first did not see either.
         return [p for p in itertools.product(*axes) if p not in self._trials.setup_s]
 
-    def _choose_points(self, spots: Sequence[Point], seen: Sequence[Point]) -> None:
+    def _choose_points(self, spots: Sequence[Point], seen: Sequence[Point], most: int) -> None:
         """Evenly over the octaves in which the rules differ. Finding those runs no setup."""
         if not spots:
             return
@@ -134,16 +154,27 @@ class Confirmation:
             for each in zip(np.array(spots).T, np.array(seen).T, known, strict=True)
         ]
         old, new = self._trials.problem.in_force, self.proposal
-        differs = [old.choice(*at) != new.choice(*at) for at in zip(*numbers, strict=True)]
+        at, choices = list(zip(*numbers, strict=True)), self._trials.choices
+        differs = [old.choice(*each) != new.choice(*each) for each in at]
         order = list(range(len(spots)))
         if len(numbers) > 1:
             random.Random(0).shuffle(order)
         widths = np.prod([_widths(axis) for axis in numbers], axis=0)
         total = np.cumsum((widths * differs)[order])
-        self._share, count = float(total[-1] / widths.sum()), _POINTS[len(numbers) - 1]
-        wanted = np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
-        points = dict.fromkeys(spots[order[place]] for place in wanted if self._share)
-        self._pairs = {point: pair for point in points if (pair := self._pair(point))}
+        if not total[-1]:
+            return
+        count = most
+        while True:
+            wanted = np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
+            places = Counter(order[place] for place in wanted)
+            pairs = (map(choices.index, (r.choice(*at[k]) for r in (old, new))) for k in places)
+            calls = sum(map(self._call_seconds, (spots[k] for k in places), pairs))
+            if count <= _POINTS_IN_A_VISIT or _CALLS_AT_A_POINT * calls < self._seconds:
+                break
+            count //= 2
+        self._is_sample, share = len(places) < sum(differs), float(total[-1] / widths.sum())
+        self._weights = {spots[k]: share * times / count for k, times in places.items()}
+        self._pairs = {point: pair for point in self._weights if (pair := self._pair(point))}
 
 
 def _widths(values: Sequence[float]) -> np.ndarray:

@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import checked_seconds
-from perfkit._measure.progress import drawn_progress
 from perfkit._results import Result, ResultWarning, Samples
 from perfkit._results.choices import timings_of
 from perfkit._results.decision import Decision, Gain
@@ -19,18 +18,15 @@ from perfkit._results.map import Map
 from perfkit._results.units import format_sizes
 from perfkit._rules.fitting import NoRuleError, check_limits
 from perfkit._rules.rule import Rule
-from perfkit._rules.timings import Timings
+from perfkit._rules.timings import Timings, measured
 from perfkit._tuning.confirmation import Confirmation
 from perfkit._tuning.problem import Limits, Point, Problem, as_size
 from perfkit._tuning.report import TuningReport, dropped_warnings, evidence
 from perfkit._tuning.search import Search
 from perfkit._tuning.trials import Trials
 
-if TYPE_CHECKING:
-    from perfkit._tuning.tunable import Tunable
-
 CONFIRMING_SHARE = 0.25
-_VISITS, _ROUNDS, _ATTEMPTS = 16, 3, 3
+_VISITS, _ATTEMPTS = 20, 3
 _LONGEST_SPREAD_S, _NAP_S = 10.0, 0.1
 _LONGEST_S = 1e9
 _PROCESSES = 5
@@ -53,18 +49,18 @@ class Course:
         options: Mapping[str, Any],
         listen: Callable[[float], None],
         threads: int | None = None,
+        points: int = 32,
     ) -> None:
         check_limits(*limits)
         self.budget = min(checked_seconds("budget", budget) or math.inf, _LONGEST_S)
         options = {**options, "budget": self.budget}
         if options.get("isolate") and options.get("timeout") is None:
             options["timeout"] = min(max(self.budget / 6, 2), 60)
-        self.problem, self._limits = problem, limits
+        self.problem, self._limits, self._points = problem, limits, points  # the most to confirm at
         self._on_progress = listen
         self.trials = Trials(problem, options, self._listen, threads)
         self.search = Search(self.trials)
         self.confirmation: Confirmation | None = None
-        self._banned: set[int] = set()
         self._obstacle = ""
 
     def propose(self) -> None:
@@ -83,11 +79,13 @@ class Course:
             self._visit_over_time(self.confirmation)
             if attempt == _ATTEMPTS or not (unreliable := self.confirmation.unreliable()):
                 return
-            self._banned |= unreliable
+            self.trials.ban(unreliable)
+            self.search.hold_finals((2 * self.trials.now() + self.budget) / 3)
             self._prepare_confirmation()
 
     def close(self) -> None:
         self.trials.close()
+        self.problem.close()
 
     def timings(self) -> list[Timings]:
         return [timings for _, _, timings in self._rows()]
@@ -97,14 +95,22 @@ class Course:
         for y, result, timings in self._rows():
             ties = [faults.tie_seconds(rivals, (n, *y)) for n in result.n_range.tolist()]
             rows.append(timings._replace(logs=np.log(np.exp(timings.logs) + np.transpose(ties))))
-        if not rows:
+        if not any(self.trials.samples.values()):
             self._obstacle = "Nothing was timed: raise the budget."
             return None
         try:
-            return self.problem.fit(rows, *self._limits)
+            rule = self.problem.fit(rows, *self._limits)
         except NoRuleError as error:
             self._obstacle = f"No rule could be fitted: {error}."
-        return None
+            return None
+        # A failure at a size of a confirmation is in no row.
+        failing = {
+            who
+            for who, point in self.trials.dropped
+            if who and rule.choice(*self.trials.features(point) or ()) == self.trials.choices[who]
+        }
+        self.trials.ban(failing)
+        return self.fitted() if failing else rule
 
     def result(self) -> Result | Map | None:
         """The finalists' timings."""
@@ -127,6 +133,7 @@ class Course:
             *self._shortfalls(interrupted),
             *(confirmation.warnings if confirmation else ()),
         ]
+        warnings += self._untried() + (self._unchecked(proposal) if proposal else [])
         result, labels = self.result(), {str(self.trials.choices[k]) for k in self._rivals()}
         warnings += [w for w in self.trials.notes.values() if labels.issuperset(w.kernels)]
         report = TuningReport(
@@ -135,7 +142,7 @@ class Course:
             gain=decision.gain,
             rule=in_force,
             proposal=proposal,
-            dropped=dropped_warnings(self.trials, self._banned),
+            dropped=dropped_warnings(self.trials),
             warnings=tuple(warnings),
             result=result,
             machine=this_machine(),
@@ -157,7 +164,7 @@ class Course:
         self.confirmation = None
         if proposal := self.fitted():
             seconds = max(self.budget - self.trials.now(), CONFIRMING_SHARE * self.budget / 2)
-            self.confirmation = Confirmation(self.search, proposal, seconds)
+            self.confirmation = Confirmation(self.search, proposal, seconds, self._points)
 
     def _visit_over_time(self, confirmation: Confirmation) -> None:
         trials, point = self.trials, confirmation.faulting
@@ -175,10 +182,7 @@ class Course:
             if processes and (number or not is_moving):
                 # Each goes up through the sizes once, while its memory is new.
                 trials.new_process()
-            if (
-                not confirmation.visit(deadline, _ROUNDS * max(_VISITS // count, 1))
-                or confirmation.unreliable()
-            ):
+            if not confirmation.visit(deadline, bool(processes)) or confirmation.unreliable():
                 return
 
     def _idle_until(self, moment: float) -> None:
@@ -187,7 +191,7 @@ class Course:
             time.sleep(min(left, _NAP_S))
 
     def _rivals(self) -> list[int]:
-        return sorted(set(self.search.finalists()) - self._banned)
+        return sorted({0, *self.search.finalists()} - self.trials.banned)
 
     def _rows(self) -> list[tuple[Point, Result, Timings]]:
         """For each y, or once: the finalists at the sizes where any was timed."""
@@ -213,13 +217,46 @@ class Course:
                 machine=this_machine(),
             )
             timings = timings_of(result, result.labels, cautious=False)
-            rows.append((y, result, timings._replace(choices=choices, y=numbers[1] if y else None)))
+            # Where candidates failed and none was timed, only the default can be trusted.
+            logs, lost = timings.logs, np.isnan(timings.logs).all(axis=0)
+            logs[rivals.index(0), lost] = 0
+            timings = measured(choices, timings.x, logs, timings.doubts)
+            rows.append((y, result, timings._replace(y=numbers[1] if y else None)))
         return rows
 
     def _counts(self, point: Point, cells: list[Samples]) -> bool:
         """Where an added size's first round was cut short, the others would seem to fail."""
-        has_failures = any(point == where for _, where in self.trials.dropped)
-        return sum(map(bool, cells)) > (point not in self.search.given and not has_failures)
+        has_failures = any(who is not None and where == point for who, where in self.trials.dropped)
+        return has_failures or sum(map(bool, cells)) > (point not in self.search.given)
+
+    def _unchecked(self, rule: Rule) -> list[ResultWarning]:
+        trials, sizes = self.trials, []
+        for point in self.search.given:
+            if not np.isnan(trials.seconds(point)).all():
+                chosen = trials.choices.index(rule.choice(*trials.features(point) or ()))
+                sizes += [as_size(point)] * bool(chosen and chosen not in trials.agreed[point])
+        text = "At {}, the defaults were too slow or failed, so no answer was compared with theirs."
+        return (
+            [ResultWarning(text.format(format_sizes(sizes)), "unchecked", sizes=sizes)]
+            if sizes
+            else []
+        )
+
+    def _untried(self) -> list[ResultWarning]:
+        """A variant that is far behind at small sizes may still win at large ones."""
+        trials, found = self.trials, []
+        reached = [p for p in self.search.given if not np.isnan(trials.seconds(p)).all()]
+        for name in list(dict.fromkeys(choice.name for choice in trials.choices))[1:]:
+            own = [k for k, choice in enumerate(trials.choices) if choice.name == name]
+            sizes = [
+                as_size(p)
+                for p in reached
+                if np.isnan(trials.seconds(p)[own]).all() and trials.allowed(p)[own].any()
+            ]
+            if sizes:
+                text = f"'{name}' seemed too slow for the budget at {format_sizes(sizes)}."
+                found.append(ResultWarning(text, "too slow", [name], sizes))
+        return found
 
     def _shortfalls(self, interrupted: bool) -> list[ResultWarning]:
         if interrupted:
@@ -241,21 +278,3 @@ def run(course: Course) -> TuningReport:
         except KeyboardInterrupt:
             return course.report(interrupted=True)
         return course.report()
-
-
-def tune_function(
-    function: "Tunable",
-    budget: float,
-    save: bool,
-    limits: Limits,
-    options: Mapping[str, Any],
-    show_progress: bool,
-) -> TuningReport:
-    problem = function._problem()
-    with drawn_progress(show_progress) as draw:
-        report = run(Course(problem, budget, limits, options, lambda done: draw(done, "Tuning")))
-    if report.decision == "change":
-        function.rule = report.rule
-    # Saving also removes a rule that was made for an earlier source.
-    is_worth_saving = report.decision == "change" or function._stored_keys()
-    return replace(report, path=function.save()) if save and is_worth_saving else report

@@ -23,7 +23,7 @@ class Problem:
     name: str
     kernels: Mapping[Choice, Callable[..., Any]]  # the first gives the right answer
     grids: Sequence[Grid]
-    setup: Callable[..., Any] | None
+    setup: Callable[..., Any]
     in_force: Rule
     # The numbers that a rule tests, from a call's arguments or, where that is free, from a point.
     size_of: Callable[[tuple[Any, ...]], Point] | None = None
@@ -32,6 +32,7 @@ class Problem:
     least_sizes: Mapping[Choice, float] = field(default_factory=dict)  # at which to try them
     allocates: bool = True  # whether the candidates may differ in their temporary memory
     xlabel: str = ""
+    close: Callable[[], None] = lambda: None  # undoes what `setup` has done
 
 
 def as_size(point: Point) -> Any:

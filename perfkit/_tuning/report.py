@@ -3,7 +3,6 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -92,7 +91,7 @@ class TuningReport:
 
 
 def format_gain(gain: Gain) -> str:
-    return f"{gain.value:z.1%} of mean regret (95% interval {gain.low:z.1%} to {gain.high:z.1%})"
+    return f"{gain.value:z,.1%} of mean regret (95% interval {gain.low:z,.1%} to {gain.high:z,.1%})"
 
 
 def rule_lines(rule: Rule) -> list[list[str]]:
@@ -124,7 +123,7 @@ def evidence(report: TuningReport) -> dict[str, Any]:
     return {"date": date, "gain": limits, "work": work, "about": "\n".join(about)}
 
 
-def dropped_warnings(trials: Trials, banned: Set[int]) -> tuple[ResultWarning, ...]:
+def dropped_warnings(trials: Trials) -> tuple[ResultWarning, ...]:
     groups: dict[int | None, list[tuple[Any, Drop]]] = defaultdict(list)
     for (who, point), drop in trials.dropped.items():
         groups[who].append((as_size(point), drop))
@@ -133,10 +132,14 @@ def dropped_warnings(trials: Trials, banned: Set[int]) -> tuple[ResultWarning, .
         labels = [] if who is None else [str(trials.choices[who])]
         sizes, first = sorted(size for size, _ in drops), drops[0][1]
         text = f"'{labels[0]}'" if labels else "setup"
-        text += " gave another answer" if first.kind == "mismatch" else " failed"
+        text += {"mismatch": " gave another answer", "failed": " failed"}.get(
+            first.kind, " is unused"
+        )
         text += f" at {format_sizes(sizes)}"
         text += ", and was not tried at larger ones" * any(drop.holds_above for _, drop in drops)
-        text += ", between sizes where it had worked, so it is used nowhere" * (who in banned)
+        text += ", between sizes where it had worked, so it is used nowhere" * (
+            who in trials.banned
+        )
         found.append(
             ResultWarning(f"{text}: {first.cause}", first.kind, labels, sizes, first.cause)
         )

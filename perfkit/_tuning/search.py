@@ -7,8 +7,9 @@ finals then time the few that matter at every size, in pairs, and add sizes wher
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -49,13 +50,16 @@ class Search:
         for place, point in enumerate(self.given):
             share = (screened_by - trials.now()) / (len(self.given) - place)
             self._screen(point, trials.now() + share, deadline)
-        self._finalists, trials.faults.is_ascending = self.finalists(), False
-        self._hold_finals(deadline)
+        trials.faults.is_ascending = False
+        self.hold_finals(deadline)
 
     def finalists(self) -> list[int]:
         """A few that between them are about the best everywhere. The first is the best alone."""
-        if self._finalists or not self._beliefs:
-            return self._finalists or list(self._all)[:_MOST_FINALISTS]
+        return self._finalists or self._best_few()
+
+    def _best_few(self) -> list[int]:
+        if not self._beliefs:
+            return list(self._all)[:_MOST_FINALISTS]
         lags = np.transpose([self._believed(point) for point in self._beliefs])
         losses = np.expm1(np.nan_to_num(np.minimum(lags, 5), nan=10))
         chosen = [int(losses.sum(axis=1).argmin())]
@@ -81,14 +85,18 @@ class Search:
             return float(seconds)
         if (near := self._nearest(point)) is None:
             return 0.0
-        lag = np.nan_to_num(self._beliefs[near][candidate])
-        return self._best_seconds(point, near) * math.exp(lag)
+        best = self._best_seconds(point, near)
+        own = self._along_row(point, near, lambda seconds: seconds[candidate], 2)
+        # Its own trend shows a fixed cost or a steeper growth, which its lag does not.
+        if point[1:] == near[1:] and own > 0:
+            return max(own, best / 10)
+        return best * math.exp(np.nan_to_num(self._beliefs[near][candidate]))
 
     def references(self, point: Point, seconds: float) -> list[int]:
         """The default gives the right answer. Where it is too slow, one that has agreed with it."""
         near = self._nearest(point)
         ranked = [] if near is None else _ranked(self._believed(near))[:_CARRIED]
-        return [0] * (self.expected_seconds(0, point) <= seconds) + ranked
+        return [0] * (self.expected_seconds(0, point) <= seconds) + [k for k in ranked if k]
 
     def _screen(self, point: Point, due: float, deadline: float) -> None:
         trials, start, near = self.trials, self.trials.now(), self._nearest(point)
@@ -153,8 +161,9 @@ class Search:
                 break
         return group
 
-    def _hold_finals(self, deadline: float) -> None:
+    def hold_finals(self, deadline: float) -> None:
         """The point that has had the least time goes next, until each is settled."""
+        self._finalists = self._best_few()
         trials, spent = self.trials, dict.fromkeys(self._beliefs, 0.0)
         visits: Counter[Point] = Counter()
         while spent:
@@ -246,17 +255,21 @@ class Search:
         return min(self._beliefs, key=gap, default=None)
 
     def _best_seconds(self, point: Point, near: Point) -> float:
-        """Along the row of the nearest point, as a power law through the sizes around this one."""
         if (own := np.fmin.reduce(self.trials.seconds(point))) > 0:
             return float(own)
-        row = sorted(
-            (p[0], seconds)
-            for p in self._beliefs
-            if p[1:] == near[1:] and (seconds := np.fmin.reduce(self.trials.seconds(p))) > 0
-        )
-        place = min(max(sum(size < point[0] for size, _ in row), 1), len(row) - 1)
+        return float(np.nan_to_num(self._along_row(point, near, np.fmin.reduce, 1)))
+
+    def _along_row(
+        self, point: Point, near: Point, pick: Callable[[Floats], Any], fewest: int
+    ) -> float:
+        """A power law through the sizes around this one, in the row of the nearest point."""
+        timed = ((p[0], pick(self.trials.seconds(p))) for p in self._beliefs if p[1:] == near[1:])
+        row = sorted((size, seconds) for size, seconds in timed if seconds > 0)
+        if len(row) < fewest:
+            return math.nan
         if len(row) < 2 or min(row[0][0], point[0]) <= 0:
-            return float(row[-1][1]) if row else 0.0
+            return float(row[-1][1])
+        place = min(max(sum(size < point[0] for size, _ in row), 1), len(row) - 1)
         (x0, t0), (x1, t1) = row[place - 1 : place + 1]
         power = min(max(math.log(t1 / t0) / math.log(x1 / x0), 0), 4)
         return float(t1 * (point[0] / x1) ** power)

@@ -45,6 +45,10 @@ class Drop(NamedTuple):
     holds_above: bool = False  # whether larger sizes are not tried either
 
 
+_DISPUTED = "two candidates disagree, and the defaults could not be run to say which is right."
+_UNCHECKED = Drop("unchecked", "it was wrong elsewhere, and the defaults could not be run here")
+
+
 class _Sample(NamedTuple):
     seconds: float
     visit: int
@@ -72,14 +76,18 @@ class Trials:
         self.ever_called: set[int] = set()
         self.setup_s: dict[Point, float] = {}
         self.dropped: dict[tuple[int | None, Point], Drop] = {}  # None is the setup
+        self.banned: set[int] = set()
         self.notes: dict[str, ResultWarning] = {}
         self.faults = PageFaults()
+        # Those whose answer is known to be the default's, and those whose answer was ever another.
+        self.agreed: dict[Point, set[int]] = defaultdict(set)
+        self._erring: set[int | None] = set()
         self.first_error: BaseException | None = None
         self._listen, self._threads = listen, threads
         self._unknown = np.full(len(self.choices), np.nan)
         self._seconds: dict[Point, Floats] = {}
         self._level: dict[Cell, list[float]] = defaultdict(list)  # times, less the drift
-        self._least = np.array([problem.least_sizes.get(c, -math.inf) for c in self.choices])
+        self._least = np.array([problem.least_sizes.get(c, -math.inf) for c in self.choices], float)
         self._features: dict[Point, Point] = {}
         self._limits: dict[int | None, list[Point]] = defaultdict(list)
         self._random = random.Random(0)
@@ -142,7 +150,8 @@ class Trials:
             if not all(map(math.isfinite, found)):
                 raise ValueError(f"size_of gave {found} at size {format_size(point)}")
             self._features[point] = tuple(
-                int(n) if isinstance(n, Integral) else float(n) for n in found
+                int(n) if isinstance(n, Integral) and abs(int(n)) < 2**62 else float(n)
+                for n in found
             )
         return self._features.get(point)
 
@@ -151,6 +160,14 @@ class Trials:
         is_above = any(all(map(operator.ge, point, limit)) for limit in limits)
         is_below = who is not None and point[0] < self._least[who]
         return not (is_above or is_below) and (who, point) not in self.dropped
+
+    def ban(self, candidates: Iterable[int]) -> None:
+        """Drop them at every size."""
+        for candidate in candidates:
+            self.banned.add(candidate)
+            self._least[candidate] = math.inf
+            for seconds in self._seconds.values():
+                seconds[candidate] = math.nan
 
     def seconds(self, point: Point) -> Floats:
         """For each candidate, the best guess from this point alone; NaN if it did not run."""
@@ -186,8 +203,9 @@ class Trials:
     ) -> None:
         """Set up, check those that are new here, and time the entrants in turns.
 
-        Answers are compared with that of the first of `references` that runs. A long first call
-        that takes `hopeless` times the quickest one's is all the timing that its candidate gets.
+        Answers are compared with the default's if that is among `references`, else with one that
+        agreed with it here, else with the first of `references`. A long first call that
+        takes `hopeless` times the quickest one's is all the timing that its candidate gets.
         `is_strict` waits for every spinning thread, looks for cached answers, and charges nothing.
         """
         entrants = [k for k in dict.fromkeys(entrants) if self.may_run(k, point)]
@@ -230,9 +248,20 @@ class Trials:
     def _check(
         self, point: Point, new: list[int], references: Sequence[int], deadline: float
     ) -> None:
-        has_reference = not self.job.subject.equality_check
-        for candidate in dict.fromkeys([*references, *sorted(new, key=self._name)]):
-            if (has_reference and candidate not in new) or not self.may_run(candidate, point):
+        """The first that runs gives the answer with which the others' are compared."""
+        is_compared, reference = bool(self.job.subject.equality_check), None
+        agreed = sorted(self.agreed[point] - {0}, key=self.seconds(point).__getitem__)
+        first = (
+            [0] * (0 in (*references, *new)) + (agreed or list(references)) if is_compared else []
+        )
+        for candidate in dict.fromkeys([*first, *sorted(new, key=self._name)]):
+            if (reference is not None and candidate not in new) or not self.may_run(
+                candidate, point
+            ):
+                continue
+            is_sure = (candidate if reference is None else reference) in (0, *agreed)
+            if not is_sure and candidate in self._erring:
+                self._exclude(candidate, point, _UNCHECKED)
                 continue
             if self.now() >= deadline:
                 return
@@ -240,9 +269,17 @@ class Trials:
             try:
                 checked = self._bench.check(candidate, deadline - self.now())
             except (Failure, MismatchError) as problem:
+                if isinstance(problem, MismatchError) and not is_sure:
+                    for each in range(1, len(self.choices)):
+                        self._exclude(
+                            each, point, Drop("unchecked", f"{_DISPUTED} {problem}", True)
+                        )
+                    return
                 self._drop(candidate, point, getattr(problem, "error", problem))
                 continue
-            has_reference = True
+            reference = candidate if reference is None else reference
+            if is_sure or not is_compared:
+                self.agreed[point].add(candidate)
             if self.job.processes and candidate not in self._called:
                 self._excusing.excuse(checked.seconds)  # it may have to compile anew
             self._called.add(candidate)
@@ -310,6 +347,7 @@ class Trials:
         cause = describe_error(error)
         if isinstance(error, MismatchError):
             drop = Drop("mismatch", str(error))
+            self._erring.add(who)
         elif isinstance(error, Hang):
             drop = Drop("failed", f"hung ({error})", True)
             self._hung_s += error.seconds
@@ -318,11 +356,14 @@ class Trials:
         else:
             drop = Drop("failed", cause, isinstance(error, MemoryError))
         self.first_error = self.first_error or error
+        self._exclude(who, point, drop)
+
+    def _exclude(self, who: int | None, point: Point, drop: Drop) -> None:
         self.dropped[who, point] = drop
         if who is not None:
             self._set_seconds(who, point, math.nan)
         self._limits[who] += [point] * drop.holds_above
 
 
-def _arguments(setup: Callable[..., Any] | None, point: Point) -> Any:
-    return point if setup is None else setup(*point)
+def _arguments(setup: Callable[..., Any], point: Point) -> Any:
+    return setup(*point)

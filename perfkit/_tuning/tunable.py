@@ -1,111 +1,48 @@
-"""`tunable`. Calling one loads only this, `calling.py`, `candidates.py` and the rules."""
+"""A function that is called by a stored rule. Calling one loads no measuring code."""
 
 import functools
-import inspect
 import sys
 import threading
 import types
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
-from perfkit._machine.grid import Grid, make_grid
 from perfkit._rules import book
 from perfkit._rules.explanation import Explanation
 from perfkit._rules.export import source
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule, leaves, tested
 from perfkit._tuning.calling import Caller
-from perfkit._tuning.candidates import Function, Variant, checked_variant, digest
+from perfkit._tuning.candidates import (
+    Function,
+    Params,
+    Sizing,
+    Variant,
+    checked_variant,
+    described,
+    digest,
+)
 
 if TYPE_CHECKING:
-    from perfkit._tuning.problem import Problem
     from perfkit._tuning.report import TuningReport
 
-Params = Mapping[str, Iterable[Any]] | None
-SizeRange = Iterable[float] | float | None
-
-_CHANGED = "its source or its grid has changed since it was tuned"
+CHANGED = "its source or its grid has changed since it was tuned"
 _pickling = threading.local()
-
-
-@overload
-def tunable(function: Function, /) -> "Tunable": ...
-@overload
-def tunable(
-    *,
-    params: Params = ...,
-    n_range: SizeRange = ...,
-    setup: Function | None = ...,
-    size_of: Function | None = ...,
-    allow: Function | None = ...,
-    y_range: SizeRange = ...,
-    refine: bool = ...,
-    name: str | None = ...,
-) -> Callable[[Function], "Tunable"]: ...
-def tunable(
-    function: Function | None = None,
-    /,
-    *,
-    params: Params = None,
-    n_range: SizeRange = None,
-    setup: Function | None = None,
-    size_of: Function | None = None,
-    allow: Function | None = None,
-    y_range: SizeRange = None,
-    refine: bool = True,
-    name: str | None = None,
-) -> Any:
-    """Let a function's parameters and variants be chosen by size, from this machine's timings.
-
-    Until it is tuned, the function runs with its own defaults. A mistake in these arguments is a
-    warning here and an error in `tune`.
-
-    Args:
-        params: For each parameter to tune, the values to try.
-        n_range, setup: The sizes to tune at, and the arguments for a size, as in `sweep`.
-        size_of: Gets a call's leading arguments, and returns the number that the rule tests. By
-            default that is `len`, or without `setup` the argument itself.
-        allow: Gets parameters by name, and says whether that combination may be used.
-        y_range: A second size. `setup` then gets both, and `size_of` returns (x, y).
-        refine: False if `setup` can only be given the listed sizes, and none between them.
-        name: The name under which the rule is stored; by default `module:function`.
-    """
-
-    def decorate(function: Function) -> Tunable:
-        if not callable(function):
-            raise TypeError(f"tunable takes a function and keywords, got {function!r:.60}")
-        made = _blank()
-        made._describe(function, name)
-        made._n_range, made._y_range, made._refine = _listed(n_range), _listed(y_range), refine
-        made._setup, made._size_of = (
-            setup,
-            size_of or (len if setup else _SIZES[y_range is not None]),
-        )
-        made._add(getattr(function, "__name__", "default"), function, params, allow)
-        return made
-
-    return decorate if function is None else decorate(function)
 
 
 class Tunable:
     """A function that is called by a rule. `tunable` makes one."""
 
     __wrapped__: Function
-    _n_range: SizeRange
-    _y_range: SizeRange
-    _refine: bool
-    _setup: Function | None
-    _size_of: Function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Each instance has a class of its own, where the compiled rule replaces this method.
         with book.lock:
-            caller = self._caller()
-            call: Any = (
-                staticmethod(self.__wrapped__) if caller.rule.source == "default" else caller.call
-            )
+            caller = self._stand_in or self._caller()
+            is_untuned = caller.rule.source == "default" and not self._stand_in
+            call: Any = staticmethod(self.__wrapped__) if is_untuned else caller.call
             type(self).__call__ = call  # type: ignore[method-assign]
         return call.__get__(self)(*args, **kwargs)
 
@@ -151,7 +88,7 @@ class Tunable:
         `max_branches`, by default 8. With `processes`, that many new interpreters confirm it. The
         other arguments are those of `sweep`. Ctrl-C returns what is known.
         """
-        from perfkit._tuning.course import tune_function
+        from perfkit._tuning.functions import tune_function
 
         limits = max_branches, tolerance
         options: dict[str, Any] = {
@@ -173,11 +110,7 @@ class Tunable:
         is_whole = isinstance(steps, Rule) and steps.on != "work"
         rule = steps if is_whole else Rule(steps, on="x")
         assert isinstance(rule, Rule)
-        if rule.source == "default":
-            self.reset(save=False)
-            return
-        rule = self._resolved(rule)
-        book.change({**dict.fromkeys(self._stored_keys()), self._key: rule})
+        self._put(None if rule.source == "default" else self._resolved(rule))
 
     def choose(self, x: float, y: float | None = None) -> Choice:
         """What the rule runs where `size_of` gives x, or (x, y)."""
@@ -187,15 +120,16 @@ class Tunable:
         return Choice(name, dict(params))
 
     def save(self) -> Path:
-        """Store the rule in force for this machine, in place of any earlier one."""
-        book.change(dict.fromkeys(key for key in self._stored_keys() if key != self._key))
-        return book.save(name=self._name)
+        """Store the rule in force for this machine."""
+        if self.rule.source == "default":
+            self._put(None)
+        return book.save(self._key, of_functions=True)
 
     def reset(self, save: bool = True) -> None:
         """Return to the defaults, and with `save` remove the stored rule too."""
-        book.change(dict.fromkeys([*self._stored_keys(), self._key]))
+        self._put(None)
         if save:
-            book.save(name=self._name)
+            self.save()
 
     def export(self, language: str = "python", *, name: str = "choose") -> str:
         """The rule in force, as "python" or "c" source that needs no perfkit."""
@@ -220,7 +154,7 @@ class Tunable:
         if self.__module__ != "__main__" and getattr(module, name, None) is self:
             return name
         if getattr(_pickling, "active", False):
-            return _blank, (), {**vars(self), "_known": None}
+            return blank, (), {**vars(self), "_known": None, "_stand_in": None}
         _pickling.active = True
         try:
             return cloudpickle.loads, (cloudpickle.dumps(self),)
@@ -229,7 +163,7 @@ class Tunable:
 
     @property
     def _is_map(self) -> bool:
-        return self._y_range is not None
+        return self._sizing.y_range is not None
 
     @property
     def _default(self) -> Choice:
@@ -241,26 +175,18 @@ class Tunable:
 
     @property
     def _key(self) -> tuple[str, str]:
-        functions = [self._size_of, *(each.function for each in self._variants.values())]
-        return self._name, digest(functions, self._candidates)
+        codes = [self._size_code, *(variant.code for variant in self._variants.values())]
+        return self._name, digest(codes, self._candidates)
 
-    def _stored_keys(self) -> list[tuple[str, str]]:
-        return [key for key in book.lasting() if key[0] == self._name]
-
-    def _describe(self, function: Function, name: str | None) -> None:
+    def _describe(self, function: Function, name: str, sizing: Sizing) -> None:
         functools.update_wrapper(self, function, updated=())
-        module = getattr(function, "__module__", None) or ""
-        if module.startswith("__"):  # a script has the name that importing it would give
-            names = getattr(inspect.unwrap(function), "__globals__", {})
-            file = names.get("__file__", "__main__")
-            module = getattr(names.get("__spec__"), "name", Path(file).stem)
-        own = getattr(function, "__qualname__", type(function).__name__)
-        self._name = f"{module}:{own}" if name is None else str(name)
+        self._name, self._sizing, self._size_code = name, sizing, described(sizing.size_of)
         self._variants: dict[str, Variant] = {}
         self._grids: dict[str, list[Choice]] = {}
         self._faults: dict[str, str] = {}
         self._warned: set[str] = set()
         self._known: Caller | None = None
+        self._stand_in: Caller | None = None  # takes the calls while candidates are timed
 
     def _add(self, name: str, function: Function, params: Any, allow: Any) -> None:
         is_main = name == next(iter(self._variants), name)
@@ -268,7 +194,7 @@ class Tunable:
         try:
             variant, candidates = checked_variant(name, function, params, allow, is_main)
             if is_main:
-                self._checked_sizes()
+                self._sizing.grids()
         except (TypeError, ValueError) as error:
             variant, candidates = checked_variant(name, function, None, None, False)
             self._faults[name] = fault = f"{self._name} cannot be tuned: {error}"
@@ -276,32 +202,41 @@ class Tunable:
         self._variants[name], self._grids[name] = variant, candidates
         self._forget()
 
-    def _checked_sizes(self) -> list[Grid]:
-        for name, value in {"setup": self._setup, "size_of": self._size_of}.items():
-            if value is not None and not callable(value):
-                raise TypeError(f"{name} must be a function, got {value!r:.60}")
-        ranges = (each for each in (self._n_range, self._y_range) if each is not None)
-        return [make_grid(each, bool(self._refine), None) for each in ranges]
-
     def _forget(self) -> None:
         with book.lock:
             self._known = None
-            type(self).__call__ = Tunable.__call__  # type: ignore[method-assign]
+            self._divert(self._stand_in)
+
+    def _divert(self, stand_in: Caller | None) -> None:
+        self._stand_in = stand_in
+        type(self).__call__ = Tunable.__call__  # type: ignore[method-assign]
 
     def _caller(self) -> Caller:
         with book.lock:
             if self._known is None:
-                rule = self._stored() or Rule([(0, self._default)], "default", on="x")
-                self._known = Caller(self._variants, self._size_of, self._is_map, rule)
+                rule = self._stored() or self._untuned("default")
+                self._known = Caller(self._variants, self._sizing.size_of, self._is_map, rule)
             return self._known
 
+    def _untuned(self, source: str) -> Rule:
+        return Rule([(0, self._default)], source, on="x")
+
+    def _namesakes(self) -> set[tuple[str, str]]:
+        """They may be earlier versions of this function, or another notebook's, so they stay."""
+        return {key for key in book.lasting(of_functions=True) if key[0] == self._name}
+
+    def _put(self, rule: Rule | None) -> None:
+        if rule is None and self._namesakes() - {self._key}:
+            rule = self._untuned("set")  # or it would seem to have changed
+        book.change({self._key: rule}, of_functions=True)
+
     def _stored(self) -> Rule | None:
-        if self._faults or not self._stored_keys():
+        if self._faults or not self._namesakes():
             return None
         try:
-            if (rule := book.lasting().get(self._key)) is None:
-                raise ValueError(_CHANGED)
-            return self._resolved(rule)
+            if (rule := book.lasting(of_functions=True).get(self._key)) is None:
+                raise ValueError(CHANGED)
+            return None if rule == self._untuned("set") else self._resolved(rule)
         except ValueError as error:
             if (problem := str(error)) not in self._warned:
                 self._warned.add(problem)
@@ -330,48 +265,16 @@ class Tunable:
     def _explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
         (name, params), size = self._caller().rehearse(args, kwargs)
         rule, work, note = self.rule, None, f"the defaults hold, since size_of failed: {size}"
-        if not isinstance(size, Exception):
+        if size is None:
+            note = "the call gives every tuned parameter"
+        elif not isinstance(size, Exception):
             work, wanted = size if self._is_map else size[0], rule.choice(*size)
             note = f"the call's own arguments overrule {wanted}" * (wanted != (name, params))
         params = {**(self._default.params if name == self._default.name else {}), **params}
         return Explanation(self._name, "", work, name, 0, rule.source, rule, note, params)
 
-    def _size(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        size = self._caller().rehearse(args, {})[1]
-        if isinstance(size, Exception):
-            size.add_note(f"It came from the size_of of {self._name}, on what setup returned.")
-            raise size
-        return tuple(size)
 
-    def _problem(self) -> "Problem":
-        from perfkit._tuning.problem import Problem
-
-        if self._faults:
-            raise ValueError(next(iter(self._faults.values())))
-        if self._n_range is None:
-            raise ValueError(f"{self._name} cannot be tuned: give tunable an n_range= to tune at")
-        if len(self._candidates) < 2:
-            raise ValueError(
-                f"{self._name} has nothing to choose from: give it params= or a variant"
-            )
-        kernels = {
-            choice: functools.partial(self._variants[choice.name].function, **choice.params)
-            for choice in self._candidates
-        }
-        self._warned.add(_CHANGED)  # the advice would be to tune
-        return Problem(
-            self._name, kernels, self._checked_sizes(), self._setup, self.rule, self._size
-        )
-
-
-def _blank() -> Tunable:
+def blank() -> Tunable:
     made: Tunable = type("Tunable", (Tunable,), {"__module__": __name__})()
-    book.followers.add(made)
+    book.functions.add(made)
     return made
-
-
-def _listed(sizes: SizeRange) -> SizeRange:
-    return list(sizes) if isinstance(sizes, Iterator) else sizes
-
-
-_SIZES: tuple[Function, ...] = (lambda n: n, lambda x, y: (x, y))

@@ -16,6 +16,7 @@ from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Rule, leaves
 from perfkit._rules.timings import stacked
 from perfkit._tuning.course import Course, run
+from perfkit._tuning.functions import problem_of
 from perfkit._tuning.report import TuningReport
 from perfkit._tuning.tunable import Tunable
 from perfkit._widgets import turns
@@ -34,7 +35,7 @@ class FunctionModel(RuleModel):
     def __init__(self, function: Tunable, budget: float) -> None:
         super().__init__(budget)
         self._function = function
-        self._sizes = function._problem().grids[0].given
+        self._sizes = problem_of(function).grids[0].given
         self._report: TuningReport | None = None
         self._found: Scores | None = None
         self._drawn: ThresholdPicture | None = None
@@ -137,7 +138,7 @@ class FunctionModel(RuleModel):
         try:
             with turns.timing():
                 self.status = "Measuring…"
-                problem, limits = self._function._problem(), (None, TOLERANCE)
+                problem, limits = problem_of(self._function), (None, TOLERANCE)
                 course = Course(problem, self._budget or math.inf, limits, {}, self._hear)
                 report = run(course)
             outcome, self._latest = "Stopped." if report.interrupted else "Measured.", report.result

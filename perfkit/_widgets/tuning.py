@@ -1,6 +1,7 @@
 """`perfkit.tuner`, and the object that it returns."""
 
 from pathlib import Path
+from types import MethodType
 from typing import Any, overload
 
 from numpy.typing import DTypeLike
@@ -113,6 +114,7 @@ def tuner(
             A tunable function takes neither `dtype` nor `threads`.
         budget: Seconds of timing for one Run. Drawing adds up to a third.
     """
+    op = op.__func__ if isinstance(op, MethodType) else op
     if isinstance(op, Tunable):
         if threads is not None or dtype != "float32":
             raise TypeError("dtype= and threads= are for perfkit's operations, not for a function")

@@ -47,6 +47,12 @@ def test_dispatch_avoids_sizes_where_a_kernel_did_not_run():
     assert picks(result, 2048, 2049, 4096, 8191, 8192) == "ABBBA"
 
 
+def test_dispatch_follows_many_changes_of_lead():
+    sizes = [2**k for k in range(24)]
+    result = made(lambda n: 10 ** ((n.bit_length() - 1) // 2 % 2), lambda n: 3, sizes=sizes)
+    assert picks(result, *sizes) == "AABB" * 6
+
+
 def test_dispatch_tests_work():
     result = linear(work=[8 * n for n in SIZES])
     assert picks(result, 799_999, 800_000) == "AB"

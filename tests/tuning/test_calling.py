@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 import perfkit as pk
@@ -104,6 +105,19 @@ def test_any_signature_works():
     f = ruled(functools.cache(lambda self, n=4, k=1: k), lambda _, n: n)
     holder = type("Holder", (), {"method": f})()
     assert [holder.method(), holder.method(n=2), pk.explain(holder.method, 7).work] == [2, 1, 7]
+
+
+def test_a_decorators_own_keywords_and_size_ofs_optional_ones_are_left_alone():
+    def plain(a, block=1):
+        return block
+
+    @functools.wraps(plain)
+    def logged(*args, verbose=False, **kwargs):
+        return verbose, plain(*args, **kwargs)
+
+    f = pk.tunable(params={"block": [1, 2]}, size_of=np.size)(logged)
+    f.rule = [(0, f.choose(0)), (10, pk.Choice("plain", {"block": 2}))]
+    assert [f(np.ones((9, 2))), f(np.ones(3), verbose=True)] == [(False, 2), (True, 1)]
 
 
 def test_two_sizes():

@@ -3,6 +3,8 @@
 import functools
 import math
 import os
+import random
+import threading
 import time
 from itertools import count
 
@@ -10,11 +12,14 @@ import numpy as np
 import pytest
 
 import perfkit as pk
+from perfkit._measure.timer import Batch
 from perfkit._race import landscapes
 from perfkit._rules.rule import leaves
+from perfkit._tuning import page_faults
 from tests.simulation import SimulatedMachine
 
 N_RANGE = pk.sizes(1e3, 1e6, 7)
+NUMBERS = count()
 
 
 class Case:
@@ -30,7 +35,8 @@ class Case:
             kernels[way](sizes)
             return answer(way, *sizes)
 
-        self.f = pk.tunable(params={"way": list(costs)}, **{"n_range": N_RANGE, **options})(work)
+        options = {"n_range": N_RANGE, "name": f"case {next(NUMBERS)}", **options}
+        self.f = pk.tunable(params={"way": list(costs)}, **options)(work)
 
     def tune(self, budget=5, **options):
         return self.f.tune(budget, clock=self.machine.clock, **options)
@@ -124,6 +130,119 @@ def test_a_rule_in_force_that_has_come_to_fail_is_replaced():
     case = Case(CROSSING, lambda way, n: way == "b")
     case.f.rule = [(0, pk.Choice("work", {"way": "b"}))]
     assert (case.tune().decision, case.ways(10**6)) == ("change", "a")
+
+
+@pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: 1])
+def test_a_failure_counts_where_the_default_is_too_slow_to_time(fault):
+    costs = {"a": lambda n: n * n, "b": lambda n: 10 * n, "c": lambda n: 30 * n}
+    case = Case(costs, lambda way, n: fault() if way == "b" and n > 200_000 else 0)
+    report = case.tune(30)
+    assert ("b" in case.ways(1000), "b" in case.ways(200_001, 316_228, 10**7)) == (True, False)
+    assert {each.kernels for each in report.dropped if each.kind != "unchecked"} <= {
+        ("work(way='b')",)
+    }
+
+
+def test_one_that_was_wrong_is_never_the_reference():
+    costs = {"a": lambda n: n * n, "b": lambda n: 10 * n, "c": lambda n: 30 * n}
+    case = Case(costs, lambda way, n: int(way == "b" and n > 5000))
+    report = case.tune(30)
+    assert case.machine.seconds < 33
+    assert case.ways(1000, 5001, 10**5, 10**6) == "bccc"
+    assert any(each.kind == "unchecked" and 10**6 in each.sizes for each in report.warnings)
+
+
+def test_where_two_disagree_and_the_default_is_too_slow_neither_is_used():
+    costs = {"a": lambda n: n * n, "b": lambda n: 10 * n, "c": lambda n: 30 * n}
+    case = Case(costs, lambda way, n: int(way == "b" and n > 200_000))
+    case.f.rule = [(0, pk.Choice("work", {"way": "b"}))]
+    report = case.tune(30)
+    assert (report.decision, case.ways(1000, 316_228, 10**7)) == ("change", "baa")
+    assert "two candidates disagree" in report.dropped[0]
+
+
+def test_the_gain_allows_for_sizes_that_differ_by_chance():
+    def changes(seed):
+        def cost(way):
+            return lambda n: 100 * n * random.Random(f"{seed}{way}{n}").lognormvariate(0, 0.1)
+
+        return Case({way: cost(way) for way in "abcd"}).tune(save=False).decision == "change"
+
+    assert sum(map(changes, range(12))) <= 1
+
+
+def test_the_gain_of_a_steep_rule_lies_in_its_interval():
+    gain = Case({"a": lambda n: n * n / 1e4, "b": lambda n: 10 * n}).tune(60).gain
+    assert gain.low < np.maximum(np.geomspace(1e3, 1e6, 9999) / 1e5 - 1, 0).mean() < gain.high
+
+
+def test_too_small_a_budget_is_no_reason_to_keep():
+    assert Case(CROSSING).tune(0.05).decision != "keep"
+
+
+def test_a_large_fixed_cost_does_not_hide_a_late_winner():
+    costs = {"a": lambda n: 100 * n, "b": lambda n: 2e8 + 10 * n}
+    case = Case(costs, n_range=pk.sizes(100, 1e7, 4))
+    assert case.tune(40).proposal.choice(10**7).params == {"way": "b"}
+
+
+def test_recursion_is_tuned_only_where_it_passes_its_parameters_on():
+    machine = SimulatedMachine()
+
+    @pk.tunable(params={"cutoff": [10**9, 2000]}, n_range=pk.sizes(1e3, 1e5))
+    def work(n, cutoff=10**9):
+        if n <= cutoff:
+            return machine.spend(n * n / 100)
+        return work(n // 2, cutoff) or work(n - n // 2, cutoff)
+
+    @work.variant
+    def halves(n):
+        return work(n // 2) or work(n - n // 2)
+
+    report = work.tune(10, clock=machine.clock)
+    assert "leaves the choice to the rule" in report.dropped[0].cause
+    assert (work.choose(10**5), work(10**5)) == (("work", {"cutoff": 2000}), None)
+
+
+def test_a_variant_that_calls_could_never_reach_is_an_error():
+    f = pk.tunable(n_range=[1, 2], setup=lambda n: ([0] * n, []))(lambda a, out=None: 0)
+    f.variant(lambda x, res=None: 0, name="quick")
+    with pytest.raises(ValueError, match="quick must take out under the same name"):
+        f.tune(1)
+
+
+def test_a_failed_save_keeps_the_report(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PERFKIT_HOME", str(tmp_path / "file"))
+    report = (case := Case(CROSSING)).tune()
+    assert (report.path, case.ways(10**6)) == (None, "b")
+    assert "was not saved" in report.warnings[-1]
+
+
+def test_page_faults_from_the_way_up_are_charged_later(monkeypatch):
+    monkeypatch.setattr(page_faults, "_seconds_per_fault", lambda: 1e-6)
+    faults = page_faults.PageFaults()
+    for size, each in [(10, 100), (1000, 300)]:
+        faults.note(1, (size,), Batch(1.0, 1.0, each))
+    faults.is_ascending, faults.peaks = False, {(0, (10,)): 0, (1, (10,)): 4096 * 1000}
+    spared = [faults.spared_seconds(1, (n,), Batch(1.0, 1.0, 50)) for n in (10, 100, 10**4)]
+    assert spared == pytest.approx([50e-6, 150e-6, 0])
+    assert list(faults.tie_seconds([0, 1], (10,)) > 0) == [False, True]
+
+
+@pytest.mark.parametrize("can_be_sent", [True, False])
+def test_a_gain_in_memory_is_confirmed_in_new_processes(can_be_sent):
+    held = None if can_be_sent else threading.Lock()
+
+    def work(n, way="wasteful"):
+        time.sleep(0.002 if way == "wasteful" else 0.0002)
+        return np.empty(30_000_000 if way == "wasteful" else 1, np.uint8).ndim or held
+
+    report = pk.tunable(params={"way": ["frugal"]}, n_range=[10, 20])(work).tune(
+        8 if can_be_sent else 2
+    )
+    assert ("could not be sent" in repr(report)) != can_be_sent
+    assert ("in this process, the fitted" in repr(report)) != can_be_sent
 
 
 def test_a_cached_answer_is_no_gain():

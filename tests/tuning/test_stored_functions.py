@@ -107,7 +107,26 @@ def test_reset_removes_this_rule_alone(stored):
     defined().reset()
     pk.thresholds.load()
     assert (defined().rule.source, pk.thresholds.get("add").threshold()) == ("default", 777)
-    assert json.loads(stored.read_text())["version"] == 1
+
+
+def test_the_rule_has_a_file_of_its_own_that_holds_at_any_thread_count(stored):
+    pk.thresholds.set("add", "float32", 777)
+    assert json.loads(pk.thresholds.save().read_text())["version"] == 1  # for an older perfkit
+    pk.set_num_threads(pk.get_num_threads() + 1)
+    assert defined().rule.source == "set"
+
+
+def test_functions_of_one_name_keep_a_rule_each(stored):
+    def make(k):
+        return pk.tunable(params={"nap": [0, 1]}, name="napping:work")(lambda n, nap=0: n * k)
+
+    first, second = make(2), make(3)
+    first.rule = [(0, pk.Choice("<lambda>", {"nap": 1}))]
+    first.save()
+    second.reset()
+    pk.thresholds.load()
+    with warnings.catch_warnings(action="error"):
+        assert [f.rule.source for f in (make(2), make(3), defined())] == ["set", "default", "set"]
 
 
 @pytest.mark.parametrize(
