@@ -170,15 +170,17 @@ def _gain(curves: Sequence[_Curve], current: float, value: float, miss: float) -
             certain = float(saving[np.isinf(saving)].min())
             return Gain(certain, certain, certain)
         own, shared, degrees = curve.own[moved], curve.shared[moved], curve.degrees[moved]
-        by_process, own = own == 0, np.hypot(curve.own, curve.between)[moved]
+        between = np.broadcast_to(curve.between, moved.shape)[moved]
         slope = weight * np.exp(np.abs(saving))
         together = float(slope @ shared)
         savings += saving.tolist()
         weights += weight.tolist()
-        shifts += (slope * own**2 + shared * together).tolist()
+        shifts += (slope * (own**2 + between**2) + shared * together).tolist()
         terms += zip(((slope * own) ** 2).tolist(), degrees.astype(int).tolist(), strict=True)
+        # Neighbouring bends share their sizes, so they hold about half as much as their number.
+        terms.append((float(((slope * between) ** 2).sum()), max(len(between) // 2 - 1, 2)))
         # Where the processes are the unit, the shared error was estimated from few of them.
-        terms.append((together**2, int(degrees[by_process].min(initial=MOST_DEGREES))))
+        terms.append((together**2, int(degrees[own == 0].min(initial=MOST_DEGREES))))
     error = math.sqrt(sum(variance for variance, _ in terms))
     reach = t_quantile(miss, welch_degrees(terms)) / error if error > 0 else 0.0
 

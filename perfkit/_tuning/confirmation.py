@@ -172,7 +172,8 @@ class Confirmation:
             if count <= _POINTS_IN_A_VISIT or _CALLS_AT_A_POINT * calls < self._seconds:
                 break
             count //= 2
-        self._is_sample, share = len(places) < sum(differs), float(total[-1] / widths.sum())
+        self._is_sample = self._trials.problem.grids[0].refine or len(places) < sum(differs)
+        share = float(total[-1] / widths.sum())
         self._weights = {spots[k]: share * times / count for k, times in places.items()}
         self._pairs = {point: pair for point in self._weights if (pair := self._pair(point))}
 

@@ -168,7 +168,7 @@ def test_the_gain_allows_for_sizes_that_differ_by_chance():
 
         return Case({way: cost(way) for way in "abcd"}).tune(save=False).decision == "change"
 
-    assert sum(map(changes, range(12))) <= 1
+    assert sum(map(changes, range(16))) <= 1
 
 
 def test_the_gain_of_a_steep_rule_lies_in_its_interval():
