@@ -34,6 +34,8 @@ class Subject:
     fresh: bool | None
     sync: Function | bool | None
     clock: Clock
+    # Whether a kernel that left threads spinning at one size is taken to own them at larger ones.
+    inherits_pools: bool = False
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,11 @@ class LocalBench:
         self._inputs[kernel].saved = {}
         start = self._timer.seconds()
         deadline, quiet, waited = start + within, True, 0.0
+        if self._subject.inherits_pools and habits.pool is None:
+            smaller = (
+                own.pool for (n, k), own in self._habits.items() if k == kernel and n < self._size
+            )
+            habits.pool = next(filter(None, smaller), None)
         if self._others and waits:
             quiet = self._others.settle(habits.pool or set(), within)
             waited = self._timer.seconds() - start

@@ -65,8 +65,7 @@ def tune(
                 doubt = doubts.timing_doubt(report.result, report.warnings)
             if doubt and trial.subject not in done:
                 schedule.try_again(trial.subject)
-            rule = None if doubt else _adopted(trial, report, schedule)
-            if rule is not None:
+            if (rule := _adopted(trial, report, schedule, doubt)) is not None:
                 book.change({key: rule})
                 path = book.save(key) if save else None
             before = trial.course.problem.in_force
@@ -76,14 +75,16 @@ def tune(
     )
 
 
-def _adopted(trial: Trial, report: TuningReport, schedule: Schedule) -> Rule | None:
+def _adopted(trial: Trial, report: TuningReport, schedule: Schedule, doubt: str) -> Rule | None:
     """The rule to put in force. A heuristic that the timings bear out becomes a tuned rule."""
     result = report.result
     assert isinstance(result, Result)
     (operation, dtype), problem = trial.subject, trial.course.problem
     rule, wake = report.rule, problem.in_force.wake
+    if doubt and not (rule.source == "heuristic" and report.proposal == rule):
+        return None
     old = max(wake_of(problem.in_force, operation, dtype), rule.threshold())
-    if schedule.wakings and rule.threshold() < math.inf and not schedule.interrupted:
+    if schedule.wakings and rule.threshold() < math.inf and not (schedule.interrupted or doubt):
         new = waking.work_taking(result, median(schedule.wakings))
         if waking.is_gain(operation, problem, old, max(new, rule.threshold())):
             wake = new
@@ -92,7 +93,7 @@ def _adopted(trial: Trial, report: TuningReport, schedule: Schedule) -> Rule | N
         return None
     evidence = {
         "date": time.strftime("%Y-%m-%d"),
-        "doubt": "",
+        "doubt": doubt,
         "work": result.work.tolist(),
         "seconds": {
             label: [None if np.isnan(t) else float(f"{t:.4g}") for t in row]

@@ -1,8 +1,10 @@
 """Whether the timings show that a new threshold beats the one in use. See docs/method.md."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from perfkit._results.estimates import LONE_SAMPLE_SPREAD, MISS, welch_degrees
 from perfkit._results.outcome import equal_limit
 from perfkit._results.regret import pair_timings, regret
 from perfkit._results.result import Result
+from perfkit._results.samples import Samples
 from perfkit._results.student import MOST_DEGREES, t_quantile
 from perfkit._results.territory import Floats
 from perfkit._results.units import format_size, join_words
@@ -105,6 +108,8 @@ def decide_on_rule(
     curve = _curve(result, result.labels[0], result.labels[1], 1.0)._replace(
         weights=np.array(weights)
     )
+    if not curve.own.any():
+        curve = _by_process(curve, result)
     if is_sample and len(curve.gaps) > 1:
         curve = curve._replace(between=_between_sizes(curve.gaps))
     gain = _gain([curve], math.inf, 0, MISS)
@@ -114,6 +119,27 @@ def decide_on_rule(
         reason = f"That rules out a gain of more than {100 * tolerance:g} percentage points."
         return Decision("keep", gain, reason)
     return Decision("undecided", gain, "A larger budget may decide it.")
+
+
+def _by_process(curve: _Curve, result: Result) -> _Curve:
+    """Each process timed the same sizes, so the spread of their whole gains is there to be seen."""
+    slopes, shifts = curve.weights * np.exp(np.abs(curve.gaps)), defaultdict[Any, float](float)
+    for slope, old, new in zip(slopes / slopes.sum(), *result.samples, strict=True):
+        olds, news = _logs_by_process(old), _logs_by_process(new)
+        gaps = {process: olds[process] - news[process] for process in olds.keys() & news.keys()}
+        for process, gap in gaps.items():
+            shifts[process] += slope * (gap - fmean(gaps.values()))
+    if len(shifts) < 2:
+        return curve
+    # The second term is what processes that ran within seconds of each other cannot show.
+    variance = np.var(list(shifts.values()), ddof=1) * (1 / len(shifts) + 1 / 4)
+    each = np.ones(len(slopes))
+    return curve._replace(shared=each * math.sqrt(variance), degrees=each * (len(shifts) - 1))
+
+
+def _logs_by_process(cell: Samples) -> dict[Any, float]:
+    pairs = list(zip(cell.processes or (), cell.seconds, strict=False))
+    return {own: math.log(median(t for p, t in pairs if p == own)) for own, _ in pairs}
 
 
 def _between_sizes(gaps: Floats) -> Floats:

@@ -11,18 +11,18 @@ import numpy as np
 
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import checked_seconds
-from perfkit._results import Result, ResultWarning, Samples
-from perfkit._results.choices import timings_of
+from perfkit._results import Result, ResultWarning
 from perfkit._results.decision import Decision, Gain
 from perfkit._results.map import Map
-from perfkit._results.units import format_sizes
 from perfkit._rules.fitting import NoRuleError, check_limits
 from perfkit._rules.rule import Rule
-from perfkit._rules.timings import Timings, measured
+from perfkit._rules.timings import Timings
 from perfkit._tuning.confirmation import Confirmation
-from perfkit._tuning.problem import Limits, Point, Problem, as_size
+from perfkit._tuning.gaps import gaps
+from perfkit._tuning.problem import Limits, Problem
 from perfkit._tuning.report import TuningReport, dropped_warnings, evidence
 from perfkit._tuning.search import Search
+from perfkit._tuning.tables import finalists_timings, rivals_of
 from perfkit._tuning.trials import Trials
 
 CONFIRMING_SHARE = 0.25
@@ -88,14 +88,14 @@ class Course:
         self.problem.close()
 
     def timings(self) -> list[Timings]:
-        return [timings for _, _, timings in self._rows()]
+        return [timings for _, _, timings in finalists_timings(self.search)]
 
     def fitted(self) -> Rule | None:
-        rivals, faults, rows = self._rivals(), self.trials.faults, []
-        for y, result, timings in self._rows():
+        rivals, faults, rows = rivals_of(self.search), self.trials.faults, []
+        for y, result, timings in finalists_timings(self.search):
             ties = [faults.tie_seconds(rivals, (n, *y)) for n in result.n_range.tolist()]
             rows.append(timings._replace(logs=np.log(np.exp(timings.logs) + np.transpose(ties))))
-        if not any(self.trials.samples.values()):
+        if not (rows and any(self.trials.samples.values())):
             self._obstacle = "Nothing was timed: raise the budget."
             return None
         try:
@@ -114,7 +114,7 @@ class Course:
 
     def result(self) -> Result | Map | None:
         """The finalists' timings."""
-        if not (rows := self._rows()):
+        if not (rows := finalists_timings(self.search)):
             return None
         if not rows[0][0]:
             return rows[0][1]
@@ -129,12 +129,12 @@ class Course:
             decision = confirmation.decide(self._limits[1])
         if interrupted and math.isnan(decision.gain.value):
             decision = decision._replace(reason="It was interrupted before a rule was confirmed.")
-        warnings = [
-            *self._shortfalls(interrupted),
-            *(confirmation.warnings if confirmation else ()),
-        ]
-        warnings += self._untried() + (self._unchecked(proposal) if proposal else [])
-        result, labels = self.result(), {str(self.trials.choices[k]) for k in self._rivals()}
+        warnings = gaps(self.search, proposal, interrupted)
+        warnings += confirmation.warnings if confirmation else []
+        result, labels = (
+            self.result(),
+            {str(self.trials.choices[k]) for k in rivals_of(self.search)},
+        )
         warnings += [w for w in self.trials.notes.values() if labels.issuperset(w.kernels)]
         report = TuningReport(
             name=self.problem.name,
@@ -189,85 +189,6 @@ class Course:
         while self.trials.is_real and (left := moment - self.trials.now()) > 0:
             self._listen()
             time.sleep(min(left, _NAP_S))
-
-    def _rivals(self) -> list[int]:
-        return sorted({0, *self.search.finalists()} - self.trials.banned)
-
-    def _rows(self) -> list[tuple[Point, Result, Timings]]:
-        """For each y, or once: the finalists at the sizes where any was timed."""
-        trials, rivals, rows = self.trials, self._rivals(), []
-        choices = [trials.choices[k] for k in rivals]
-        cells = {p: [trials.cell(k, p) for k in rivals] for p in sorted(self.search.points)}
-        for y in sorted({point[1:] for point in cells}):
-            if not (points := [p for p in cells if p[1:] == y and self._counts(p, cells[p])]):
-                continue
-            numbers = [np.array(axis) for axis in zip(*map(trials.features, points), strict=True)]
-            if len(points) > 1 and not np.ptp(numbers[0]):
-                raise ValueError(
-                    f"size_of gives {numbers[0][0]} at every size of n_range, so no rule can "
-                    "part them"
-                )
-            result = Result(
-                list(map(str, choices)),
-                [point[0] for point in points],
-                zip(*(cells[point] for point in points), strict=True),
-                work=numbers[0],
-                xlabel=self.problem.xlabel or None,
-                title=self.problem.name,
-                machine=this_machine(),
-            )
-            timings = timings_of(result, result.labels, cautious=False)
-            # Where candidates failed and none was timed, only the default can be trusted.
-            logs, lost = timings.logs, np.isnan(timings.logs).all(axis=0)
-            logs[rivals.index(0), lost] = 0
-            timings = measured(choices, timings.x, logs, timings.doubts)
-            rows.append((y, result, timings._replace(y=numbers[1] if y else None)))
-        return rows
-
-    def _counts(self, point: Point, cells: list[Samples]) -> bool:
-        """Where an added size's first round was cut short, the others would seem to fail."""
-        has_failures = any(who is not None and where == point for who, where in self.trials.dropped)
-        return has_failures or sum(map(bool, cells)) > (point not in self.search.given)
-
-    def _unchecked(self, rule: Rule) -> list[ResultWarning]:
-        trials, sizes = self.trials, []
-        for point in self.search.given:
-            if not np.isnan(trials.seconds(point)).all():
-                chosen = trials.choices.index(rule.choice(*trials.features(point) or ()))
-                sizes += [as_size(point)] * bool(chosen and chosen not in trials.agreed[point])
-        text = "At {}, the defaults were too slow or failed, so no answer was compared with theirs."
-        return (
-            [ResultWarning(text.format(format_sizes(sizes)), "unchecked", sizes=sizes)]
-            if sizes
-            else []
-        )
-
-    def _untried(self) -> list[ResultWarning]:
-        """A variant that is far behind at small sizes may still win at large ones."""
-        trials, found = self.trials, []
-        reached = [p for p in self.search.given if not np.isnan(trials.seconds(p)).all()]
-        for name in list(dict.fromkeys(choice.name for choice in trials.choices))[1:]:
-            own = [k for k, choice in enumerate(trials.choices) if choice.name == name]
-            sizes = [
-                as_size(p)
-                for p in reached
-                if np.isnan(trials.seconds(p)[own]).all() and trials.allowed(p)[own].any()
-            ]
-            if sizes:
-                text = f"'{name}' seemed too slow for the budget at {format_sizes(sizes)}."
-                found.append(ResultWarning(text, "too slow", [name], sizes))
-        return found
-
-    def _shortfalls(self, interrupted: bool) -> list[ResultWarning]:
-        if interrupted:
-            return [ResultWarning("Interrupted. The report holds what was known.", "interrupted")]
-        timed = {point for (_, point), taken in self.trials.samples.items() if taken}
-        failed = {point for _, point in self.trials.dropped}
-        left = [as_size(p) for p in self.search.given if p not in timed | failed]
-        if not left:
-            return []
-        text = f"The budget did not reach {format_sizes(left)}, so the nearest choice holds there."
-        return [ResultWarning(text, "budget", sizes=left)]
 
 
 def run(course: Course) -> TuningReport:

@@ -69,7 +69,8 @@ class Trials:
         self.problem, self.choices = problem, list(problem.kernels)
         self._setup = partial(_arguments, problem.setup)
         labels = map(str, self.choices)
-        self.job = checked_job(problem.kernels, problem.grids[0], self._setup, labels, **options)
+        job = checked_job(problem.kernels, problem.grids[0], self._setup, labels, **options)
+        self.job = replace(job, subject=replace(job.subject, inherits_pools=True))
         self._stopwatch = self._excusing = Stopwatch(self.job.subject.clock)
         self.is_real = self.job.subject.clock is time.perf_counter_ns
         self.samples: dict[Cell, list[_Sample]] = defaultdict(list)

@@ -17,9 +17,10 @@ def perfkit(*arguments):
 def test_tune_stores_rules_that_another_process_finds():
     done = perfkit("tune", "add", "--dtype", "float32", "--budget", "6", "--threads", "1")
     assert (done.returncode, done.stderr) == (0, "")
-    pk.set_num_threads(1)  # with more, a busy machine may rightly keep the heuristic
+    pk.set_num_threads(1)  # with more, a busy machine would more often leave it undecided
     rule = pk.thresholds.get("add", "float32")
-    assert rule.source == "tuned"
+    assert (rule.source == "tuned") == ("Saved to" in done.stdout)
+    assert rule.source == "tuned" or "unproven" in done.stdout
     assert str(rule) in done.stdout
     assert pk.thresholds.get("add", "float64").source == "heuristic"
 

@@ -7,6 +7,8 @@ import pytest
 
 import perfkit as pk
 from perfkit._race.decisions import simulate
+from perfkit._results import Process, Samples
+from perfkit._results.decision import decide_on_rule
 from tests.simulation import LINEAR, SimulatedMachine
 
 
@@ -125,3 +127,17 @@ def test_passing_max_time_is_no_proof_of_a_gain():
 
     assert "change" not in [decision(seed, 1) for seed in range(20)]
     assert decision(0, 5) == "change"
+
+
+@pytest.mark.parametrize(("shift", "word"), [(0, "change"), (0.6, "undecided")])
+def test_a_rules_gain_varies_with_whole_processes_and_not_with_their_single_sizes(shift, word):
+    rng = np.random.default_rng(0)
+    processes = [Process(f"p{k}", None) for k in range(3)]
+    offsets = shift * np.array([-1, 0, 1])
+
+    def cell(logs):
+        return Samples(np.exp(logs), range(3), range(3), None, processes)
+
+    old = [cell(0.4 + offsets + rng.normal(0, 0.3, 3)) for _ in range(32)]
+    result = pk.Result(["old", "new"], range(1, 33), [old, [cell(np.zeros(3))] * 32])
+    assert decide_on_rule(result, [1 / 32] * 32, 0.02).word == word

@@ -15,7 +15,7 @@ import perfkit as pk
 from perfkit._measure.timer import Batch
 from perfkit._race import landscapes
 from perfkit._rules.rule import leaves
-from perfkit._tuning import page_faults
+from perfkit._tuning import course, page_faults
 from tests.simulation import SimulatedMachine
 
 N_RANGE = pk.sizes(1e3, 1e6, 7)
@@ -46,6 +46,13 @@ class Case:
 
 
 CROSSING = {"a": lambda n: 20 * n, "b": lambda n: 500_000 + 10 * n}  # at 50,000
+
+
+@pytest.fixture
+def ample(monkeypatch):
+    """A real budget that no load can use up, and of which none goes to idling."""
+    monkeypatch.setattr(course, "_LONGEST_SPREAD_S", 0)
+    return 600
 
 
 def test_a_planted_crossover_is_found_confirmed_and_stored():
@@ -231,16 +238,14 @@ def test_page_faults_from_the_way_up_are_charged_later(monkeypatch):
 
 
 @pytest.mark.parametrize("can_be_sent", [True, False])
-def test_a_gain_in_memory_is_confirmed_in_new_processes(can_be_sent):
+def test_a_gain_in_memory_is_confirmed_in_new_processes(can_be_sent, ample):
     held = None if can_be_sent else threading.Lock()
 
     def work(n, way="wasteful"):
-        time.sleep(0.002 if way == "wasteful" else 0.0002)
-        return np.empty(30_000_000 if way == "wasteful" else 1, np.uint8).ndim or held
+        time.sleep(0.0005)
+        return np.empty(10**9 if way == "wasteful" else 1, np.uint8).ndim or held
 
-    report = pk.tunable(params={"way": ["frugal"]}, n_range=[10, 20])(work).tune(
-        8 if can_be_sent else 2
-    )
+    report = pk.tunable(params={"way": ["frugal"]}, n_range=[10, 20])(work).tune(ample)
     assert ("could not be sent" in repr(report)) != can_be_sent
     assert ("in this process, the fitted" in repr(report)) != can_be_sent
 
@@ -254,26 +259,28 @@ def test_a_cached_answer_is_no_gain():
     assert "seems cached" in repr(report)
 
 
-def test_a_crash_and_a_hang_are_survived_in_a_worker():
+def test_a_crash_and_a_hang_are_survived_in_a_worker(ample):
     def work(n, way="slow"):
         time.sleep({"slow": 0.004, "hangs": 60 * (n > 50)}.get(way, 0.0005))
         return os._exit(3) if way == "crashes" else n
 
     ways = ["slow", "hangs", "crashes", "sound"]
     f = pk.tunable(params={"way": ways}, n_range=[10, 100], refine=False)(work)
-    report = f.tune(8, isolate=True, timeout=1)
+    report = f.tune(ample, isolate=True, timeout=2)
     causes = {each.kernels[0]: each.cause for each in report.dropped}
     assert "hung" in causes["work(way='hangs')"]
     assert "exit status 3" in causes["work(way='crashes')"]
     assert report.proposal.choice(100).params == {"way": "sound"}
 
 
-def test_new_processes_confirm(tmp_path):
+def test_new_processes_confirm(tmp_path, ample):
     def work(n, nap=0.003):
         (tmp_path / str(os.getpid())).touch()
         time.sleep(nap)
 
-    report = pk.tunable(params={"nap": [0.003, 0]}, n_range=[10, 100])(work).tune(2, processes=3)
+    report = pk.tunable(params={"nap": [0.003, 0]}, n_range=[10, 100])(work).tune(
+        ample, processes=3
+    )
     assert len({path.name for path in tmp_path.iterdir()} - {str(os.getpid())}) == 1 + 3
     assert "3 new processes" in repr(report)
 

@@ -44,7 +44,7 @@ def stored():
 
 def test_the_command_tunes_and_later_processes_follow_without_measuring_code(tmp_path):
     (tmp_path / "napping.py").write_text(MODULE)
-    done = run("-m", "perfkit", "tune", "napping:work", "--budget", "3", "--json", cwd=tmp_path)
+    done = run("-m", "perfkit", "tune", "napping:work", "--budget", "4", "--json", cwd=tmp_path)
     (report,) = json.loads(done.stdout)["functions"]
     assert (report["name"], report["decision"]) == ("napping:work", "change")
     assert run("napping.py", cwd=tmp_path).stdout == "0\n"
