@@ -42,7 +42,7 @@ class Confirmation:
             self._choose_points(seen, seen, points)
             text = "The rules differ at no new size, so the confirmation timed known sizes again."
             self.warnings += [ResultWarning(text, "unchecked")] * bool(self._pairs)
-        # A size at which the gain lies in page faults, which only a new process still pays.
+        # A size at which the gain depends on page faults, which only a new process still pays.
         self.faulting: Point | None = None
         for point, pair in (
             (p, pair) for p in sorted(search.points, reverse=True) if (pair := self._pair(p))

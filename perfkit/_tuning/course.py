@@ -31,8 +31,8 @@ _LONGEST_SPREAD_S, _NAP_S = 10.0, 0.1
 _LONGEST_S = 1e9
 _PROCESSES = 5
 _NO_WORKER = ResultWarning(
-    "The rule in force also pays for fresh memory, which this process now reuses. The gain leaves "
-    "that out, since the function could not be sent to a new process.",
+    "The two rules differ in their need for fresh memory, which this process now reuses. The gain "
+    "leaves that out, since the function could not be sent to a new process.",
     "memory",
 )
 _UNKNOWN = Gain(math.nan, math.nan, math.nan)

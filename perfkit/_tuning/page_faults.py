@@ -2,7 +2,8 @@
 
 An allocator that has once served large blocks keeps them, so after the largest size no candidate
 pays for fresh pages any more. A program that only meets smaller sizes does pay, up to several times
-the call. So the faults that were counted on the way up are charged to every later timing.
+the call. Either may be the user's program, so later timings are charged half of the faults that
+were counted on the way up.
 A process that was never new shows none, so near ties also go to the one that takes less memory.
 """
 
@@ -21,6 +22,7 @@ from perfkit._rules.timings import Floats
 from perfkit._tuning.problem import Point
 
 _PROBED_PAGES, _FEWEST_PAGES = 128, 16
+_CHARGED_SHARE = 0.5
 _TIE_SHARE = 0.03  # of what a candidate's peak memory would cost if all of it were fresh
 
 
@@ -35,10 +37,10 @@ class PageFaults:
             self._counts[candidate].setdefault(point, []).append(batch.page_faults)
 
     def extra_seconds(self, candidate: int, other: int, point: Point) -> float:
-        """What one candidate's faults may cost beyond another's."""
+        """By how much a new process may change the gain of replacing `candidate` by `other`."""
         own, others = (median(self._counts[k].get(point, [0])) for k in (candidate, other))
         peak, least = (self.peaks.get((k, point), math.nan) for k in (candidate, other))
-        pages = float(np.fmax(own - others, (peak - least) / mmap.PAGESIZE))
+        pages = float(np.fmax(abs(own - others), (peak - least) / mmap.PAGESIZE))
         return pages * _seconds_per_fault() if pages >= _FEWEST_PAGES else 0.0
 
     def tie_seconds(self, candidates: Sequence[int], point: Point) -> Floats:
@@ -50,7 +52,7 @@ class PageFaults:
         return np.asarray(_TIE_SHARE * (pages - pages.min()) * _seconds_per_fault())
 
     def spared_seconds(self, candidate: int, point: Point, batch: Batch) -> float:
-        """How much longer this batch's calls would have taken on the way up."""
+        """The charge for the faults that this batch's calls would have had on the way up."""
         if self.is_ascending or batch.page_faults is None:
             return 0.0
         row = {p: counts for p, counts in self._counts[candidate].items() if p[1:] == point[1:]}
@@ -59,7 +61,7 @@ class PageFaults:
         if below is None or above is None:
             return 0.0
         spared = fmean(median(row[p]) for p in (below, above)) - batch.page_faults
-        return spared * _seconds_per_fault() if spared >= 1 else 0.0
+        return _CHARGED_SHARE * spared * _seconds_per_fault() if spared >= 1 else 0.0
 
 
 @cache

@@ -28,6 +28,7 @@ _FADING = 0.8  # of a lag that was not measured again, so that an old loser gets
 _CHEAP_S = 0.001
 _MOST_FINALISTS, _MOST_VISITS, _ROUNDS, _FEWEST_VISITS = 20, 32, 3, 3
 _LOSERS_SHARE, _DEFAULT_SHARE = 0.003, 0.05  # of a point's time, for one call of a far slower one
+_SECOND_LOOK_SHARE = 0.03  # of a point's time, for one call each of those that lost on one sample
 _NARROWEST = 0.3
 
 
@@ -206,9 +207,16 @@ class Search:
             )
         ]
         if not visits:
+            missing += self._lost_on_one_sample(point, set(able) - {*group, *missing}, seconds)
             group = list(dict.fromkeys(group + missing))
             return group if missing or len(group) > 1 else []
         return group if len(group) > 1 else []
+
+    def _lost_on_one_sample(self, point: Point, losers: set[int], seconds: float) -> list[int]:
+        """The quickest of them. It may have been the machine that was slow."""
+        times = self.trials.seconds(point)
+        unsure = [k for k in _ranked(times) if k in losers and len(self.trials.cell(k, point)) < 2]
+        return unsure[: np.searchsorted(np.cumsum(times[unsure]), _SECOND_LOOK_SHARE * seconds)]
 
     def _around(self, point: Point) -> list[Point]:
         row = sorted(p for p in self._beliefs if p[1:] == point[1:])

@@ -37,6 +37,10 @@ Cell = tuple[int, Point]  # a candidate, by its place, and a point
 # Waiting for the threads that another candidate of the same function left spinning may take this
 # share of the search.
 _WAITING_SHARE = 0.1
+# A first call is cold, so a sample that takes this many times as long was held up.
+_HELD_UP = 1.5
+# A larger change of pace is that candidate's own, and must not make the others look quick.
+_MOST_DRIFT = 2.5
 
 
 class Drop(NamedTuple):
@@ -229,12 +233,15 @@ class Trials:
         seconds = self.seconds(point)
         too_slow = max(hopeless * seconds[entrants].min(initial=math.inf), SHORT_NS * 1e-9)
         entrants = [k for k in entrants if k not in warm or seconds[k] <= too_slow]
+        first_calls = {k: seconds[k] for k in entrants if not self.samples.get((k, point))}
         done = 0
         while done < rounds and entrants:
             # Where switching means waiting, each takes all its rounds in one turn.
             count = rounds - done if self._waited_s > _WAITING_SHARE * self.now() else 1
             entrants = self._take_turns(point, entrants, count, deadline, is_strict)
             done += count
+        if rounds == 1 and not is_strict:
+            self._repeat_held_up(point, first_calls, deadline)
         if is_strict and new and entrants:
             with suppress(Failure):
                 self._note(self._bench.look_for_caches(entrants), point)
@@ -323,11 +330,24 @@ class Trials:
         self._estimate(point, timed)
         return list(timed)
 
+    def _repeat_held_up(
+        self, point: Point, first_calls: Mapping[int, float], deadline: float
+    ) -> None:
+        """One stall must not be all that is known of a candidate."""
+        for candidate, seconds in first_calls.items():
+            taken = self.samples.get((candidate, point))
+            if taken and _HELD_UP * seconds < taken[0].seconds < deadline - self.now():
+                taken.clear()
+                self._level[candidate, point].clear()
+                self._set_seconds(candidate, point, seconds)
+                self._take_turns(point, [candidate], 1, deadline, is_strict=False)
+
     def _estimate(self, point: Point, timed: Mapping[int, list[float]]) -> None:
         """The machine's pace drifts. Those that were timed here before show by how much."""
-        before = self.seconds(point)
-        drifts = [median(new) / before[k] for k, new in timed.items() if self._level[k, point]]
-        drift = median(drifts or [1])
+        before, counts = self.seconds(point), {k: len(self._level[k, point]) for k in timed}
+        enough = 1 + (max(counts.values(), default=0) > 1)  # a lone sample may be far out
+        drifts = [median(new) / before[k] for k, new in timed.items() if counts[k] >= enough]
+        drift = median([each for each in drifts if 1 / _MOST_DRIFT < each < _MOST_DRIFT] or [1])
         for candidate, new in timed.items():
             self._level[candidate, point] += [seconds / drift for seconds in new]
             self._set_seconds(candidate, point, median(self._level[candidate, point]))

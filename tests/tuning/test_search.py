@@ -16,6 +16,8 @@ from perfkit._measure.timer import Batch
 from perfkit._race import landscapes
 from perfkit._rules.rule import leaves
 from perfkit._tuning import course, page_faults
+from perfkit._tuning.functions import problem_of
+from perfkit._tuning.trials import Trials
 from tests.simulation import SimulatedMachine
 
 N_RANGE = pk.sizes(1e3, 1e6, 7)
@@ -103,6 +105,31 @@ def test_200_candidates_need_a_small_part_of_a_sweep(name):
 
 def test_equal_candidates_leave_the_defaults():
     assert landscapes.measure_equal(12, lambda *_: None).count("change") == 0
+
+
+@pytest.mark.parametrize(("held_up", "factor"), [([2], 3000), (range(2, 8), 20), (range(1, 8), 8)])
+def test_a_stall_does_not_make_the_winner_a_loser(held_up, factor):
+    calls = count(1)
+
+    def winner(n):
+        return 10 * n * (factor if n == 1000 and next(calls) in held_up else 1) + n * n // 100
+
+    case = Case(
+        {"a": lambda n: 60 * n, "b": winner, "c": lambda n: 50_000 + 5 * n},
+        n_range=[1000, 10**4, 10**5],
+    )
+    assert case.tune().decision == "change"
+    assert case.ways(1000, 10**5) == "bc"
+
+
+def test_a_stalled_leader_does_not_make_a_newcomer_look_quick():
+    stall = [1]
+    case = Case({"a": lambda n: 10 * n * stall[0], "b": lambda n: 30 * n})
+    trials = Trials(problem_of(case.f), {"clock": case.machine.clock}, lambda: None)
+    trials.visit((1000,), [0], 3, math.inf)
+    stall[0] = 30
+    trials.visit((1000,), [0, 1], 1, math.inf)
+    assert trials.seconds((1000,)) == pytest.approx([10e-6, 30e-6], rel=0.15)
 
 
 def test_a_drifting_machine_does_not_pick_the_winner():
@@ -233,7 +260,7 @@ def test_page_faults_from_the_way_up_are_charged_later(monkeypatch):
         faults.note(1, (size,), Batch(1.0, 1.0, each))
     faults.is_ascending, faults.peaks = False, {(0, (10,)): 0, (1, (10,)): 4096 * 1000}
     spared = [faults.spared_seconds(1, (n,), Batch(1.0, 1.0, 50)) for n in (10, 100, 10**4)]
-    assert spared == pytest.approx([50e-6, 150e-6, 0])
+    assert spared == pytest.approx([25e-6, 75e-6, 0])
     assert list(faults.tie_seconds([0, 1], (10,)) > 0) == [False, True]
 
 
