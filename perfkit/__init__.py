@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from perfkit import perfplot, thresholds
+    from perfkit._diff.diffing import diff
     from perfkit._explain import explain
     from perfkit._fleet import fleet
     from perfkit._formats import from_perfplot, load
@@ -66,6 +67,7 @@ __all__ = [
     "best_threshold",
     "combine",
     "compare",
+    "diff",
     "dispatcher",
     "divide",
     "evaluate",
@@ -110,6 +112,7 @@ __all__ = [
 # Names load on first use, which keeps `import perfkit` free of Numba, matplotlib and widgets.
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
+    "_diff.diffing": "diff",
     "_explain": "explain",
     "_tuning.decorator": "tunable",
     "_rules.rule": "Choice",

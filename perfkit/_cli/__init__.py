@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from perfkit._cli import compare, info, lab, race, show, sweep, tune
+from perfkit._cli import compare, diff, info, lab, race, show, sweep, tune
 
 # Errors whose message says it all; any other is named by its type too.
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, RuntimeError, MemoryError)
@@ -52,8 +52,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (sweep.sweep, show.show, compare.compare, tune.tune, race.race, info.info):
-    app.command()(_reporting(_command))
+for _command in (
+    sweep.sweep,
+    show.show,
+    compare.compare,
+    diff.diff,
+    tune.tune,
+    race.race,
+    info.info,
+):
+    app.command(cls=diff.WithTwoSides if _command is diff.diff else None)(_reporting(_command))
 app.command(context_settings={"ignore_unknown_options": True})(_reporting(lab.lab))
 
 

@@ -31,7 +31,7 @@ def info(
         raise ValueError(f"there are no rules for {unknown[0]!r}; there are {', '.join(known)}")
     if threads is not None:
         pk.set_num_threads(threads)
-    machine, stored = this_machine(), own_path()
+    machine, stored, functions = this_machine(), own_path(), own_path(of_functions=True)
     peers = {name: peer for op in OPERATIONS.values() for name, peer in op.backends.items()}
     missing = {name: peers[name].missing() for name in sorted(peers)}
     rules = [
@@ -48,7 +48,7 @@ def info(
                 {"operation": op, "dtype": name, "rule": rule, "source": rule.source}
                 for op, name, rule in rules
             ],
-            "paths": {"rules": stored, "cache": cache_directory()},
+            "paths": {"rules": stored, "functions": functions, "cache": cache_directory()},
         })  # fmt: skip
         return
     facts = [
@@ -56,6 +56,7 @@ def info(
         ["system", f"{machine.system}, {machine.cores} usable cores"],
         ["versions", ", ".join(f"{name} {number}" for name, number in machine.versions.items())],
         ["stored rules", str(stored) if stored.exists() else "none; `perfkit tune` measures them"],
+        ["rules of your functions", str(functions) if functions.exists() else "none"],
         ["compiled code", str(cache_directory())],
     ]
     backends = [["backend", "state"], *([k, why or "available"] for k, why in missing.items())]

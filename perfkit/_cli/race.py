@@ -34,7 +34,7 @@ def race(
         typer.Option(
             "--answers",
             help="Check intervals, decisions and warnings instead; name some of default, "
-            "processes, spread, decisions and warnings.",
+            "processes, spread, decisions, warnings and diff.",
         ),
     ] = False,
     runs: Annotated[

@@ -1,45 +1,25 @@
 """`perfkit race --answers`: how often perfkit's own intervals, decisions and warnings are right."""
 
-from dataclasses import asdict
+from functools import partial
 from statistics import median
 from typing import Any
 
-from perfkit._cli.output import print_json, print_table
-
-_CHECKS = ("default", "processes", "spread", "decisions", "warnings")
+from perfkit._cli.race_checks import Check, run_checks
 
 
 def check_answers(only: list[str], runs: int, as_json: bool) -> None:
-    from perfkit._machine.facts import this_machine
-    from perfkit._measure.progress import drawn_progress
     from perfkit._race.coverage import MODES, RUNS_TOGETHER, measure_coverage
+    from perfkit._race.decisions import measure_decisions
+    from perfkit._race.diffs import measure_diffs
+    from perfkit._race.honest import measure_false_alarms
 
-    if unknown := [name for name in only if name not in _CHECKS]:
-        raise ValueError(f"there is no check {unknown[0]!r}; the checks are {', '.join(_CHECKS)}")
-    names = list(dict.fromkeys(only or _CHECKS))
-    if "spread" in names and runs <= RUNS_TOGETHER:
+    checks = {mode: Check(partial(measure_coverage, mode, runs), _coverage) for mode in MODES}
+    checks["decisions"] = Check(measure_decisions, _decisions)
+    checks["warnings"] = Check(partial(measure_false_alarms, runs), _warnings)
+    checks["diff"] = Check(partial(measure_diffs, runs), _diffs)
+    if "spread" in (only or checks) and runs <= RUNS_TOGETHER:
         raise ValueError(f"spread needs more than {RUNS_TOGETHER} runs, since that many take turns")
-    found: dict[str, list[Any]] = {}
-    with drawn_progress() as draw:
-        for name in names:
-            if name in MODES:
-                found[name] = measure_coverage(name, runs, draw)
-            elif name == "decisions":
-                from perfkit._race.decisions import measure_decisions
-
-                found[name] = measure_decisions(draw)
-            else:
-                from perfkit._race.honest import measure_false_alarms
-
-                found[name] = measure_false_alarms(runs, draw)
-    if as_json:
-        checks = {name: list(map(asdict, rows)) for name, rows in found.items()}
-        print_json({"machine": asdict(this_machine()), **checks})
-        return
-    print(this_machine().cpu)
-    for name, rows in found.items():
-        print(f"\n{name}\n")
-        print_table({"decisions": _decisions, "warnings": _warnings}.get(name, _coverage)(rows))
+    run_checks(checks, only, as_json)
 
 
 def _coverage(rows: list[Any]) -> list[list[str]]:
@@ -66,3 +46,14 @@ def _warnings(rows: list[Any]) -> list[list[str]]:
     return lines + [
         [r.library, str(r.sweeps), str(r.warned), "".join(r.warnings[:1])] for r in rows
     ]
+
+
+def _diffs(rows: list[Any]) -> list[list[str]]:
+    head = ["function", "machine", "more work", "measured", "gate", "failed", "slower", "unclear"]
+    lines = [[*head, "seconds (longest)"]]
+    for row in rows:
+        case = [row.function, "busy" if row.is_busy else "idle", f"{row.percent}%"]
+        counts = (f"{count} of {row.runs}" for count in (row.failed, row.slower, row.unclear))
+        seconds = f"{row.seconds:.1f} ({row.longest_s:.1f})"
+        lines.append([*case, f"{row.change:+.1%}", f"{row.limit:.0%}", *counts, seconds])
+    return lines

@@ -2,43 +2,26 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, is_dataclass
+from functools import partial
 from statistics import median
 from typing import Any
 
-from perfkit._cli.output import print_json, print_table
+from perfkit._cli.race_checks import Check, run_checks
 
 _RUNS = 3
 
 
 def check_choosing(only: list[str], seeds: int, as_json: bool) -> None:
-    from perfkit._machine.facts import this_machine
-    from perfkit._measure.progress import drawn_progress
     from perfkit._race import choosing, landscapes
 
-    checks: dict[str, tuple[Any, int, Any]] = {
-        "search": (landscapes.measure_search, seeds, _search),
-        "equal": (landscapes.measure_equal, 5 * seeds, _equal),
-        "functions": (choosing.measure_functions, _RUNS, _functions),
-        "map": (choosing.measure_maps, _RUNS, _maps),
-        "calls": (choosing.measure_overhead, _RUNS, _calls),
+    checks = {
+        "search": Check(partial(landscapes.measure_search, seeds), _search),
+        "equal": Check(partial(landscapes.measure_equal, 5 * seeds), _equal),
+        "functions": Check(partial(choosing.measure_functions, _RUNS), _functions),
+        "map": Check(partial(choosing.measure_maps, _RUNS), _maps),
+        "calls": Check(partial(choosing.measure_overhead, _RUNS), _calls),
     }
-    if unknown := [name for name in only if name not in checks]:
-        raise ValueError(f"there is no check {unknown[0]!r}; the checks are {', '.join(checks)}")
-    with drawn_progress() as draw:
-        found = {name: checks[name][0](checks[name][1], draw) for name in only or checks}
-    if as_json:
-        plain = {name: list(map(_plain, rows)) for name, rows in found.items()}
-        print_json({"machine": asdict(this_machine()), **plain})
-        return
-    print(this_machine().cpu)
-    for name, rows in found.items():
-        print(f"\n{name}\n")
-        print_table(checks[name][2](rows))
-
-
-def _plain(row: Any) -> Any:
-    return asdict(row) if is_dataclass(row) and not isinstance(row, type) else row
+    run_checks(checks, only, as_json)
 
 
 def _spread(values: Iterable[float], form: str = ".1%") -> str:

@@ -1,18 +1,15 @@
 """`perfkit sweep`."""
 
-import ast
-import runpy
 import sys
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, redirect_stdout
-from pathlib import Path
+from collections.abc import Mapping
+from contextlib import nullcontext, redirect_stdout
 from typing import Annotated, Any
 
 import typer
 
 import perfkit as pk
-from perfkit._cli.files import Outputs, checked_outputs, deliver, key_values
+from perfkit._cli.benchmark_options import Settings, Sizes, parsed_settings, parsed_sizes
+from perfkit._cli.files import Outputs, checked_outputs, deliver
 from perfkit._cli.output import Json, Threads, print_json
 
 _KINDS = "a Study, a dict of sweep's arguments, a Result, or a function that returns one"
@@ -26,13 +23,8 @@ def sweep(
     inplace: Annotated[
         bool, typer.Option("--inplace", help="Short for --set inplace=True")
     ] = False,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="An option of the study or function."),
-    ] = None,
-    sizes: Annotated[
-        str | None, typer.Option(help="START:STOP or START:STOP:COUNT, or a list: 8,64,512.")
-    ] = None,
+    settings: Settings = None,
+    sizes: Sizes = None,
     budget: Annotated[float | None, typer.Option(help="The most seconds to measure for.")] = None,
     threads: Threads = None,
     processes: Annotated[
@@ -63,8 +55,8 @@ def sweep(
 
     targets = checked_outputs(output, SUFFIXES)
     pairs = [*(settings or ()), *[f"dtype={dtype}"] * bool(dtype), *["inplace=True"] * inplace]
-    options = {key: _literal(text) for key, text in key_values("--set", pairs).items()}
-    given = {"n_range": None if sizes is None else _sizes(sizes), "budget": budget}
+    options = parsed_settings(pairs)
+    given = {"n_range": parsed_sizes(sizes), "budget": budget}
     given |= {"threads": threads, "processes": processes, "over": over}
     overrides = {name: value for name, value in given.items() if value is not None}
     # What the measured code prints must not end up inside the JSON.
@@ -78,43 +70,13 @@ def sweep(
         raise typer.Exit(130)
 
 
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-
-
-def _sizes(text: str) -> Any:
-    try:
-        numbers = [float(part) for part in text.split(":" if ":" in text else ",")]
-    except ValueError:
-        numbers = []
-    if not numbers or text.count(":") > 2:
-        raise ValueError(f"--sizes takes START:STOP, START:STOP:COUNT or A,B,C; got {text!r}")
-    values: list[Any] = [int(number) if number.is_integer() else number for number in numbers]
-    return pk.sizes(*values) if ":" in text else values
-
-
 def _run_own(target: str, options: dict[str, Any], overrides: dict[str, Any]) -> Any:
-    path, _, name = target.rpartition(":")
-    if not path or not name.isidentifier():
-        raise ValueError(f"say what to run as file.py:name, where name is {_KINDS}; got {target!r}")
-    file = Path(path).expanduser().absolute()
-    if not file.is_file():
-        raise FileNotFoundError(f"there is no file {file}")
-    sys.path.insert(0, str(file.resolve().parent))  # as `python file.py` does
-    sys.argv = [str(file)]
-    with _blaming(file):
-        names = runpy.run_path(str(file), run_name="__sweep__")
-    if name not in names:
-        own = ", ".join(key for key in names if not key.startswith("_")) or "nothing"
-        raise ValueError(f"{path} has no {name!r}; it defines {own}")
-    subject = names[name]
-    if options and not callable(subject):
-        raise TypeError(f"{target} is not a function, so it cannot take {', '.join(options)}")
-    with _blaming(file):
-        return _measured(target, subject(**options) if callable(subject) else subject, overrides)
+    from perfkit._measure import benchmark_file
+
+    file = benchmark_file.file_of(target)
+    subject, _ = benchmark_file.load(target, options)
+    with benchmark_file.blaming(file):
+        return _measured(target, subject, overrides)
 
 
 def _measured(target: str, subject: Any, overrides: dict[str, Any]) -> Any:
@@ -143,17 +105,3 @@ def _measured(target: str, subject: Any, overrides: dict[str, Any]) -> Any:
             file=sys.stderr,
         )
     return subject
-
-
-@contextmanager
-def _blaming(file: Path) -> Iterator[None]:
-    """In place of a traceback, the last line of the user's file that the error passed through."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == str(file)]
-        if not lines:
-            raise
-        cause = ": ".join(filter(None, [type(error).__name__, str(error)]))
-        raise RuntimeError(f"{file}, line {lines[-1]}: {cause}") from error

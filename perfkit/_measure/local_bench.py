@@ -59,10 +59,10 @@ class _Habits:
 
 
 class LocalBench:
-    """The `Bench` that calls kernels directly."""
+    """The `Bench` that calls kernels directly. A `witness` is given the answers to compare."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, subject: Subject, witness: Callable[[Outcome], None] | None = None) -> None:
+        self._subject, self._witness = subject, witness
         self._timer = Timer(subject.clock)
         self._others = watch_threads(self._timer.is_real)
         self._caches = CacheFinder(subject)
@@ -103,7 +103,7 @@ class LocalBench:
                     waits = subject.sync is not False
                     warnings.append(unfinished.lazy_warning(label, items, waits))
                 warnings.append(unfinished.status_warning(label, function, returned))
-                is_compared = subject.equality_check and len(subject.kernels) > 1
+                is_compared = subject.equality_check and bool(self._witness or subject.kernels[1:])
                 is_compared = is_compared and not unfinished.is_deferred(items)
                 returned = _drained(returned, keep=bool(is_compared))
             changes = inputs.changes()
@@ -274,6 +274,9 @@ class LocalBench:
 
     def _compare(self, kernel: int, outcome: Outcome) -> ResultWarning | None:
         subject = self._subject
+        if self._witness:
+            self._witness(outcome)
+            return None
         if self._reference is None:
             self._reference = kernel, _kept(outcome)
             return None

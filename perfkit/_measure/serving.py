@@ -2,24 +2,24 @@
 
 import os
 import pickle
-import sys
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 
 
-def serve() -> None:
-    # Whatever the kernels read or print must stay off the pipes. The first request may already
-    # lie in the buffer of sys.stdin, so it is read from there.
-    request, kept = pickle.load(sys.stdin.buffer), None
+def serve(make_first: Callable[[], Any] = lambda: None) -> None:
+    """`make_first` gives the object whose methods are called until another is kept."""
+    # Whatever the kernels read or print must stay off the pipes.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     if hasattr(os, "register_at_fork"):  # or a forked child would hide the worker's death
         os.register_at_fork(after_in_child=replies.close)
+    kept = make_first()
     while True:
-        value: Any = None
+        request, value = pickle.load(requests), None
         try:
             function, args = pickle.loads(request)
             if function == "keep":
@@ -32,7 +32,6 @@ def serve() -> None:
             reply = cloudpickle.dumps((None, portable(error)))
         pickle.dump(reply, replies)
         replies.flush()
-        request = pickle.load(requests)
 
 
 def portable(error: BaseException) -> BaseException:

@@ -12,8 +12,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ STARTUP_S = 120.0
 
 _ROOT = str(Path(__file__).parents[2])
 _SERVE = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
     "from perfkit._measure.serving import serve; serve()"
 )
 # A second, idle process ends the worker when the parent's end of a pipe closes. Unlike a thread in
@@ -45,21 +45,25 @@ class Hang(Crash):
 
 
 class Worker:
-    """A process that makes calls on request. It never outlives this one."""
+    """A process that makes calls on request. It never outlives this one.
 
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    It is this interpreter, with our import path, unless a `command` starts one that calls `serve`.
+    """
+
+    def __init__(
+        self, environment: Mapping[str, str] | None = None, command: Sequence[str] = ()
+    ) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in `close`
         self._timed_out = self._is_killed = False
-        self._introduction = pickle.dumps([*sys.path, _ROOT])
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _SERVE],
+            command or [sys.executable, "-c", _SERVE, *map(str, sys.path), _ROOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=environment,
             **_OWN_GROUP,
         )
-        # Until the worker is introduced it runs nothing, and ends by itself with its input.
+        # Until its first request, the worker ends by itself when its input closes.
         self._guard = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _GUARD, str(self._process.pid)],
             bufsize=0,
@@ -93,15 +97,23 @@ class Worker:
         try:
             if timeout < math.inf:
                 watchdog.start()
-            self._process.stdin.write(self._introduction + pickle.dumps(request))
+            self._process.stdin.write(pickle.dumps(request))
             self._process.stdin.flush()
-            self._introduction = b""
             reply: bytes = pickle.load(self._process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise self._cause_of_death(timeout) from None
         finally:
             watchdog.cancel()
         return reply
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Afterwards it is suspended, where the system can, so that its threads take no core."""
+        self._signal("SIGCONT")
+        try:
+            yield
+        finally:
+            self._signal("SIGSTOP")
 
     def close(self) -> None:
         self._kill()
@@ -120,12 +132,15 @@ class Worker:
         self._kill()
 
     def _kill(self) -> None:
-        """With whatever the kernels have started."""
-        if hasattr(os, "killpg") and not self._is_killed:  # later, its number may be another's
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        self._signal("SIGKILL")
         self._is_killed = True
         self._process.kill()
+
+    def _signal(self, name: str) -> None:
+        """Also to whatever the kernels have started."""
+        if hasattr(os, "killpg") and not self._is_killed:  # later, its number may be another's
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.Signals[name])
 
     def _cause_of_death(self, seconds: float) -> Crash:
         with suppress(subprocess.TimeoutExpired):

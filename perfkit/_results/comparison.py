@@ -1,7 +1,7 @@
 """`compare`: what changed between two runs of a benchmark."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
@@ -10,15 +10,16 @@ from perfkit._machine.text import one_line
 from perfkit._results.comparison_changes import Change, find_changes, find_failures, timed_sizes
 from perfkit._results.comparison_moves import Move, find_moves
 from perfkit._results.comparison_notes import find_notes
+from perfkit._results.comparison_sides import Side
 from perfkit._results.crossovers import Crossover
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.runs import load_run, refuse_repeats
 from perfkit._results.sheet import Sheet, markdown_table, markdown_text
 from perfkit._results.units import MISSING, format_size, format_sizes, format_time, join_words
-from perfkit._results.warning import ResultWarning
+from perfkit._results.warning import ResultWarning, distrust
 
-_MOST_NAMED = 6
+_MOST_NAMED, _MOST_POSTED = 6, 40
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,6 +32,7 @@ class Comparison:
         moves: How each crossover among the shared kernels moved.
         warnings: Different machines, what was left out, and the results' own warnings.
         failures: One for each kernel and size that ran before and no longer does.
+        sides: From `diff`, what ran before and after. Empty from `compare`.
     """
 
     changes: tuple[Change, ...]
@@ -39,17 +41,15 @@ class Comparison:
     warnings: tuple[ResultWarning, ...]
     failures: tuple[Change, ...] = ()
     _causes: tuple[str, ...] = ()  # of each failure
+    sides: tuple[Side, ...] = ()
 
     @property
     def verdict(self) -> str:
         """The answer in words."""
-        parts = []
-        failed: dict[tuple[str, str], list[float]] = {}
-        for change, cause in zip(self.failures, self._causes, strict=True):
-            failed.setdefault((change.label, cause), []).append(change.size or 0)
-        lost = [f"{who!r} at {format_sizes(sizes)} ({why})" for (who, why), sizes in failed.items()]
+        parts = distrust(self.warnings, [each.label for each in self.overall])
         for heading, found in (
-            ("No longer runs", lost),
+            ("No longer runs", self._lost("failed")),
+            ("Gives another answer", self._lost("differs")),
             ("Slower", [words for each in self.overall if (words := self._words(each, "slower"))]),
             ("Faster", [words for each in self.overall if (words := self._words(each, "faster"))]),
         ):
@@ -58,6 +58,7 @@ class Comparison:
             if found:
                 parts.append(f"{heading}: {join_words(found)}.")
         moved = {each.label for each in self.overall if each.outcome in ("slower", "faster")}
+        cure = "raise the budget" if self.sides else "compare several runs of each side"
         rows = [row for row in self._rows() if row.outcome == "unclear" and row.label not in moved]
         if rows:
             low, high = min(row.low for row in rows), max(row.high for row in rows)
@@ -65,20 +66,33 @@ class Comparison:
             who = repr(rows[0].label) if len(labels) == 1 else f"{len(labels)} kernels"
             parts.append(
                 f"Too noisy to rule out {_percent(low)} to {_percent(high)} for {who}, so that is "
-                "unclear: compare several runs of each side, or use a quieter machine."
+                f"unclear: {cure}, or use a quieter machine."
             )
         return " ".join(parts) or "No change: all that both sides timed is shown to be the same."
 
     def regressions(self, above: float = 0.1) -> list[Change]:
         """The failures, and the rows whose whole interval is slower by more than `above`."""
-        if isinstance(above, bool) or not isinstance(above, Real) or not 0 <= above < math.inf:
-            raise ValueError(f"above must be a fraction of 0 or more (0.1 is 10%), got {above!r}")
-        return [row for row in [*self.failures, *self._rows()] if row.low > 1 + above]
+        line = 1 + checked_limit("above", above)
+        return [row for row in [*self.failures, *self._rows()] if row.low > line]
+
+    def unclear(self, above: float | None = None) -> list[Change]:
+        """The rows that are unclear, and those that may or may not be slower by `above`."""
+        line = math.inf if above is None else 1 + checked_limit("above", above)
+        return [r for r in self._rows() if r.outcome == "unclear" or r.low <= line < r.high]
 
     def to_markdown(self) -> str:
-        """For a pull request."""
-        parts = [f"**{markdown_text(self.verdict)}**", *map(markdown_table, self._tables())]
-        parts.append("\n".join(f"- {markdown_text(note)}" for note in self.warnings))
+        """For a pull request. From `diff` it has only the rows that matter, the worst first."""
+        rows, moves, omitted = [*self._rows(), *self.failures], list(self.moves), ""
+        if self.sides:
+            every, moves = len(rows), [m for m in moves if m.outcome not in ("same", "unclear")]
+            rows = sorted((r for r in rows if r.outcome != "same"), key=lambda row: -row.high)
+            same, more = every - len(rows), max(len(rows) - _MOST_POSTED, 0)
+            counts = [f"{same} the same"] * bool(same) + [f"{more} more"] * bool(more)
+            omitted = f"Rows that are not shown: {join_words(counts)}." if counts and rows else ""
+            del rows[_MOST_POSTED:]
+        tables = [table for table in self._tables(rows, moves) if table[1:]]
+        parts = [f"**{markdown_text(self.verdict)}**", *map(markdown_table, tables), omitted]
+        parts.append("\n".join(f"- {markdown_text(note)}" for note in self._notes()))
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def to_dict(self) -> dict[str, Any]:
@@ -87,12 +101,13 @@ class Comparison:
         return {"verdict": self.verdict, **fields, "failures": list(map(as_fields, self.failures))}
 
     def __repr__(self) -> str:
-        words = "\n".join(map(one_line, [self.verdict, *self.warnings]))
-        return "\n\n".join([*(repr(Sheet(lines)) for lines in self._tables()), words])
+        words = "\n".join(map(one_line, [self.verdict, *self._notes()]))
+        tables = self._tables([*self._rows(), *self.failures], self.moves)
+        return "\n\n".join([*(repr(Sheet(lines)) for lines in tables), words])
 
     def _repr_html_(self) -> str:
-        *first, last = self._tables()
-        sheets = [*map(Sheet, first), Sheet(last, [self.verdict, *self.warnings])]
+        *first, last = self._tables([*self._rows(), *self.failures], self.moves)
+        sheets = [*map(Sheet, first), Sheet(last, [self.verdict, *self._notes()])]
         return "".join(sheet._repr_html_() for sheet in sheets)
 
     def _rows(self) -> list[Change]:
@@ -105,6 +120,16 @@ class Comparison:
                 own[each.label].append(each)
         return [row for rows in own.values() for row in rows]
 
+    def _notes(self) -> list[str]:
+        return [*self.warnings, *map(str, self.sides)]
+
+    def _lost(self, outcome: str) -> list[str]:
+        failed: dict[tuple[str, str], list[float]] = {}
+        for change, cause in zip(self.failures, self._causes, strict=True):
+            if change.outcome == outcome:
+                failed.setdefault((change.label, cause), []).append(change.size or 0)
+        return [f"{who!r} at {format_sizes(sizes)} ({why})" for (who, why), sizes in failed.items()]
+
     def _words(self, overall: Change, outcome: str) -> str:
         own = [change for change in self.changes if change.label == overall.label]
         whole = overall if len(own) > 1 else own[0]
@@ -113,24 +138,23 @@ class Comparison:
         sizes = [c.size for c in own if c.outcome == outcome and c.size is not None]
         return f"{overall.label!r} at {format_sizes(sizes)}" if sizes else ""
 
-    def _tables(self) -> list[list[list[str]]]:
+    def _tables(self, rows: Sequence[Change], moved: Sequence[Move]) -> list[list[list[str]]]:
         lines = [["kernel", "size", "before", "after", "change (95%)", "outcome"]]
-        for row in self._rows():
+        for row in rows:
             size = "overall" if row.size is None else format_size(row.size)
-            times = map(format_time, (row.before_s, row.after_s))
-            lines.append([row.label, size, *times, _described(row), row.outcome])
-        for row in self.failures:
-            size, time = format_size(row.size or 0), format_time(row.before_s)
-            lines.append([row.label, size, time, MISSING, MISSING, row.outcome])
+            after = [MISSING] * 2
+            if row.ratio < math.inf:
+                after = [format_time(row.after_s), _described(row)]
+            lines.append([row.label, size, format_time(row.before_s), *after, row.outcome])
         sizes = {change.size for change in (*self.changes, *self.failures)}
         if sizes == {1}:  # as in a sweep without sizes
             lines = [[line[0], *line[2:]] for line in lines]
         moves = [["crossover", "before (95%)", "after (95%)", "outcome"]]
         moves += [
             [f"{move.below} to {move.above}", _place(move.before), _place(move.after), move.outcome]
-            for move in self.moves
+            for move in moved
         ]
-        return [lines, moves] if self.moves else [lines]
+        return [lines, moves] if moved else [lines]
 
 
 def compare(
@@ -167,6 +191,12 @@ def compare(
     moves = find_moves(old, new, list(shared)) if shared else ()
     notes = find_notes(old, new, shared, overall)
     return Comparison(changes, overall, moves, notes, tuple(failures), tuple(failures.values()))
+
+
+def checked_limit(name: str, value: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+        raise ValueError(f"{name} must be a fraction of 0 or more (0.1 is 10%), got {value!r}")
+    return float(value)
 
 
 def _described(change: Change) -> str:

@@ -19,6 +19,12 @@ from perfkit._results.outcome import outcome
 from perfkit._results.result import Result
 from perfkit._results.student import MOST_DEGREES, t_quantile
 
+_CUT_OFF = {
+    "too slow": "cut off by max_time",
+    "budget": "the budget ran out",
+    "interrupted": "the sweep was interrupted",
+}
+
 
 @dataclass(frozen=True)
 class Change:
@@ -30,7 +36,8 @@ class Change:
         low, high: Limits of the ratio that allow for another process and for the other rows.
         outcome: "faster" or "slower" if the whole interval clears the noise band, "same" if it
             rules out a change of 10%, and else "unclear". "failed" is for a kernel that no longer
-            runs at this size; its time after and its ratios are infinite.
+            runs at this size, and "differs" for one to which `diff` got another answer. Their
+            time after and their ratios are infinite.
     """
 
     label: str
@@ -101,13 +108,17 @@ def find_failures(before: Sequence[Result], after: Sequence[Result]) -> dict[Cha
 def _failure(run: Result, label: str, size: float) -> str:
     if label not in run.labels or size not in run.n_range:
         return ""
-    for each in run.warnings:
-        # One that names no kernel is about setup.
-        if each.kind == "failed" and size in each.sizes and label in (each.kernels or [label]):
-            return each.cause or "it failed"
+    # One that names no kernel is about setup, or about them all.
+    own = [w for w in run.warnings if size in w.sizes and label in (w.kernels or [label])]
+    if failed := [each for each in own if each.kind == "failed"]:
+        return failed[0].cause or "it failed"
+    if _row(run, label)[_place(run, size)]:
+        return ""
+    kinds = {each.kind for each in own} | {w.kind for w in run.warnings if not w.sizes}
+    if reasons := [reason for kind, reason in _CUT_OFF.items() if kind in kinds]:
+        return reasons[0]
     # A file that cannot say why a time is missing must not pass a gate for that.
-    is_silent = any(each.kind in ("other", "csv", "no time") for each in run.warnings)
-    return "it has no time" * (is_silent and not _row(run, label)[_place(run, size)])
+    return "it has no time" * any(each.kind in ("other", "csv", "no time") for each in run.warnings)
 
 
 def _place(run: Result, size: float) -> int:

@@ -4,16 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from perfkit._results.estimates import LONE_SAMPLE_SPREAD, MISS, welch_degrees
 from perfkit._results.outcome import equal_limit
+from perfkit._results.process_estimates import DRIFT_SHARE
 from perfkit._results.regret import pair_timings, regret
 from perfkit._results.result import Result
-from perfkit._results.samples import Samples
 from perfkit._results.student import MOST_DEGREES, t_quantile
 from perfkit._results.territory import Floats
 from perfkit._results.units import format_size, join_words
@@ -125,21 +125,16 @@ def _by_process(curve: _Curve, result: Result) -> _Curve:
     """Each process timed the same sizes, so the spread of their whole gains is there to be seen."""
     slopes, shifts = curve.weights * np.exp(np.abs(curve.gaps)), defaultdict[Any, float](float)
     for slope, old, new in zip(slopes / slopes.sum(), *result.samples, strict=True):
-        olds, news = _logs_by_process(old), _logs_by_process(new)
-        gaps = {process: olds[process] - news[process] for process in olds.keys() & news.keys()}
+        olds, news = old._by_process, new._by_process
+        gaps = {p: math.log(olds[p].median / news[p].median) for p in olds.keys() & news.keys()}
         for process, gap in gaps.items():
             shifts[process] += slope * (gap - fmean(gaps.values()))
     if len(shifts) < 2:
         return curve
     # The second term is what processes that ran within seconds of each other cannot show.
-    variance = np.var(list(shifts.values()), ddof=1) * (1 / len(shifts) + 1 / 4)
+    variance = np.var(list(shifts.values()), ddof=1) * (1 / len(shifts) + DRIFT_SHARE)
     each = np.ones(len(slopes))
     return curve._replace(shared=each * math.sqrt(variance), degrees=each * (len(shifts) - 1))
-
-
-def _logs_by_process(cell: Samples) -> dict[Any, float]:
-    pairs = list(zip(cell.processes or (), cell.seconds, strict=False))
-    return {own: math.log(median(t for p, t in pairs if p == own)) for own, _ in pairs}
 
 
 def _between_sizes(gaps: Floats) -> Floats:

@@ -37,16 +37,18 @@ class Scores:
         return regret_at_points(rule.choice, self.timings) * (1 if self.covers(rule) else np.nan)
 
     def mean_and_worst(self, rule: Rule) -> tuple[str, str]:
-        if not self.covers(rule):
+        found = self.best and cost(rule.choice, self.timings)
+        if not (found and found.mean < np.inf):
             return MISSING, MISSING
-        mean, worst, x, point = cost(rule.choice, self.timings)
+        mean, worst, x, point = found
         work = x if self.timings.y is None else (x, self.timings.y[point].item())
         return f"{mean:.1%}", f"{worst:.0%}" + f" at {format_size(work)}" * (worst > 0.005)
 
     def sentence(self, rule: Rule) -> str:
-        if not self.covers(rule):
+        mean, worst = self.mean_and_worst(rule)
+        if mean == MISSING:
             return "Regret unknown: this rule chooses something that was not measured."
-        return "Regret: mean {}, worst {}.".format(*self.mean_and_worst(rule))
+        return f"Regret: mean {mean}, worst {worst}."
 
     def scope(self) -> str:
         x = self.timings.x[self.timings.weights > 0].tolist()

@@ -58,7 +58,9 @@ def perfkit(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("command", ["sweep", "show", "compare", "tune", "race", "lab", "info"])
+@pytest.mark.parametrize(
+    "command", ["sweep", "show", "compare", "diff", "tune", "race", "lab", "info"]
+)
 def test_help_has_an_example(perfkit, command):
     text = perfkit(f"{command} --help").stdout
     assert f"Example: perfkit {command}" in text
@@ -89,6 +91,18 @@ def test_the_gate(perfkit, tmp_path):
     assert done.returncode == 1
     assert json.loads(done.stdout)["regressions"][0]["ratio"] == pytest.approx(1.3, rel=0.01)
     assert "Failed: slower by more than 10%: 'a' overall" in (tmp_path / "report.md").read_text()
+
+
+def test_an_unclear_row_fails_only_when_asked(tmp_path):
+    for name, times in {"old": [1, 3, 0.5], "new": [2, 6, 1.1]}.items():
+        pk.Result(["a"], [1], [[times]]).save(tmp_path / f"{name}.json")
+    words = ["compare", str(tmp_path / "old.json"), str(tmp_path / "new.json")]
+    lax, strict = (
+        CliRunner().invoke(app, words + o) for o in (["--fail-above=5%"], ["--fail-unclear"])
+    )
+    assert (lax.exit_code, strict.exit_code, "No change" in lax.stdout) == (0, 1, False)
+    assert "That is no proof, since these are unclear: 'a' at 1." in lax.stdout
+    assert "Failed: unclear: 'a' at 1." in strict.stdout
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,19 @@ def test_a_kernel_that_now_raises_is_a_regression(tmp_path):
     assert pk.compare(after, before).regressions() == pk.compare(after, after).regressions() == []
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"max_time": 0.01}, "max_time"), ({"budget": 0.05}, "budget ran out")]
+)
+def test_a_kernel_that_is_cut_off_for_slowness_is_a_regression(options, cause):
+    def swept(cost):
+        machine = SimulatedMachine(noise=0.01)
+        return pk.sweep({"f": machine.kernel(cost)}, [1, 2, 3], clock=machine.clock, **options)
+
+    found = pk.compare(swept(lambda n: 1000), swept(lambda n: 1000 if n < 2 else 10**8))
+    assert (3, "failed") in [(row.size, row.outcome) for row in found.regressions()]
+    assert cause in found.verdict
+
+
 def test_outcomes_and_a_moved_crossover():
     before, after = run(1, sizes=pk.sizes(1e4, 1e6)), run(2, QUIET, 1.5, pk.sizes(1e4, 1e6))
     found = pk.compare(before, after)

@@ -1,0 +1,80 @@
+"""`perfkit diff`."""
+
+import re
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+import perfkit as pk
+from perfkit._cli.benchmark_options import Settings, Sizes, parsed_settings, parsed_sizes
+from perfkit._cli.files import checked_outputs
+from perfkit._cli.gate import SUFFIXES, FailAbove, FailUnclear, Gate, Markdown, Reports
+from perfkit._cli.output import Json, Threads
+
+
+class WithTwoSides(TyperCommand):
+    """Reads `--git A B` as `--git A --git B`, since an option cannot take one value or two."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for place, word in enumerate(args):
+            option = args[place - 2] if place >= 2 else ""
+            if option in ("--git", "--python") and not re.search(r"^-|\.py(:\w*)?$", word):
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+def diff(
+    benchmark: Annotated[
+        str, typer.Argument(metavar="FILE.py:NAME", help="A dict of sweep's arguments, or a study.")
+    ],
+    git: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="BEFORE [AFTER]",
+            help="Two revisions, or one and the working tree.",
+            show_default="main",
+        ),
+    ] = None,
+    python: Annotated[
+        list[str] | None,
+        typer.Option(metavar="BEFORE [AFTER]", help="Two interpreters, or one and this one."),
+    ] = None,
+    build: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Run this in each checkout first.")
+    ] = None,
+    fail_above: FailAbove = None,
+    fail_unclear: FailUnclear = False,
+    budget: Annotated[float, typer.Option(help="The most seconds for all but the build.")] = 30,
+    sizes: Sizes = None,
+    threads: Threads = None,
+    settings: Settings = None,
+    output: Reports = None,
+    markdown: Markdown = False,
+    as_json: Json = False,
+) -> None:
+    """Say whether a commit, or another environment, made a benchmark slower.
+
+    Both versions run the same benchmark file, in turns. The repository is only read.
+
+    Example: perfkit diff bench.py:sorting --git main --fail-above 5% -o comment.md
+
+    Two environments: perfkit diff bench.py:sorting --python old/bin/python new/bin/python
+    """
+    gate = Gate(fail_above, fail_unclear, markdown, as_json)
+    targets = checked_outputs(output, SUFFIXES)
+    limit: dict[str, Any] = {} if gate.limit is None else {"limit": gate.limit}
+    found = pk.diff(
+        benchmark,
+        git or None,
+        python or None,
+        build,
+        budget,
+        n_range=parsed_sizes(sizes),
+        threads=threads,
+        settings=parsed_settings(settings),
+        **limit,
+    )
+    gate.report(found, targets, is_armed=True)

@@ -1,0 +1,34 @@
+"""Running some of a set of named checks, for `perfkit race --answers` and `--choosing`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, is_dataclass
+from typing import Any, NamedTuple
+
+from perfkit._cli.output import print_json, print_table
+
+
+class Check(NamedTuple):
+    measure: Callable[[Callable[[float, str], None]], list[Any]]  # is given how to draw progress
+    table: Callable[[list[Any]], list[list[str]]]
+
+
+def run_checks(checks: Mapping[str, Check], only: list[str], as_json: bool) -> None:
+    from perfkit._machine.facts import this_machine
+    from perfkit._measure.progress import drawn_progress
+
+    if unknown := [name for name in only if name not in checks]:
+        raise ValueError(f"there is no check {unknown[0]!r}; the checks are {', '.join(checks)}")
+    with drawn_progress() as draw:
+        found = {name: checks[name].measure(draw) for name in dict.fromkeys(only or checks)}
+    if as_json:
+        plain = {name: list(map(_plain, rows)) for name, rows in found.items()}
+        print_json({"machine": asdict(this_machine()), **plain})
+        return
+    print(this_machine().cpu)
+    for name, rows in found.items():
+        print(f"\n{name}\n")
+        print_table(checks[name].table(rows))
+
+
+def _plain(row: Any) -> Any:
+    return asdict(row) if is_dataclass(row) and not isinstance(row, type) else row

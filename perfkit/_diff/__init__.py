@@ -1,0 +1,1 @@
+"""`diff`: two versions of the code under one benchmark, timed in turns."""

@@ -1,0 +1,179 @@
+"""`diff`, the way in."""
+
+import json
+import math
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from perfkit._diff import versions
+from perfkit._diff.evidence import FEWEST_PAIRS
+from perfkit._diff.origins import checked_sides
+from perfkit._diff.pair import SIDES, Benchmark, Pair
+from perfkit._diff.pairing import Pairing
+from perfkit._diff.survey import Row, Survey
+from perfkit._machine.grid import make_grid
+from perfkit._machine.threads import checked_count
+from perfkit._measure import benchmark_file
+from perfkit._measure.job import checked_seconds
+from perfkit._measure.progress import drawn_progress
+from perfkit._measure.worker import STARTUP_S
+from perfkit._results import Process, Result, ResultWarning, Samples
+from perfkit._results.comparison import Comparison, checked_limit
+from perfkit._results.comparison_moves import Move, find_moves
+from perfkit._results.units import format_time
+
+Given = str | PathLike[str] | None
+
+_MEASURING_SHARE = 0.95  # of the budget; starting the command and cleaning up take the rest
+# The fewest pairs may take this many budgets, plus these seconds, before the budget is refused.
+_MOST_BUDGETS, _GRACE_S = 2, 20.0
+
+
+def diff(
+    benchmark: str,
+    git: Given | Sequence[Given] = None,
+    python: Given | Sequence[Given] = None,
+    build: str | None = None,
+    budget: float = 30,
+    *,
+    limit: float = 0.1,
+    n_range: Iterable[float] | float | None = None,
+    threads: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    show_progress: bool = True,
+) -> Comparison:
+    """Time one benchmark on two versions of the code, in turns, and say what changed.
+
+    Args:
+        benchmark: `"file.py:name"`, where the name is a dict of `sweep`'s arguments, a study, or a
+            function that returns one. Both sides run this one file.
+        git: The revisions before and after, where None is the working tree. One alone is compared
+            with the working tree. With neither `git` nor `python`, it is `("main", None)`.
+        python: The interpreters before and after, where None is this one.
+        build: A shell command that runs in each checkout, to compile extensions in place.
+        budget: The seconds for all but the build. Timing ends sooner once every row is settled.
+        limit: The slowdown that matters, as a fraction. A row is timed further while its interval
+            holds it. Give `regressions` the same number.
+        n_range, threads: In place of the benchmark's own.
+        settings: Arguments for a benchmark that is a function: numbers, text and lists.
+
+    Returns:
+        What `compare` returns, with `sides`. A kernel that now fails, is cut off for slowness or
+        gives another answer is among its `failures`.
+    """
+    began = time.monotonic()
+    budget, limit = checked_seconds("budget", budget) or math.inf, checked_limit("limit", limit)
+    revisions, pythons = versions.two_of("git", git), versions.two_of("python", python)
+    revisions = revisions or (None if pythons else ("main", None))
+    if build is not None and not (isinstance(build, str) and revisions):
+        raise ValueError("build is a shell command that runs in each checkout, so it needs git")
+    file, subject = (
+        benchmark_file.file_of(benchmark),
+        _benchmark(benchmark, settings, n_range, threads),
+    )
+    with ExitStack() as stack:
+        draw = stack.enter_context(drawn_progress(show_progress))
+        place = tempfile.TemporaryDirectory(prefix="perfkit-diff-", ignore_cleanup_errors=True)
+        both = versions.named_versions(
+            file, revisions, pythons, Path(stack.enter_context(place)).resolve()
+        )
+        notes = versions.check_out(both, will_build=bool(build))
+        for version in both if build else ():
+            draw(0, f"Building {version}")
+            start = time.monotonic()
+            versions.build(version, build or "")
+            began += time.monotonic() - start
+        pair = stack.enter_context(closing(Pair(both, subject)))
+        try:
+            return _compared(pair, budget, limit, began, notes, draw)
+        except RuntimeError as error:  # the notes may say why an import failed
+            raise RuntimeError(". ".join([str(error), *notes[-1:]])) from None
+
+
+def _benchmark(
+    target: str, settings: Mapping[str, Any] | None, n_range: Any, threads: int | None
+) -> Benchmark:
+    overrides: dict[str, Any] = {}
+    if n_range is not None:
+        overrides["n_range"] = make_grid(n_range, False, None).given
+    if threads is not None:
+        overrides["threads"] = checked_count(threads, "threads")
+    try:
+        json.dumps(settings := dict(settings or {}))
+    except TypeError as error:
+        raise TypeError(f"settings must be numbers, text and lists: {error}") from None
+    return Benchmark(target, settings, overrides)
+
+
+def _compared(
+    pair: Pair,
+    budget: float,
+    limit: float,
+    began: float,
+    notes: list[ResultWarning],
+    draw: Callable[[float, str], None],
+) -> Comparison:
+    survey = Survey(pair, budget)
+
+    def spent() -> float:
+        return time.monotonic() - began - survey.excused_s
+
+    def require_time() -> None:
+        draw(min(spent() / budget, 1), "Checking")
+        needed = spent() + FEWEST_PAIRS * sum(row.cost_s for row in survey.rows)
+        if needed > _MOST_BUDGETS * budget + _GRACE_S:
+            raise ValueError(
+                f"a budget of {format_time(budget)} is too short, since this benchmark needs "
+                f"{format_time(needed)} at the least. Raise it, or use fewer or smaller sizes"
+            )
+
+    survey.run(require_time)
+    if not survey.rows and not survey.failures:
+        cause = survey.first_error or "the sides share no kernel or no size"
+        raise RuntimeError(f"nothing could be compared: {cause}")
+    differ = pair.versions[0].python != pair.versions[1].python
+    origins = [pair.ask(side, STARTUP_S, "origins", differ) for side in SIDES]
+    sides, more_notes = checked_sides(pair.versions, origins)
+    require_time()
+    pairing = Pairing(pair, survey, limit)
+    pairing.run(
+        lambda: _MEASURING_SHARE * budget - spent(),
+        lambda: draw(min(spent() / budget, 1), f"Pair {pairing.count + 1}"),
+    )
+    if spent() > budget:
+        text = (
+            f"The budget of {format_time(budget)} was too short: the fewest pairs of processes "
+            f"that give an interval took {format_time(spent())}."
+        )
+        more_notes.append(ResultWarning(text, "budget"))
+    return Comparison(
+        *pairing.changes(),
+        _moves(survey.rows, survey.noise_band),
+        (*survey.warnings(), *notes, *more_notes),
+        tuple(survey.failures),
+        tuple(survey.failures.values()),
+        sides,
+    )
+
+
+def _moves(rows: Sequence[Row], noise_band: float) -> tuple[Move, ...]:
+    labels, sizes = list(dict.fromkeys(r.label for r in rows)), sorted({r.size for r in rows})
+    if len(labels) < 2 or len(sizes) < 2:
+        return ()
+    results = []
+    for side in SIDES:
+        cells = {(row.label, row.size): _samples(row, side) for row in rows}
+        table = [[cells.get((label, size), Samples()) for size in sizes] for label in labels]
+        results.append([Result(labels, sizes, table, noise_band=noise_band)])
+    return find_moves(results[0], results[1], labels)
+
+
+def _samples(row: Row, side: int) -> Samples:
+    taken = [(time, number) for number, pair in enumerate(row.pairs) for time in pair[side]]
+    seconds, numbers = zip(*taken, strict=True)
+    return Samples(seconds, numbers, processes=[Process(f"p{n}", None) for n in numbers])

@@ -1,0 +1,197 @@
+"""In a side's worker: the benchmark, and what the parent may ask of it.
+
+Only plain data goes back, since the parent must not import the code under test.
+"""
+
+import inspect
+import math
+import os
+import pickle
+import platform
+import sys
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from perfkit._diff import sharing
+from perfkit._machine.grid import make_grid
+from perfkit._machine.threads import checked_count
+from perfkit._measure import benchmark_file, sweep
+from perfkit._measure.bench import Failure
+from perfkit._measure.equality import Outcome, difference, outcomes_differ, user_compare
+from perfkit._measure.inputs import Inputs
+from perfkit._measure.job import Job, checked_job, checked_seconds
+from perfkit._measure.local_bench import LocalBench
+from perfkit._measure.visits import describe_error
+
+_USED = ("equality_check", "fresh", "sync", "clock", "noise_band", "max_time", "xlabel")
+
+
+class Host:
+    def __init__(self, target: str, settings: dict[str, Any], overrides: dict[str, Any]) -> None:
+        self._error = ""
+        self._bench: LocalBench | None = None
+        self._cores: set[int] = set()
+        self._answer: dict[str, Any] = {}
+        try:
+            self._arguments = {**_arguments_of(target, settings), **overrides}
+            self._job = _job_of(self._arguments)
+        except Exception as error:
+            self._error = str(error).partition("\n")[0] or type(error).__name__
+
+    def ask(self, method: str, arguments: tuple[Any, ...], core: int | None) -> Any:
+        """Both sides wait on one core, so their turns start there. The code runs unpinned."""
+        if self._cores:
+            os.sched_setaffinity(0, self._cores)
+        if self._error:
+            raise RuntimeError(self._error)
+        try:
+            return getattr(self, method)(*arguments)
+        except Exception as error:
+            raise RuntimeError(
+                describe_error(error.error if isinstance(error, Failure) else error)
+            ) from None
+        finally:
+            if core is not None:
+                self._cores = os.sched_getaffinity(0)
+                os.sched_setaffinity(0, {core})
+
+    def describe(self) -> dict[str, Any]:
+        job, arguments = self._job, self._arguments
+        return {
+            "labels": job.subject.labels,
+            "sizes": job.grid.given,
+            "noise_band": job.noise_band,
+            "max_time": job.max_time or math.inf,
+            "timeout": checked_seconds("timeout", arguments.get("timeout")),
+            "threads": arguments.get("threads") and checked_count(arguments["threads"], "threads"),
+        }
+
+    def plain_inputs(self, label: str, size: float) -> dict[int, bytes]:
+        return sharing.plain_arguments(self._inputs(label, {}, size))
+
+    def differing_inputs(self, label: str, size: float, theirs: dict[int, bytes]) -> list[int]:
+        return sharing.differing(theirs, self._inputs(label, {}, size))
+
+    def prepare(self, label: str, size: float, shared: dict[int, bytes]) -> None:
+        """Set up, and make the first call."""
+        self._begin(label, size, shared, None)
+
+    def examine(
+        self, label: str, size: float, shared: dict[int, bytes], expected: bytes | None
+    ) -> dict[str, Any]:
+        """As `prepare`. Gives the answer, or how it differs from one that was given before."""
+        self._answer = {}
+        warnings = self._begin(label, size, shared, partial(self._witness, expected))
+        assert self._bench
+        seconds = self.time()
+        warnings += self._bench.look_for_caches([0])
+        return {**self._answer, "seconds": seconds, "warnings": [(w.kind, w[:]) for w in warnings]}
+
+    def time(self) -> float:
+        assert self._bench
+        return self._bench.time(0, 1, math.inf).batches[0].seconds
+
+    def origins(self, with_versions: bool) -> dict[str, Any]:
+        """The file of each module that is neither Python's nor lent."""
+        files = {}
+        for name, module in list(sys.modules.items()):
+            # Any other way of asking would wake a lazy module.
+            spec = inspect.getattr_static(module, "__spec__", None)
+            top = name.partition(".")[0]
+            is_own = top not in sys.stdlib_module_names and not top.startswith("_lent_")
+            if is_own and getattr(spec, "name", "") == name and getattr(spec, "has_location", 0):
+                files[name] = os.path.realpath(getattr(spec, "origin", ""))
+        return {
+            "files": files,
+            "versions": _versions({name.partition(".")[0] for name in files})
+            if with_versions
+            else {},
+            "python": platform.python_version(),
+            "prefix": os.path.realpath(sys.prefix),
+        }
+
+    def _inputs(self, label: str, shared: dict[int, bytes], *size: float) -> tuple[Any, ...]:
+        subject = self._job.subject
+        setup, given = subject.setups[subject.labels.index(label)], size * subject.sized
+        sharing.seed()
+        arguments = Inputs(setup(*given) if setup else given).arguments
+        return tuple(
+            pickle.loads(shared[place]) if place in shared else argument
+            for place, argument in enumerate(arguments)
+        )
+
+    def _begin(
+        self,
+        label: str,
+        size: float,
+        shared: dict[int, bytes],
+        witness: Callable[[Outcome], None] | None,
+    ) -> list[Any]:
+        """Each kernel stands alone, since it is compared with itself on the other side."""
+        subject = self._job.subject
+        alone = replace(
+            subject,
+            labels=(label,),
+            kernels=(subject.kernels[subject.labels.index(label)],),
+            setups=(partial(self._inputs, label, shared),),
+        )
+        self._bench = LocalBench(alone, witness)
+        self._bench.load(size)
+        return list(self._bench.check(0, math.inf).warnings)
+
+    def _witness(self, expected: bytes | None, outcome: Outcome) -> None:
+        try:
+            if expected is None:
+                self._answer = {"answer": sharing.pickled(outcome[:2])}
+                return
+            returned, written = pickle.loads(expected)
+        except Exception as error:
+            self._answer = {"obstacle": describe_error(error)}
+            return
+        check = self._job.subject.equality_check
+        compare = user_compare(check) if callable(check) else difference
+        if found := outcomes_differ(Outcome(returned, written, outcome.given), outcome, compare):
+            self._answer = {"difference": f"{found.place}: {found.detail}"[:200]}
+
+
+def _arguments_of(target: str, settings: dict[str, Any]) -> Mapping[str, Any]:
+    sharing.seed()
+    subject, names = benchmark_file.load(target, settings)
+    # An answer may be of a class that the benchmark defines.
+    module = sys.modules[benchmark_file.MODULE] = types.ModuleType(benchmark_file.MODULE)
+    vars(module).update(names)
+    if hasattr(subject, "perfplot_args"):  # a Study, perhaps of another version of perfkit
+        own = {name: getattr(subject, name) for name in ("kernels", "setup", "n_range", "y_range")}
+        subject = {**own, **subject._options}
+    if not isinstance(subject, Mapping) or "kernels" not in subject:
+        raise TypeError(
+            f"{target} must be a dict of sweep's arguments with the key 'kernels', a Study, or a "
+            f"function that returns one; got {type(subject).__name__}"
+        )
+    if subject.get("y_range") is not None:
+        raise ValueError(f"{target} is a map: give diff one slice of it, with n_range alone")
+    if unknown := subject.keys() - inspect.signature(sweep).parameters - {"y_range"}:
+        raise ValueError(f"{target} has the key {min(unknown)!r}, which sweep does not take")
+    return subject
+
+
+def _job_of(arguments: Mapping[str, Any]) -> Job:
+    n_range = arguments.get("n_range")
+    return checked_job(
+        arguments["kernels"],
+        make_grid(1 if n_range is None else n_range, False, arguments.get("multiple_of")),
+        arguments.get("setup"),
+        arguments.get("labels"),
+        sized=n_range is not None,
+        **{name: arguments[name] for name in _USED if name in arguments},
+    )
+
+
+def _versions(packages: set[str]) -> dict[str, str]:
+    from importlib import metadata
+
+    owners = metadata.packages_distributions()
+    return {name: metadata.version(owners[name][0]) for name in packages & owners.keys()}

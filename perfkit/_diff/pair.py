@@ -1,0 +1,103 @@
+"""A worker for each version. Both are alive at once, and only one runs at a time."""
+
+import json
+import os
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from perfkit._diff import lending
+from perfkit._diff.versions import Version, naming
+from perfkit._measure import benchmark_file
+from perfkit._measure.worker import STARTUP_S, Crash, Hang, Worker, varied_environment
+
+BEFORE, AFTER = SIDES = (0, 1)
+
+_START = (
+    "import sys; sys.version_info < (3, 11) and sys.exit('perfkit needs Python 3.11 or newer'); "
+    "sys.path[:] = filter(None, sys.path); "
+    "import runpy; runpy.run_path(sys.argv.pop(), run_name='__main__')"
+)
+# The other interpreter may lack the packages with which a sweep limits these pools.
+_POOLS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR", "PERFKIT", "RAYON")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    target: str
+    settings: dict[str, Any]
+    overrides: dict[str, Any]
+
+
+class SideFailed(Exception):
+    def __init__(self, side: int, error: RuntimeError) -> None:
+        how = "hung: " if isinstance(error, Hang) else "crashed: " * isinstance(error, Crash)
+        super().__init__(f"{how}{error}")
+        self.side, self.hung_s = side, error.seconds if isinstance(error, Hang) else 0.0
+
+
+class Pair:
+    """It starts when it is first asked, and again after `close` or a crash."""
+
+    def __init__(self, versions: Sequence[Version], benchmark: Benchmark) -> None:
+        self.versions, self._benchmark = versions, benchmark
+        self.threads: int | None = None
+        self._workers: dict[int, Worker] = {}
+        self._core: int | None = None
+        self._random = random.Random()  # a kernel's author may have seeded the global one
+
+    def order(self) -> list[int]:
+        return self._random.sample(SIDES, 2)
+
+    def start(self) -> list[dict[str, Any]]:
+        """What each side's benchmark holds. They share a hash seed, which differs by pair."""
+        self.close()
+        environment = varied_environment()
+        if self.threads:
+            names = [f"{pool}_NUM_THREADS" for pool in _POOLS]
+            names += ["POLARS_MAX_THREADS", "VECLIB_MAXIMUM_THREADS"]
+            environment |= dict.fromkeys(names, str(self.threads))
+        if hasattr(os, "sched_getaffinity"):
+            self._core = self._random.choice(list(os.sched_getaffinity(0)))
+        for side in self.order():
+            # Numba would keep the benchmark's compiled code beside it, for both sides to find.
+            own = {"NUMBA_CACHE_DIR": str(self.versions[side].folder / "numba")}
+            with naming(self.versions[side]):
+                self._workers[side] = Worker(environment | own, self._command(side))
+        described = []
+        for side in SIDES:
+            with naming(self.versions[side]):
+                described.append(self._call(side, "describe", (), STARTUP_S))
+        return described
+
+    def ask(self, side: int, patience: float, method: str, *arguments: Any) -> Any:
+        if not self._workers:
+            self.start()
+        try:
+            return self._call(side, method, arguments, patience)
+        except RuntimeError as error:
+            if isinstance(error, Crash):
+                self.close()
+            raise SideFailed(side, error) from None
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _call(self, side: int, method: str, arguments: tuple[Any, ...], patience: float) -> Any:
+        with self._workers[side].running():
+            return self._workers[side].call("ask", method, arguments, self._core, timeout=patience)
+
+    def _command(self, side: int) -> list[str]:
+        version, benchmark = self.versions[side], self._benchmark
+        beside = benchmark_file.file_of(benchmark.target).resolve().parent
+        folders = [version.tree, version.checkout, self.versions[1 - side].checkout, beside]
+        settings = {
+            "lent": {name: getattr(find_spec(name), "origin", "") for name in lending.LENT},
+            "folders": version.tree and list(map(str, folders)),
+            "benchmark": [benchmark.target, benchmark.settings, benchmark.overrides],
+        }
+        return [version.python, "-c", _START, json.dumps(settings), str(Path(lending.__file__))]

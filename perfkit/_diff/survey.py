@@ -1,0 +1,155 @@
+"""The first pair of workers. It finds what both sides can run, and that they give one answer.
+
+Its times decide nothing but what is affordable, since the sides do different work in it.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from perfkit._diff.evidence import FEWEST_PAIRS
+from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
+from perfkit._diff.versions import NAMES
+from perfkit._results import ResultWarning
+from perfkit._results.comparison_changes import Change
+from perfkit._results.units import format_sizes, format_time, join_words
+
+_LEAST_PATIENCE_S, _SLACK = 5.0, 4
+# A row that is this many times slower, and would take this share of the budget, is cut off.
+_FAR_SLOWER, _MOST_SHARE = 3, 0.5
+
+
+@dataclass(eq=False)
+class Row:
+    """One kernel at one size."""
+
+    label: str
+    size: float
+    before_s: float = inf  # of one call
+    cost_s: float = 0.0  # of setting up and of one round, on both sides
+    patience: float = inf
+    shared: dict[int, bytes] = field(default_factory=dict)  # arguments that setup does not repeat
+    pairs: list[tuple[list[float], list[float]]] = field(default_factory=list)  # each side's times
+
+
+class Survey:
+    def __init__(self, pair: Pair, budget: float) -> None:
+        self._pair, self._budget = pair, budget
+        self.rows: list[Row] = []
+        self.failures: dict[Change, str] = {}
+        self.excused_s = 0.0  # spent on hangs and on what was then cut off
+        self.first_error = ""
+        self._notes: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+        self._ended: dict[tuple[int, str], str] = {}  # why a side's kernel gets no larger size
+        self._described = pair.start()
+        if threads := self._described[BEFORE]["threads"]:
+            pair.threads = threads
+            pair.start()
+        self._facts = self._described[BEFORE]
+        self.noise_band: float = self._facts["noise_band"]
+
+    def run(self, on_progress: Callable[[], None]) -> None:
+        labels, sizes = (
+            [each for each in self._facts[key] if each in self._described[AFTER][key]]
+            for key in ("labels", "sizes")
+        )
+        for row in (Row(label, size) for size in sizes for label in labels):
+            on_progress()
+            try:
+                self.rows += [row] * self._examine(row)
+            except SideFailed as failure:
+                self.lose(row, failure)
+
+    def lose(self, row: Row, failure: SideFailed) -> None:
+        self.rows = [each for each in self.rows if each is not row]
+        self.excused_s += failure.hung_s
+        self.first_error = self.first_error or f"{self._pair.versions[failure.side]}: {failure}"
+        if failure.hung_s or "MemoryError" in str(failure):
+            self._ended[failure.side, row.label] = str(failure)
+        if failure.side == AFTER and row.before_s < inf:
+            self._fail(row, str(failure))
+        else:
+            self._note(row, "left out", f"It was not compared, since it failed before: {failure}")
+
+    def warnings(self) -> list[ResultWarning]:
+        found = []
+        for side in SIDES:
+            own, other = self._described[side], self._described[1 - side]
+            if labels := [label for label in own["labels"] if label not in other["labels"]]:
+                text = f"Not compared, since only {NAMES[side]} has them: "
+                names = join_words(list(map(repr, labels)))
+                found.append(ResultWarning(f"{text}{names}.", "left out", labels))
+            if sizes := [size for size in own["sizes"] if size not in other["sizes"]]:
+                text = f"Not compared, since only {NAMES[side]} has {format_sizes(sizes)}."
+                found.append(ResultWarning(text, "left out", sizes=sizes))
+        for (label, kind, text), sizes in self._notes.items():
+            where = f" at {format_sizes(sizes)}" * (len(self._facts["sizes"]) > 1)
+            found.append(ResultWarning(f"{label!r}{where}: {text}", kind, [label], sizes))
+        return found
+
+    def _examine(self, row: Row) -> bool:
+        """Whether the row is to be timed."""
+        pair, facts, cell = self._pair, self._facts, (row.label, row.size)
+        if cause := self._ended.get((BEFORE, row.label)):
+            self._note(row, "left out", f"It was not compared, since it failed before: {cause}")
+            return False
+        patience = facts["timeout"] or max(self._budget, _LEAST_PATIENCE_S)
+        start = time.monotonic()
+        inputs = pair.ask(BEFORE, patience, "plain_inputs", *cell)
+        before = pair.ask(BEFORE, patience, "examine", *cell, {}, None)
+        row.before_s, took = before["seconds"], time.monotonic() - start
+        if row.before_s > facts["max_time"]:
+            self._ended[BEFORE, row.label] = "it passed max_time"
+        if cause := self._ended.get((AFTER, row.label)):
+            self._fail(row, f"at a smaller size, {cause}")
+            return False
+        row.patience = facts["timeout"] or max(self._budget / 3, _LEAST_PATIENCE_S) + _SLACK * took
+        if places := pair.ask(AFTER, row.patience, "differing_inputs", *cell, inputs):
+            row.shared = {place: inputs[place] for place in places}
+            text = "The sides' setups gave different data, so both got that of before."
+            self._note(row, "conditions", text)
+            before = pair.ask(BEFORE, patience, "examine", *cell, row.shared, None)
+        resumed = time.monotonic()
+        after = pair.ask(AFTER, row.patience, "examine", *cell, row.shared, before.get("answer"))
+        took_after = time.monotonic() - resumed
+        row.cost_s = min(took + took_after, 3 * (row.before_s + after["seconds"]) + took)
+        row.patience = facts["timeout"] or row.patience + _SLACK * took_after
+        for kind, text in dict.fromkeys([*before["warnings"], *after["warnings"]]):
+            self._note(row, kind, text)
+        if cause := self._too_slow(row, after["seconds"]):
+            self.excused_s += took_after
+            self._ended[AFTER, row.label] = cause
+            self._fail(row, cause)
+            return False
+        return self._agree(row, before, after)
+
+    def _too_slow(self, row: Row, seconds: float) -> str:
+        is_costly = FEWEST_PAIRS * 2 * seconds > _MOST_SHARE * self._budget
+        # Noise must not decide for a kernel that was always near max_time.
+        is_past = row.before_s <= self._facts["max_time"] < seconds
+        if (is_costly or is_past) and seconds > _FAR_SLOWER * row.before_s:
+            return f"cut off for slowness: a call took {format_time(seconds)}"
+        return ""
+
+    def _agree(self, row: Row, before: dict[str, Any], after: dict[str, Any]) -> bool:
+        obstacle = before.get("obstacle") or after.get("obstacle")
+        if obstacle:
+            obstacle = f"one could not be sent to the other side ({obstacle})"
+        elif "difference" in after:
+            request = (row.label, row.size, row.shared, before["answer"])
+            if "difference" not in self._pair.ask(BEFORE, row.patience, "examine", *request):
+                self._fail(row, after["difference"], "differs")
+                return False
+            obstacle = "they differ from call to call"
+        if obstacle:
+            self._note(row, "unchecked", f"The answers were not compared, since {obstacle}.")
+        return True
+
+    def _fail(self, row: Row, cause: str, outcome: str = "failed") -> None:
+        self.failures[Change(row.label, row.size, row.before_s, *(inf,) * 4, outcome)] = cause
+
+    def _note(self, row: Row, kind: str, text: str) -> None:
+        self._notes[row.label, kind, text].append(row.size)

@@ -1,0 +1,19 @@
+import tempfile
+
+import pytest
+
+from tests.diff.repository import Repository
+
+
+@pytest.fixture
+def repo(tmp_path, monkeypatch):
+    """Afterwards, no checkout may be left."""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.chdir(tmp_path)
+    # The fewest pairs must run however busy the machine is.
+    monkeypatch.setattr("perfkit._diff.diffing._GRACE_S", 600)
+    yield Repository(tmp_path / "a repo")
+    assert not list(scratch.iterdir())

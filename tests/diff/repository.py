@@ -1,0 +1,69 @@
+"""A repository whose library advances a clock of its own, so that every time is exact."""
+
+import os
+import subprocess
+import sys
+
+CLOCK = "now = 0\ndef spend(ns):\n    global now\n    now += round(ns)\n"
+BENCH = """
+import clock, lib
+import numpy as np
+
+def of(names, **options):
+    kernels = {name: lambda x, name=name: getattr(lib, name)(x) for name in names.split()}
+    return {"kernels": kernels, "n_range": [10, 100], "clock": lambda: clock.now, **options}
+
+one = of("f")
+"""
+
+
+def library(factor=1, more=""):
+    return f"from clock import spend\ndef f(n):\n    spend({factor} * 1e5 * n)\n{more}"
+
+
+class Repository:
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+        self.git("init", "--initial-branch=main")
+        self.write({"bench.py": BENCH, "clock.py": CLOCK})
+
+    def git(self, *words):
+        command = ["git", "-c", "user.name=test", "-c", "user.email=", *words]
+        done = subprocess.run(command, cwd=self.folder, check=True, capture_output=True, text=True)
+        return done.stdout.strip()
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(text)
+
+    def commit(self, files):
+        self.write(files)
+        self.git("add", ".")
+        self.git("commit", "--message=change")
+        return self.git("rev-parse", "HEAD")
+
+    def state(self):
+        """Every file, those of git included."""
+        files = (path for path in self.folder.rglob("*") if path.is_file())
+        return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+    def target(self, name="one"):
+        return f"{self.folder}/bench.py:{name}"
+
+
+def bare_python(folder, files):
+    """An environment that has NumPy and these files, and nothing else."""
+    import numpy
+
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    home = os.path.dirname(numpy.__path__[0])  # noqa: PTH120
+    for name in os.listdir(home):  # noqa: PTH208
+        if name.startswith("numpy"):
+            (packages / name).symlink_to(f"{home}/{name}")
+    for name, text in files.items():
+        (packages / name).parent.mkdir(parents=True, exist_ok=True)
+        (packages / name).write_text(text)
+    return str(folder / "bin/python")
