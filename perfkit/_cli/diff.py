@@ -1,6 +1,10 @@
 """`perfkit diff`."""
 
 import re
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -19,7 +23,8 @@ class WithTwoSides(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spread: list[str] = []
         for place, word in enumerate(args):
-            option = args[place - 2] if place >= 2 else ""
+            earlier, last = ["", "", *args[:place]][-2:]
+            option = last.partition("=")[0] if re.match(r"--\w+=", last) else earlier
             if option in ("--git", "--python") and not re.search(r"^-|\.py(:\w*)?$", word):
                 spread.append(option)
             spread.append(word)
@@ -66,15 +71,27 @@ def diff(
     gate = Gate(fail_above, fail_unclear, markdown, as_json)
     targets = checked_outputs(output, SUFFIXES)
     limit: dict[str, Any] = {} if gate.limit is None else {"limit": gate.limit}
-    found = pk.diff(
-        benchmark,
-        git or None,
-        python or None,
-        build,
-        budget,
-        n_range=parsed_sizes(sizes),
-        threads=threads,
-        settings=parsed_settings(settings),
-        **limit,
-    )
+    with _cleaning_up_when_ended():
+        found = pk.diff(
+            benchmark,
+            git or None,
+            python or None,
+            build,
+            budget,
+            n_range=parsed_sizes(sizes),
+            threads=threads,
+            settings=parsed_settings(settings),
+            **limit,
+        )
     gate.report(found, targets, is_armed=True)
+
+
+@contextmanager
+def _cleaning_up_when_ended() -> Iterator[None]:
+    """A cancelled CI job or a closed terminal must leave no checkout behind."""
+    with ExitStack() as stack:
+        for each in (s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")):
+            if signal.getsignal(each) == signal.SIG_DFL:  # nohup ignores one on purpose
+                signal.signal(each, lambda number, _: sys.exit(128 + number))
+                stack.callback(signal.signal, each, signal.SIG_DFL)
+        yield

@@ -4,8 +4,11 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
+
+import psutil
 
 MOST_UNTRACKED_BYTES = 1 << 30
 
@@ -121,7 +124,7 @@ def ignored_modules(tree: Path) -> tuple[list[str], list[str]]:
 
 
 def run_build(command: str, folder: Path, environment: Mapping[str, str]) -> None:
-    done = subprocess.run(
+    with psutil.Popen(
         command,
         shell=True,
         cwd=folder,
@@ -131,9 +134,17 @@ def run_build(command: str, folder: Path, environment: Mapping[str, str]) -> Non
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-    )
-    if done.returncode:
-        lines = [line.strip() for line in done.stdout.strip().splitlines()]
+    ) as build:
+        try:
+            output, _ = build.communicate()
+        except BaseException:
+            with suppress(psutil.Error):  # Ctrl-C may have ended it already
+                for process in [build, *build.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        process.kill()
+            raise
+    if build.returncode:
+        lines = [line.strip() for line in output.strip().splitlines()]
         telling = [line for line in lines if "error:" in line.lower()][:1] or lines[-1:]
-        cause = f"the build failed with exit status {done.returncode}"
+        cause = f"the build failed with exit status {build.returncode}"
         raise RuntimeError(": ".join([cause, *telling]))

@@ -13,7 +13,7 @@ from typing import Any
 from perfkit._diff import versions
 from perfkit._diff.evidence import FEWEST_PAIRS
 from perfkit._diff.origins import checked_sides
-from perfkit._diff.pair import SIDES, Benchmark, Pair
+from perfkit._diff.pair import SIDES, Benchmark, Pair, SideFailed
 from perfkit._diff.pairing import Pairing
 from perfkit._diff.survey import Row, Survey
 from perfkit._machine.grid import make_grid
@@ -88,9 +88,9 @@ def diff(
             start = time.monotonic()
             versions.build(version, build or "")
             began += time.monotonic() - start
-        pair = stack.enter_context(closing(Pair(both, subject)))
+        first, pair = (stack.enter_context(closing(Pair(both, subject, w))) for w in (True, False))
         try:
-            return _compared(pair, budget, limit, began, notes, draw)
+            return _compared(first, pair, budget, limit, began, notes, draw)
         except RuntimeError as error:  # the notes may say why an import failed
             raise RuntimeError(". ".join([str(error), *notes[-1:]])) from None
 
@@ -111,6 +111,7 @@ def _benchmark(
 
 
 def _compared(
+    first: Pair,
     pair: Pair,
     budget: float,
     limit: float,
@@ -118,7 +119,7 @@ def _compared(
     notes: list[ResultWarning],
     draw: Callable[[float, str], None],
 ) -> Comparison:
-    survey = Survey(pair, budget)
+    survey = Survey(first, pair, budget)
 
     def spent() -> float:
         return time.monotonic() - began - survey.excused_s
@@ -137,14 +138,22 @@ def _compared(
         cause = survey.first_error or "the sides share no kernel or no size"
         raise RuntimeError(f"nothing could be compared: {cause}")
     differ = pair.versions[0].python != pair.versions[1].python
-    origins = [pair.ask(side, STARTUP_S, "origins", differ) for side in SIDES]
-    sides, more_notes = checked_sides(pair.versions, origins)
+    try:
+        origins = [first.ask(side, STARTUP_S, "origins", differ) for side in SIDES]
+    except SideFailed as failure:
+        raise RuntimeError(f"{pair.versions[failure.side]}: {failure}") from None
+    first.close()
+    file = benchmark_file.file_of(pair.benchmark.target)
+    sides, more_notes = checked_sides(pair.versions, origins, file)
     require_time()
     pairing = Pairing(pair, survey, limit)
     pairing.run(
         lambda: _MEASURING_SHARE * budget - spent(),
         lambda: draw(min(spent() / budget, 1), f"Pair {pairing.count + 1}"),
     )
+    for row in pairing.uneven_rows():
+        text = "Some calls took far longer than most, so the mean times are compared."
+        survey.note(row, "conditions", text)
     if spent() > budget:
         text = (
             f"The budget of {format_time(budget)} was too short: the fewest pairs of processes "

@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 
 from perfkit._diff import sharing
+from perfkit._diff.watching import Watcher
 from perfkit._machine.grid import make_grid
 from perfkit._machine.threads import checked_count
 from perfkit._measure import benchmark_file, sweep
@@ -30,8 +31,12 @@ _USED = ("equality_check", "fresh", "sync", "clock", "noise_band", "max_time", "
 
 
 class Host:
-    def __init__(self, target: str, settings: dict[str, Any], overrides: dict[str, Any]) -> None:
+    def __init__(
+        self, target: str, settings: dict[str, Any], overrides: dict[str, Any], is_watched: bool
+    ) -> None:
         self._error = ""
+        self._watcher = Watcher() if is_watched else None
+        self._marks: list[tuple[int, float]] = []  # the timer's totals, after each turn
         self._bench: LocalBench | None = None
         self._cores: set[int] = set()
         self._answer: dict[str, Any] = {}
@@ -62,6 +67,8 @@ class Host:
         job, arguments = self._job, self._arguments
         return {
             "labels": job.subject.labels,
+            "has_own_labels": isinstance(arguments["kernels"], Mapping)
+            or arguments.get("labels") is not None,
             "sizes": job.grid.given,
             "noise_band": job.noise_band,
             "max_time": job.max_time or math.inf,
@@ -86,13 +93,22 @@ class Host:
         self._answer = {}
         warnings = self._begin(label, size, shared, partial(self._witness, expected))
         assert self._bench
+        programs = self._watcher and self._watcher.programs
         seconds = self.time()
+        self._answer["starts_programs"] = self._watcher and self._watcher.programs != programs
         warnings += self._bench.look_for_caches([0])
         return {**self._answer, "seconds": seconds, "warnings": [(w.kind, w[:]) for w in warnings]}
 
     def time(self) -> float:
         assert self._bench
-        return self._bench.time(0, 1, math.inf).batches[0].seconds
+        seconds = self._bench.time(0, 1, math.inf).batches[0].seconds
+        self._marks.append(self._bench.totals())
+        return seconds
+
+    def mean(self) -> float:
+        """Of every call since the first turn, which is cold. With no other turn, of that one."""
+        (calls, seconds), (all_calls, all_seconds) = self._marks[0], self._marks[-1]
+        return (all_seconds - seconds) / (all_calls - calls) if self._marks[1:] else seconds / calls
 
     def origins(self, with_versions: bool) -> dict[str, Any]:
         """The file of each module that is neither Python's nor lent."""
@@ -106,6 +122,9 @@ class Host:
                 files[name] = os.path.realpath(getattr(spec, "origin", ""))
         return {
             "files": files,
+            "opened": list(
+                map(os.path.realpath, list(self._watcher.files if self._watcher else ()))
+            ),
             "versions": _versions({name.partition(".")[0] for name in files})
             if with_versions
             else {},
@@ -138,7 +157,7 @@ class Host:
             kernels=(subject.kernels[subject.labels.index(label)],),
             setups=(partial(self._inputs, label, shared),),
         )
-        self._bench = LocalBench(alone, witness)
+        self._bench, self._marks = LocalBench(alone, witness), []
         self._bench.load(size)
         return list(self._bench.check(0, math.inf).warnings)
 
@@ -153,8 +172,15 @@ class Host:
             return
         check = self._job.subject.equality_check
         compare = user_compare(check) if callable(check) else difference
-        if found := outcomes_differ(Outcome(returned, written, outcome.given), outcome, compare):
-            self._answer = {"difference": f"{found.place}: {found.detail}"[:200]}
+        self._answer = {"is_other_type": type(returned) is not type(outcome.returned)}
+        try:
+            if found := outcomes_differ(
+                Outcome(returned, written, outcome.given), outcome, compare
+            ):
+                self._answer["difference"] = f"{found.place}: {found.detail}"[:200]
+        except Exception as error:
+            text = f"equality_check raised {describe_error(error)}"
+            self._answer |= {"difference": text, "check_failed": callable(check)}
 
 
 def _arguments_of(target: str, settings: dict[str, Any]) -> Mapping[str, Any]:

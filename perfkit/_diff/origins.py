@@ -1,18 +1,22 @@
 """Where each side's code came from. Timing one copy against itself would read as "no change"."""
 
+import filecmp
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from perfkit._diff.versions import Version
 from perfkit._results import ResultWarning
 from perfkit._results.comparison_sides import Side
+from perfkit._results.units import join_words
 
 Origins = dict[str, Any]  # from `Host.origins`
 
 
 def checked_sides(
-    versions: Sequence[Version], origins: Sequence[Origins]
+    versions: Sequence[Version], origins: Sequence[Origins], benchmark: Path
 ) -> tuple[tuple[Side, ...], list[ResultWarning]]:
     before, after = origins
     same = {
@@ -25,7 +29,15 @@ def checked_sides(
     is_one_python = before["prefix"] == after["prefix"] and "python" not in differing
     if versions[0].tree:
         own = list(map(_from_checkout, versions, origins))
+        changed = _changed_files(versions[0].checkout, versions[1].checkout)
+        _refuse_installed_copies(versions, same, changed)
         notes = _check_revisions(versions, own, same, is_one_python)
+        opened = {Path(file) for each in origins for file in each["opened"]} - {benchmark.resolve()}
+        if read := [str(path) for path in changed if versions[0].tree / path in opened]:
+            notes.append(
+                f"Both sides read {join_words(read)} from the working tree, so what changed there "
+                "was not compared. Reach such a file from the path of an imported module."
+            )
         imported = [_outermost(files) for files in own]
     else:
         if is_one_python and versions[0].python != versions[1].python:
@@ -50,12 +62,6 @@ def _check_revisions(
     is_one_python: bool,
 ) -> list[str]:
     folders = [version.checkout for version in versions]
-    packages = {
-        file.parent.name: file.parent.relative_to(folder)
-        for folder in folders
-        for file in folder.rglob("__init__.py")
-        if not (file.parents[1] / "__init__.py").exists()
-    }
     # A namespace package may well have other parts that are installed.
     parents = tuple(f"{name}." for name in own[0])
     for name, file in same.items():
@@ -63,11 +69,6 @@ def _check_revisions(
             _refuse(
                 name, file, "its package comes from the checkouts; compile it there with --build"
             )
-        if name in packages and _contents(folders[0] / packages[name]) != _contents(
-            folders[1] / packages[name]
-        ):
-            folder = packages[name]
-            _refuse(name, file, f"{folder} differs between them; put {folder.parent} on PYTHONPATH")
     if not any(own):
         if not is_one_python:
             return ["The benchmark imported nothing from the repository."]
@@ -81,6 +82,23 @@ def _check_revisions(
         for folder, files in zip(folders, own, strict=True)
     )
     return ["The modules that the benchmark imported are alike in both revisions."] * (old == new)
+
+
+def _refuse_installed_copies(
+    versions: Sequence[Version], same: dict[str, str], changed: Sequence[Path]
+) -> None:
+    """A shared module whose package lies in the repository too, and changed there."""
+    roots: dict[str, set[Path]] = defaultdict(set)  # by the file or folder that is in them
+    for path in changed:
+        for place, part in enumerate(path.parts):
+            roots[part].add(Path(*path.parts[:place]))
+    for name, file in same.items():
+        parts = Path(file).parts[-name.count(".") - 1 - (Path(file).name == "__init__.py") :]
+        for root, version in product(sorted(roots[parts[0]]), versions):
+            folder = version.checkout / root
+            if folder.joinpath(*parts).exists() and not (folder / "__init__.py").exists():
+                cure = f"put {root} on PYTHONPATH"
+                _refuse(name, file, f"{root / parts[0]} differs between them; {cure}")
 
 
 def _refuse(name: str, file: str, objection: str) -> None:
@@ -107,6 +125,12 @@ def _outermost(files: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _contents(folder: Path) -> dict[Path, bytes]:
-    files = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
-    return {file.relative_to(folder): file.read_bytes() for file in files}
+def _changed_files(old: Path, new: Path) -> list[Path]:
+    files = {
+        str(file.relative_to(folder))
+        for folder in (old, new)
+        for file in folder.rglob("*")
+        if file.is_file() and file.suffix != ".pyc"
+    }
+    _, differing, on_one_side = filecmp.cmpfiles(old, new, sorted(files), shallow=False)
+    return list(map(Path, differing + on_one_side))

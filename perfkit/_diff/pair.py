@@ -29,7 +29,7 @@ _POOLS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR", "PERFKIT", "RAYO
 class Benchmark:
     target: str
     settings: dict[str, Any]
-    overrides: dict[str, Any]
+    overrides: dict[str, Any]  # the survey adds to them
 
 
 class SideFailed(Exception):
@@ -42,9 +42,10 @@ class SideFailed(Exception):
 class Pair:
     """It starts when it is first asked, and again after `close` or a crash."""
 
-    def __init__(self, versions: Sequence[Version], benchmark: Benchmark) -> None:
-        self.versions, self._benchmark = versions, benchmark
-        self.threads: int | None = None
+    def __init__(
+        self, versions: Sequence[Version], benchmark: Benchmark, is_watched: bool = False
+    ) -> None:
+        self.versions, self.benchmark, self._is_watched = versions, benchmark, is_watched
         self._workers: dict[int, Worker] = {}
         self._core: int | None = None
         self._random = random.Random()  # a kernel's author may have seeded the global one
@@ -56,10 +57,10 @@ class Pair:
         """What each side's benchmark holds. They share a hash seed, which differs by pair."""
         self.close()
         environment = varied_environment()
-        if self.threads:
+        if threads := self.benchmark.overrides.get("threads"):
             names = [f"{pool}_NUM_THREADS" for pool in _POOLS]
             names += ["POLARS_MAX_THREADS", "VECLIB_MAXIMUM_THREADS"]
-            environment |= dict.fromkeys(names, str(self.threads))
+            environment |= dict.fromkeys(names, str(threads))
         if hasattr(os, "sched_getaffinity"):
             self._core = self._random.choice(list(os.sched_getaffinity(0)))
         for side in self.order():
@@ -92,12 +93,17 @@ class Pair:
             return self._workers[side].call("ask", method, arguments, self._core, timeout=patience)
 
     def _command(self, side: int) -> list[str]:
-        version, benchmark = self.versions[side], self._benchmark
+        version, benchmark = self.versions[side], self.benchmark
         beside = benchmark_file.file_of(benchmark.target).resolve().parent
         folders = [version.tree, version.checkout, self.versions[1 - side].checkout, beside]
         settings = {
             "lent": {name: getattr(find_spec(name), "origin", "") for name in lending.LENT},
             "folders": version.tree and list(map(str, folders)),
-            "benchmark": [benchmark.target, benchmark.settings, benchmark.overrides],
+            "benchmark": [
+                benchmark.target,
+                benchmark.settings,
+                benchmark.overrides,
+                self._is_watched,
+            ],
         }
         return [version.python, "-c", _START, json.dumps(settings), str(Path(lending.__file__))]

@@ -4,14 +4,15 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from perfkit._diff.evidence import FEWEST_PAIRS, LOOKS, MOST_PAIRS, Judge
-from perfkit._diff.pair import Pair, SideFailed
+from perfkit._diff.evidence import FEWEST_PAIRS, LOOKS, MOST_PAIRS, Judge, Times
+from perfkit._diff.pair import SIDES, Pair, SideFailed
 from perfkit._diff.survey import Row, Survey
 from perfkit._results.comparison_changes import Change
 
 _MOST_ROUNDS = 40
-_WANTED_PAIRS = 16  # processes differ more than rounds do, so rounds must not use up the budget
-_RESERVE = 1.3  # a pair starts only if this many times its cost is left
+# Rounds get as much time as starting and setting up, unless fewer pairs than this would then fit.
+_WANTED_PAIRS = 9
+_RESERVE = 1.8  # a pair starts only if this many times its cost is left
 
 
 class Pairing:
@@ -31,7 +32,7 @@ class Pairing:
             began = time.monotonic()
             self._pair.start()
             start_s = time.monotonic() - began
-            spare_s = left() / max(_WANTED_PAIRS - self.count, 2) - least_s
+            spare_s = left() / max(_WANTED_PAIRS - self.count, 1.1) - least_s
             for row in self._open:
                 on_progress()
                 seconds = min(max(start_s / len(self._open), row.cost_s), spare_s / len(self._open))
@@ -53,6 +54,10 @@ class Pairing:
             overall.append(replace(whole, size=None))
         return tuple(at_sizes), tuple(overall)
 
+    def uneven_rows(self) -> list[Row]:
+        """Those whose mean times changed otherwise than their usual ones."""
+        return [r for r in self._survey.rows if self._judge.uses_means(r.pairs, r in self._open)]
+
     def _time(self, row: Row, seconds: float) -> None:
         pair, began = self._pair, time.monotonic()
         for side in pair.order():
@@ -64,7 +69,7 @@ class Pairing:
             if len(times[0]) == 1:
                 row.cost_s, began = time.monotonic() - began, time.monotonic()
                 seconds -= row.cost_s / 4  # about what the next round will take
-        row.pairs.append(times)
+        row.pairs.append(Times(*times, [pair.ask(side, row.patience, "mean") for side in SIDES]))
 
     def _unsettled(self) -> list[Row]:
         """A kernel's sizes all go on while the change over all of them is not settled."""

@@ -59,4 +59,6 @@ class Redirection:
 
 
 def _missing(name: str) -> ModuleNotFoundError:
-    return ModuleNotFoundError(f"No module named {name!r} in this checkout", name=name)
+    return ModuleNotFoundError(
+        f"No module named {name!r} in this checkout (only the benchmark file is shared)", name=name
+    )

@@ -7,10 +7,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from typing import Any
 
-from perfkit._diff.evidence import FEWEST_PAIRS
+from perfkit._diff.evidence import FEWEST_PAIRS, Times
 from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
 from perfkit._diff.versions import NAMES
 from perfkit._results import ResultWarning
@@ -20,6 +21,9 @@ from perfkit._results.units import format_sizes, format_time, join_words
 _LEAST_PATIENCE_S, _SLACK = 5.0, 4
 # A row that is this many times slower, and would take this share of the budget, is cut off.
 _FAR_SLOWER, _MOST_SHARE = 3, 0.5
+_STARTS_PROGRAMS = (
+    "It starts another program, which on both sides finds the working tree in the current folder."
+)
 
 
 @dataclass(eq=False)
@@ -32,12 +36,14 @@ class Row:
     cost_s: float = 0.0  # of setting up and of one round, on both sides
     patience: float = inf
     shared: dict[int, bytes] = field(default_factory=dict)  # arguments that setup does not repeat
-    pairs: list[tuple[list[float], list[float]]] = field(default_factory=list)  # each side's times
+    pairs: list[Times] = field(default_factory=list)
 
 
 class Survey:
-    def __init__(self, pair: Pair, budget: float) -> None:
-        self._pair, self._budget = pair, budget
+    """The `other` pair is started only to see whether an answer is the same in every process."""
+
+    def __init__(self, pair: Pair, other: Pair, budget: float) -> None:
+        self._pair, self._other, self._budget = pair, other, budget
         self.rows: list[Row] = []
         self.failures: dict[Change, str] = {}
         self.excused_s = 0.0  # spent on hangs and on what was then cut off
@@ -45,10 +51,15 @@ class Survey:
         self._notes: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         self._ended: dict[tuple[int, str], str] = {}  # why a side's kernel gets no larger size
         self._described = pair.start()
-        if threads := self._described[BEFORE]["threads"]:
-            pair.threads = threads
-            pair.start()
         self._facts = self._described[BEFORE]
+        self._renamed = _renamed(*self._described)
+        learnt = {
+            "threads": self._facts["threads"],
+            "labels": self._renamed and self._facts["labels"],
+        }
+        if news := {k: v for k, v in learnt.items() if v and v != pair.benchmark.overrides.get(k)}:
+            pair.benchmark.overrides.update(news)
+            self._described = pair.start()
         self.noise_band: float = self._facts["noise_band"]
 
     def run(self, on_progress: Callable[[], None]) -> None:
@@ -72,10 +83,13 @@ class Survey:
         if failure.side == AFTER and row.before_s < inf:
             self._fail(row, str(failure))
         else:
-            self._note(row, "left out", f"It was not compared, since it failed before: {failure}")
+            self.note(row, "left out", f"It was not compared, since it failed before: {failure}")
 
     def warnings(self) -> list[ResultWarning]:
-        found = []
+        found = [
+            ResultWarning(f"{old!r} is compared with {new!r}, which has its place.", "conditions")
+            for old, new in self._renamed.items()
+        ]
         for side in SIDES:
             own, other = self._described[side], self._described[1 - side]
             if labels := [label for label in own["labels"] if label not in other["labels"]]:
@@ -87,14 +101,15 @@ class Survey:
                 found.append(ResultWarning(text, "left out", sizes=sizes))
         for (label, kind, text), sizes in self._notes.items():
             where = f" at {format_sizes(sizes)}" * (len(self._facts["sizes"]) > 1)
-            found.append(ResultWarning(f"{label!r}{where}: {text}", kind, [label], sizes))
+            subject = "" if text.startswith(repr(label)) else f"{label!r}{where}: "
+            found.append(ResultWarning(subject + text, kind, [label], sizes))
         return found
 
     def _examine(self, row: Row) -> bool:
         """Whether the row is to be timed."""
         pair, facts, cell = self._pair, self._facts, (row.label, row.size)
         if cause := self._ended.get((BEFORE, row.label)):
-            self._note(row, "left out", f"It was not compared, since it failed before: {cause}")
+            self.note(row, "left out", f"It was not compared, since it failed before: {cause}")
             return False
         patience = facts["timeout"] or max(self._budget, _LEAST_PATIENCE_S)
         start = time.monotonic()
@@ -107,10 +122,7 @@ class Survey:
             self._fail(row, f"at a smaller size, {cause}")
             return False
         row.patience = facts["timeout"] or max(self._budget / 3, _LEAST_PATIENCE_S) + _SLACK * took
-        if places := pair.ask(AFTER, row.patience, "differing_inputs", *cell, inputs):
-            row.shared = {place: inputs[place] for place in places}
-            text = "The sides' setups gave different data, so both got that of before."
-            self._note(row, "conditions", text)
+        if self._share(row, inputs):
             before = pair.ask(BEFORE, patience, "examine", *cell, row.shared, None)
         resumed = time.monotonic()
         after = pair.ask(AFTER, row.patience, "examine", *cell, row.shared, before.get("answer"))
@@ -118,13 +130,31 @@ class Survey:
         row.cost_s = min(took + took_after, 3 * (row.before_s + after["seconds"]) + took)
         row.patience = facts["timeout"] or row.patience + _SLACK * took_after
         for kind, text in dict.fromkeys([*before["warnings"], *after["warnings"]]):
-            self._note(row, kind, text)
+            self.note(row, kind, text)
+        if before["starts_programs"] and pair.versions[BEFORE].tree:
+            self.note(row, "conditions", _STARTS_PROGRAMS)
         if cause := self._too_slow(row, after["seconds"]):
             self.excused_s += took_after
             self._ended[AFTER, row.label] = cause
             self._fail(row, cause)
             return False
         return self._agree(row, before, after)
+
+    def _share(self, row: Row, inputs: dict[int, bytes]) -> bool:
+        """Whether some arguments of before are to take the place of both sides' own."""
+        ask, cell = partial(self._pair.ask, AFTER, row.patience), (row.label, row.size)
+        shared = {place: inputs[place] for place in ask("differing_inputs", *cell, inputs)}
+        if not shared:
+            return False
+        try:
+            ask("prepare", *cell, shared)
+            row.shared, cure = shared, "so both got that of before"
+        except SideFailed as failure:
+            if failure.hung_s:
+                raise
+            cure = "and each kept its own, since after cannot use that of before"
+        self.note(row, "conditions", f"The sides' setups gave different data, {cure}.")
+        return bool(row.shared)
 
     def _too_slow(self, row: Row, seconds: float) -> str:
         is_costly = FEWEST_PAIRS * 2 * seconds > _MOST_SHARE * self._budget
@@ -140,16 +170,29 @@ class Survey:
             obstacle = f"one could not be sent to the other side ({obstacle})"
         elif "difference" in after:
             request = (row.label, row.size, row.shared, before["answer"])
-            if "difference" not in self._pair.ask(BEFORE, row.patience, "examine", *request):
+            again = self._other.ask(BEFORE, row.patience, "examine", *request)
+            if again.get("check_failed"):
+                raise ValueError(f"on two answers of {row.label!r} before, {again['difference']}")
+            # An answer that holds a time of day must still not turn into None.
+            if "difference" not in again or after["is_other_type"] > again["is_other_type"]:
                 self._fail(row, after["difference"], "differs")
                 return False
-            obstacle = "they differ from call to call"
+            obstacle = "they differ from one run to the next"
         if obstacle:
-            self._note(row, "unchecked", f"The answers were not compared, since {obstacle}.")
+            self.note(row, "unchecked", f"The answers were not compared, since {obstacle}.")
         return True
 
     def _fail(self, row: Row, cause: str, outcome: str = "failed") -> None:
         self.failures[Change(row.label, row.size, row.before_s, *(inf,) * 4, outcome)] = cause
 
-    def _note(self, row: Row, kind: str, text: str) -> None:
+    def note(self, row: Row, kind: str, text: str) -> None:
         self._notes[row.label, kind, text].append(row.size)
+
+
+def _renamed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, str]:
+    """A kernel without a label goes by its function's name, which a commit may change."""
+    old, new = before["labels"], after["labels"]
+    if before["has_own_labels"] or len(old) != len(new):
+        return {}
+    found = {was: now for was, now in zip(old, new, strict=True) if was != now}
+    return {} if found.keys() & found.values() else found

@@ -125,6 +125,7 @@ def difference(a: Any, b: Any, depth: int = 0) -> Difference | None:
     if _has_items(a) and _has_items(b):
         return _items_differ(a, b, deeper)
     if type(a) is type(b) and (fields := _fields(a)) is not None:
+        fields += [name for name in _fields(b) or () if name not in fields and name[0] != "_"]
         return _first(
             _inside(f".{name}", deeper(getattr(a, name, None), getattr(b, name, None)))
             for name in fields

@@ -161,6 +161,10 @@ class LocalBench:
         with users_code():
             return peak_bytes(self._ready_call(kernel))
 
+    def totals(self) -> tuple[int, float]:
+        """The calls that the timer has made so far, and their seconds."""
+        return self._timer.calls, 1e-9 * self._timer.total_ns
+
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         habits = {kernel: self._habits[self._size, kernel] for kernel in kernels}
         paces = {k: Pace(own.first_ns, own.call_ns) for k, own in habits.items()}

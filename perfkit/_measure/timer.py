@@ -47,6 +47,7 @@ class Timer:
         self._reading_ns = min(later - earlier for earlier, later in pairwise(readings))
         self._usage_ns = min(usage.since(usage.before())[1] for _ in range(8))
         self._grain_ns = 0
+        self.calls, self.total_ns = 0, 0.0  # of all batches, those of warm-up too
         self._loops: dict[tuple[int, int, bool, bool], Callable[..., float]] = {}
 
     def seconds(self) -> float:
@@ -93,6 +94,7 @@ class Timer:
                 gc.enable()
         self._grain_ns = math.gcd(self._grain_ns, int(elapsed))
         seconds = 1e-9 * (max(0.0, float(elapsed - self._reading_ns)) / count or UNSEEN_NS)
+        self.calls, self.total_ns = self.calls + count, self.total_ns + 1e9 * seconds * count
         if not used:
             return Batch(seconds)
         faults, cpu_ns = used

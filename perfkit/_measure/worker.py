@@ -154,7 +154,7 @@ class Worker:
             how = signal.Signals(-status).name
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))
         last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return Crash(f"the worker process ended with {how} {last_words}".strip())
+        return Crash(f"the worker process ended with {how}{': ' * bool(last_words)}{last_words}")
 
 
 def varied_environment() -> dict[str, str]:

@@ -14,6 +14,8 @@ from threading import Thread
 from perfkit._diff.checkouts import plain_environment
 from perfkit._diff.diffing import diff
 from perfkit._measure.worker import Worker
+from perfkit._results.comparison import Comparison
+from perfkit._results.comparison_changes import Change
 
 _LIBRARY = """
 from itertools import islice
@@ -40,13 +42,13 @@ import random
 import numpy as np
 import library
 
-python = dict(
-    kernels=[library.python],
+both = dict(
+    kernels=[library.python, library.numpy],
     n_range=[1_000, 10_000, 100_000],
-    setup=lambda n: random.choices(range(1000), k=n),
+    setup=[lambda n: random.choices(range(1000), k=n), lambda n: np.random.rand(10 * n)],
 )
-numpy = dict(kernels=[library.numpy], n_range=[10_000, 100_000, 1_000_000], setup=np.random.rand)
 """
+_FUNCTIONS = ("python", "numpy")
 # The percentage of work that is added, and the gate. A run at the gate would use up its budget.
 _LIMITS = {0: 0.05, 5: 0.1, 10: 0.05}
 
@@ -67,34 +69,43 @@ class Diffed:
 
 
 def measure_diffs(runs: int, on_progress: Callable[[float, str], None]) -> list[Diffed]:
-    cases, found = list(product((False, True), ("python", "numpy"), _LIMITS)), []
+    """The two functions share each run and its budget, as the kernels of a real benchmark do."""
+    cases, found = list(product((False, True), _LIMITS)), []
     with tempfile.TemporaryDirectory() as place:
         _make_repository(Path(place))
-        for number, (is_busy, function, percent) in enumerate(cases):
-            on_progress(number / len(cases), f"{function}, {percent}% more work")
+        for number, (is_busy, percent) in enumerate(cases):
+            results, seconds, limit = [], [], _LIMITS[percent]
             with ExitStack() as stack:
                 if is_busy:
                     stack.enter_context(Worker()).call(_keep_busy)
-                found.append(_case(f"{place}/bench.py:{function}", is_busy, percent, runs))
+                for run in range(runs):
+                    on_progress((number + run / runs) / len(cases), f"{percent}% more work")
+                    start, git = time.monotonic(), ("base", f"plus-{percent}")
+                    target = f"{place}/bench.py:both"
+                    results.append(diff(target, git, limit=limit, show_progress=False))
+                    seconds.append(time.monotonic() - start)
+            found += [_counted(name, is_busy, percent, results, seconds) for name in _FUNCTIONS]
     return found
 
 
-def _case(target: str, is_busy: bool, percent: int, runs: int) -> Diffed:
-    limit, results, seconds = _LIMITS[percent], [], []
-    for _ in range(runs):
-        start = time.monotonic()
-        results.append(diff(target, ("base", f"plus-{percent}"), limit=limit, show_progress=False))
-        seconds.append(time.monotonic() - start)
+def _counted(
+    function: str, is_busy: bool, percent: int, results: list[Comparison], seconds: list[float]
+) -> Diffed:
+    def is_among(rows: list[Change]) -> bool:
+        return any(row.label == function for row in rows)
+
+    limit = _LIMITS[percent]
+    overall = [row for each in results for row in each.overall if row.label == function]
     return Diffed(
-        target.rpartition(":")[2],
+        function,
         is_busy,
         percent,
         limit,
-        runs,
-        failed=sum(bool(each.regressions(limit)) for each in results),
-        slower=sum(each.overall[0].outcome == "slower" for each in results),
-        unclear=sum(bool(each.unclear(limit)) for each in results),
-        change=median(each.overall[0].ratio for each in results) - 1,
+        len(results),
+        failed=sum(is_among(each.regressions(limit)) for each in results),
+        slower=sum(row.outcome == "slower" for row in overall),
+        unclear=sum(is_among(each.unclear(limit)) for each in results),
+        change=median(row.ratio for row in overall) - 1,
         seconds=median(seconds),
         longest_s=max(seconds),
     )

@@ -68,7 +68,10 @@ class Comparison:
                 f"Too noisy to rule out {_percent(low)} to {_percent(high)} for {who}, so that is "
                 f"unclear: {cure}, or use a quieter machine."
             )
-        return " ".join(parts) or "No change: all that both sides timed is shown to be the same."
+        parts = parts or ["No change: all that both sides timed is shown to be the same."]
+        if self.sides and any(warning.kind == "left out" for warning in self.warnings):
+            parts.append("Some kernels or sizes were not compared: see the warnings.")
+        return " ".join(parts)
 
     def regressions(self, above: float = 0.1) -> list[Change]:
         """The failures, and the rows whose whole interval is slower by more than `above`."""

@@ -1,8 +1,8 @@
 """A repository whose library advances a clock of its own, so that every time is exact."""
 
-import os
 import subprocess
 import sys
+from pathlib import Path
 
 CLOCK = "now = 0\ndef spend(ns):\n    global now\n    now += round(ns)\n"
 BENCH = """
@@ -59,10 +59,8 @@ def bare_python(folder, files):
 
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     (packages,) = folder.glob("lib/python*/site-packages")
-    home = os.path.dirname(numpy.__path__[0])  # noqa: PTH120
-    for name in os.listdir(home):  # noqa: PTH208
-        if name.startswith("numpy"):
-            (packages / name).symlink_to(f"{home}/{name}")
+    for path in Path(numpy.__file__).parents[1].glob("numpy*"):
+        (packages / path.name).symlink_to(path)
     for name, text in files.items():
         (packages / name).parent.mkdir(parents=True, exist_ok=True)
         (packages / name).write_text(text)

@@ -38,6 +38,7 @@ def test_the_gate_fails_closed(repo):
     for words in ("ZeroDivisionError", "exit status 3", "hung", "cut off for slowness", "another"):
         assert words in found.verdict
     assert [w.kernels for w in found.warnings if w.kind == "left out"] == [("removed",), ("added",)]
+    assert "were not compared" in found.verdict
     assert [row.label for row in found.overall] == ["f", "raises", "crashes"]
 
 
@@ -64,8 +65,13 @@ kernels = {
     "in place": lambda x: clock.spend(1e6) or lib.scale(x),
     "fickle": lambda _: clock.spend(1e6) or os.urandom(8),
     "unsendable": lambda _: clock.spend(1e6) or (lambda: 0),
+    "per process": lambda _: clock.spend(1e6) or str(os.getpid()),
+    "fickle, then none": lambda _: clock.spend(1e6) or lib.KEPT.get("old") and os.urandom(8),
+    "new form": lambda made: clock.spend(1e6) or lib.use(made),
+    "new field": lambda _: clock.spend(1e6) or lib.marked(Box(1)),
 }
-setups = [seeded, lambda n: np.frombuffer(os.urandom(n), "u1"), np.ones, None, None]
+setups = [seeded, lambda n: np.frombuffer(os.urandom(n), "u1"), np.ones]
+setups += [None, None, None, None, lib.make, None]
 one = of("", kernels=kernels, setup=setups, n_range=[50])
 """
 INDEX = """
@@ -73,6 +79,10 @@ class Index:
     def __init__(self, values): self.{kept} = values
     def total(self): return spend(1e6) or sum(self.{kept})
 def scale(x): x *= {factor}
+KEPT = dict({kept}=1)
+def make(n): return KEPT
+def use(made): return made["{kept}"]
+def marked(box): return box if "old" in KEPT else setattr(box, "error", "failed") or box
 """
 
 
@@ -82,13 +92,49 @@ def test_both_sides_get_the_same_inputs_and_their_answers_are_compared(repo):
         {"lib.py": library(more=INDEX.format(kept="new", factor=3)), "bench.py": BENCH + INPUTS}
     )
     found = pk.diff(repo.target(), budget=0.1)
-    assert [(row.label, row.outcome) for row in found.failures] == [("in place", "differs")]
+    assert [(row.label, row.outcome) for row in found.failures] == [
+        (label, "differs") for label in ("in place", "fickle, then none", "new field")
+    ]
     assert "argument 1[0]: 2.0 and 3.0" in found.verdict
     assert {(w.kind, *w.kernels) for w in found.warnings if w.kernels} == {
         ("conditions", "unseeded"),
         ("unchecked", "fickle"),
         ("unchecked", "unsendable"),
+        ("unchecked", "per process"),
+        ("conditions", "new form"),
     }
+
+
+HIDDEN = """
+import os, runpy
+tool = runpy.run_path(os.path.dirname(__file__) + "/tool.py")
+def program(n): return clock.spend(1e6) or os.system("exit 0")
+one = of("", kernels=[lib.f, lib.g, program], n_range=[100])
+"""
+HIDING = """
+calls = 0
+def g(n):
+    global calls
+    calls += 1
+    spend(1e5 * (1 + 40 * (calls % 4 == 0)))
+def other(n): spend(2e5 * n)
+f = other
+"""
+
+
+def test_no_change_hides_behind_a_name_a_path_or_the_usual_call(repo, monkeypatch):
+    monkeypatch.setattr("perfkit._diff.pairing._MOST_ROUNDS", 8)
+    repo.commit({"lib.py": library(more="def g(n): spend(1e5)"), "tool.py": ""})
+    repo.write({"lib.py": library(more=HIDING), "tool.py": "new = 1", "bench.py": BENCH + HIDDEN})
+    found = pk.diff(repo.target(), budget=600)
+    assert [row.label for row in found.regressions()] == ["f", "g"]
+    assert [row.ratio for row in found.changes] == pytest.approx([2, 11, 1], rel=0.4)
+    assert [warning[:28] for warning in found.warnings] == [
+        "'f' is compared with 'other'",
+        "'program': It starts another",
+        "'g': Some calls took far lon",
+        "Both sides read tool.py from",
+    ]
 
 
 def test_a_crossover_moves_and_threads_are_limited(repo):
@@ -117,10 +163,11 @@ def test_a_budget_that_is_far_too_short_is_refused(repo, monkeypatch):
         ("one = 3", "must be a dict"),
         ("one = of('f', y_range=[1])", "is a map"),
         ("one = of('f', sizes=[1])", "has the key 'sizes'"),
+        ("one = of('f', kernels=[abs], equality_check=lambda a, b: a.b)", "equality_check raised"),
         ("one = of('absent')", "nothing could be compared: before .main.: AttributeError"),
     ],
 )
 def test_a_bad_benchmark_is_named(repo, text, message):
     repo.commit({"lib.py": library(), "bench.py": BENCH + text})
-    with pytest.raises(RuntimeError, match=message):
+    with pytest.raises((RuntimeError, ValueError), match=message):
         pk.diff(repo.target())

@@ -1,12 +1,12 @@
 """Which code each side of a `diff` runs. A budget of 0.1 s gives the fewest pairs."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -88,14 +88,18 @@ def test_an_editable_install_is_followed_into_each_checkout(repo, way):
     assert (ratio(found), found.sides[1].imported["lib"]) == (2, "python/lib")
 
 
-def test_the_very_same_files_are_an_error(repo, tmp_path, monkeypatch):
-    repo.commit({"python/lib/__init__.py": library(), "alone.py": "one = {'kernels': dict}"})
-    repo.write({"python/lib/__init__.py": library(2)})
-    (tmp_path / "installed/lib").mkdir(parents=True)
-    (tmp_path / "installed/lib/__init__.py").write_text(library())
+@pytest.mark.parametrize("file", ["lib/__init__.py", "lib.py", "lib/core.py"])
+def test_an_installed_copy_of_changed_code_is_an_error(repo, tmp_path, monkeypatch, file):
+    bench = BENCH + "import lib.core as lib" * ("core" in file)
+    repo.commit({f"python/{file}": library(), "bench.py": bench})
+    repo.write({f"python/{file}": library(2), f"../installed/{file}": library()})
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))
-    with pytest.raises(ValueError, match=r"lib from the very same file.* put python on PYTHONPATH"):
+    with pytest.raises(ValueError, match=r"from the very same file.* put python on PYTHONPATH"):
         pk.diff(repo.target())
+
+
+def test_a_benchmark_that_imports_nothing_from_the_repository_is_an_error(repo):
+    repo.commit({"alone.py": "one = {'kernels': dict}"})
     with pytest.raises(ValueError, match="very same files, and none from the repository"):
         pk.diff(f"{repo.folder}/alone.py:one")
 
@@ -135,6 +139,7 @@ def test_other_interpreters_need_only_numpy_and_keep_their_own_packages(repo, tm
     ("words", "message"),
     [
         ("--git nowhere", "before (nowhere): "),
+        ("--git=main v9", "after (v9): "),
         ("--git main v9", "has no revision 'v9'"),
         ("--git=--output=x", "has no revision '--output=x'"),
         ("--git a --git b --git c", "git takes one or two values"),
@@ -169,15 +174,19 @@ def test_what_cannot_be_checked_out_is_refused(repo, tmp_path, monkeypatch):
         pk.diff(repo.target())
 
 
-def test_ctrl_c_leaves_no_checkout_and_no_worker(repo, tmp_path):
+@pytest.mark.parametrize(
+    ("ending", "options"), [(signal.SIGINT, []), (signal.SIGTERM, ["--build", "python lib.py; :"])]
+)
+def test_being_ended_leaves_no_checkout_and_no_process(repo, tmp_path, ending, options):
     mark = tmp_path / "pid"
-    hanging = f"import os, time\ndef f(n):\n    open({str(mark)!r}, 'w').write(str(os.getpid()))\n"
-    repo.commit({"lib.py": hanging + "    time.sleep(600)"})
-    state = repo.state()
-    with subprocess.Popen([sys.executable, "-m", "perfkit", "diff", repo.target()]) as process:
+    hanging = f"import os, time\nopen({str(mark)!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)"
+    repo.commit({"lib.py": hanging})
+    state, words = repo.state(), [sys.executable, "-m", "perfkit", "diff", repo.target()]
+    with subprocess.Popen([*words, *options]) as process:
         while process.poll() is None and not (mark.exists() and mark.read_text()):
             time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-    assert (process.returncode, repo.state()) == (130, state)
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(mark.read_text()), 0)
+        started = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(ending)
+    assert (process.returncode, repo.state()) == (128 + ending, state)
+    _, left = psutil.wait_procs(started, timeout=5)
+    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []

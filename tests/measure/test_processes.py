@@ -110,7 +110,7 @@ def test_new_interpreters_run_one_after_another(tmp_path, monkeypatch):
     log, events = tmp_path / "log", []
 
     def setup(n):
-        others = [p for p in psutil.Process().parent().children() if "serve()" in p.cmdline()[-1]]
+        others = [p for p in psutil.Process().parent().children() if "serve()" in str(p.cmdline())]
         with log.open("a") as file:
             print(os.getpid(), hash("word"), len(others), file=file)
         return n
