@@ -1,5 +1,7 @@
 """The source that a sweep or a map exports, with what it rests on in a comment."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from perfkit._results.choices import fitted, has_own_work
@@ -18,7 +20,9 @@ def export(
     unit: str,
     max_branches: int | None,
     tolerance: float,
+    indexed: Sequence[str] = (),
 ) -> str:
+    """C counts among the `indexed` labels, where `found` shows only some kernels of a result."""
     rule, machine = fitted(found, found.labels, max_branches, tolerance), found.machine
     versions = [f"{library} {version}" for library, version in machine.versions.items()]
     notes = [
@@ -31,7 +35,9 @@ def export(
         *(f"Warning: {warning}" for warning in found.warnings),
     ]
     parameters = ["x", "y"] if isinstance(found, Map) else ["work"]
-    return source(rule, list(map(Choice, found.labels)), language, name, parameters, notes)
+    return source(
+        rule, list(map(Choice, indexed or found.labels)), language, name, parameters, notes
+    )
 
 
 def _about_sweep(result: Result, unit: str) -> list[str]:

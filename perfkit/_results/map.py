@@ -262,6 +262,8 @@ def _checked(name: str, value: float) -> float:
 def _measured(name: str, value: float, values: list[float]) -> float:
     wanted = _checked(name, value)
     nearest = min(values, key=lambda known: abs(known - wanted))
-    if not math.isclose(nearest, wanted, rel_tol=1e-9):
+    shown = [float(f"{nearest:.{digits}g}") for digits in (3, 4)]  # on axes, and in text
+    shown += [round(nearest)] * (abs(nearest) >= 1000)
+    if not math.isclose(nearest, wanted, rel_tol=1e-9) and wanted not in shown:
         raise ValueError(f"nothing was measured at {name}={value}; the nearest is {nearest}")
     return nearest

@@ -16,10 +16,12 @@ from perfkit._plots.exploring import ExplorerPicture, Pointers, nearest
 from perfkit._plots.panels import Look, Panel
 from perfkit._plots.series import VIEWS
 from perfkit._results import Result, ResultWarning
+from perfkit._results.exporting import export
 from perfkit._results.map import Map
 from perfkit._results.regret import checked_threshold
 from perfkit._results.table import Table, tabulate
 from perfkit._results.units import format_size
+from perfkit._rules.fitting import TOLERANCE
 from perfkit._widgets import explorer_spots as spots
 from perfkit._widgets import explorer_trial as trial
 from perfkit._widgets import turns
@@ -52,6 +54,7 @@ class ExplorerModel(Model):
         self.pair: tuple[str, str] | None = None
         self.threshold = math.inf
 
+        self._chosen: tuple[tuple[str, str], float] | None = None  # by a person
         self._drawn: ExplorerPicture | None = None
         self._slice_moved = False
         self._read()
@@ -152,7 +155,7 @@ class ExplorerModel(Model):
         if _known(label, self.visible) == pair[1 - side]:
             pair[1 - side] = pair[side]
         pair[side] = label
-        self.pair = pair[0], pair[1]
+        self._chosen = (pair[0], pair[1]), self.threshold
         self._read()
         self._changed(curves=self.window is not None)
 
@@ -161,8 +164,8 @@ class ExplorerModel(Model):
         self._changed()
 
     def set_threshold(self, work: float) -> None:
-        self._require_pair()
-        self.threshold = checked_threshold("a threshold", work)
+        self._chosen = self._require_pair(), checked_threshold("a threshold", work)
+        self.threshold = self._chosen[1]
         self._changed()
 
     def use_best(self) -> None:
@@ -183,7 +186,7 @@ class ExplorerModel(Model):
         self.results = self._slice()
         self.zoom = self.window = None
         if turned:
-            self.pair = None  # the threshold counted something else
+            self.pair = self._chosen = None  # the threshold counted something else
         self._read()
         self._slice_moved = True
         self._changed(curves=turned)
@@ -195,7 +198,8 @@ class ExplorerModel(Model):
             return trial.source(self.results, self.threshold, *self._require_pair(), language)
         if len(self.results) > 1:
             raise ValueError("each machine has its own crossovers; a threshold can serve them all")
-        return (self._shown_map or next(iter(self.shown.values()))).export(language)
+        shown = self._shown_map or next(iter(self.shown.values()))
+        return export(shown, language, "choose", "", None, TOLERANCE, self.labels)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = True) -> Path:
         file = Path(path).expanduser()
@@ -230,7 +234,9 @@ class ExplorerModel(Model):
         parts = {name: only(result, self.visible) for name, result in self.results.items()}
         self.shown = {name: part for name, part in parts.items() if part is not None}
         self._rows: dict[tuple[str, int | None], Any] = {}
-        if self.pair is None or not set(self.pair) <= set(self.visible):
+        if self._chosen and set(self._chosen[0]) <= set(self.visible):
+            self.pair, self.threshold = self._chosen
+        elif self.pair is None or not set(self.pair) <= set(self.visible):
             self._choose_pair()
         self.spots = spots.of_fastest(self.shown)
         self.spots += spots.of_pair(self.shown, self.pair) if self.pair else []

@@ -83,6 +83,7 @@ def source(
     machines = dict.fromkeys(str(result.machine) for result in results.values())
     # Python reads an encoding from the first two lines, so those hold no text of the user's.
     notes = ["A threshold, and its cost as measured by perfkit.", ""]
+    notes += dict.fromkeys(f"Sweep: {each.title}" for each in results.values() if each.title)
     notes += [
         *costs(results, threshold, below=below, above=above),
         *(f"Machine: {m}" for m in machines),

@@ -82,13 +82,15 @@ class ExplorerView(View):
                 self.costs,
             ]
         )
+        self._cut_row = row(self.held, self.cut, self.cut_text)
+        self._size_row = row(self.size, self.size_text)
         self.box.children = [
             row(widgets.HTML(f"{_STYLE}Show"), *self.kernels.values()),
             row(self.view, self.baseline, self.zoom, self.more, self.stop, self.progress),
             self.picture,
-            *([row(self.held, self.cut, self.cut_text)] if model.map else []),
+            *([self._cut_row] if model.map else []),
             self._trial,
-            row(self.size, self.size_text),
+            self._size_row,
             self.readings,
             row(self.language, self.file, self.save),
             self.error,
@@ -146,11 +148,11 @@ class ExplorerView(View):
         model = self._model
         if model.map:
             self.held.value = model.held
-            self.cut.max = len(model.cuts) - 1
+            self.cut = self._with_range(self.cut, self._cut_row, 0, len(model.cuts) - 1)
             self.cut.value = model.cuts.index(model.cut)
             self.cut_text.value = format_size(model.cut)
         sizes = model.sizes
-        self.size.max = len(sizes) - 1
+        self.size = self._with_range(self.size, self._size_row, 0, len(sizes) - 1)
         self.size.value = sizes.index(model.size)
         self.size_text.value = format_size(model.size)
         # A slider that already means this threshold may be under a moving mouse.

@@ -71,6 +71,7 @@ class FunctionModel(RuleModel):
         self._require_idle()
         self._function.rule = self.rule
         self._try_rule()
+        self._tell_other_tuners()
         self.status = "Applied in this process. Save makes it last."
 
     def save(self) -> Path:
@@ -82,8 +83,9 @@ class FunctionModel(RuleModel):
     def reset(self) -> None:
         self._require_idle()
         self._function.reset(save=False)
-        self._lay_out(self._function.rule)
+        self._show_in_force()
         self._try_rule()
+        self._tell_other_tuners()
         self.status = "Back to the defaults in this process. Save makes it last."
 
     @property

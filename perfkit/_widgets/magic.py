@@ -2,14 +2,17 @@
 
 import argparse
 import keyword
+import re
 import shlex
+import traceback
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
 from IPython.display import display
 
 from perfkit._measure import MismatchError, sizes, sweep
-from perfkit._results import Result
+from perfkit._results import Result, ResultWarning
 from perfkit._widgets.magic_cell import FILE, compiled, sendable
 
 _DEFAULT_RANGE = (10, 100_000)
@@ -96,15 +99,27 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result | None:
             over=options.over,
         )
     except MismatchError as error:
-        found = str(error).partition(" If that is expected")[0]
+        found, kept = str(error).partition(" If that is expected")[0], error.result
+        if kept is not None and any(map(any, kept.samples)):
+            ending = ResultWarning(f"This is only a part, since {found}", "interrupted")
+            kept = replace(kept, interrupted=True, warnings=(ending, *kept.warnings))
+            _hand_over(kept, name, namespace, not options.quiet)
         raise UsageError(f"{found} If that is expected, add --no-check.") from None
+    except Exception as error:
+        # A worker's traceback arrives as text.
+        lines = re.findall(f'"{FILE}", line (\\d+)', "".join(traceback.format_exception(error)))
+        where = f"line {lines[-1]} of the cell: {type(error).__name__}: " if lines else ""
+        raise UsageError(f"{where}{error}") from None
+    # The notebook shows what is returned.
+    _hand_over(result, name, namespace, not (options.quiet or options.returns))
+    return result if options.returns else None
+
+
+def _hand_over(result: Result, name: str | None, namespace: dict[str, Any], shows: bool) -> None:
     if name is not None:
         namespace[name] = result
-    if options.returns:
-        return result  # which the notebook shows
-    if not options.quiet:
+    if shows:
         display(result)  # type: ignore[no-untyped-call]
-    return None
 
 
 def _sizes(options: argparse.Namespace, namespace: dict[str, Any]) -> Any:

@@ -16,7 +16,8 @@ Function = Callable[..., Any]
 FILE = "<%%sweep>"
 _LONGEST_LABEL = 40
 _SEPARATOR = re.compile(r"-{3,}\s*")
-_LABEL = re.compile(r"""("[^"]+"|'[^']+'|\w[\w .,+-]*):(?!=)[ \t]*""")
+_LABEL = re.compile(r"""("[^"]+"|'[^']+'|\w(?:[\w .,+-]|\([^():]*\))*):(?!=)[ \t]*""")
+_CASE = re.compile(r"\s+case\b.*:")
 _CONTINUATION = re.compile(r"\s|#|$|(else|finally)\s*:|(elif|except)\b")
 
 
@@ -58,14 +59,14 @@ def _is_open(source: str) -> bool:
     return False
 
 
-def _split_label(text: str) -> tuple[str | None, str]:
+def _split_label(text: str, following: str) -> tuple[str | None, str]:
     if not (match := _LABEL.match(text)):
         return None, text
     head = match[1].strip()
     try:
         is_python = not isinstance(ast.parse(f"{head}: ...").body[0], ast.AnnAssign | ast.Expr)
     except SyntaxError:
-        is_python = head == "try"
+        is_python = head == "try" or bool(head.startswith("match") and _CASE.match(following))
     if is_python:  # such as `for x in xs:`
         return None, text
     return head[1:-1] if head[0] in "\"'" else head, text[match.end() :]
@@ -77,7 +78,7 @@ def _statements(lines: list[str], first_line: int) -> list[_Statement]:
         if found and (_CONTINUATION.match(text) or _is_open(found[-1].source)):
             found[-1].source += f"{text}\n"
         elif text.strip()[:1] not in ("", "#"):
-            label, source = _split_label(text)
+            label, source = _split_label(text, "\n".join(lines[number - first_line + 1 :]))
             found.append(_Statement(label, number, f"{source}\n"))
     if not found:
         raise ValueError("there is nothing to time: write one statement on each line, below ---")
@@ -136,6 +137,7 @@ def sendable(cell: str, namespace: dict[str, Any]) -> tuple[Function, dict[str, 
     """
     preamble, statements = _split(cell)
     read = {name for each in statements for name in _names(each.body(), ast.Load)}
+    read |= {name for each in statements for name in _updated(each.body())}
     read -= set(_variables(preamble or ""))
     setup_tree = ast.parse(preamble or "", FILE)
     read |= _names(setup_tree, ast.Load)
@@ -176,6 +178,19 @@ def _names(tree: ast.AST, use: type) -> set[str]:
     return {x.id for x in ast.walk(tree) if isinstance(x, ast.Name) and type(x.ctx) is use}
 
 
+def _updated(tree: ast.AST) -> set[str]:
+    """The names that are assigned only from their own values, as by `total += n`."""
+    updates = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.AugAssign(ast.Name() as target):
+                updates.add(target)
+            case ast.Assign([ast.Name() as target], value) if target.id in _names(value, ast.Load):
+                updates.add(target)
+    names = (x for x in ast.walk(tree) if isinstance(x, ast.Name) and type(x.ctx) is ast.Store)
+    return {x.id for x in updates} - {x.id for x in names if x not in updates}
+
+
 def _variables(source: str) -> Iterator[str]:
     """The names that the setup assigns, less its imports, functions and classes."""
     for symbol in symtable.symtable(source, FILE, "exec").get_symbols():
@@ -204,6 +219,8 @@ def _function(body: ast.Module, arguments: list[str], scope: dict[str, Any]) -> 
             steps[-1] = ast.copy_location(ast.Return(value), last)
         case ast.AugAssign(ast.Name(name)):
             steps.append(ast.copy_location(ast.Return(ast.Name(name, ast.Load())), last))
+    if outer := sorted(_updated(body) - set(arguments)):
+        steps.insert(0, ast.copy_location(ast.Global(outer), steps[0]))
     module: Any = ast.parse(f"def statement({', '.join(arguments)}): pass")
     module.body[0].body = steps
     made: dict[str, Any] = {}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import traitlets
 
@@ -13,6 +14,8 @@ from perfkit._rules.rule import Choice, Rule
 from perfkit._widgets import turns
 from perfkit._widgets.model import Model
 from perfkit._widgets.tuner_scores import Scores, comparison
+
+_open: "WeakSet[RuleModel]" = WeakSet()
 
 
 class RuleModel(Model):
@@ -27,6 +30,7 @@ class RuleModel(Model):
 
     _first = Choice("serial")
     _latest: Any = None  # even if it was stopped too early to keep
+    _last_in_force: Rule  # as the widget shows it
 
     @property
     def result(self) -> Result | Map | None:
@@ -34,7 +38,8 @@ class RuleModel(Model):
 
     @property
     def best(self) -> Rule | None:
-        return self._scores.best if self._scores else None
+        """A part of a sweep supports none."""
+        return self._scores.best if self._scores and not self._scores.result.interrupted else None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -56,9 +61,34 @@ class RuleModel(Model):
     def use_best(self) -> None:
         self._require_idle()
         if self.best is None:
-            raise ValueError("there are no measurements to choose from; press Run")
+            raise ValueError("there is no finished sweep to choose from; press Run")
         self._lay_out(self.best)
         self._try_rule()
+
+    def refresh(self) -> None:
+        """Read the rules again, since a cell or another tuner may have changed them."""
+        if self.running:
+            return
+        before, status = self._last_in_force, self.status
+        is_unmoved = same(self.rule, before)
+        self._read_rules()
+        is_changed = not same(before, self._in_force)
+        if is_changed and is_unmoved:
+            self._show_in_force()
+        self._try_rule()
+        if not is_changed:
+            self.status = status
+
+    def _tell_other_tuners(self) -> None:
+        for other in list(_open):
+            if other is not self and other.title == self.title:
+                other.refresh()
+
+    def _read_rules(self) -> None:
+        """For a subclass that keeps a copy of them."""
+
+    def _show_in_force(self) -> None:
+        self._lay_out(self._in_force)
 
     def _steps(self) -> list[tuple[float, Choice]]:
         """Of two sliders at the same work, the lower on the page holds."""
@@ -75,6 +105,8 @@ class RuleModel(Model):
     def _try_rule(self) -> None:
         turns.draw(self._draw)  # first, since it is what the eye waits for
         rule, in_force, scores = self.rule, self._in_force, self._scores
+        self._last_in_force = in_force
+        _open.add(self)
         self.regret = scores.sentence(rule) if scores else ""
         self.status = "" if same(rule, in_force) else "Not applied yet."
         ours = {"sliders": rule, f"in force ({in_force.source})": in_force}

@@ -7,17 +7,20 @@ from perfkit._results.units import format_size
 
 # Any other comma may be a decimal one: 1,5e4 is not 15e4, nor 0,125 a whole number.
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_EXPONENTS = {"k": "e3", "K": "e3", "M": "e6", "G": "e9", "T": "e12"}  # as on the axes
 
 
 def parse(text: str) -> float:
-    """50,000 or 50_000 or 5e4, or never."""
-    typed = text.strip().lower()
+    """50,000 or 50_000 or 50k or 5e4, or never."""
+    typed = text.strip()
+    exponent = _EXPONENTS.get(typed[-1:], "")
+    typed = (typed[:-1].rstrip() if exponent else typed).lower()
     digits = typed.replace(",", "") if _GROUPED.fullmatch(typed) else typed
     try:
-        work = math.inf if typed == "never" else float(digits)
+        work = math.inf if typed + exponent == "never" else float(digits + exponent)
     except ValueError:
         raise ValueError(
-            f"a threshold is a number such as 50,000 or 5e4, or 'never'; got {text!r}"
+            f"a threshold is a number such as 50,000, 50k or 5e4, or 'never'; got {text!r}"
         ) from None
     return int(work) if work.is_integer() else work
 

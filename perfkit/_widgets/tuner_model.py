@@ -36,6 +36,7 @@ _TIMING_PER_DRAWING = 3
 _OVERLAP = ResultWarning(
     "Another cell ran during this sweep and may have slowed it. Press Run again.", "noise"
 )
+_RUNNING = ResultWarning("This is only a part, since the sweep was still running.", "interrupted")
 
 
 class TunerModel(RuleModel):
@@ -57,8 +58,9 @@ class TunerModel(RuleModel):
             {*range(1, usable_cores() + 1), get_num_threads(), self.threads}
         )
 
-        self._sweeps: dict[tuple[str, str, int], SweepScores] = {}
+        self._sweeps: dict[tuple[str, str, int], SweepScores | None] = {}
         self._tuned: dict[tuple[str, str, int], Rule] = {}  # kept when Apply replaces one
+        self._trials: dict[tuple[str, str, int], Any] = {}  # sliders that are not applied yet
         self._drawn: tuple[object, ThresholdPicture] | None = None
         self._speedups: list[float] = []
         self._timed: list[Any] = []  # the choices in the sweep that runs
@@ -110,6 +112,7 @@ class TunerModel(RuleModel):
             if not same(rule, rulebook.get(self.operation, self.dtype)):
                 rulebook.set(self.operation, self.dtype, rule)
         self.refresh()
+        self._tell_other_tuners()
         self.status = "Applied in this process. Save makes it last."
 
     def save(self) -> Path:
@@ -123,17 +126,10 @@ class TunerModel(RuleModel):
         self._require_idle()
         with at_threads(self.threads):
             rulebook.reset(self.operation, self.dtype)
+        self._trials.pop(self._choice, None)
         self._select()
+        self._tell_other_tuners()
         self.status = "Back to the heuristic in this process. Save makes it last."
-
-    def refresh(self) -> None:
-        """Read the rules again: a cell may have changed them."""
-        if not self.running:
-            before, status = self._rules.in_force, self.status
-            self._read_rules()
-            self._try_rule()
-            if same(before, self._rules.in_force):
-                self.status = status
 
     @traitlets.validate("operation", "dtype", "threads")
     def _valid(self, proposal: Any) -> Any:
@@ -161,9 +157,21 @@ class TunerModel(RuleModel):
             self.dtype = self.dtypes[0]
         self._read_rules()
         self._read_result()
-        self.wake = self._rules.wake
-        self._lay_out(self._rules.in_force)
+        if self._choice in self._trials:
+            self.starts, self.wake = self._trials[self._choice]
+        else:
+            self._show_in_force()
         self._try_rule()
+
+    def _show_in_force(self) -> None:
+        self.wake = self._rules.wake
+        super()._show_in_force()
+
+    def _try_rule(self) -> None:
+        super()._try_rule()
+        self._trials[self._choice] = self.starts, self.wake
+        if same(self.rule, self._in_force):
+            del self._trials[self._choice]
 
     def _read_rules(self) -> None:
         self._rules = Rules(self._operation, self.dtype, self.threads)
@@ -208,7 +216,7 @@ class TunerModel(RuleModel):
 
     def _measure(self) -> None:
         self._next_drawing, self._speedups = 0.0, []
-        outcome = "Not measured."
+        outcome, kept = "Not measured.", self._scores
         try:
             with turns.timing():
                 self.status = "Compiling…"
@@ -224,13 +232,16 @@ class TunerModel(RuleModel):
                 budget = self._budget and self._budget * (1 + 1 / _TIMING_PER_DRAWING)
                 with at_threads(self.threads):
                     result: Result = study.run(budget=budget, on_event=self._hear, **self._limit())
-                if _has_curves(result):  # or an early Stop would wipe out the last sweep
+                is_worse = result.interrupted and kept and not kept.result.interrupted
+                if _has_curves(result) and not is_worse:
                     result = replace(result, warnings=(*result.warnings, *self._doubts(result)))
-                    self._sweeps[self._choice] = SweepScores(result, self._timed)
+                    kept = SweepScores(result, self._timed)
             sizes = sum(map(any, zip(*result.samples, strict=True)))
             outcome = f"{'Stopped after' if result.interrupted else 'Measured'} {sizes} sizes."
+            outcome += " The last finished sweep stays." * bool(is_worse)
             self._latest = result
         finally:
+            self._sweeps[self._choice] = kept
             self._read_rules()
             self._read_result()
             self._lay_out(self.rule)
@@ -263,6 +274,7 @@ class TunerModel(RuleModel):
         if event.stage != "done" and event.size is not None and start >= self._next_drawing:
             result = event.result()
             if _has_curves(result):
+                result = replace(result, interrupted=True, warnings=(_RUNNING, *result.warnings))
                 self._sweeps[self._choice] = SweepScores(result, self._timed)
                 self.findings, self.regret = [], ""  # conclusions wait for the whole sweep
                 self.comparison = None

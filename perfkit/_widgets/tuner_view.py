@@ -1,5 +1,6 @@
 """The tuner's controls."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -32,8 +33,9 @@ class RuleView(View):
         self._step_rows = widgets.VBox()
         self.regret = widgets.HTML(layout={"margin": "0 0 0 8px"})
         self.use_best = self._button("Use best", "Move to the fitted rule", model.use_best)
-        self.apply = self._button("Apply", "Use this rule in this process", model.apply)
-        self.save = self._button("Save", "Apply, and store it for this machine", model.save)
+        apply, save = (partial(self._if_accepted, action) for action in (model.apply, model.save))
+        self.apply = self._button("Apply", "Use this rule in this process", apply)
+        self.save = self._button("Save", "Apply, and store it for this machine", save)
         self.reset = self._button("Reset", "Return to the untuned rule", model.reset)
         self.status.layout = {"flex": "1 1 10em", "margin": "0 0 0 8px"}
         self.rules, self.verdict = widgets.HTML(), widgets.HTML()
@@ -61,7 +63,7 @@ class RuleView(View):
         starts, span = model.starts, model.work_range
         with self._setting_controls():
             for index in range(len(self.steps), len(starts)):
-                self.steps.append(ThresholdSlider(partial(model.move, index), self._on_input))
+                self.steps.append(ThresholdSlider(partial(model.move, index), self))
             for step, (choice, work) in zip(self.steps, starts, strict=False):
                 step.show(f"{choice} from", work, span, model.unit, self._name_width())
             self._step_rows.children = [step.box for step in self.steps[: len(starts)]]
@@ -74,6 +76,14 @@ class RuleView(View):
         self.rules.value = _table(model.comparison) + words(filter(None, [model.note]))
         self.verdict.value = words(model.findings, model.warnings)
         self._follow_news()
+
+    def _thresholds(self) -> list[ThresholdSlider]:
+        return self.steps[: len(self._rule_model.starts)]
+
+    def _if_accepted(self, action: Callable[[], object]) -> None:
+        for threshold in self._thresholds():
+            threshold.require_accepted()
+        action()
 
     def _name_width(self) -> float:
         longest = max((len(str(choice)) for choice, _ in self._rule_model.starts), default=0)
@@ -96,7 +106,7 @@ class TunerView(RuleView):
         self.threads = self._choice(
             "Threads", partial(model.set_trait, "threads"), model.thread_counts
         )
-        self.wake = ThresholdSlider(model.move_wake, self._on_input)
+        self.wake = ThresholdSlider(model.move_wake, self)
         self.wake.slider.tooltip = "A call after a pause wakes the threads only from this work"
         self.all_rules = widgets.ToggleButton(
             description="All rules",
@@ -108,6 +118,9 @@ class TunerView(RuleView):
         self.all_rules.observe(self._follow, "value")
         choices = [self.operation, self.dtype, self.threads]
         return choices, [self.wake.box], [row(self.all_rules), self.overview]
+
+    def _thresholds(self) -> list[ThresholdSlider]:
+        return super()._thresholds() + [self.wake] * (self._model.threads > 1)
 
     def _follow(self, _change: object = None) -> None:
         model, wake = self._model, self.wake

@@ -21,6 +21,7 @@ class View:
     def __init__(self, model: Model) -> None:
         self._linked = model
         self._following = False
+        self._actions: dict[Any, Callable[[Any], None]] = {}
         self.box = widgets.VBox(layout={"max_width": "960px"})
         self.box.add_class(f"perfkit-{model.name}")
         self.stop = self._button("Stop", "Stop, and keep what was measured", model.stop)
@@ -64,6 +65,21 @@ class View:
                     self._follow()
 
         control.observe(changed, "value")
+        self._actions[control] = action
+
+    def _with_range(self, slider: Any, parent: Any, low: int, high: int) -> Any:
+        """A new slider in its place, unless it has this range.
+
+        A browser answers a new range with a value of its own, which would pass for a person's.
+        """
+        if (slider.min, slider.max) == (low, high):
+            return slider
+        kept = ("description", "tooltip", "readout", "disabled", "layout", "style")
+        new = widgets.IntSlider(low, low, high, **{name: getattr(slider, name) for name in kept})
+        self._on_input(new, self._actions.pop(slider))
+        parent.children = [new if child is slider else child for child in parent.children]
+        slider.close()
+        return new
 
     def _follow(self, _change: object = None) -> None:
         """Show the model. Widgets send only the values that changed."""

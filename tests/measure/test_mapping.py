@@ -7,6 +7,7 @@ import pytest
 from perfkit._measure import MismatchError, sizes
 from perfkit._measure.mapping import sweep2d
 from perfkit._results.map import Map
+from perfkit._results.result import Result
 from tests.simulation import SimulatedMachine
 
 AXIS = sizes(10, 10_000, 5)
@@ -100,6 +101,13 @@ def test_lists_are_not_refined_and_multiples_are_kept():
     assert len(found.y_range) > 2
     assert not (found.y_range % 10).any()
     assert not any((row.n_range % 8).any() for row in found.slices)
+
+
+@pytest.mark.parametrize("shown", [0.0316, 0.03162, 31_600, 31_623])
+def test_a_slice_is_found_by_the_value_that_is_shown(shown):
+    ys = [10**-1.5, 10**4.5]
+    found = Map(ys, [Result(["a"], [1], [[[y]]]) for y in ys])
+    assert found.slice(y=shown).timings_s[0, 0] == pytest.approx(ys[shown > 1])
 
 
 def test_slices_hold_the_measured_samples(diagonal):

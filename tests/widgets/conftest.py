@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 _FOLDERS = (
@@ -8,6 +10,14 @@ _FOLDERS = (
     "JUPYTERLAB_SETTINGS_DIR",
     "JUPYTERLAB_WORKSPACES_DIR",
 )
+
+
+@pytest.fixture(autouse=True)
+def _forget_tuners():
+    """ipywidgets keeps them alive, and each would redraw when a later test applies a rule."""
+    yield
+    if module := sys.modules.get("perfkit._widgets.rule_model"):
+        module._open.clear()
 
 
 @pytest.fixture

@@ -77,6 +77,23 @@ def test_hiding_a_kernel_changes_the_verdict_and_the_last_one_stays(result):
     assert view.kernels["slow"].value
 
 
+@pytest.mark.parametrize("hidden", ["A", "slow"])
+def test_a_typed_threshold_outlasts_hiding_a_kernel(result, hidden):
+    explorer, model, view = opened(result)
+    view.exact.value = "2,000"
+    view.kernels[hidden].value = False
+    view.kernels[hidden].value = True
+    assert (model.pair, explorer.threshold) == (("A", "B"), 2000)
+
+
+def test_code_keeps_the_indices_of_the_result_and_names_the_slice():
+    explorer, model, view = opened(a_map())
+    view.kernels["slow"].value = False
+    code = model.code("c", measured=True)
+    assert ("return 1; /* 'A' */" in code, "return 2; /* 'B' */" in code) == (True, True)
+    assert "Sweep: columns = 16" in explorer.code()
+
+
 def test_views_baseline_and_values_at_a_size(result):
     _, model, view = opened(result)
     pictures = {model.picture}

@@ -45,6 +45,10 @@ for loop:
 )
 for _ in range(4): spend(1000)
 lambda: spend(5000)
+sort (full): spend(7000)
+spend(max(8000, 0, key=lambda v: v))
+match (n):
+    case _: spend(9000)
 text:  # its lines keep their indentation
     spend(1000 * len('''
     a'''))
@@ -59,6 +63,9 @@ text:  # its lines keep their indentation
             "for _ in range(4): spend(1000)": 4,
             "lambda": 5,
             "text": 6,
+            "sort (full)": 7,
+            "spend(max(8000, 0, key=lambda v: v))": 8,
+            "match n: case _: spend(9000)": 9,
         }
     )
 
@@ -84,6 +91,22 @@ def test_results_are_compared_unless_told_otherwise(names):
     assert magic.run_cell("5 -oq -b 0.01 --no-check", cell, names).labels == ("a", "b")
 
 
+def test_what_was_measured_before_a_disagreement_is_kept(names, monkeypatch):
+    monkeypatch.setattr(magic, "display", (shown := []).append)
+    cell = "a: spend(1000); n\nb: spend(1000); min(n, 10)"
+    with pytest.raises(UsageError, match="differ at size 100"):
+        magic.run_cell("-n [1,10,100] -b 0.01 -v kept", cell, names)
+    assert (shown, names["kept"].interrupted) == ([names["kept"]], True)
+    assert names["kept"].timings_s[:, 0] == pytest.approx(1e-6)
+
+
+def test_a_statement_may_add_to_a_variable_of_the_notebook():
+    names = {"tally": 10}
+    setup, kernels = magic_cell.compiled("a: tally += n\nb: tally = tally + n; tally", names)
+    arguments = setup(3)
+    assert ([kernel(*arguments) for kernel in kernels.values()], names["tally"]) == ([13, 16], 10)
+
+
 @pytest.mark.parametrize(
     ("line", "cell", "message"),
     [
@@ -100,6 +123,9 @@ def test_results_are_compared_unless_told_otherwise(names):
         ("", "x = = 1\n---\nx", "line 2"),
         ("", "a: n\na: n", "'a' is used twice"),
         ("", "a:\nb: n", "'a' has no statement"),
+        ("-q", "x = 1\n---\nsun(x)", "line 4 of the cell: NameError: name 'sun' is not defined"),
+        ("-q", "x = n / 0\n---\nx", "line 2 of the cell: ZeroDivisionError"),
+        ("-b 0", "n", "budget"),
         ("", "a: yield n", "cannot yield"),
         ("", "x = [n]\nsum(x)", "--- below the setup"),
     ],

@@ -117,17 +117,49 @@ def test_stop_keeps_the_points(tuner, view, machine):
     press_run(tuner)
     assert tuner.result.interrupted
     assert np.isfinite(tuner.result.timings_s[:, 0]).all()
-    assert "Stopped after" in view.status.value
+    assert ("Stopped after" in view.status.value, view.use_best.disabled) == (True, True)
 
     machine.during_call = lambda n: None
     assert not tuner.run().interrupted
 
 
-def test_stop_before_the_first_point_keeps_the_last_sweep(tuner, view, machine):
-    result = tuner.run()
-    machine.while_compiling = view.stop.click
+@pytest.mark.parametrize("ending", ["compiling", "stop", "error"])
+def test_a_stopped_or_failed_run_keeps_the_finished_one(tuner, view, machine, ending):
+    result, end = tuner.run(), (lambda: 1 / 0) if ending == "error" else view.stop.click
+    if ending == "compiling":
+        machine.while_compiling = end
+    hear = tuner._model._hear
+    tuner._model._hear = lambda event: (hear(event), tuner.result is not result and end())
     press_run(tuner)
-    assert tuner.result is result
+    assert (tuner.result is result, view.use_best.disabled) == (True, False)
+
+
+def test_a_result_that_is_taken_during_a_sweep_says_so(tuner, machine):
+    seen = set()
+    machine.during_call = lambda n: seen.add(tuner.result)
+    assert not tuner.run().interrupted
+    (part,) = seen - {None}
+    assert (part.interrupted, "only a part" in part.warnings[0]) == (True, True)
+
+
+def test_a_typed_threshold_stays_with_its_dtype_until_reset(tuner, view):
+    heuristic = tuner.threshold
+    view.steps[0].exact.value, view.wake.exact.value = "777", "999"
+    view.dtype.value = "float64"
+    assert tuner.rule == pk.thresholds.get("add", "float64")
+    view.dtype.value = "float32"
+    assert (view.steps[0].exact.value, tuner.rule.wake) == ("777", 999)
+    view.reset.click()
+    assert tuner.threshold == heuristic
+
+
+def test_other_tuners_show_what_one_saved(tuner):
+    unmoved, moved = pk.tuner(), pk.tuner()
+    moved.threshold, tuner.threshold = 555, 777
+    tuner.save()
+    assert (unmoved.threshold, unmoved._model.status) == (777, "")
+    assert (moved.threshold, moved._model.status) == (555, "Not applied yet.")
+    assert "parallel from 777" in moved._view.rules.value
 
 
 def test_the_slider_redraws_without_measuring_or_applying(tuner, view, machine):
@@ -145,7 +177,16 @@ def test_the_slider_redraws_without_measuring_or_applying(tuner, view, machine):
 
 @pytest.mark.parametrize(
     ("text", "work"),
-    [("12,345", 12_345), ("5e4", 50_000), ("0", 0), (" Never", math.inf), ("1_000.5", 1001)],
+    [
+        ("12,345", 12_345),
+        ("5e4", 50_000),
+        ("0", 0),
+        (" Never", math.inf),
+        ("1_000.5", 1001),
+        ("50k", 50_000),
+        ("1.1 K", 1100),
+        ("2.5M", 2_500_000),
+    ],
 )
 def test_the_box_takes_exact_values_even_beyond_the_slider(tuner, view, text, work):
     view.steps[0].exact.value = text
@@ -155,15 +196,25 @@ def test_the_box_takes_exact_values_even_beyond_the_slider(tuner, view, text, wo
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("<b>", "got &#x27;&lt;b&gt;"), ("-1", "0 or more"), ("0,125", "0,125"), ("nan", "0 or more")],
+    [
+        ("<b>", "got &#x27;&lt;b&gt;"),
+        ("-1", "0 or more"),
+        ("0,125", "0,125"),
+        ("nan", "0 or more"),
+        ("5m", "5m"),
+    ],
 )
-def test_bad_text_shows_in_the_widget_until_the_next_action(tuner, view, text, message):
+def test_bad_text_stays_in_its_box_and_nothing_is_saved(tuner, view, text, message):
     before = tuner.threshold
     view.steps[0].exact.value = text
     assert message in view.error.value
     assert tuner.threshold == before
-    view.apply.click()
-    assert view.error.value == ""
+    view.save.click()
+    assert (message in view.error.value, view.steps[0].exact.value) == (True, text)
+    assert "Saved" not in view.status.value
+    view.steps[0].exact.value = "777"
+    view.save.click()
+    assert (view.error.value, pk.thresholds.get("add").threshold()) == ("", 777)
 
 
 def test_regret_follows_the_slider(tuner, view):

@@ -42,8 +42,15 @@ def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
     def button(name):
         return tuner.get_by_role("button", name=name, exact=True)
 
-    tuner.get_by_label("Operation").select_option("sum")
-    expect(exact).to_have_value(f"{pk.thresholds.heuristic('sum').threshold():,}")
+    # Their sliders have other ranges, which must move no threshold.
+    for name in ("matmul", "tanh", "matmul", "sum"):
+        tuner.get_by_label("Operation").select_option(name)
+        rule = pk.thresholds.heuristic(name)
+        expect(exact).to_have_value(f"{rule.threshold():,}")
+        button("Apply").click()
+        expect(status).to_contain_text("Applied")
+        expect(tuner.get_by_label("exactly").last).to_have_value(f"{rule.wake:,}")
+        expect(tuner).to_contain_text("in force (heuristic)")
     empty = picture.get_attribute("src")
     button("Run").click()
     expect(button("Stop")).to_be_enabled()
@@ -56,8 +63,9 @@ def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
     exact.fill("many")
     exact.press("Enter")
     expect(tuner.get_by_role("alert")).to_contain_text("'many'")
-    exact.fill("1234")  # between two notches of the slider, which must not round it
-    exact.press("Enter")
+    button("Save").click()
+    expect(tuner.get_by_role("alert")).to_contain_text("parallel from: ")
+    exact.fill("1.234k")  # between two notches of the slider, which must not round it
     button("Apply").click()
     expect(status).to_contain_text("Applied")
     expect(tuner).to_contain_text(re.compile(r"\(set\)\s*serial, parallel from 1,234"))
