@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Scale = bool | str
 
+_FEWEST_IN_GRID, _MOST_SEARCHED = 5, 200
+
 
 def is_logarithmic(name: str, choice: Scale, values: NDArray[Any], automatic: bool) -> bool:
     """Settle a `logx` or `logy` keyword for these values."""
@@ -28,12 +30,26 @@ def spread(values: NDArray[Any]) -> float:
 
 
 def looks_geometric(sizes: NDArray[Any]) -> bool:
-    """Whether a logarithmic axis would leave a smaller largest gap between these rising sizes."""
+    """Whether these rising sizes were given in equal ratios, or a log axis leaves smaller gaps."""
     if spread(sizes) < 8:
         return False
+    # Sizes that a sweep added near the top would otherwise make the axis linear.
+    if len(sizes) <= _MOST_SEARCHED and _held(sizes, np.geomspace) > _held(sizes, np.linspace):
+        return True
     linear, logarithmic = sizes.astype(float), np.log(sizes)
     widest = [np.diff(places).max() / np.ptp(places) for places in (linear, logarithmic)]
     return bool(widest[1] <= widest[0])
+
+
+def _held(sizes: NDArray[Any], spaced: Callable[..., Any]) -> int:
+    """The length of the longest such grid from end to end that is among `sizes`, or 0."""
+    values = sizes.astype(float)
+    rounding = 1e-3 * values + 0.5 * (sizes.dtype.kind != "f")
+    for count in range(len(sizes), _FEWEST_IN_GRID - 1, -1):
+        grid = spaced(values[0], values[-1], count)
+        if (np.abs(grid[:, None] - values) <= rounding).any(axis=1).all():
+            return count
+    return 0
 
 
 def set_ticks(

@@ -99,7 +99,7 @@ class Map:
     @cached_property
     def verdict(self) -> str:
         """The answer in words: who wins where, a tie, or too noisy to say."""
-        found = verdict(self._territory, self.boundary(), self.xlabel, self.ylabel)
+        found = verdict(self._territory, self.boundary(), self.x_range, self.xlabel, self.ylabel)
         return " ".join([*distrust(self.warnings, self.labels), found, *self._scope])
 
     def boundary(self, a: str | None = None, b: str | None = None) -> list[BoundaryPoint]:

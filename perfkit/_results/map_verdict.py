@@ -2,6 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from perfkit._results.outcome import equal_limit
 from perfkit._results.result import Result
@@ -9,14 +13,21 @@ from perfkit._results.territory import BoundaryPoint, Territory
 from perfkit._results.units import format_limits, format_percent, format_size, join_words
 from perfkit._results.verdict import NO_SPREAD, disagreements
 
+_SAME_BORDER_STEPS = 1.5  # of the grid
+
 
 def verdict(
-    territory: Territory, boundary: Sequence[BoundaryPoint], xlabel: str, ylabel: str
+    territory: Territory,
+    boundary: Sequence[BoundaryPoint],
+    x_range: NDArray[Any],
+    xlabel: str,
+    ylabel: str,
 ) -> str:
     rows = [row for row in territory.slices if row._contest.ranking]
     if not rows:
         return "Nothing was timed."
-    sentences = _borders(boundary, xlabel, ylabel) or [_no_border(rows)]
+    points = _without_repeats(boundary, x_range, territory.y_range)
+    sentences = _borders(points, xlabel, ylabel) or [_no_border(rows)]
     if split := [
         format_size(y)
         for y, row in zip(territory.y_range.tolist(), territory.slices, strict=True)
@@ -32,16 +43,32 @@ def verdict(
     return " ".join(sentences)
 
 
+def _without_repeats(
+    boundary: Sequence[BoundaryPoint], x_range: NDArray[Any], y_range: NDArray[Any]
+) -> list[BoundaryPoint]:
+    """A slanted border is crossed along both axes. The one that crosses it most tells of it."""
+    places = np.column_stack(
+        [
+            np.interp([getattr(point, axis) for point in boundary], grid, np.arange(len(grid)))
+            for axis, grid in (("x", x_range), ("y", y_range))
+        ]
+    )
+    axes, kept = np.array([point.along for point in boundary]), []
+    for point, place in zip(boundary, places, strict=True):
+        pair = np.array([{p.below, p.above} == {point.below, point.above} for p in boundary])
+        main = max("xy", key=axes[pair].tolist().count)
+        steps = np.abs(places[pair & (axes == main)] - place).max(axis=1).min()
+        if point.along == main or steps > _SAME_BORDER_STEPS:
+            kept.append(point)
+    return kept
+
+
 def _borders(boundary: Sequence[BoundaryPoint], xlabel: str, ylabel: str) -> list[str]:
-    """For each pair of kernels, the border as seen along the axis that shows it the most."""
     groups: dict[tuple[str, str, str], list[BoundaryPoint]] = defaultdict(list)
     for point in boundary:
         groups[point.along, point.below, point.above].append(point)
     sentences = []
     for (along, below, above), points in groups.items():
-        pair = [p.along for p in boundary if {p.below, p.above} == {below, above}]
-        if along != max("xy", key=pair.count):
-            continue
         moving, fixed = (xlabel, ylabel) if along == "x" else (ylabel, xlabel)
         ends = [points[0], points[-1]][: len(points)]
         places = join_words([_place(point, fixed) for point in ends])

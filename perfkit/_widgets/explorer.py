@@ -50,6 +50,10 @@ class Explorer:
         self._model.measure()
         return self.result
 
+    def stop(self) -> None:
+        """End the measuring that a button began, in any widget, and return when it has ended."""
+        self._model.stop(wait=True)
+
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the figure, as it is shown, to a .png or .svg file."""
         return self._model.save(path)

@@ -17,6 +17,7 @@ class Model(traitlets.HasTraits):
     """A subclass gives its `name` and `_measure`, which passes each event to `_attend`."""
 
     name: ClassVar[str]
+    measuring: ClassVar[set["Model"]] = set()
 
     running = traitlets.Bool()
     progress = traitlets.Float()
@@ -46,7 +47,7 @@ class Model(traitlets.HasTraits):
         try:
             self._measure()
         finally:
-            self.running = False
+            self._end()
 
     def start(self) -> None:
         """Measure in the background, which leaves the kernel free to hear Stop."""
@@ -55,14 +56,18 @@ class Model(traitlets.HasTraits):
             try:
                 self.attempt(self._measure)
             finally:
-                self.running = False
+                self._end()
 
         self._begin(in_background=True)
         self._worker = threading.Thread(target=work, name=f"perfkit-{self.name}", daemon=True)
         self._worker.start()
 
-    def stop(self) -> None:
-        self._stopping = True
+    def stop(self, wait: bool = False) -> None:
+        """Stop whichever widget measures, since that one may have left the page."""
+        for model in list(self.measuring):
+            model._stopping = True
+        for model in list(self.measuring) if wait else ():
+            model.wait()
 
     def wait(self) -> bool:
         """Wait for what `start` began, and say whether there was anything. Ctrl-C stops it."""
@@ -86,7 +91,12 @@ class Model(traitlets.HasTraits):
         self._require_idle()
         self._stopping, self._in_background = False, in_background
         self._overlap = cells.Overlap(in_background)
+        self.measuring.add(self)
         self.progress, self.error, self.running = 0.0, "", True
+
+    def _end(self) -> None:
+        self.measuring.discard(self)
+        self.running = False
 
     def _moves_progress(self, event: Event) -> bool:
         return event.progress - self.progress >= PROGRESS_STEP

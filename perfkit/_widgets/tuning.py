@@ -40,6 +40,10 @@ class RuleTuner:
         """Measure, and return when done. Interrupting the kernel stops it and keeps the points."""
         return self._model.run()
 
+    def stop(self) -> None:
+        """End the measuring that a button began, in any widget, and return when it has ended."""
+        self._model.stop(wait=True)
+
     def use_best(self) -> None:
         """Move the sliders to the rule that was fitted to the measurements."""
         self._model.use_best()

@@ -32,7 +32,7 @@ def timing() -> Iterator[None]:
     global _timing
     with _lock:
         if _timing:
-            raise RuntimeError("another widget is measuring; stop it, or wait until it is done")
+            raise RuntimeError("another widget is measuring; press Stop, or wait until it is done")
         _timing = True
     try:
         yield

@@ -41,7 +41,7 @@ class View:
 
     def _follow_news(self, _change: object = None) -> None:
         model = self._linked
-        self.stop.disabled = not model.running
+        self.stop.disabled = not model.measuring
         self.progress.value = model.progress
         self.progress.layout.visibility = "visible" if model.running else "hidden"
         self.status.value = f'<div role="status">{words(filter(None, self._news()))}</div>'

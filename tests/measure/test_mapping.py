@@ -93,6 +93,14 @@ def test_three_kernels():
     assert all(p.y == pytest.approx(900, rel=0.1) for p in found.boundary("A", "C"))
 
 
+def test_the_verdict_names_each_border_once(diagonal):
+    corners = {**FLAT, "B": lambda x, y: 50_000 if x > 700 or y > 700 else 200_000}
+    verdict = simulate(corners, list(sizes(10, 10_000, 8)), list(sizes(10, 10_000, 8))).verdict
+    assert "'A' is faster at smaller x and 'B' at larger" in verdict
+    assert "'A' is faster at smaller y and 'B' at larger" in verdict
+    assert diagonal.verdict.count("they cross") == 1
+
+
 def test_lists_are_not_refined_and_multiples_are_kept():
     found = simulate(DIAGONAL, list(AXIS), list(AXIS))
     assert found.y_range.tolist() == list(AXIS)

@@ -3,6 +3,7 @@
 import io
 import math
 import threading
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -121,6 +122,30 @@ def test_stop_keeps_the_points(tuner, view, machine):
 
     machine.during_call = lambda n: None
     assert not tuner.run().interrupted
+
+
+@pytest.mark.parametrize("by_button", [True, False])
+def test_another_tuner_stops_a_sweep_whose_widget_has_left_the_page(tuner, machine, by_button):
+    began = threading.Event()
+
+    def until_stopped(n):
+        began.set()
+        deadline = time.monotonic() + 30
+        while not tuner._model._stopping and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    machine.during_call = until_stopped
+    tuner._view.run.click()
+    assert began.wait(30)
+    other = pk.tuner("tanh")
+    assert not other._view.stop.disabled
+    if by_button:
+        other._view.stop.click()
+        tuner._model.wait()
+    else:
+        other.stop()
+    assert not tuner._model.running
+    assert "Stopped after" in tuner._view.status.value
 
 
 @pytest.mark.parametrize("ending", ["compiling", "stop", "error"])
