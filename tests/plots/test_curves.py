@@ -115,7 +115,7 @@ def test_a_fixed_time_unit_scales_the_data(crossing, ax):
         (list(range(1, 20)), {}, ("linear", "linear")),
         (list(range(1, 20)), {"logx": True, "logy": True}, ("log", "log")),
         ([0, 10, 100], {}, ("linear", "linear")),
-        (sorted({4 * 2**k for k in range(12)} | {*range(2500, 8192, 450)}), {}, ("log", "log")),
+        (sorted({4 * 2**k for k in range(12)} | {*range(1500, 8192, 450)}), {}, ("log", "log")),
         (list(range(2, 258, 2)), {"logy": False}, ("linear", "linear")),
     ],
 )
