@@ -58,7 +58,7 @@ def python():
         done = subprocess.run(
             command, env=environment, capture_output=True, text=True, timeout=timeout, cwd=ROOT
         )
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
     return run

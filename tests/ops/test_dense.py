@@ -17,6 +17,12 @@ def whole(shape, dtype, rng):
     return rng.integers(-3, 4, shape).astype(dtype)
 
 
+@np.errstate(invalid="ignore")
+def by_numpy(a, b):
+    """For short float32 vectors, OpenBLAS may raise this flag from leftovers on the stack."""
+    return a @ b
+
+
 def in_any_layout(x, rng):
     return [x, np.asfortranarray(x).reshape(x.shape), scrambled(x, rng)][rng.integers(3)]
 
@@ -32,7 +38,7 @@ def test_every_edge_of_a_tile(dtype):
             out = Guarded((m, n), dtype, offset=m % 2 * 4)
             out.array[...] = np.nan
             pk.matmul(a, b, out=out.array)
-            assert np.array_equal(out.result(), a @ b), (m, n, k)
+            assert np.array_equal(out.result(), by_numpy(a, b)), (m, n, k)
 
 
 @each_float
@@ -49,8 +55,8 @@ def test_random_shapes_layouts_and_factors(dtype):
         for _again in range(2):  # the second call finds a stored plan
             out = Guarded((m, n), dtype, np.random.default_rng(m + k))
             pk.addmm(c, a, b, beta, alpha, out=out.array, impl="parallel")
-            assert np.array_equal(out.result(), beta * c + alpha * (a @ b)), (m, n, k)
-            assert np.array_equal(pk.matmul(a, b), a @ b)
+            assert np.array_equal(out.result(), beta * c + alpha * by_numpy(a, b)), (m, n, k)
+            assert np.array_equal(pk.matmul(a, b), by_numpy(a, b))
 
 
 @each_float
@@ -89,8 +95,8 @@ def test_numpys_shape_rules(a, b, impl):
     x, y = whole(a, "float32", rng), whole(b, "float32", rng)
     for _again in range(2):
         product = pk.matmul(x, y, impl=impl)
-        np.testing.assert_array_equal(product, x @ y, strict=True)
-        assert type(product) is type(x @ y)
+        np.testing.assert_array_equal(product, by_numpy(x, y), strict=True)
+        assert type(product) is type(by_numpy(x, y))
         np.testing.assert_array_equal(pk.addmm(product, x, y, 2, 3, impl=impl), 5 * product)
 
 
