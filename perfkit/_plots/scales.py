@@ -33,12 +33,12 @@ def looks_geometric(sizes: NDArray[Any]) -> bool:
     """Whether these rising sizes were given in equal ratios, or a log axis leaves smaller gaps."""
     if spread(sizes) < 8:
         return False
-    # Sizes that a sweep added near the top would otherwise make the axis linear.
-    if len(sizes) <= _MOST_SEARCHED and _held(sizes, np.geomspace) > _held(sizes, np.linspace):
-        return True
     linear, logarithmic = sizes.astype(float), np.log(sizes)
     widest = [np.diff(places).max() / np.ptp(places) for places in (linear, logarithmic)]
-    return bool(widest[1] <= widest[0])
+    if widest[1] <= widest[0]:
+        return True
+    # Sizes that a sweep added near the top would otherwise make the axis linear.
+    return len(sizes) <= _MOST_SEARCHED and _held(sizes, np.geomspace) > _held(sizes, np.linspace)
 
 
 def _held(sizes: NDArray[Any], spaced: Callable[..., Any]) -> int:

@@ -64,10 +64,12 @@ class Model(traitlets.HasTraits):
 
     def stop(self, wait: bool = False) -> None:
         """Stop whichever widget measures, since that one may have left the page."""
-        for model in list(self.measuring):
+        models = list(self.measuring)
+        for model in models:
             model._stopping = True
-        for model in list(self.measuring) if wait else ():
-            model.wait()
+        if wait:
+            for model in models:
+                model.wait()
 
     def wait(self) -> bool:
         """Wait for what `start` began, and say whether there was anything. Ctrl-C stops it."""

@@ -169,9 +169,10 @@ class TunerModel(RuleModel):
 
     def _try_rule(self) -> None:
         super()._try_rule()
-        self._trials[self._choice] = self.starts, self.wake
         if same(self.rule, self._in_force):
-            del self._trials[self._choice]
+            self._trials.pop(self._choice, None)
+        else:
+            self._trials[self._choice] = self.starts, self.wake
 
     def _read_rules(self) -> None:
         self._rules = Rules(self._operation, self.dtype, self.threads)
