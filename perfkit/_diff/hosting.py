@@ -10,7 +10,7 @@ import pickle
 import platform
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,7 +22,8 @@ from perfkit._machine.grid import make_grid
 from perfkit._machine.threads import checked_count
 from perfkit._measure import benchmark_file, sweep
 from perfkit._measure.arguments.inputs import Inputs
-from perfkit._measure.checks.equality import Outcome, difference, outcomes_differ, user_compare
+from perfkit._measure.checks.answers import Witness
+from perfkit._measure.checks.outcomes import Outcome, Rerun, outcomes_differ
 from perfkit._measure.job import Job, checked_job, checked_seconds
 from perfkit._measure.scheduling.visits import describe_error
 from perfkit._measure.timing.bench import Failure
@@ -148,7 +149,7 @@ class Host:
         label: str,
         size: float,
         shared: dict[int, bytes],
-        witness: Callable[[Outcome], None] | None,
+        witness: Witness | None,
     ) -> list[Any]:
         """Each kernel stands alone, since it is compared with itself on the other side."""
         subject = self._job.subject
@@ -162,7 +163,7 @@ class Host:
         self._bench.load(size)
         return list(self._bench.check(0, math.inf).warnings)
 
-    def _witness(self, expected: bytes | None, outcome: Outcome) -> None:
+    def _witness(self, expected: bytes | None, outcome: Outcome, rerun: Rerun) -> None:
         try:
             if expected is None:
                 self._answer = {"answer": sharing.pickled(outcome[:2])}
@@ -172,12 +173,16 @@ class Host:
             self._answer = {"obstacle": describe_error(error)}
             return
         check = self._job.subject.equality_check
-        compare = user_compare(check) if callable(check) else difference
+        theirs = Outcome(returned, written, outcome.given)
         self._answer = {"is_other_type": type(returned) is not type(outcome.returned)}
         try:
-            if found := outcomes_differ(
-                Outcome(returned, written, outcome.given), outcome, compare
-            ):
+            found = outcomes_differ(theirs, outcome, check)
+            # Only this side's kernel is at hand, to show how far rounding moves the answer.
+            if found and not (callable(check) or outcomes_differ(outcome, theirs, check, rerun)):
+                found = None
+            if found and not found.is_sure:
+                self._answer["obstacle"] = found.detail
+            elif found:
                 self._answer["difference"] = f"{found.place}: {found.detail}"[:200]
         except Exception as error:
             text = f"equality_check raised {describe_error(error)}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from perfkit._measure.checks.equality import MismatchError
+from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.events import Listener, Reporter
 from perfkit._measure.job import Job, Setup, setups_for
 from perfkit._measure.resuming import link

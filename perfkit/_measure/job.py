@@ -39,6 +39,8 @@ class Subject:
     # Whether warming up goes on until the caches have refilled. A search cannot spare the time.
     warms_fully: bool = True
     gc: bool = False
+    # Whether each kernel must be able to take the first one's place in a program.
+    is_strict: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,17 @@
 """A warning that a person can read and a program can sort."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from perfkit._results.wording.units import join_words
 
 # The times are not those of the kernel's work, so its wins mean nothing.
 FALSE_TIMES = ("cached", "lazy", "exit status")
+_UNFIT = {
+    "unchecked": "its answer was not checked",
+    **dict.fromkeys(FALSE_TIMES, "its times may leave out the work"),
+    "mismatch": "it gave another answer",
+}
 
 
 class ResultWarning(str):
@@ -54,6 +59,22 @@ def reworded(
 def falsely_timed(warnings: Iterable[ResultWarning], labels: Iterable[str]) -> list[str]:
     named = {label for each in warnings if each.kind in FALSE_TIMES for label in each.kernels}
     return [label for label in labels if label in named]
+
+
+def unfit(warnings: Sequence[ResultWarning], labels: Sequence[str]) -> dict[str, str]:
+    """The kernels that no rule may choose, and why. The first of the rest sets what a call does."""
+    named = [(each.kind, label) for each in warnings for label in each.kernels if label in labels]
+    found = {label: why for kind, why in _UNFIT.items() for own, label in named if own == kind}
+    rest = [label for label in labels if label not in found]
+    changing = {label for kind, label in named if kind == "changed input"}
+    odd = (label for label in rest if (label in changing) != (rest[0] in changing))
+    return found | dict.fromkeys(odd, f"only one of it and '{rest[0]}' changes its input")
+
+
+def require_right(warnings: Sequence[ResultWarning], labels: Sequence[str]) -> None:
+    for each in warnings:
+        if each.kind == "mismatch" and {*each.kernels} & {*labels}:
+            raise ValueError(f"a kernel that gave another answer cannot be chosen: {each}")
 
 
 def distrust(warnings: Iterable[ResultWarning], labels: Iterable[str]) -> list[str]:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit._measure.checks.equality import MismatchError
+from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.job import checked_job
 from perfkit._measure.scheduling.budget import Stopwatch
 from perfkit._measure.scheduling.share import Share

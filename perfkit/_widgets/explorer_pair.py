@@ -10,6 +10,7 @@ from perfkit._results.choosing.constant import best_threshold
 from perfkit._results.choosing.constant_report import Threshold
 from perfkit._results.choosing.exporting import unit_of_work
 from perfkit._results.choosing.regret import describe, pair_timings, regret
+from perfkit._results.warning import falsely_timed, require_right
 from perfkit._rules.export import comment, literal
 from perfkit._rules.rule import Rule
 from perfkit._tuning.report import format_gain
@@ -48,6 +49,8 @@ def best(results: Mapping[str, Result], pair: Pair) -> Threshold:
         raise ValueError(f"no result has both {pair[0]!r} and {pair[1]!r}")
     if any(result.interrupted for result in having):
         raise ValueError("a part of a sweep supports no best threshold; sweep again")
+    if untrue := falsely_timed([each for result in having for each in result.warnings], pair):
+        raise ValueError(f"the times of {untrue[0]!r} may leave out the work")
     return best_threshold(having, below=pair[0], above=pair[1])
 
 
@@ -77,6 +80,7 @@ def source(
     results: Mapping[str, Result], threshold: float, below: str, above: str, language: str
 ) -> str:
     """The threshold as "python" or "c" that needs no perfkit."""
+    require_right([each for result in results.values() for each in result.warnings], (below, above))
     machines = dict.fromkeys(str(result.machine) for result in results.values())
     # Python reads an encoding from the first two lines, so those hold no text of the user's.
     notes = ["A threshold, and its cost as measured by perfkit.", ""]

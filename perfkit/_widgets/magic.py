@@ -103,7 +103,7 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result | None:
     except MismatchError as error:
         found, kept = str(error).partition(" If that is expected")[0], error.result
         if kept is not None and any(map(any, kept.samples)):
-            ending = ResultWarning(f"This is only a part, since {found}", "interrupted")
+            ending = ResultWarning("This is only a part, since two answers differ.", "interrupted")
             kept = replace(kept, interrupted=True, warnings=(ending, *kept.warnings))
             _hand_over(kept, name, namespace, not options.quiet)
         raise UsageError(f"{found} If that is expected, add --no-check.") from None

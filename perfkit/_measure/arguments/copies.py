@@ -4,6 +4,7 @@ import copy
 import operator
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,14 @@ def is_tensor(value: object) -> bool:
 
 def is_sparse(value: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+
+
+def as_array(value: Any) -> Array | None:
+    """A NumPy array, or one that shares a tensor's memory."""
+    if is_tensor(value):
+        with suppress(TypeError, RuntimeError):  # on a device, sparse, or one with a gradient
+            return np.asarray(value.numpy())
+    return value if type(value) is np.ndarray else None
 
 
 def copy_of(value: Any, memo: dict[int, Any] | None = None) -> Any:

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from perfkit._measure.arguments.contents import items_in
-from perfkit._measure.arguments.copies import Array, bits, changed_arrays, copy_of, footprint
+from perfkit._measure.arguments.copies import (
+    Array,
+    as_array,
+    bits,
+    changed_arrays,
+    copy_of,
+    footprint,
+)
 from perfkit._measure.checks.equality import difference
 
 # For each changed argument, its changed (saved, live) arrays; None if more than those changed.
@@ -19,6 +26,7 @@ Changes = dict[int, list[tuple[Array, Array]] | None]
 # The copies for one batch should stay in cache, as a hot loop's inputs do.
 _BATCH_BYTES = 256 << 10
 _MOST_COPIES = 32
+_BY_CHANCE = 16  # so few elements may seem not to matter, as in `x /= x.sum()` of one
 
 
 class Inputs:
@@ -28,6 +36,8 @@ class Inputs:
         self.arguments: list[Any] = list(made) if isinstance(made, tuple) else [made]
         self.saved: dict[int, Any] = {}
         self.uncopied: list[Any] = []  # the arguments that could not be saved
+        self.overwritten: set[int] = set()  # the outputs that a kernel was seen to write wholly
+        self._spoilt: set[int] = set()
 
     def save(self) -> None:
         """Copy the arguments, if that is not done yet."""
@@ -40,6 +50,14 @@ class Inputs:
                     self.saved[place] = argument
                     self.uncopied.append(argument)
                     memo.clear()  # it may hold a half-made copy
+
+    def spoil(self, outputs: Iterable[int]) -> None:
+        """An `out` from `np.empty` may hold an earlier call's answer. Zeros may be meant."""
+        for place in {*outputs} & self.saved.keys() - self._spoilt:
+            live, saved = as_array(self.arguments[place]), as_array(self.saved[place])
+            if live is not None and saved is not None and (bits(live) != bits(live).flat[:1]).any():
+                saved[...] = live[...] = decoy_for(live)
+            self._spoilt.add(place)
 
     def changes(self) -> Changes:
         found = {p: changed_arrays(saved, self.arguments[p]) for p, saved in self.saved.items()}
@@ -77,7 +95,7 @@ class Inputs:
         every = [pair for pairs in changes.values() for pair in pairs or ()]
         written = {id(live): live.copy() for _, live in every}
         self.restore(changes)
-        decoys = [_decoy(saved) for saved, _ in arrays]
+        decoys = [decoy_for(saved) for saved, _ in arrays]
         for (_, live), decoy in zip(arrays, decoys, strict=True):
             np.copyto(live, decoy)
         try:
@@ -87,12 +105,15 @@ class Inputs:
                 _same_where_written(saved, written[id(live)], decoy, live)
                 for (saved, live), decoy in zip(arrays, decoys, strict=True)
             )
+            is_whole = all(np.array_equal(bits(x), bits(written[id(x)])) for _, x in arrays)
+            if same and is_whole and elements(arrays) > _BY_CHANCE:
+                self.overwritten.add(place)
         except Exception:
             return False  # it read the decoy and refused it
         finally:
             for _, live in every:
                 np.copyto(live, written[id(live)])
-        return same and difference(returned, again) is None
+        return same and not ((found := difference(returned, again)) and found.is_sure)
 
 
 def streams_in(arguments: object) -> list[Any]:
@@ -138,7 +159,7 @@ def _checksums(array: Array) -> tuple[int, int]:
     return int(values.sum()), int((values * values).sum())
 
 
-def _decoy(saved: Array) -> Array:
+def decoy_for(saved: Array) -> Array:
     """Other contents. Integers stay within their old range, since they may be indices."""
     decoy: Array
     if saved.dtype.kind in "fc":

@@ -1,137 +1,227 @@
-"""Whether two kernels computed the same thing, and where they did not."""
+"""Whether two values are the same answer, and where they are not."""
 
 import dataclasses
 import math
 import reprlib
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from fractions import Fraction
+from functools import partial
+from numbers import Number, Rational
 from subprocess import CompletedProcess
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfkit._measure.arguments.copies import Array, is_sparse, is_tensor, library_of
-
-# np.allclose's tolerances, below which these never go.
-RELATIVE = 1e-5
-ABSOLUTE = 1e-8
+from perfkit._measure.arguments.copies import ATOMS, Array, is_sparse, is_tensor, library_of
+from perfkit._measure.checks.rounding import Floats, Nudged, epsilon_of
 
 _SEQUENCES = (list, tuple, range, deque)
-_PYTHON_NUMBERS = {bool, int, float, complex}
-_CHUNK = 1 << 16
-_DEEPEST = 100
-
-
-class MismatchError(ValueError):
-    """Two kernels gave different results. `result` holds what was measured until then."""
-
-    result: Any = None  # a result, a map or cases
+_FLAT: tuple[set[type], ...] = (
+    {bool},
+    {int},
+    {bool, int},
+    {float},
+    {complex},
+    {float, complex},
+    set(),
+)
 
 
 class Difference(NamedTuple):
     place: str  # such as "['a'][0]"; empty for the whole value
     detail: str
+    is_sure: bool = True  # False where the values could not be compared
 
 
-class Outcome(NamedTuple):
-    """What one call did."""
-
-    returned: Any
-    written: dict[int, Any]  # the arguments that it changed, by position
-    given: dict[int, Any]  # all arguments as they were before
+class _Parts(NamedTuple):
+    step: str
+    a: Any
+    b: Any
 
 
-Compare = Callable[[Any, Any], Difference | None]
+_Found = Iterator[Difference | Floats | _Parts]
 
 
-def outcomes_differ(a: Outcome, b: Outcome, compare: Compare) -> Difference | None:
-    """Compare what was returned, or, for a kernel that returns None, what it wrote."""
-    if a.returned is not None and b.returned is not None:
-        return _inside("result", compare(a.returned, b.returned))
-    if a.returned is not None or b.returned is not None:
-        found = [compare(x, y) for x in _answers(a) for y in _answers(b)]
-        silent = a if a.returned is None else b
-        if all(found) and not silent.written:
-            which, other = ("first", b) if silent is a else ("second", a)
-            detail = f"the {which} returned None and wrote nothing, and the other returned "
-            return Difference("result", detail + _show(other.returned))
-        return _inside("result", found[0]) if all(found) else None
-    if len(a.written) == len(b.written) == 1:
-        (place, x), (_, y) = *a.written.items(), *b.written.items()
-        return _inside(f"argument {place + 1}", compare(x, y))
-    after_a, after_b = a.given | a.written, b.given | b.written
-    return _first(
-        _inside(f"argument {place + 1}", compare(after_a.get(place), after_b.get(place)))
-        for place in sorted(a.written | b.written)
-    )
+def difference(
+    a: Any, b: Any, is_strict: bool = False, nudged: Nudged | None = None
+) -> Difference | None:
+    """The first place where two values differ by more than rounding, or cannot be compared.
+
+    `is_strict` asks whether `b` can take the place of `a` in a program, and so holds it to the
+    types and the precision of `a`. `nudged` gives `a` again, for slightly different inputs.
+    """
+    unsure, doubtful = None, {}
+    for place, found in _Walk(is_strict).unequal(a, b):
+        if isinstance(found, Floats):
+            if excess := found.excess():
+                if not nudged:
+                    return Difference(place + excess[0], excess[1])
+                doubtful[place] = found
+        elif found.is_sure:
+            return found._replace(place=place + found.place)
+        else:
+            unsure = unsure or found._replace(place=place)
+    return (_beyond_rounding(a, doubtful, nudged) if nudged and doubtful else None) or unsure
 
 
-def _answers(outcome: Outcome) -> list[Any]:
-    """What may be a call's answer. Sorting in place writes nothing if the input is sorted."""
-    if outcome.returned is not None:
-        return [outcome.returned]
-    values = list((outcome.written or outcome.given).values())
-    return [*values, tuple(values)] if len(values) > 1 else values or [None]
+def _beyond_rounding(a: Any, doubtful: dict[str, Floats], nudged: Nudged) -> Difference | None:
+    most, leeways = nudged.most(next(iter(doubtful.values()))), dict.fromkeys(doubtful, 0.0)
+
+    def first() -> Difference | None:
+        found = ((place, floats.excess(leeways[place])) for place, floats in doubtful.items())
+        return next((Difference(place + at[0], at[1]) for place, at in found if at), None)
+
+    for again in () if any(each.excess(most) for each in doubtful.values()) else nudged:
+        moved = {place: each for place, each in _Walk().unequal(a, again) if type(each) is Floats}
+        for place, floats in doubtful.items():
+            leeways[place] = np.maximum(leeways[place], floats.leeway(moved.get(place), most))
+        if not first():
+            break
+    return first()
 
 
-def user_compare(check: Callable[[Any, Any], object]) -> Compare:
+def user_difference(check: Callable[[Any, Any], object], a: Any, b: Any) -> Difference | None:
     """Call `check(first, other)` as perfplot does: once for each element of a tuple."""
+    if not (isinstance(a, tuple) and isinstance(b, tuple)):
+        return _refusal(check, "", a, b)
+    found = (each if type(each) is Difference else _refusal(check, *each) for each in _items(a, b))
+    return next(filter(None, found), None)
 
-    def compare_one(a: Any, b: Any) -> Difference | None:
+
+def _refusal(check: Callable[[Any, Any], object], place: str, a: Any, b: Any) -> Difference | None:
+    try:
+        answer = check(a, b)
+    except AssertionError as error:
+        return Difference(place, f"equality_check says: {str(error).strip()}")
+    # Checks that assert, such as those of numpy.testing, return None when all is well.
+    if answer is None or np.all(np.asarray(answer)):
+        return None
+    return Difference(place, f"equality_check refuses {show(a)} and {show(b)}")
+
+
+class _Walk:
+    """It keeps its own stack, since a linked list is deeper than Python's."""
+
+    def __init__(self, is_strict: bool = False) -> None:
+        self._is_strict = is_strict
+        self._seen: dict[tuple[int, int], object] = {}  # holds each pair, so its ids stay its own
+
+    def unequal(self, a: Any, b: Any) -> Iterator[tuple[str, Difference | Floats]]:
+        stack = [("", self._compared(a, b, is_whole=True))]
+        while stack:
+            if (found := next(stack[-1][1], None)) is None:
+                stack.pop()
+            elif not isinstance(found, _Parts):
+                yield "".join(step for step, _ in stack), found
+            elif (key := (id(found.a), id(found.b))) not in self._seen:
+                if type(found.a) not in ATOMS:
+                    self._seen[key] = found
+                stack.append((found.step, self._compared(found.a, found.b)))
+
+    def _compared(self, a: Any, b: Any, is_whole: bool = False) -> _Found:
+        if a is b or _is_same(a, b):
+            return
+        if self._is_strict and (unlike := _unlike(a, b)):
+            yield Difference("", unlike)
+            return
+        epsilon = epsilon_of(a) if self._is_strict else max(epsilon_of(a), epsilon_of(b))
+        if is_sparse(a) and is_sparse(b):
+            yield from self._sparse(a, b, epsilon)
+        elif library_of(a) == library_of(b) == "pandas" and all(hasattr(x, "axes") for x in (a, b)):
+            yield from _frames(a, b)
+        elif all(library_of(x) == "polars" and hasattr(x, "get_columns") for x in (a, b)):
+            yield _Parts(".columns", a.columns, b.columns)
+            yield _Parts("", a.to_dict(), b.to_dict())
+        else:
+            yield from self._plain(_plain(a), _plain(b), epsilon, is_whole)
+
+    def _plain(self, a: Any, b: Any, epsilon: float, is_whole: bool) -> _Found:
+        if isinstance(a, Mapping) and isinstance(b, Mapping):
+            if odd := [key for key in [*a, *b] if key not in a or key not in b]:
+                yield Difference(f"[{show(odd[0])}]", "only one has this key")
+            else:
+                yield from (_Parts(f"[{key!r:.60}]", a[key], b[key]) for key in a)
+        elif isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+            yield from self._arrays(a, b, epsilon)
+        elif _has_items(a) and _has_items(b):
+            yield from _items(a, b)
+        elif _has_items(a) or _has_items(b):
+            yield Difference("", f"{show(a)} and {show(b)}")
+        elif type(a) is type(b) and _lacks_equality(a):
+            yield from _objects(a, b, is_whole)
+        else:
+            yield from self._scalars(*(x.item() if type(x) is np.ndarray else x for x in (a, b)))
+
+    def _scalars(self, a: Any, b: Any) -> _Found:
+        """What is no array, such as a `Decimal` or an object with its own `==`."""
         try:
-            answer = check(a, b)
-        except AssertionError as error:
-            return Difference("", f"equality_check says: {str(error).strip()}")
-        # Checks that assert, such as those of numpy.testing, return None when all is well.
-        if answer is None or np.all(np.asarray(answer)):
-            return None
-        return Difference("", f"equality_check refuses {_show(a)} and {_show(b)}")
-
-    def compare(a: Any, b: Any) -> Difference | None:
-        if isinstance(a, tuple) and isinstance(b, tuple):
-            return _items_differ(a, b, compare_one)
-        return compare_one(a, b)
-
-    return compare
-
-
-def difference(a: Any, b: Any, depth: int = 0) -> Difference | None:
-    """The first place where two values differ by more than rounding."""
-    if a is b or depth > _DEEPEST:
-        return None
-
-    def deeper(x: Any, y: Any) -> Difference | None:
-        return difference(x, y, depth + 1)
-
-    if is_sparse(a) and is_sparse(b):
-        return _sparse_differ(a, b)
-    if library_of(a) == library_of(b) == "pandas" and hasattr(a, "axes") and hasattr(b, "axes"):
-        return _frames_differ(a, b, deeper)
-    epsilon = max(_epsilon(a), _epsilon(b))
-    a, b = _plain(a), _plain(b)
-    if isinstance(a, Mapping) and isinstance(b, Mapping):
-        if odd := [key for key in [*a, *b] if key not in a or key not in b]:
-            return Difference(f"[{_show(odd[0])}]", "only one has this key")
-        return _first(
-            _inside(f"[{_show(key)}]", found) for key in a if (found := deeper(a[key], b[key]))
+            if np.all(a == b) or (isinstance(a, Number) and a != a and b != b):
+                return
+        except Exception as error:
+            yield Difference("", f"== raises {type(error).__name__} for {show(a)}", False)
+            return
+        is_rounded = (isinstance(b, float) and _is_exact(a) and not self._is_strict) or (
+            isinstance(a, float) and _is_exact(b)
         )
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return _arrays_differ(a, b, epsilon, deeper)
-    if _has_items(a) and _has_items(b):
-        return _items_differ(a, b, deeper)
-    if type(a) is type(b) and (fields := _fields(a)) is not None:
-        fields += [name for name in _fields(b) or () if name not in fields and name[0] != "_"]
-        return _first(
-            _inside(f".{name}", deeper(getattr(a, name, None), getattr(b, name, None)))
-            for name in fields
-        )
-    if not _has_items(a) and not _has_items(b) and _equal(a, b):
-        return None
-    return Difference("", f"{_show(a)} and {_show(b)}")
+        if is_rounded and max(abs(a), abs(b)) < sys.float_info.max:
+            yield _Parts("", float(a), float(b))
+        else:
+            yield Difference("", f"{show(a)} and {show(b)}")
+
+    def _arrays(self, a: Array, b: Array, epsilon: float) -> _Found:
+        kinds, subscript = a.dtype.kind + b.dtype.kind, partial(_subscript, a.shape)
+        if a.shape != b.shape:
+            yield Difference("", f"shapes {a.shape} and {b.shape}")
+        elif a.dtype.names and a.dtype.names == b.dtype.names:
+            yield from (_Parts(f"[{name!r}]", a[name], b[name]) for name in a.dtype.names)
+        elif set(kinds) <= set("biufc"):
+            yield from self._numbers(a.ravel(), b.ravel(), epsilon, subscript)
+        elif not (kinds[0] == kinds[1] != "O" and np.array_equal(a, b, kinds[0] in "mM")):
+            if kinds in ("mm", "MM"):
+                a, b = a.astype(np.result_type(a, b)), b.astype(np.result_type(a, b))
+            pairs = enumerate(zip(a.ravel().tolist(), b.ravel().tolist(), strict=True))
+            yield from (_Parts(subscript(k), x, y) for k, (x, y) in pairs if not _is_same(x, y))
+
+    def _numbers(
+        self, a: Array, b: Array, epsilon: float, subscript: Callable[[int], str]
+    ) -> _Found:
+        if a.dtype.kind in "biu" and (b.dtype.kind in "biu" or self._is_strict):
+            # Beside a float, a large integer would be rounded too.
+            same = a == b if b.dtype.kind in "biu" else a.astype(object) == b.astype(object)
+            if not same.all():
+                at = int(same.argmin())
+                yield Difference(subscript(at), f"{a[at]!s} and {b[at]!s}")
+        elif not np.array_equal(a, b):
+            yield Floats(a, b, epsilon, subscript)
+
+    def _sparse(self, a: Any, b: Any, epsilon: float) -> _Found:
+        """By the union of the stored entries: a dense copy may not fit in memory."""
+        if a.shape != b.shape:
+            yield Difference("", f"shapes {a.shape} and {b.shape}")
+            return
+        entries = [matrix.tocoo() for matrix in (a, b)]
+        keys = [np.ravel_multi_index(coo.coords, a.shape) for coo in entries]
+        union, slots = np.unique(np.concatenate(keys), return_inverse=True)
+        x, y = (np.zeros(len(union), coo.dtype) for coo in entries)
+        for total, coo, slot in zip((x, y), entries, np.split(slots, [len(keys[0])]), strict=True):
+            np.add.at(total, slot, coo.data)
+        yield from self._numbers(x, y, epsilon, lambda at: _subscript(a.shape, union[at]))
+
+
+def _unlike(a: Any, b: Any) -> str:
+    """Why `b` could not stand for `a`, whatever it holds. Any number can stand for another."""
+    if all(isinstance(x, Number | np.generic | str) for x in (a, b)):
+        return ""
+    if not isinstance(b, type(a)):
+        return f"the types {type(a).__name__} and {type(b).__name__}"
+    dtypes = [str(getattr(x, "dtype", "")) for x in (a, b)]
+    is_text = isinstance(a, np.ndarray) and a.dtype.kind == b.dtype.kind in "SU"
+    if dtypes[0] != dtypes[1] and not is_text and 0 not in getattr(a, "shape", ()):
+        return "the dtypes {} and {}".format(*dtypes)
+    return ""
 
 
 def _plain(value: Any) -> Any:
@@ -148,13 +238,17 @@ def _plain(value: Any) -> Any:
     if library_of(value) == "cupyx" and hasattr(value, "toarray"):
         return value.toarray().get()
     if library_of(value) == "pandas" and hasattr(value, "to_numpy") and hasattr(value, "shape"):
-        array = value.to_numpy()
-        return value.to_numpy(dtype=object, na_value=np.nan) if array.dtype == object else array
+        array = value.to_numpy()  # which makes floats of integers, if one is missing
+        is_lossy = array.dtype.kind == "f" and getattr(value, "dtype", array.dtype).kind in "iu"
+        is_boxed = is_lossy or array.dtype == object
+        return value.to_numpy(dtype=object, na_value=np.nan) if is_boxed else array
+    if library_of(value) == "polars" and hasattr(value, "has_nulls") and value.has_nulls():
+        return [math.nan if each is None else each for each in value.to_list()]
+    if np.ma.isMaskedArray(value) and value.dtype.kind in "biufc":
+        data = value.data.astype(object) if value.dtype.kind in "iu" else value.data
+        return np.where(value.mask, np.nan, data) if value.mask.any() else value.data
     if np.ma.isMaskedArray(value):
-        numeric = value.dtype.kind in "biufc"
-        return (
-            np.where(np.ma.getmaskarray(value), np.nan, value.data) if numeric else value.tolist()
-        )
+        return value.tolist()
     if isinstance(value, str | bytes | type):
         return value
     if (torch := sys.modules.get("torch")) and hasattr(type(value), "state_dict"):
@@ -162,10 +256,10 @@ def _plain(value: Any) -> Any:
         return value.state_dict() if is_model else value
     if isinstance(value, CompletedProcess):
         return value.stdout  # the commands differ on purpose
-    if isinstance(value, Fraction | Decimal):
-        return np.asarray(float(value))
-    flat = isinstance(value, _SEQUENCES) and _PYTHON_NUMBERS.issuperset(map(type, value))
-    if flat or type(value) in _PYTHON_NUMBERS or hasattr(value, "__array__"):
+    if isinstance(value, _SEQUENCES) and (kinds := set(map(type, value))) in _FLAT:
+        array = np.asarray(value)
+        return value if int in kinds and array.dtype.kind == "f" else array  # past 64 bits
+    if type(value) in (bool, int, float, complex) or hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype.type.__module__ == "ml_dtypes":
             return array.astype(np.float32)
@@ -173,125 +267,84 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _epsilon(value: Any) -> float:
-    """The precision of a value's dtype, or 0."""
-    name = str(getattr(value, "dtype", ""))
-    precisions = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23, "complex64": 2**-23}
-    return next((eps for key, eps in precisions.items() if key in name.lower()), 0.0)
-
-
-def _arrays_differ(a: Array, b: Array, epsilon: float, deeper: Compare) -> Difference | None:
+def _frames(a: Any, b: Any) -> _Found:
     if a.shape != b.shape:
-        return Difference("", f"shapes {a.shape} and {b.shape}")
-    shape = a.shape
-    if a.dtype.names and a.dtype.names == b.dtype.names:
-        return _first(_inside(f"[{name!r}]", deeper(a[name], b[name])) for name in a.dtype.names)
-    if a.dtype.kind in "biufc" and b.dtype.kind in "biufc":
-        found = _numbers_differ(a.ravel(), b.ravel(), epsilon)
-        return found and Difference(_subscript(found[0], shape), found[1])
-    if a.dtype.kind == b.dtype.kind != "O" and np.array_equal(a, b, a.dtype.kind in "mM"):
-        return None
-    if a.dtype.kind in "mM" and a.dtype.kind == b.dtype.kind:
-        a, b = a.astype(np.result_type(a, b)), b.astype(np.result_type(a, b))
-    for index, (x, y) in enumerate(zip(a.ravel().tolist(), b.ravel().tolist(), strict=True)):
-        if not (type(x) is type(y) is str and x == y) and (inner := deeper(x, y)):
-            return _inside(_subscript(index, shape), inner)
-    return None
-
-
-def _numbers_differ(a: Array, b: Array, epsilon: float) -> tuple[int, str] | None:
-    """The index of the first element that differs, and how it does."""
-    if np.array_equal(a, b):
-        return None
-    # Two orders of summation may disagree in half their digits. An element that cancels to
-    # nearly zero keeps the error of its terms, for which a typical element stands in.
-    relative = max(RELATIVE, math.sqrt(epsilon))
-    absolute = ABSOLUTE + epsilon**0.75 * _typical_magnitude(a)
-    dtype = np.result_type(a, b, np.float32)
-    for start in range(0, a.size, _CHUNK):
-        x, y = (array[start : start + _CHUNK].astype(dtype, copy=False) for array in (a, b))
-        with np.errstate(all="ignore"):
-            gap, allowed = abs(x - y), absolute + relative * np.maximum(abs(x), abs(y))
-            close = (gap <= allowed) & np.isfinite(gap)
-        if close.all() or (close := close | (x == y) | ((x != x) & (y != y))).all():
-            continue
-        first = int(close.argmin())
-        detail = f"{a[start + first]!s} and {b[start + first]!s}"
-        if np.isfinite(gap[first]):
-            detail += f", which differ by {gap[first]:.3g} where {allowed[first]:.3g} is allowed"
-        return start + first, detail
-    return None
-
-
-def _typical_magnitude(array: Array) -> float:
-    sample = abs(array[:: 1 + array.size // 1000].astype(complex))
-    sample = np.sort(sample[np.isfinite(sample) & (sample > 0)])
-    return float(sample[(sample.size - 1) // 2]) if sample.size else 0.0
-
-
-def _sparse_differ(a: Any, b: Any) -> Difference | None:
-    """By the union of the stored entries: a dense copy may not fit in memory."""
-    if a.shape != b.shape:
-        return Difference("", f"shapes {a.shape} and {b.shape}")
-    entries = [matrix.tocoo() for matrix in (a, b)]
-    keys = [np.ravel_multi_index(coo.coords, a.shape) for coo in entries]
-    union, slots = np.unique(np.concatenate(keys), return_inverse=True)
-    values = [np.zeros(len(union), coo.dtype) for coo in entries]
-    for total, coo, slot in zip(values, entries, np.split(slots, [len(keys[0])]), strict=True):
-        np.add.at(total, slot, coo.data)
-    found = _numbers_differ(values[0], values[1], max(_epsilon(a), _epsilon(b)))
-    return found and Difference(_subscript(union[found[0]], a.shape), found[1])
-
-
-def _frames_differ(a: Any, b: Any, deeper: Compare) -> Difference | None:
-    if a.shape != b.shape:
-        return Difference("", f"shapes {a.shape} and {b.shape}")
+        yield Difference("", f"shapes {a.shape} and {b.shape}")
+        return
     for name, x, y in zip((".index", ".columns"), a.axes, b.axes, strict=False):
-        if not x.equals(y) and (found := deeper(x, y)):
-            return _inside(name, found)
+        if not x.equals(y):
+            yield _Parts(name, _plain(x), _plain(y))
     if a.ndim == 1:
-        return deeper(a.array, b.array)
-    return _first(
-        _inside(f"[{column!r}]", deeper(a.iloc[:, place].array, b.iloc[:, place].array))
-        for place, column in enumerate(a.columns)
-    )
+        yield _Parts("", a.array, b.array)
+    for place, column in enumerate(a.columns if a.ndim > 1 else ()):
+        yield _Parts(f"[{column!r}]", a.iloc[:, place].array, b.iloc[:, place].array)
 
 
-def _items_differ(a: Any, b: Any, compare: Compare) -> Difference | None:
+def _items(a: Any, b: Any) -> Iterable[Difference | _Parts]:
     if len(a) != len(b):
-        return Difference("", f"lengths {len(a)} and {len(b)}")
-    for index, (x, y) in enumerate(zip(a, b, strict=True)):
-        if found := compare(x, y):
-            return _inside(f"[{index}]", found)
-    return None
+        return [Difference("", f"lengths {len(a)} and {len(b)}")]
+    return (_Parts(f"[{k}]", x, y) for k, (x, y) in enumerate(zip(a, b, strict=True)))
+
+
+def _objects(a: Any, b: Any, is_whole: bool) -> _Found:
+    """By what pickle would rebuild them from, which refuses state that it cannot see."""
+    hidden = Difference("", f"nothing in a {type(a).__name__} can be compared", False)
+    if dataclasses.is_dataclass(a):
+        names = [field.name for field in dataclasses.fields(a) if field.compare]
+        parts = [_Parts(f".{n}", getattr(a, n, None), getattr(b, n, None)) for n in names]
+    else:
+        try:
+            own, other = _state(a), _state(b)
+        except Exception:
+            yield hidden
+            return
+        # A private attribute that only one has is taken for a cache.
+        names = [n for n in own | other if (n in own and n in other) or n[:1] != "_"]
+        parts = [_Parts(n and f".{n}", own.get(n), other.get(n)) for n in names]
+    yield from parts
+    if is_whole and not parts:
+        yield hidden
+
+
+def _state(value: Any) -> dict[str, Any]:
+    """The attributes by name. Anything else is under the empty name."""
+    _, arguments, *rest = value.__reduce_ex__(4)
+    state: Any = rest[0] if rest else None
+    items = [list(each or ()) for each in rest[1:3]]  # of a list or a dict
+    is_pair = type(state) is tuple and len(state) == 2 and type(state[1]) is dict  # with slots
+    if is_pair and type(state[0]) in (dict, type(None)):
+        state = {**(state[0] or {}), **state[1]}
+    named = state if type(state) is dict and all(type(key) is str for key in state) else None
+    others = [each for each in arguments if each is not type(value)] + list(filter(None, items))
+    others += [state] if named is None and state is not None else []
+    return {**(named or {}), **({"": others} if others else {})}
+
+
+def _lacks_equality(value: Any) -> bool:
+    """Whether its own `==` would not do. Classes and singletons are known by their identity."""
+    kind: Any = type(value)
+    if isinstance(value, type) or hasattr(kind, "__members__"):
+        return False
+    return dataclasses.is_dataclass(value) or kind.__eq__ in (object.__eq__, SimpleNamespace.__eq__)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and type(a) in ATOMS and a == b
+
+
+def _is_exact(value: object) -> bool:
+    return isinstance(value, Rational) or (isinstance(value, Decimal) and value.is_finite())
 
 
 def _has_items(value: object) -> bool:
     return value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, _SEQUENCES)
 
 
-def _fields(value: Any) -> list[str] | None:
-    """The attributes to compare an object by, if its own `==` would not do."""
-    if dataclasses.is_dataclass(value):
-        return [field.name for field in dataclasses.fields(value) if field.compare]
-    kind: Any = type(value)
-    if kind.__eq__ in (object.__eq__, SimpleNamespace.__eq__) and not callable(value):
-        return [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
-    return None
-
-
-def _equal(a: Any, b: Any) -> bool:
-    try:
-        return bool(np.all(a == b))
-    except (TypeError, ValueError, OverflowError):
-        return False
-
-
-def _subscript(index: int, shape: tuple[int, ...]) -> str:
+def _subscript(shape: tuple[int, ...], index: int) -> str:
     return f"[{', '.join(map(str, np.unravel_index(index, shape)))}]" if shape else ""
 
 
-def _show(value: object) -> str:
+def show(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of shape {value.shape}" if value.ndim else str(value)
     return _Brief().repr(value)
@@ -304,11 +357,3 @@ class _Brief(reprlib.Repr):
             return super().repr_int(x, level)
         kind = "negative number" if x < 0 else "number"
         return f"a {kind} of {math.floor(math.log10(abs(x))) + 1:,} digits"
-
-
-def _inside(place: str, found: Difference | None) -> Difference | None:
-    return found and Difference(place + found.place, found.detail)
-
-
-def _first(differences: Iterable[Difference | None]) -> Difference | None:
-    return next(filter(None, differences), None)

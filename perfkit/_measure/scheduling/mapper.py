@@ -10,7 +10,7 @@ import numpy as np
 
 from perfkit._machine.facts import this_machine
 from perfkit._machine.grid import Grid
-from perfkit._measure.checks.equality import MismatchError
+from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.events import Reporter
 from perfkit._measure.job import Function, Job
 from perfkit._measure.scheduling import advice

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from perfkit._machine.threads import limit_threads, own_count
-from perfkit._measure.checks.equality import MismatchError
+from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.events import Listener, Reporter, Stopped
 from perfkit._measure.job import Job, require_function
 from perfkit._measure.progress import progress_bar

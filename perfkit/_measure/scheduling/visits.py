@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from statistics import median
 
+from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.scheduling import advice
 from perfkit._measure.scheduling.budget import Budget
 from perfkit._measure.scheduling.record import Record
@@ -15,6 +16,7 @@ from perfkit._measure.scheduling.share import Share
 from perfkit._measure.timing.bench import Bench, Failure
 from perfkit._measure.timing.timer import Batch
 from perfkit._measure.workers.worker import Crash, Hang
+from perfkit._results import ResultWarning
 from perfkit._results.wording.units import format_time
 
 # Rounds in a visit. It takes more where setting up and waiting cost more than the rounds do.
@@ -109,6 +111,10 @@ class Visitor:
             except Failure as failure:
                 self._fail(kernel, size, failure.error)
                 continue
+            except MismatchError as error:
+                text = str(error).partition(" If that is expected")[0]
+                record.note([ResultWarning(text, "mismatch", [record.labels[kernel]])], size)
+                raise
             seconds[kernel] = checked.seconds
             if record.job.processes and kernel not in self._share.called:
                 self._budget.exclude(checked.seconds)  # it may have to compile anew

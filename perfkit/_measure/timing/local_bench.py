@@ -5,25 +5,18 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, tee
 from typing import Any
 
 from perfkit._machine.threads import limit_late_pools
 from perfkit._machine.usage import Collections
 from perfkit._measure.arguments.contents import items_in, objects_used
-from perfkit._measure.arguments.copies import copy_of
 from perfkit._measure.arguments.data_size import data_of
 from perfkit._measure.arguments.inputs import Changes, Inputs, elements, refuse_spent, streams_in
 from perfkit._measure.checks import unfinished
+from perfkit._measure.checks.answers import Answers, Witness
 from perfkit._measure.checks.caches import CacheFinder, Pace
-from perfkit._measure.checks.equality import (
-    Compare,
-    MismatchError,
-    Outcome,
-    difference,
-    outcomes_differ,
-    user_compare,
-)
+from perfkit._measure.checks.outcomes import Outcome
 from perfkit._measure.job import Function, Subject
 from perfkit._measure.timing.bench import Checked, Turn, Weighed, users_code
 from perfkit._measure.timing.memory import peak_bytes, peak_or_reason
@@ -31,7 +24,6 @@ from perfkit._measure.timing.other_threads import watch_threads
 from perfkit._measure.timing.sync import HiddenWork, Wait, detect_wait, finish, in_turn, user_wait
 from perfkit._measure.timing.timer import UNSEEN_NS, Batch, Timer
 from perfkit._results import ResultWarning
-from perfkit._results.wording.units import format_size
 
 # Calls shorter than this are warmed up in every turn: they feel cold caches and parked workers.
 SHORT_NS = 2e6
@@ -65,6 +57,7 @@ class _KernelFacts:
     gc_ns: float = 0.0  # of a first call
     timed: bool = False
     wait: Wait | None = None
+    is_consumed: bool = False  # it returns an iterator, and `sync` runs through it
     needs_setup: bool = False  # its input is used up and cannot be copied
     pool: set[int] | None = None  # the threads that it leaves spinning
 
@@ -72,8 +65,8 @@ class _KernelFacts:
 class LocalBench:
     """The `Bench` that calls kernels directly. A `witness` is given the answers to compare."""
 
-    def __init__(self, subject: Subject, witness: Callable[[Outcome], None] | None = None) -> None:
-        self._subject, self._witness = subject, witness
+    def __init__(self, subject: Subject, witness: Witness | None = None) -> None:
+        self._subject, self._answers = subject, Answers(subject, self._rerun, witness)
         self._timer = Timer(subject.clock, subject.gc)
         self._others = watch_threads(self._timer.is_real)
         self._caches = CacheFinder(subject)
@@ -84,7 +77,7 @@ class LocalBench:
         self._synchronous: set[tuple[int, float]] = set()  # setups and sizes that need no wait
         self._size = math.nan
         self._inputs: list[Inputs] = []
-        self._reference: tuple[int, Outcome] | None = None
+        self._last_setup: Function | None = None
         self._touched: set[int] = set()  # kernels that have run on these inputs
 
     def load(self, size: float) -> None:
@@ -97,30 +90,30 @@ class LocalBench:
             self._used_up[size].update(*(range(len(each.arguments)) for each in self._inputs))
 
     def close(self) -> None:
-        self._inputs, self._reference, self._touched = [], None, set()
+        self._inputs, self._touched = [], set()
+        self._answers.forget()
 
     def check(self, kernel: int, within: float) -> Checked:
         subject, facts = self._subject, self._facts[self._size, kernel]
         deadline = self._timer.seconds() + within
+        self._activate(kernel)
         warnings = self._save_inputs(kernel)
-        inputs = self._inputs[kernel]
+        inputs, label = self._inputs[kernel], subject.labels[kernel]
         changes: Changes | None = None
+        self._answers.prepare(kernel, inputs)
         try:
-            returned = self._first_call(kernel)
-            label, function = subject.labels[kernel], subject.kernels[kernel]
+            returned = self._first_call(kernel, inputs.arguments)
             with users_code():
                 items, data = list(items_in(returned)), data_of(inputs.arguments, returned)
                 if not callable(subject.sync):
                     waits = subject.sync is not False
                     warnings.append(unfinished.lazy_warning(label, items, waits))
-                warnings.append(unfinished.status_warning(label, function, returned))
-                is_compared = subject.equality_check and bool(self._witness or subject.kernels[1:])
-                is_compared = is_compared and not unfinished.is_deferred(items)
-                returned = _drained(returned, keep=bool(is_compared))
+                elif unfinished.is_iterator(returned) and not facts.is_consumed:
+                    warnings.append(unfinished.lazy_warning(label, [returned], True))
+                warnings.append(unfinished.status_warning(label, subject.kernels[kernel], returned))
+                is_deferred, returned = unfinished.is_deferred(items), self._drained(returned)
             changes = inputs.changes()
-            if is_compared:
-                written = {place: inputs.arguments[place] for place in changes}
-                warnings.append(self._compare(kernel, Outcome(returned, written, inputs.saved)))
+            outcome = None if is_deferred else self._answers.kept(returned, inputs, changes)
             used_up = [
                 place
                 for place in changes
@@ -130,6 +123,7 @@ class LocalBench:
             ]
         finally:
             inputs.restore(inputs.changes() if changes is None else changes)
+        warnings.append(self._answers.compare(kernel, self._size, inputs, returned, outcome))
         self._used_up[self._size].update(used_up)
         self._touched.add(kernel)
         notes = tuple(filter(None, warnings))
@@ -137,10 +131,11 @@ class LocalBench:
 
     def time(self, kernel: int, count: int, within: float, waits: bool = True) -> Turn:
         facts = self._facts[self._size, kernel]
-        self._reference = None
+        self._answers.forget()
         self._inputs[kernel].saved = {}
         start = self._timer.seconds()
-        deadline, quiet, waited = start + within, True, 0.0
+        self._activate(kernel)
+        deadline, quiet, waited = start + within, True, self._timer.seconds() - start
         if self._subject.inherits_pools and facts.pool is None:
             smaller = (
                 own.pool for (n, k), own in self._facts.items() if k == kernel and n < self._size
@@ -163,6 +158,7 @@ class LocalBench:
         return Turn(batches, waited, not quiet)
 
     def weigh(self, kernel: int) -> Weighed:
+        self._activate(kernel)
         label, function = self._subject.labels[kernel], self._subject.kernels[kernel]
         with users_code():
             involved = [*items_in(self._inputs[kernel].arguments), *objects_used(function)]
@@ -190,7 +186,7 @@ class LocalBench:
         with users_code():
             found = [
                 self._caches.examine(
-                    k, self._size, self._inputs[k].arguments, partial(self._timed_call, k), is_fresh
+                    k, self._size, self._activate(k).arguments, partial(self._call, k), is_fresh
                 )
                 for k in suspects
             ]
@@ -207,6 +203,7 @@ class LocalBench:
     def _set_up(self, setup: Function | None) -> Inputs:
         size = (self._size,) if self._subject.sized else ()
         with users_code():
+            self._last_setup = setup or self._last_setup
             inputs = Inputs(size if setup is None else setup(*size))
             # Looking through large inputs is slow, so it is repeated only where it found work.
             key, waits = (id(setup), self._size), self._subject.sync is not False
@@ -236,8 +233,15 @@ class LocalBench:
         )
         return [ResultWarning(text, "uncopied input")]
 
+    def _activate(self, kernel: int) -> Inputs:
+        """A setup may set a global or an option, so the kernel's own must be the last to run."""
+        if (setup := self._subject.setups[kernel]) not in (None, self._last_setup):
+            self._touched -= {k for k, own in enumerate(self._subject.setups) if own is setup}
+            self._renew(kernel)
+        return self._inputs[kernel]
+
     def _renew(self, kernel: int) -> Inputs:
-        """Run `setup` again, for an input that one call uses up."""
+        """Run `setup` again."""
         old = self._inputs[kernel]
         new = self._set_up(self._subject.setups[kernel])
         with users_code():
@@ -245,9 +249,9 @@ class LocalBench:
         self._inputs = [new if inputs is old else inputs for inputs in self._inputs]
         return new
 
-    def _first_call(self, kernel: int) -> Any:
+    def _first_call(self, kernel: int, arguments: Sequence[Any]) -> Any:
         """Also finds out how to wait for the kernel, and times the call with that wait."""
-        sync, arguments = self._subject.sync, self._inputs[kernel].arguments
+        sync = self._subject.sync
         facts, clock = self._facts[self._size, kernel], self._timer.clock
         with users_code(), Collections() as collections:
             hidden = HiddenWork(clock) if sync in (None, True) else None
@@ -263,14 +267,18 @@ class LocalBench:
             if hidden:
                 unfinished.refuse_coroutine(items)
                 wait = detect_wait(returned, arguments) or hidden.wait_for(returned)
+            waited_for = returned
+            if callable(sync) and unfinished.is_iterator(returned):
+                returned, waited_for = tee(returned)  # its items are the answer
             looking += clock() if self._timer.is_real else 0
-            finished = wait(returned) if wait else None
+            finished = wait(waited_for) if wait else None
             facts.call_ns = max(clock() - start - looking, UNSEEN_NS)
             facts.first_ns = facts.call_ns if facts.first_ns == math.inf else facts.first_ns
             if unfinished.commands_in(items):
                 unfinished.check_commands(returned)
                 wait = in_turn([*filter(None, [wait]), unfinished.check_commands])
             facts.wait = wait
+            facts.is_consumed = waited_for is not returned and not any(1 for _ in waited_for)
             # What the user's wait makes of a plan or a coroutine is the answer to compare.
             is_value = callable(sync) and finished is not None and unfinished.is_deferred(items)
         return finished if is_value else returned
@@ -281,52 +289,36 @@ class LocalBench:
             arguments = self._renew(kernel).arguments
         else:
             arguments = self._inputs[kernel].fresh(self._used_up[self._size])
-        return lambda: self._timed_call(kernel, arguments)[0]
+        return lambda: self._call(kernel, arguments)[0]
 
-    def _timed_call(self, kernel: int, arguments: Sequence[Any]) -> tuple[Any, float]:
+    def _call(self, kernel: int, arguments: Sequence[Any]) -> tuple[Any, float]:
         wait, start = self._facts[self._size, kernel].wait, self._timer.clock()
         returned = self._subject.kernels[kernel](*arguments)
         if wait:
             wait(returned)
         return returned, self._timer.clock() - start
 
-    def _compare(self, kernel: int, outcome: Outcome) -> ResultWarning | None:
-        subject = self._subject
-        if self._witness:
-            self._witness(outcome)
-            return None
-        if self._reference is None:
-            self._reference = kernel, _kept(outcome)
-            return None
-        first, expected = self._reference
-        check = subject.equality_check
-        compare = user_compare(check) if callable(check) else difference
-        if not (found := outcomes_differ(expected, outcome, compare)):
-            return None
-        if self._facts[self._size, kernel].needs_setup and self._differs_from_itself(
-            first, compare
-        ):
-            text = (
-                "The results were not compared, since every call needs its own setup and setup "
-                "gives other data each time. Seed it."
-            )
-            return ResultWarning(text, "unchecked")
-        size = f" at size {format_size(self._size)}" if subject.sized else ""
-        raise MismatchError(
-            f"'{subject.labels[first]}' and '{subject.labels[kernel]}' differ{size}, in "
-            f"{found.place}: {found.detail}. If that is expected, pass your own "
-            "equality_check=, or None."
-        )
-
-    def _differs_from_itself(self, kernel: int, compare: Compare) -> bool:
-        assert self._reference
-        inputs = self._renew(kernel)
-        inputs.save()
+    def _answer(self, kernel: int, inputs: Inputs) -> Any:
         with users_code():
-            returned = _drained(self._first_call(kernel), keep=True)
-        written = {place: inputs.arguments[place] for place in inputs.changes()}
-        again = Outcome(returned, written, inputs.saved)
-        return outcomes_differ(self._reference[1], again, compare) is not None
+            return self._drained(self._first_call(kernel, inputs.arguments))
+
+    def _drained(self, returned: Any) -> Any:
+        """An iterator's items, or none of them if nothing will compare them."""
+        if not unfinished.is_iterator(returned):
+            return returned
+        items = deque(islice(returned, LONGEST_ITERATOR), None if self._answers.are_wanted else 0)
+        is_typed = self._subject.is_strict and self._subject.equality_check is True
+        return items if is_typed else list(items)  # an iterator cannot stand for a list
+
+    def _rerun(self, kernel: int, arguments: Sequence[Any] | None) -> Outcome:
+        """On these arguments, or on those of a new `setup`."""
+        self._activate(kernel)
+        inputs = self._renew(kernel) if arguments is None else Inputs(tuple(arguments))
+        inputs.save()
+        returned, changes = self._answer(kernel, inputs), inputs.changes()
+        outcome = self._answers.kept(returned, inputs, changes)
+        inputs.restore(changes)
+        return outcome
 
     def _only_written(
         self, kernel: int, place: int, changes: Changes, returned: object, deadline: float
@@ -336,7 +328,7 @@ class LocalBench:
         if self._timer.seconds() > deadline:
             return True  # nothing more will be timed
         inputs = self._inputs[kernel]
-        answer = inputs.is_output(place, changes, returned, lambda: self._first_call(kernel))
+        answer = inputs.is_output(place, changes, returned, lambda: self._answer(kernel, inputs))
         if elements(changes[place]) >= CONVINCING_ELEMENTS:
             self._is_output[kernel, place] = answer
         return answer
@@ -402,20 +394,3 @@ class LocalBench:
         facts.call_ns = batch.seconds * 1e9
         facts.best_ns = min(facts.best_ns, facts.call_ns)
         return batch
-
-
-def _drained(returned: Any, keep: bool) -> Any:
-    """An iterator's items in a list, or none of them if nothing will compare them."""
-    if not unfinished.is_iterator(returned):
-        return returned
-    return list(deque(islice(returned, LONGEST_ITERATOR), None if keep else 0))
-
-
-def _kept(outcome: Outcome) -> Outcome:
-    """A copy that the next kernel cannot overwrite through a shared buffer."""
-    try:
-        if outcome.returned is None:
-            return outcome._replace(written=copy_of(outcome.written))
-        return outcome._replace(returned=copy_of(outcome.returned), written={})
-    except Exception:  # what cannot be copied is compared as it stands
-        return outcome

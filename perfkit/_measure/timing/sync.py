@@ -20,13 +20,14 @@ _QUEUED_NS = 10_000
 def user_wait(sync: Callable[..., object]) -> Wait:
     """`sync` as a function of the result, which it is given only if it asks for an argument.
 
-    The optional argument of `torch.cuda.synchronize` is a device, not a result.
+    The optional argument of `torch.cuda.synchronize` is a device, but that of `list` is not.
     """
     try:
         parameters = plain_signature(sync).parameters.values()
     except (TypeError, ValueError):
         return sync
-    if any(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in parameters):
+    needs_one = any(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in parameters)
+    if needs_one or isinstance(sync, type):
         return sync
     return lambda _: sync()
 

@@ -10,6 +10,7 @@ from perfkit._results.cases import Cases
 from perfkit._results.display_and_files import from_perfplot
 from perfkit._results.map import Map
 from perfkit._results.result import Result
+from perfkit._results.warning import require_right, unfit
 from perfkit._rules.fitting import TOLERANCE, fit
 from perfkit._rules.rule import Choice, Rule
 from perfkit._rules.timings import Timings, measured
@@ -73,6 +74,16 @@ def rows_of(found: Result | Map, labels: Sequence[str]) -> list[Timings]:
     if not (rows := [row for row in rows if row.weights.any()]):
         raise ValueError(f"there are no timings of {list(labels)}")
     return rows
+
+
+def usable(found: Result | Map, labels: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The kernels that a rule may choose from, and a sentence on each of the others."""
+    causes = unfit(found.warnings, labels)
+    if not (kept := [label for label in labels if label not in causes]):
+        kept = [labels[0]]  # then the timings play no part
+        require_right(found.warnings, kept)
+    others = (label for label in labels if label not in kept)
+    return kept, [f"'{label}' is never chosen, since {causes[label]}." for label in others]
 
 
 def fitted(

@@ -13,6 +13,7 @@ from perfkit._results.choosing.constant_report import Threshold
 from perfkit._results.choosing.decision import decide
 from perfkit._results.choosing.regret import checked_threshold, pair_timings, regret, sides
 from perfkit._results.result import Result
+from perfkit._results.warning import require_right
 from perfkit._rules.fitting import TOLERANCE, cut_costs, plateau
 from perfkit._rules.regret import regrets
 from perfkit._rules.timings import Floats, Timings, fine_values
@@ -46,6 +47,7 @@ def best_threshold(
     tables = []
     for name, result in named:
         try:
+            require_right(result.warnings, (below, above))
             tables.append(pair_timings(result, below, above))
         except ValueError as error:
             raise ValueError(f"in {name!r}, {error}" if named[1:] else str(error)) from None

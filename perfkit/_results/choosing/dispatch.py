@@ -1,11 +1,12 @@
 """A function that calls the measured winner."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from perfkit._machine.functions import plain_signature
-from perfkit._results.choosing.choices import as_result, fitted, has_own_work
+from perfkit._results.choosing.choices import as_result, fitted, has_own_work, usable
 from perfkit._results.map import Map
 from perfkit._rules.export import branching
 from perfkit._rules.fitting import TOLERANCE
@@ -25,7 +26,8 @@ def dispatcher(
     """A function that passes its arguments to the kernel that was fastest at their size.
 
     A kernel gets no size at which it failed or was skipped while another ran. Beyond the measured
-    range, the choice at the nearer end holds.
+    range, the choice at the nearer end holds. A kernel is never chosen if its answer was another
+    or unchecked, if it may have skipped its job, or if it treats its input unlike the first.
 
     Args:
         kernels: Functions by label, for all of the result's labels or some. Or a list of all.
@@ -39,7 +41,7 @@ def dispatcher(
     if not isinstance(result, Map):
         result = as_result(result)
     functions = _by_label(kernels, result.labels)
-    labels = [label for label in result.labels if label in functions]
+    labels, notes = usable(result, [label for label in result.labels if label in functions])
     if size_of is None:
         if isinstance(result, Map):
             raise TypeError("a map needs size_of=, a function of the arguments that returns (x, y)")
@@ -69,6 +71,8 @@ def dispatcher(
     )
     head = [f"def dispatch({parameters}):", '"Call the kernel that was fastest at this size."']
     exec("\n    ".join(head + body), scope)
+    if notes:
+        warnings.warn(" ".join([*notes, "See the result's warnings."]), stacklevel=2)
     dispatch: Function = scope["dispatch"]
     return dispatch
 

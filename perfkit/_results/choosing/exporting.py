@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perfkit._results.choosing.choices import fitted, has_own_work
+from perfkit._results.choosing.choices import fitted, has_own_work, usable
 from perfkit._results.choosing.regret import in_work, regret
 from perfkit._results.map import Map
 from perfkit._results.result import Result
+from perfkit._results.warning import unfit
 from perfkit._results.wording.recommendation import difference
 from perfkit._results.wording.units import format_limits, format_size
 from perfkit._rules.export import source
@@ -24,12 +25,14 @@ def export(
     indexed: Sequence[str] = (),
 ) -> str:
     """C counts among the `indexed` labels, where `found` shows only some kernels of a result."""
-    rule, machine = fitted(found, found.labels, max_branches, tolerance), found.machine
+    labels, left_out = usable(found, found.labels)
+    rule, machine = fitted(found, labels, max_branches, tolerance), found.machine
     versions = [f"{library} {version}" for library, version in machine.versions.items()]
     notes = [
         *([f"Sweep: {found.title}"] if found.title else []),
         "Machine: " + ", ".join(filter(None, [str(machine), machine.system, *versions])),
         *(_about_map(found) if isinstance(found, Map) else _about_sweep(found, rule, unit)),
+        *left_out,
         "Beyond what was measured, the outermost branches hold.",
         f"On these timings, {regret(found, rule.choose)!r}.",
         *found._scope,
@@ -44,6 +47,8 @@ def export(
 def _about_sweep(result: Result, rule: Rule, unit: str) -> list[str]:
     least, most = format_size(result.work.min()), format_size(result.work.max())
     notes = [f"Unit of work: {unit or unit_of_work(result)}. Measured from {least} to {most}."]
+    if unfit(result.warnings, result.labels):
+        return notes  # the crossovers are not those of the rule
     for crossover in result.crossovers():
         _, above, low, high = in_work(result, crossover)
         limits = format_limits(low, high, crossover.has_spread)

@@ -6,14 +6,14 @@ from contextlib import suppress
 from perfkit._results.choosing.choices import fitted, has_own_work
 from perfkit._results.result import Result
 from perfkit._results.stats.crossovers import Crossover
-from perfkit._results.warning import distrust
+from perfkit._results.warning import unfit
 from perfkit._results.wording.units import format_size, join_words
 from perfkit._rules.rule import Rule
 
 
 def advice(result: Result, explains: bool = True) -> str:
     """Empty where there is no crossover, or the timings support no advice."""
-    if result.crossovers() and not (result.interrupted or distrust(result.warnings, result.labels)):
+    if result.crossovers() and not (result.interrupted or unfit(result.warnings, result.labels)):
         with suppress(ValueError):  # no rule fits; `export` and `dispatcher` say why
             rule = fitted(result, result.labels)
             crossovers = result.crossovers() if explains else []
