@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from perfkit._measure.timing import devices
 from tests.simulation import SimulatedMachine
 
 
@@ -15,7 +16,7 @@ class Device(SimulatedMachine):
     """Work is queued in a microsecond, and takes a millisecond once it is waited for."""
 
     queued = 0
-    type = "cuda"
+    id = 0
 
     def launch(self, result):
         self.spend(1e3)
@@ -57,7 +58,7 @@ def test_cupy_arrays_are_waited_for():
 
 def test_cuda_tensors_are_waited_for_even_as_arguments(monkeypatch):
     device = Device()
-    tensor = type("Tensor", (), {"device": SimpleNamespace(type="cuda")})
+    tensor = type("Tensor", (), {"device": SimpleNamespace(type="cuda", index=0)})
     cuda = SimpleNamespace(synchronize=lambda _: device.synchronize())
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=tensor, cuda=cuda))
     assert device.time(tensor()) == WAITED
@@ -139,37 +140,122 @@ def test_sparse_cupy_results_are_waited_for():
     assert device.time(matrix) == WAITED
 
 
+class Cuda(SimulatedMachine):
+    """A driver with three devices. As with the real one, waiting for a device starts it."""
+
+    def __init__(self):
+        super().__init__()
+        self.queued, self.stack, self.numba_devices = {}, [0], {}
+
+    def launch(self, index, result):
+        self.spend(1e3)
+        self.queued[index] = self.queued.get(index, 0) + 1e6
+        context = SimpleNamespace(
+            push=lambda: self.stack.append(index), pop=self.stack.pop, synchronize=self.synchronize
+        )
+        self.numba_devices |= {index: SimpleNamespace(primary_context=context)}
+        self.numba_devices |= {2: SimpleNamespace(primary_context=None)}
+        return result
+
+    def synchronize(self, index=None):
+        index = self.stack[-1] if index is None else index
+        self.spend(500 + self.queued.get(index, 0))
+        self.queued[index] = 0
+
+    def torch(self):
+        cuda = SimpleNamespace(
+            is_initialized=lambda: bool(self.queued),
+            device_count=lambda: 3,
+            synchronize=self.synchronize,
+        )
+        return {
+            "torch": SimpleNamespace(
+                Tensor=Tensor,
+                cuda=cuda,
+                _C=SimpleNamespace(_cuda_hasPrimaryContext=self.queued.__contains__),
+                backends=SimpleNamespace(mps=SimpleNamespace(is_available=bool)),
+            )
+        }
+
+    def cupy(self):
+        def context():
+            if not self.queued:
+                raise RuntimeError("CUDA_ERROR_NOT_INITIALIZED")
+            return 0x1000 * (self.stack[-1] in self.queued)
+
+        cuda = SimpleNamespace(
+            driver=SimpleNamespace(ctxGetCurrent=context),
+            runtime=SimpleNamespace(getDevice=lambda: self.stack[-1], getDeviceCount=lambda: 3),
+            Device=lambda index: SimpleNamespace(synchronize=lambda: self.synchronize(index)),
+        )
+        unused_pool = SimpleNamespace(total_bytes=int)
+        return {"cupy": SimpleNamespace(cuda=cuda, get_default_memory_pool=lambda: unused_pool)}
+
+    def numba(self):
+        driver = SimpleNamespace(devices=self.numba_devices)
+        return {"numba.cuda.cudadrv.driver": SimpleNamespace(driver=driver)}
+
+    def cuDevicePrimaryCtxGetState(self, index, flags, active):
+        active[0] = index in self.queued
+
+    def install(self, monkeypatch, *libraries):
+        monkeypatch.setattr(devices, "_cuda_driver", lambda: self)
+        for library in libraries:
+            for name, module in getattr(self, library)().items():
+                monkeypatch.setitem(sys.modules, name, module)
+        return self
+
+    def time(self, kernel):
+        return self.run([kernel], budget=0.02, equality_check=None).timings_s[0, 0]
+
+
+class Tensor:
+    device = SimpleNamespace(type="cuda", index=0)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy", "numba"])
+@pytest.mark.parametrize("index", [0, 1])
 @pytest.mark.parametrize("result", [None, 3])
-def test_a_device_in_use_is_waited_for_without_any_tensor_in_sight(monkeypatch, result):
-    device, started = Device(), []
-
-    def synchronize():
-        device.spend(500)
-        device.synchronize()
-
-    cuda = SimpleNamespace(is_initialized=lambda: bool(started), synchronize=synchronize)
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
-    assert device.time(result) == pytest.approx(1e-6)
-    started.append(True)
-    device.queued = 0
-    assert device.time(result) == pytest.approx(1.0015e-3)
-    on_the_host = device.run([device.taking(1e3, lambda: 3)], budget=0.01)
-    assert on_the_host.timings_s[0, 0] == pytest.approx(1e-6)
+def test_a_device_is_waited_for_without_any_array_in_sight(monkeypatch, library, index, result):
+    cuda = Cuda().install(monkeypatch, library)
+    assert cuda.time(cuda.taking(1e3, lambda: result)) == pytest.approx(1e-6)
+    assert cuda.queued == {}
+    cuda.launch(0, None)
+    assert cuda.time(lambda: cuda.launch(index, result)) == pytest.approx(1.002e-3, abs=6e-7)
+    assert cuda.time(cuda.taking(1e3, lambda: 3)) == pytest.approx(1e-6)
+    assert (cuda.queued.keys(), cuda.stack) == ({0, index}, [0])
 
 
-@pytest.mark.parametrize("hide", ["pytree", "object", "global"])
+def test_a_tensor_in_sight_hides_no_other_device_and_its_own_is_waited_for_once(monkeypatch):
+    cuda = Cuda().install(monkeypatch, "torch", "cupy", "numba")
+    assert cuda.time(lambda: cuda.launch(1, cuda.launch(0, Tensor()))) == pytest.approx(2.003e-3)
+    assert cuda.time(lambda: cuda.launch(0, Tensor())) == pytest.approx(1.0015e-3)
+
+
+def test_asking_the_real_numba_and_pytorch_starts_nothing():
+    numba = pytest.importorskip("numba.cuda.cudadrv.driver")
+    torch = pytest.importorskip("torch")
+    before = numba.driver.is_initialized, torch.cuda.is_initialized()
+    found = [*devices._of_numba(numba), *devices._of_torch(torch)]
+    assert (numba.driver.is_initialized, torch.cuda.is_initialized()) == before
+    assert not found or any(before) or torch.backends.mps.is_available()
+
+
+@pytest.mark.parametrize("hide", ["pytree", "object", "global", "another"])
 def test_real_jax_is_waited_for_wherever_its_result_goes(hide):
     jax = pytest.importorskip("jax")
     product = jax.jit(lambda a: jax.numpy.tanh(a @ a) @ a)
     node = type("Node", (Slotted,), {})
     jax.tree_util.register_pytree_node(node, lambda n: ([n.held], None), lambda _, x: node(*x))
+    other = jax.numpy.zeros(1)
     machine, latest, ready = SimulatedMachine(), {}, []
 
     def kernel(a):
         ready.extend(each.is_ready() for each in latest.values())
         machine.spend(1e6)
         latest["y"] = product(a)
-        return {"pytree": node, "object": Slotted, "global": lambda _: None}[hide](latest["y"])
+        wraps = {"pytree": node, "object": Slotted, "global": lambda _: None}
+        return wraps[hide](latest["y"]) if hide in wraps else other
 
     machine.run([kernel], [400], setup=jax.numpy.eye, budget=0.02)
     assert set(ready) == {True}
@@ -186,3 +272,37 @@ def test_looking_inside_an_argument_runs_none_of_its_code():
     options = {"fresh": False, "equality_check": None, "budget": 0.02}
     result = machine.run([machine.taking(1e5, lambda x: x)], setup=lambda: held, **options)
     assert result.warnings == ()
+
+
+def test_jax_pays_for_no_search_if_all_its_work_is_returned(monkeypatch):
+    jax = pytest.importorskip("jax")
+    monkeypatch.setattr("perfkit._measure.timing.sync._block_on_jax", lambda: 1 / 0)
+    machine = SimulatedMachine()
+    kernel = machine.taking(1e6, jax.jit(lambda a: (a + 1, {"k": a * 2})))
+    assert machine.run([kernel], [4], setup=jax.numpy.eye, budget=0.02).warnings == ()
+
+
+def test_a_donated_jax_array_in_the_result_is_no_failure():
+    jax = pytest.importorskip("jax")
+    step, machine = jax.jit(lambda a: a + 1, donate_argnums=0), SimulatedMachine()
+    kernel = machine.taking(1e6, lambda: Slotted([old := jax.numpy.ones(4), step(old)]))
+    assert machine.run([kernel], budget=0.02).warnings == ()
+
+
+def refuse(*_):
+    raise RuntimeError("not bound")
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"__dask_graph__": refuse},
+        {"sentinel": 1, "is_alive": refuse},
+        {"__module__": "cupy", "device": property(refuse)},
+        {"__getattr__": refuse},
+    ],
+)
+def test_an_answer_that_refuses_a_question_is_timed(members):
+    machine, answer = SimulatedMachine(), type("Answer", (), members)()
+    result = machine.run([machine.taking(1e5, lambda: answer)], budget=0.02)
+    assert (result.timings_s[0, 0], result.warnings) == (pytest.approx(1e-4), ())

@@ -4,12 +4,12 @@
 does it once.
 """
 
-import inspect
 import io
 import os
 import subprocess
 import threading
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
+import types
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 from perfkit._measure.arguments.contents import items_in, objects_used
@@ -32,9 +32,21 @@ _PLANS = {
 _RETURN_A_STATUS = (os.system, subprocess.call)
 
 
+def harmless(question: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """Asking may run an object's own code. If that fails the answer is no: the kernel has not."""
+
+    def ask(value: Any) -> bool:
+        try:
+            return question(value)
+        except Exception:
+            return False
+
+    return ask
+
+
 def refuse_coroutine(items: Iterable[Any]) -> None:
     """Calling an `async def` runs none of it, so the time would be the same for any code."""
-    if coroutines := list(filter(inspect.iscoroutine, items)):
+    if coroutines := [each for each in items if type(each) is types.CoroutineType]:
         for coroutine in coroutines:
             coroutine.close()
         raise TypeError(
@@ -43,6 +55,7 @@ def refuse_coroutine(items: Iterable[Any]) -> None:
         )
 
 
+@harmless
 def is_iterator(value: object) -> bool:
     return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
 
@@ -78,7 +91,7 @@ def lazy_warning(label: str, items: Iterable[Any], waits: bool) -> ResultWarning
 
 def commands_in(items: Iterable[Any]) -> list[Any]:
     kinds = subprocess.CompletedProcess, subprocess.Popen
-    return [each for each in items if isinstance(each, kinds)]
+    return [each for each in items if issubclass(type(each), kinds)]
 
 
 def check_commands(returned: object) -> None:
@@ -104,6 +117,7 @@ def status_warning(label: str, kernel: object, returned: object) -> ResultWarnin
     return ResultWarning(text, "exit status", [label])
 
 
+@harmless
 def _is_plan(value: Any) -> bool:
     if hasattr(type(value), "__dask_graph__"):  # xarray has it with or without Dask behind it
         return value.__dask_graph__() is not None
@@ -113,6 +127,7 @@ def _is_plan(value: Any) -> bool:
     )
 
 
+@harmless
 def _is_promise(value: Any) -> bool:
     if isinstance(value, subprocess.Popen):
         return value.returncode is None

@@ -21,7 +21,7 @@ from perfkit._measure.job import Function, Subject
 from perfkit._measure.timing.bench import Checked, Turn, Weighed, users_code
 from perfkit._measure.timing.memory import peak_bytes, peak_or_reason
 from perfkit._measure.timing.other_threads import watch_threads
-from perfkit._measure.timing.sync import HiddenWork, Wait, detect_wait, finish, in_turn, user_wait
+from perfkit._measure.timing.sync import HiddenWork, Wait, finish, in_turn, user_wait
 from perfkit._measure.timing.timer import UNSEEN_NS, Batch, Timer
 from perfkit._results import ResultWarning
 
@@ -266,7 +266,7 @@ class LocalBench:
             wait = user_wait(sync) if callable(sync) else None
             if hidden:
                 unfinished.refuse_coroutine(items)
-                wait = detect_wait(returned, arguments) or hidden.wait_for(returned)
+                wait = hidden.wait_for(returned, arguments)
             waited_for = returned
             if callable(sync) and unfinished.is_iterator(returned):
                 returned, waited_for = tee(returned)  # its items are the answer

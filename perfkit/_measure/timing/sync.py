@@ -1,17 +1,17 @@
-"""Waiting for work that a kernel only started: JAX, PyTorch on a GPU, CuPy."""
+"""Waiting for work that a kernel only started: in JAX, or on a GPU."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
 from typing import Any
 
 from perfkit._machine.functions import plain_signature
 from perfkit._measure.arguments.contents import objects_in
-from perfkit._measure.arguments.copies import is_tensor, library_of
+from perfkit._measure.checks.unfinished import harmless
+from perfkit._measure.timing.devices import Synchronize, devices_of, started_devices
 
 Wait = Callable[[Any], object]
-Synchronize = Callable[[], object]
 
 # A device had work queued if waiting for it took this much longer than waiting for an idle one.
 _QUEUED_NS = 10_000
@@ -32,35 +32,28 @@ def user_wait(sync: Callable[..., object]) -> Wait:
     return lambda _: sync()
 
 
-def detect_wait(returned: object, arguments: object = ()) -> Wait | None:
-    """What must be called on a result like this one to finish it; None if nothing must."""
-    held = list(objects_in(returned))
-    # A kernel may write into an argument on a device and return nothing.
-    arrays = filter(_is_on_gpu, [*held, *objects_in(arguments)])
-    devices = {str(array.device): array for array in arrays}
-    waits: list[Wait] = [partial(_drain, _device_sync(array)) for array in devices.values()]
-    if _can_block(returned):
-        waits.append(methodcaller("block_until_ready"))
-    elif any(map(_can_block, held)):
-        waits.append(_block_on_contents)
-    return in_turn(waits)
-
-
 class HiddenWork:
-    """Finds work that one call starts on arrays that it neither takes nor returns."""
+    """Made before a call, to find the work that it starts, even on arrays that it keeps."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        for synchronize in _devices_in_use():
+        for synchronize in started_devices().values():
             synchronize()  # so that what is queued afterwards is the kernel's own
         self._jax_arrays = {id(array): array for array in _jax_arrays()}
 
-    def wait_for(self, returned: object) -> Wait | None:
-        # A wait costs microseconds, which a kernel that computes on the host must not pay.
-        busy = [each for each in _devices_in_use() if returned is None or self._was_busy(each)]
-        if any(id(array) not in self._jax_arrays for array in _jax_arrays()):
-            busy.append(_block_on_jax)
-        return in_turn([partial(_drain, synchronize) for synchronize in busy])
+    def wait_for(self, returned: object, arguments: object) -> Wait | None:
+        """What must be called on a result like this one to finish it; None if nothing must."""
+        held = list(objects_in(returned))
+        # A kernel may write into an argument on a device and return nothing.
+        devices = devices_of([*held, *objects_in(arguments)])
+        others = [each for name, each in started_devices().items() if name not in devices]
+        # A wait costs microseconds, which a kernel that computes on the host must not pay. One
+        # busy device speaks for all, since the others can finish while it is waited for.
+        if returned is not None and not any(map(self._was_busy, others)):
+            others = []
+        if set(map(id, _jax_arrays())).difference(self._jax_arrays, map(id, held)):
+            others.append(_block_on_jax)
+        return _wait(held, [*devices.values(), *others])
 
     def _was_busy(self, synchronize: Synchronize) -> bool:
         readings = [self._clock()]
@@ -78,42 +71,29 @@ def in_turn(waits: list[Wait]) -> Wait | None:
 
 def finish(value: object) -> bool:
     """Returns whether there was anything to wait for."""
-    if wait := detect_wait(value):
+    held = list(objects_in(value))
+    if wait := _wait(held, list(devices_of(held).values())):
         wait(value)
     return wait is not None
 
 
-def _can_block(value: object) -> bool:
-    return hasattr(type(value), "block_until_ready")
+def _wait(held: list[Any], devices: list[Synchronize]) -> Wait | None:
+    """`held` begins with the result itself."""
+    waits: list[Wait] = [partial(_drain, synchronize) for synchronize in devices]
+    if _can_block(held[0]):
+        waits.append(methodcaller("block_until_ready"))
+    elif any(map(_can_block, held)):
+        waits.append(_block_on_contents)
+    return in_turn(waits)
 
 
-def _is_on_gpu(value: Any) -> bool:
-    if library_of(value) in ("cupy", "cupyx"):
-        return hasattr(getattr(value, "device", None), "synchronize")
-    return is_tensor(value) and value.device.type in ("cuda", "mps", "xpu")
-
-
-def _device_sync(array: Any) -> Synchronize:
-    if hasattr(array.device, "synchronize"):
-        return partial(array.device.synchronize)
-    synchronize = getattr(sys.modules["torch"], array.device.type).synchronize
-    return (
-        partial(synchronize) if array.device.type == "mps" else partial(synchronize, array.device)
-    )
-
-
-def _devices_in_use() -> Iterator[Synchronize]:
-    """Only those that the program has started: asking must not start one."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    for backend in (getattr(torch, name, None) for name in ("cuda", "xpu")):
-        if backend and getattr(backend, "is_initialized", bool)():
-            yield backend.synchronize
-    # `torch.mps.is_available` is newer than this spelling.
-    mps = getattr(getattr(torch, "backends", None), "mps", None)
-    if torch and mps and mps.is_available() and torch.mps.current_allocated_memory():
-        yield torch.mps.synchronize
-    if cupy and cupy.get_default_memory_pool().total_bytes():
-        yield cupy.cuda.runtime.deviceSynchronize
+@harmless
+def _can_block(value: Any) -> bool:
+    """A JAX array that was donated to a later call raises if it is waited for."""
+    kind = type(value)
+    if not hasattr(kind, "block_until_ready"):
+        return False
+    return not (hasattr(kind, "is_deleted") and value.is_deleted())
 
 
 def _jax_arrays() -> list[Any]:
