@@ -54,7 +54,7 @@ def info(
         })  # fmt: skip
         return
     facts = [
-        ["machine", str(machine)],
+        ["machine", f"{machine.host}, {machine}"],
         ["system", f"{machine.system}, {machine.cores} usable cores"],
         ["versions", ", ".join(f"{name} {number}" for name, number in machine.versions.items())],
         ["stored rules", str(stored) if stored.exists() else "none; `perfkit tune` measures them"],

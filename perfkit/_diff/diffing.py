@@ -16,6 +16,7 @@ from perfkit._diff.origins import checked_sides
 from perfkit._diff.pair import SIDES, Benchmark, Pair, SideFailed
 from perfkit._diff.pairing import Pairing
 from perfkit._diff.survey import Row, Survey
+from perfkit._machine.facts import Machine
 from perfkit._machine.grid import make_grid
 from perfkit._machine.progress import drawn_progress
 from perfkit._machine.threads import checked_count
@@ -167,6 +168,7 @@ def _compared(
         tuple(survey.failures),
         tuple(survey.failures.values()),
         sides,
+        tuple(Machine(versions=each["used"]) for each in origins),
     )
 
 

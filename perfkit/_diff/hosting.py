@@ -41,6 +41,7 @@ class Host:
         self._marks: list[tuple[int, float]] = []  # the timer's totals, after each turn
         self._bench: LocalBench | None = None
         self._cores: set[int] = set()
+        self._used: dict[str, str] = {}
         self._answer: dict[str, Any] = {}
         try:
             self._arguments = {**_arguments_of(target, settings), **overrides}
@@ -131,6 +132,7 @@ class Host:
             if with_versions
             else {},
             "python": platform.python_version(),
+            "used": {"python": platform.python_version(), **self._used},
             "prefix": os.path.realpath(sys.prefix),
         }
 
@@ -161,7 +163,9 @@ class Host:
         )
         self._bench, self._marks = LocalBench(alone, witness), []
         self._bench.load(size)
-        return list(self._bench.check(0, math.inf).warnings)
+        checked = self._bench.check(0, math.inf)
+        self._used.update(checked.libraries)
+        return list(checked.warnings)
 
     def _witness(self, expected: bytes | None, outcome: Outcome, rerun: Rerun) -> None:
         try:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import DTypeLike
 
+from perfkit._machine.facts import in_full, with_versions
+from perfkit._machine.privacy import anonymous
 from perfkit._results import Result, ResultWarning
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
@@ -56,12 +58,23 @@ class ByHost(Mapping[str, T]):
         return self._sheet()._repr_html_()
 
     def _sheet(self) -> Sheet:
-        lines, notes = [["machine", "outcome"]], list[str](self.warnings)
-        for host, found in self._found.items():
+        """It numbers the hosts in order, as `best_threshold` does, since it may be published."""
+        lines, notes = [["machine", "outcome"]], []
+        if self._lost:
+            notes.append(f"Hosts with no result: {len(self._lost)}. `.lost` says which, and why.")
+        for number, found in enumerate(self._found.values(), 1):
+            name = f"machine {number}"
             parts: list[Any] = found if isinstance(found, list) else [found]
             for part in parts:
-                lines += [[str(part.machine), text] for text in _summary(part)]
-                notes += [f"Warning ({host}): {warning}" for warning in part.warnings]
+                own = part.values() if isinstance(part, Cases) else [part]
+                first, *others = (each.machine for each in own)
+                lines += [[name, text] for text in _summary(part)]
+                notes.append(f"{name.capitalize()}: {in_full(with_versions(first, others))}")
+                labels = getattr(part, "labels", ())
+                notes += [
+                    f"Warning ({name}): {anonymous(each, [first.host], labels)}"
+                    for each in part.warnings
+                ]
         return Sheet(lines, notes)
 
 

@@ -3,10 +3,10 @@
 import base64
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from html import escape
 from typing import Any
 
-from perfkit._machine.facts import Machine
+from perfkit._machine.facts import Machine, with_versions
+from perfkit._machine.text import html_text
 from perfkit._plots import cases as case_plots
 from perfkit._plots import maps
 from perfkit._plots.display import words
@@ -18,6 +18,7 @@ from perfkit._results.explaining.analysis import analyse
 from perfkit._results.explaining.cliffs import described
 from perfkit._results.map import Map
 from perfkit._results.wording.recommendation import advice
+from perfkit._results.wording.sharing import shared_warnings
 from perfkit._results.wording.units import format_bytes, format_size, join_words
 
 _MOST_NAMED = 4  # kernels in the question
@@ -61,11 +62,13 @@ def report(
         decision = _decision(found)
         plots = _plots(found, results, relative_to, options)
     machine = found.machine if isinstance(found, Map) else results[0].machine
+    machine = with_versions(machine, (each.machine for each in results))
+    warnings = shared_warnings(found, machine)
     sections = {
         "Decision": words(decision) + _facts(machine, results),
         "Plots": plots,
         "Causes": "" if isinstance(found, Map) else _causes(parts),
-        "Warnings": _folded_if_long(found.warnings, words([], found.warnings), "warnings"),
+        "Warnings": _folded_if_long(warnings, words([], warnings), "warnings"),
         "Details": _details(parts, relative_to)
         + _folded("The machine", _machine(machine, results)),
     }
@@ -116,7 +119,7 @@ def _facts(machine: Machine, results: Sequence[Result]) -> str:
     when = "The date was not recorded."
     if days:
         when = f"Measured {f'from {days[0]} to {days[-1]}' if days[1:] else f'on {days[0]}'} (UTC)."
-    return f'<p class="facts">Machine: {escape(str(machine))}. {when}</p>'
+    return f'<p class="facts">Machine: {html_text(str(machine))}. {when}</p>'
 
 
 def _plots(
@@ -173,7 +176,7 @@ def _details(parts: Mapping[str, Result], relative_to: str | int | None) -> str:
 
 
 def _folded(summary: str, content: str) -> str:
-    return f"<details><summary>{escape(summary)}</summary>{content}</details>"
+    return f"<details><summary>{html_text(summary)}</summary>{content}</details>"
 
 
 def _folded_if_long(entries: Sequence[str], content: str, name: str) -> str:
@@ -184,12 +187,11 @@ def _folded_if_long(entries: Sequence[str], content: str, name: str) -> str:
 
 def _image(png: bytes, description: str) -> str:
     data = base64.b64encode(png).decode("ascii")
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
+    return f'<img alt="{html_text(description)}" src="data:image/png;base64,{data}">'
 
 
 def _machine(machine: Machine, results: Sequence[Result]) -> str:
     facts = [
-        ("host", machine.host),
         ("processor", machine.cpu),
         ("cores", machine.cores),
         ("caches", ", ".join(map(format_bytes, machine.caches))),
@@ -197,13 +199,13 @@ def _machine(machine: Machine, results: Sequence[Result]) -> str:
         ("system", machine.system),
         *machine.versions.items(),
     ]
-    rows = [f"<tr><th>{escape(k)}</th><td>{escape(str(v))}</td></tr>" for k, v in facts if v]
+    rows = [f"<tr><th>{html_text(k)}</th><td>{html_text(str(v))}</td></tr>" for k, v in facts if v]
     roofs = results[0].roofs._repr_html_() if results[0].roofs else ""
     return (f"<table>{''.join(rows)}</table>" if rows else "<p>Unknown.</p>") + roofs
 
 
 def _page(title: str, question: str, sections: dict[str, str]) -> str:
-    heading = escape(title or question)
+    heading = html_text(title or question)
     parts = [words([question])] if title else []
     parts += [
         f"<section><h2>{name}</h2>{part}</section>" for name, part in sections.items() if part

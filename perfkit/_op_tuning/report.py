@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfkit._machine.facts import Machine
+from perfkit._machine.facts import Machine, in_full
 from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result, ResultWarning
@@ -81,7 +81,8 @@ class Tuning:
             "its gain (95%)",
         ]
         notes = [
-            f"Measured on {self.machine}. Gains are in mean regret, on new timings at new sizes.",
+            f"Measured on {in_full(self.machine)}.",
+            "Gains are in mean regret, on new timings at new sizes.",
             *(f"Warning: {warning}" for warning in self.warnings),
             f"Saved to {self.path}" if self.path else "Nothing was saved.",
         ]

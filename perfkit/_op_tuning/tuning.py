@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from perfkit._machine.facts import this_machine
+from perfkit._machine.facts import this_machine, with_versions
 from perfkit._machine.progress import drawn_progress
 from perfkit._machine.threads import get_num_threads, libraries_use, limit_threads
 from perfkit._measure.job import checked_seconds
@@ -70,9 +70,9 @@ def tune(
                 path = book.save(key) if save else None
             before = trial.tuning_run.problem.in_force
             done[trial.subject] = judge(operation, dtype, before, report, doubt)
-    return Tuning(
-        tuple(done[s] for s in subjects if s in done), this_machine(), path, schedule.interrupted
-    )
+    rows = tuple(done[s] for s in subjects if s in done)
+    machine = with_versions(this_machine({}), (row.result.machine for row in rows))
+    return Tuning(rows, machine, path, schedule.interrupted)
 
 
 def _adopted(trial: Trial, report: TuningReport, schedule: Schedule, doubt: str) -> Rule | None:

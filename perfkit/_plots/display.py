@@ -1,9 +1,9 @@
 """How a notebook shows a result: the plot, the verdict in words, and any warnings."""
 
 import base64
-import html
 from collections.abc import Iterable
 
+from perfkit._machine.text import html_text
 from perfkit._plots.curves import figure_size
 from perfkit._plots.render import render
 from perfkit._results import Result
@@ -35,8 +35,8 @@ def words(sentences: Iterable[str], warnings: Iterable[str] = ()) -> str:
     """Text as HTML that takes its colours from the page."""
     layout = "margin:0.4em 0;line-height:1.45;max-width:60em;overflow-wrap:anywhere"
     warning_layout = f"{layout};border-left:3px solid #E69F00;padding-left:0.6em"
-    paragraphs = [f'<p style="{layout}">{html.escape(text)}</p>' for text in sentences if text]
+    paragraphs = [f'<p style="{layout}">{html_text(text)}</p>' for text in sentences if text]
     paragraphs += [
-        f'<p style="{warning_layout}"><b>Warning:</b> {html.escape(text)}</p>' for text in warnings
+        f'<p style="{warning_layout}"><b>Warning:</b> {html_text(text)}</p>' for text in warnings
     ]
     return f"<div {LITERAL}>{''.join(paragraphs)}</div>"

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 
 from perfkit._plots import marks, style
 from perfkit._results import Result
+from perfkit._results.wording.sharing import distinct_names
 
 _DASHES: Final = ("-", "--", ":", "-.")
 
@@ -54,16 +55,3 @@ def _names(results: Sequence[Result]) -> list[str]:
     if len({result.machine.host for result in results}) == 1 and len(set(labels)) == len(labels):
         return [""] * len(results)
     return [f"({name})" for name in distinct_names(results)]
-
-
-def distinct_names(results: Sequence[Result]) -> list[str]:
-    """The hosts, else the first of the other facts that differs for all of them."""
-    hosts = [result.machine.host for result in results]
-    choices = (
-        hosts,
-        [result.title for result in results],
-        [f"threads={n}" if (n := result.machine.threads) else "" for result in results],
-        [str(result.machine) for result in results],
-        [f"{host} run {place}".strip() for place, host in enumerate(hosts, 1)],
-    )
-    return next(names for names in choices if all(names) and len(set(names)) == len(names))

@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from perfkit._machine.text import one_line
+
 INK = "#1f2328"
 PAPER = "#ffffff"
 GREY = "#808080"
@@ -49,8 +51,7 @@ def ink(ax: Axes) -> Any:
 
 def printable(text: str, width: int = 90) -> str:
     """`text` on at most three lines, with control characters (invalid in SVG) spelt out."""
-    visible = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-    lines = [part for line in visible.split("\n") for part in textwrap.wrap(line, width)]
+    lines = [part for line in text.split("\n") for part in textwrap.wrap(one_line(line), width)]
     return "\n".join(lines[:3]) + ("…" if len(lines) > 3 else "")
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perfkit._machine.facts import Machine
+from perfkit._machine.facts import Machine, in_full
+from perfkit._machine.privacy import anonymous
 from perfkit._machine.text import one_line
 from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.decision import Gain
@@ -80,10 +81,12 @@ class TuningReport:
         notes = [f"Dropped: {each}" for each in self.dropped[:_MOST_LISTED]]
         if more := len(self.dropped[_MOST_LISTED:]):
             notes.append(f"The report's `dropped` names {more} more.")
-        return notes + [f"Warning: {each}" for each in self.warnings]
+        notes += [f"Warning: {each}" for each in self.warnings]
+        labels = [label for each in (*self.dropped, *self.warnings) for label in each.kernels]
+        return [anonymous(note, [self.machine.host], labels) for note in notes]
 
     def _sheet(self) -> Sheet:
-        notes = ["{} of {} candidates ran".format(*self._tried) + f" on {self.machine}."]
+        notes = ["{} of {} candidates ran".format(*self._tried) + f" on {in_full(self.machine)}."]
         if self.proposal and self.proposal != self.rule:
             notes.append(f"The fitted rule, which is not in force: {self.proposal}.")
         notes += [*self._notes(), f"Saved to {self.path}" if self.path else "Nothing was saved."]
@@ -113,7 +116,7 @@ def evidence(report: TuningReport) -> dict[str, Any]:
     work = sorted({amount for row in rows for amount in row.work.tolist()})
     date, gain = time.strftime("%Y-%m-%d"), report.gain
     about = [
-        f"Tuned on {date}, on {report.machine}.",
+        f"Tuned on {date}. Machine: {in_full(report.machine)}.",
         f"Measured for x from {format_size(work[0])} to {format_size(work[-1])}. Beyond what was "
         "measured, the outermost branches hold.",
         *report._reasons(),

@@ -34,7 +34,7 @@ def finalists_timings(search: Search) -> list[tuple[Point, Result, Timings]]:
             work=numbers[0],
             xlabel=search.trials.problem.xlabel or None,
             title=search.trials.problem.name,
-            machine=this_machine(),
+            machine=this_machine(trials.libraries),
         )
         timings = timings_of(result, result.labels, cautious=False)
         # Where candidates failed and none was timed, only the default can be trusted.

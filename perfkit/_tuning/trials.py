@@ -83,6 +83,7 @@ class Trials:
         self.setup_s: dict[Point, float] = {}
         self.dropped: dict[tuple[int | None, Point], Drop] = {}  # None is the setup
         self.banned: set[int] = set()
+        self.libraries: dict[str, str] = {}
         self.notes: dict[str, ResultWarning] = {}
         self.faults = PageFaults()
         # Those whose answer is known to be the default's, and those whose answer was ever another.
@@ -299,6 +300,7 @@ class Trials:
             if not self.samples.get((candidate, point)):
                 self._set_seconds(candidate, point, checked.seconds)
             self._note(checked.warnings, point)
+            self.libraries.update(checked.libraries)
             self._listen()
 
     def _take_turns(

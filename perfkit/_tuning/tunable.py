@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perfkit._machine.functions import pickled
+from perfkit._machine.privacy import anonymous
 from perfkit._rules import book
 from perfkit._rules.explanation import Explanation
 from perfkit._rules.export import source
@@ -137,7 +138,8 @@ class Tunable:
         """The rule in force, as "python" or "c" source that needs no perfkit."""
         rule, parameters = self.rule, ["x", "y"][: 1 + self._is_map]
         about = rule.evidence.get("about", f"This is the {rule.source} rule, and was not measured.")
-        notes = [f"Function: {self._name}. Pass what its size_of returns.", *str(about).split("\n")]
+        about = anonymous(str(about), labels=self._variants).split("\n")
+        notes = [f"Function: {self._name}. Pass what its size_of returns.", *about]
         return source(
             rule, list(dict.fromkeys(leaves(rule))), language, name, parameters, notes, True
         )

@@ -153,7 +153,7 @@ class TuningRun:
             dropped=dropped_warnings(self.trials),
             warnings=tuple(warnings),
             result=result,
-            machine=this_machine(),
+            machine=this_machine(self.trials.libraries),
             interrupted=interrupted,
             path=None,
             _reason=decision.reason,

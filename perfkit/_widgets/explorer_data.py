@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from perfkit._plots.overlay import distinct_names
 from perfkit._results import Result
 from perfkit._results.choosing.choices import as_result
 from perfkit._results.map import Map
+from perfkit._results.wording.sharing import by_name
 
 MOST_RESULTS = 12
 
@@ -24,9 +24,8 @@ def named_results(data: Any) -> dict[str, Result]:
         raise TypeError("explore takes one map at a time, not in a list")
     results = [as_result(each) for each in given]
     if isinstance(data, Mapping):
-        return dict(zip(map(str, data), results, strict=True))
-    names = distinct_names(results) if results[1:] else [results[0].title]
-    return dict(zip(names, results, strict=True))
+        return by_name(results, data)
+    return by_name(results) if results[1:] else {results[0].title: results[0]}
 
 
 def only(result: Result, labels: Collection[str]) -> Result | None:

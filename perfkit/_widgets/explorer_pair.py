@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from perfkit._machine.facts import in_full
 from perfkit._results import Result
 from perfkit._results.choosing.choices import fitted
 from perfkit._results.choosing.constant import best_threshold
@@ -11,6 +12,7 @@ from perfkit._results.choosing.constant_report import Threshold
 from perfkit._results.choosing.exporting import unit_of_work
 from perfkit._results.choosing.regret import describe, pair_timings, regret
 from perfkit._results.warning import falsely_timed, require_right
+from perfkit._results.wording.sharing import shared_warnings
 from perfkit._rules.export import comment, literal
 from perfkit._rules.rule import Rule
 from perfkit._tuning.report import format_gain
@@ -81,17 +83,18 @@ def source(
 ) -> str:
     """The threshold as "python" or "c" that needs no perfkit."""
     require_right([each for result in results.values() for each in result.warnings], (below, above))
-    machines = dict.fromkeys(str(result.machine) for result in results.values())
+    machines = [f"Machine ({name})" if len(results) > 1 else "Machine" for name in results]
     # Python reads an encoding from the first two lines, so those hold no text of the user's.
     notes = ["A threshold, and its cost as measured by perfkit.", ""]
     notes += dict.fromkeys(f"Sweep: {each.title}" for each in results.values() if each.title)
     notes += [
         *_costs(results, threshold, below, above),
-        *(f"Machine: {m}" for m in machines),
+        *(f"{m}: {in_full(r.machine)}" for m, r in zip(machines, results.values(), strict=True)),
     ]
     notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(unit_of_work, results.values()))]
     notes += dict.fromkeys(sentence for each in results.values() for sentence in each._scope)
-    notes += dict.fromkeys(f"Warning: {w}" for each in results.values() for w in each.warnings)
+    warnings = (w for each in results.values() for w in shared_warnings(each, each.machine))
+    notes += dict.fromkeys(f"Warning: {warning}" for warning in warnings)
     lines, number = comment(language, notes), literal(threshold)
     if language == "python":
         lines += ["THRESHOLD = " + number.replace("inf", 'float("inf")'), "", ""]

@@ -249,7 +249,8 @@ def test_two_hosts_share_a_plot_in_a_new_process(tmp_path, python):
         swept = SimulatedMachine(seed, noise=0.02).sweep(LINEAR, [10**3, 10**4, 10**6])
         save(replace(swept, machine=Machine(host)), tmp_path / f"{host}.json")
         expected |= {
-            f"{k} ({host})": t for k, t in zip("AB", swept.timings_s.tolist(), strict=True)
+            f"{k} (machine {seed + 1})": t
+            for k, t in zip("AB", swept.timings_s.tolist(), strict=True)
         }
     program = """
         import json, os

@@ -343,9 +343,9 @@ def test_machines_keep_their_own_crossovers_and_regrets():
     explorer, model, view = opened(results)
     assert explorer.result == results
     crossovers = {name: crossover.size for name, crossover in model.spots}
-    assert crossovers == pytest.approx({"laptop": 10_000, "server": 400_000}, rel=0.2)
+    assert crossovers == pytest.approx({"machine 1": 10_000, "machine 2": 400_000}, rel=0.2)
     assert explorer.threshold == pk.best_threshold(results).value
-    assert [line.split(":")[0] for line in model.costs] == ["laptop", "server"]
+    assert [line.split(":")[0] for line in model.costs] == ["machine 1", "machine 2"]
     view.zoom.value = 0
     view.view.value = "ratio"
     assert not model.error

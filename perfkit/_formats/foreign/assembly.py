@@ -16,6 +16,7 @@ from perfkit._formats.foreign.sizes import (
 )
 from perfkit._formats.limits import MOST_CELLS, MOST_KERNELS, too_many
 from perfkit._machine.facts import Machine
+from perfkit._machine.privacy import names_host, without_home
 from perfkit._results import Result, ResultWarning, Samples
 
 _Rows = list[tuple[str, Record]]  # each record with the name of its file
@@ -26,7 +27,7 @@ def assemble(
     reports: Mapping[Path, Report], size: str | None, where: Mapping[str, object]
 ) -> Result:
     whole, rows = Report(), []
-    for file, (path, report) in zip(_file_names(list(reports)), reports.items(), strict=True):
+    for file, (path, report) in zip(_file_names(reports), reports.items(), strict=True):
         rows += [(file, record) for record in report.records]
         whole.warnings += report.warnings
         whole.settings += report.settings
@@ -106,11 +107,17 @@ def _warn_of_failures(cells: _Cells, whole: Report) -> None:
             whole.warnings.append(ResultWarning(text.format(some(labels)), kind, labels, sizes))
 
 
-def _file_names(paths: list[Path]) -> list[str]:
-    for names in ([p.stem for p in paths], [f"{p.parent.name}/{p.stem}" for p in paths]):
-        if len(set(names)) == len(paths):
+def _file_names(reports: Mapping[Path, Report]) -> list[str]:
+    """They become labels, which are published. asv names its folders after the host."""
+    hosts = [report.machine.host for report in reports.values()]
+    for names in (
+        [path.stem for path in reports],
+        [f"{path.parent.name}/{path.stem}" for path in reports],
+        [without_home(str(path)) for path in reports],
+    ):
+        if len(set(names)) == len(names) and not any(map(names_host, names, hosts)):
             return names
-    return list(map(str, paths))
+    return [f"file {number + 1}" for number in range(len(reports))]
 
 
 def _matching(rows: _Rows, name: str, wanted: object) -> _Rows:

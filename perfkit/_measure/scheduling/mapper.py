@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._machine.facts import this_machine
+from perfkit._machine.facts import this_machine, with_versions
 from perfkit._machine.grid import Grid
 from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.events import Reporter
@@ -35,7 +35,7 @@ class Mapper:
         self._ys, self._ylabel, self._title = ys, ylabel, title
         self._job = job
         self._reporter = reporter
-        self._machine = this_machine()
+        self._machine = this_machine({})
         self._most_added = max(ADDED_SLICES, len(ys.given)) if ys.refine else 0
         self._engines: dict[float, Engine] = {}
         self._slices: dict[float, Result] = {}  # as each was when its engine last rested
@@ -197,7 +197,7 @@ class Mapper:
             ylabel=self._ylabel,
             title=self._title,
             warnings=[*notes, *self._notes, *merged_warnings(slices, self._ylabel)],
-            machine=self._machine,
+            machine=with_versions(self._machine, (row.machine for row in slices.values())),
             interrupted=interrupted,
         )
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Record:
         self.job = job
         self.grid = grid
         self.labels = job.subject.labels
-        self.machine = this_machine()
+        self.machine = this_machine({})
         self.threads: int | None = None  # as asked for
         self.visits: Counter[float] = Counter()  # by the present process
         self.visit_count = self.round_count = 0
@@ -54,6 +55,7 @@ class Record:
         self.changed_input: dict[int, set[float]] = defaultdict(set)
         self.peak_bytes: dict[Cell, float] = {}
         self.first_calls: dict[Cell, Checked] = {}
+        self.libraries: dict[str, str] = {}
         self.crowded: set[float] = set()
         self.notes: dict[str, ResultWarning] = {}  # by their text, which many sizes may share
         self._per_size = {size: self._quantities(size) for size in grid.given}
@@ -142,6 +144,7 @@ class Record:
         columns = {name: [self._per_size[size][name] for size in sizes] for name in job.per_size}
         kernels = range(len(self.labels))
         peaks = [[self.peak_bytes.get((k, size), math.nan) for size in sizes] for k in kernels]
+        versions = {**self.machine.versions, **dict(sorted(self.libraries.items()))}
         return Result(
             self.labels,
             sizes,
@@ -153,7 +156,7 @@ class Record:
             xlabel=job.xlabel,
             title=job.title,
             warnings=warnings,
-            machine=self.machine,
+            machine=replace(self.machine, versions=versions),
             noise_band=job.noise_band,
             interrupted=interrupted,
         )

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from statistics import median
 
+from perfkit._machine.privacy import without_home
 from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.scheduling import advice
 from perfkit._measure.scheduling.budget import Budget
@@ -37,7 +38,8 @@ class SuspectFailed(Exception):
 
 
 def describe_error(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0][:200]
+    # Only the machine that it happened on knows its home folder.
+    return without_home(f"{type(error).__name__}: {error}").strip(": ").partition("\n")[0][:200]
 
 
 class Visitor:
@@ -123,6 +125,7 @@ class Visitor:
             record.slowest_first_call = max(record.slowest_first_call, checked.seconds)
             record.note(checked.warnings, size)
             record.first_calls[kernel, size] = checked
+            record.libraries.update(checked.libraries)
             if checked.changes_input:
                 record.changed_input[kernel].add(size)
             self._pause()

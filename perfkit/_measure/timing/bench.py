@@ -5,7 +5,7 @@ their position. `within` is the seconds left of the budget: a method makes no fu
 kernel after that, and may then return fewer samples than were asked for.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
@@ -44,6 +44,7 @@ class Checked(NamedTuple):
     warnings: tuple[ResultWarning, ...] = ()
     data: Data = Data()
     gc_seconds: float = 0.0  # of that call, if it set off several collections
+    libraries: Mapping[str, str] = {}  # the versions of those that it used
 
 
 class Turn(NamedTuple):

@@ -18,6 +18,7 @@ from perfkit._measure.checks.answers import Answers, Witness
 from perfkit._measure.checks.caches import CacheFinder, Pace
 from perfkit._measure.checks.outcomes import Outcome
 from perfkit._measure.job import Function, Subject
+from perfkit._measure.libraries import libraries_of
 from perfkit._measure.timing.bench import Checked, Turn, Weighed, users_code
 from perfkit._measure.timing.memory import peak_bytes, peak_or_reason
 from perfkit._measure.timing.other_threads import watch_threads
@@ -103,6 +104,7 @@ class LocalBench:
         self._answers.prepare(kernel, inputs)
         try:
             returned = self._first_call(kernel, inputs.arguments)
+            used = libraries_of(subject.kernels[kernel], inputs.arguments, returned)
             with users_code():
                 items, data = list(items_in(returned)), data_of(inputs.arguments, returned)
                 if not callable(subject.sync):
@@ -127,7 +129,7 @@ class LocalBench:
         self._used_up[self._size].update(used_up)
         self._touched.add(kernel)
         notes = tuple(filter(None, warnings))
-        return Checked(facts.first_ns * 1e-9, bool(used_up), notes, data, facts.gc_ns * 1e-9)
+        return Checked(facts.first_ns * 1e-9, bool(used_up), notes, data, facts.gc_ns * 1e-9, used)
 
     def time(self, kernel: int, count: int, within: float, waits: bool = True) -> Turn:
         facts = self._facts[self._size, kernel]

@@ -14,6 +14,7 @@ from perfkit._results.choosing.decision import decide
 from perfkit._results.choosing.regret import checked_threshold, pair_timings, regret, sides
 from perfkit._results.result import Result
 from perfkit._results.warning import require_right
+from perfkit._results.wording.sharing import by_name
 from perfkit._rules.fitting import TOLERANCE, cut_costs, plateau
 from perfkit._rules.regret import regrets
 from perfkit._rules.timings import Floats, Timings, fine_values
@@ -102,16 +103,8 @@ def _costs(timings: Timings, values: Any, cuts: list[float]) -> tuple[Floats, Fl
 
 
 def _named(results: Any) -> list[tuple[str, Result]]:
-    if isinstance(results, Mapping):
-        named = [(str(name), as_result(result)) for name, result in results.items()]
-    else:
-        several = isinstance(results, Iterable) and not isinstance(results, str)
-        each = map(as_result, results if several else [results])
-        named = [(", ".join(filter(None, [str(r.machine), r.title])), r) for r in each]
-    if not named:
+    several = isinstance(results, Iterable) and not isinstance(results, str)
+    given = results.values() if isinstance(results, Mapping) else results if several else [results]
+    if not (each := list(map(as_result, given))):
         raise ValueError("there must be at least one result")
-    names = [name for name, _ in named]
-    return [
-        (f"{name} ({place + 1})" if names.count(name) > 1 else name, result)
-        for place, (name, result) in enumerate(named)
-    ]
+    return list(by_name(each, results if isinstance(results, Mapping) else ()).items())

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from perfkit._machine.facts import in_full
+from perfkit._machine.privacy import without_home
 from perfkit._machine.text import one_line
 from perfkit._results.choosing.choices import has_own_work
 from perfkit._results.choosing.decision import Decision, Gain
 from perfkit._results.choosing.regret import Regret, describe, in_work, pair_timings, regret
 from perfkit._results.result import Result
 from perfkit._results.wording.recommendation import difference
+from perfkit._results.wording.sharing import shared_warnings
 from perfkit._results.wording.sheet import Sheet, bold_html, markdown_table, markdown_text
 from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
@@ -53,7 +56,7 @@ class Threshold:
         sweeps = [
             f"- {markdown_text(f'{name}: {_conditions(result)}')}" for name, result in self._results
         ]
-        code = self._recipe()
+        code = without_home(self._recipe())
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
         parts = [
             f"**{markdown_text(self._headline())}**",
@@ -117,7 +120,9 @@ class Threshold:
             if not all(work.min() < constant <= work.max() for constant in constants):
                 low, high = format_size(work.min()), format_size(work.max())
                 notes.append(f"Only work from {low} to {high} was measured on {name}.")
-            notes += [f"Warning ({name}): {warning}" for warning in result.warnings]
+            notes += [
+                f"Warning ({name}): {each}" for each in shared_warnings(result, result.machine)
+            ]
         scopes = [(name, text) for name, result in self._results for text in result._scope]
         if len({text for _, text in scopes}) == 1:
             return [*notes, scopes[0][1]]
@@ -173,9 +178,8 @@ def _crossings(result: Result, below: str, above: str) -> str:
 
 
 def _conditions(result: Result) -> str:
-    sizes, machine = result.n_range, result.machine
+    sizes = result.n_range
     span = f"{len(sizes)} sizes from {format_size(sizes[0])} to {format_size(sizes[-1])}"
     if has_own_work(result):
         span += f" (work {format_size(result.work[0])} to {format_size(result.work[-1])})"
-    versions = [f"{name} {version}" for name, version in machine.versions.items()]
-    return ", ".join(filter(None, [span, result.xlabel, str(machine), machine.system, *versions]))
+    return ", ".join(filter(None, [span, result.xlabel, in_full(result.machine)]))

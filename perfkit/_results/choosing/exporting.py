@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from perfkit._machine.facts import in_full
 from perfkit._results.choosing.choices import fitted, has_own_work, usable
 from perfkit._results.choosing.regret import in_work, regret
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.warning import unfit
 from perfkit._results.wording.recommendation import difference
+from perfkit._results.wording.sharing import shared_warnings
 from perfkit._results.wording.units import format_limits, format_size
 from perfkit._rules.export import source
 from perfkit._rules.rule import Choice, Rule
@@ -27,16 +29,15 @@ def export(
     """C counts among the `indexed` labels, where `found` shows only some kernels of a result."""
     labels, left_out = usable(found, found.labels)
     rule, machine = fitted(found, labels, max_branches, tolerance), found.machine
-    versions = [f"{library} {version}" for library, version in machine.versions.items()]
     notes = [
         *([f"Sweep: {found.title}"] if found.title else []),
-        "Machine: " + ", ".join(filter(None, [str(machine), machine.system, *versions])),
+        f"Machine: {in_full(machine)}",
         *(_about_map(found) if isinstance(found, Map) else _about_sweep(found, rule, unit)),
         *left_out,
         "Beyond what was measured, the outermost branches hold.",
         f"On these timings, {regret(found, rule.choose)!r}.",
         *found._scope,
-        *(f"Warning: {warning}" for warning in found.warnings),
+        *(f"Warning: {warning}" for warning in shared_warnings(found, machine)),
     ]
     parameters = ["x", "y"] if isinstance(found, Map) else ["work"]
     return source(

@@ -1,11 +1,14 @@
 """`compare`: what changed between two runs of a benchmark."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
+from perfkit._machine.facts import Machine
+from perfkit._machine.privacy import anonymous, listed_hosts, without_home
 from perfkit._machine.text import one_line
 from perfkit._results.comparing.changes import Change, find_changes, find_failures, timed_sizes
 from perfkit._results.comparing.moves import Move, find_moves
@@ -48,6 +51,7 @@ class Comparison:
     failures: tuple[Change, ...] = ()
     _causes: tuple[str, ...] = ()  # of each failure
     sides: tuple[Side, ...] = ()
+    _machines: tuple[Machine, ...] = ()  # of every run
 
     @property
     def verdict(self) -> str:
@@ -106,8 +110,10 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes and the verdict, ready for `json.dump`."""
-        fields = {name: value for name, value in asdict(self).items() if name != "_causes"}
-        return {"verdict": self.verdict, **fields, "failures": list(map(as_fields, self.failures))}
+        fields = {name: value for name, value in asdict(self).items() if name[0] != "_"}
+        fields |= {"failures": list(map(as_fields, self.failures)), "versions": self._versions()}
+        fields |= {name: _in_texts(self._anonymous, fields[name]) for name in ("warnings", "sides")}
+        return dict(_in_texts(without_home, {"verdict": self.verdict, **fields}))
 
     def __repr__(self) -> str:
         words = "\n".join(map(one_line, [self.verdict, *self._notes()]))
@@ -130,11 +136,23 @@ class Comparison:
         return [row for rows in own.values() for row in rows]
 
     def _notes(self) -> list[str]:
-        return [*self.warnings, *map(str, self.sides)]
+        versions = [f"{name} {' or '.join(each)}" for name, each in self._versions().items()]
+        used = [f"Measured with {join_words(versions)}."] if versions else []
+        return [*map(self._anonymous, [*self.warnings, *map(str, self.sides)]), *used]
+
+    def _versions(self) -> dict[str, list[str]]:
+        pairs = dict.fromkeys(pair for each in self._machines for pair in each.versions.items())
+        return {name: [version for own, version in pairs if own == name] for name, _ in pairs}
+
+    @cached_property
+    def _anonymous(self) -> Callable[[str], str]:
+        labels = {row.label for row in (*self.overall, *self.failures)}
+        hosts = [*(each.host for each in self._machines), *listed_hosts(self.warnings)]
+        return partial(anonymous, hosts=hosts, labels=labels)
 
     def _lost(self, outcome: str) -> list[str]:
         failed: dict[tuple[str, str], list[float]] = {}
-        for change, cause in zip(self.failures, self._causes, strict=True):
+        for change, cause in zip(self.failures, map(self._anonymous, self._causes), strict=True):
             if change.outcome == outcome:
                 failed.setdefault((change.label, cause), []).append(change.size or 0)
         return [f"{who!r} at {format_sizes(sizes)} ({why})" for (who, why), sizes in failed.items()]
@@ -199,7 +217,8 @@ def compare(
     changes, overall = find_changes(old, new, shared, band)
     moves = find_moves(old, new, list(shared)) if shared else ()
     notes = find_notes(old, new, shared, overall)
-    return Comparison(changes, overall, moves, notes, tuple(failures), tuple(failures.values()))
+    causes, machines = tuple(failures.values()), tuple(run.machine for run in runs)
+    return Comparison(changes, overall, moves, notes, tuple(failures), causes, (), machines)
 
 
 def checked_limit(name: str, value: float) -> float:
@@ -226,7 +245,16 @@ def _runs(name: str, given: Any, options: dict[str, Any]) -> list[Result]:
 
 def as_fields(change: Change) -> dict[str, Any]:
     """JSON has no infinity."""
-    return {name: None if value == math.inf else value for name, value in asdict(change).items()}
+    fields = {**asdict(change), "label": without_home(change.label)}
+    return {name: None if value == math.inf else value for name, value in fields.items()}
+
+
+def _in_texts(edit: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _in_texts(edit, each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_in_texts(edit, each) for each in value)
+    return edit(value) if isinstance(value, str) else value
 
 
 def _percent(ratio: float) -> str:

@@ -47,10 +47,15 @@ def _conditions(before: Sequence[Result], after: Sequence[Result]) -> Iterator[s
         return "; ".join(found)
 
     sides = before, after
-    if machines := differences(
+    hosts = list(dict.fromkeys(["", *(run.machine.host for side in sides for run in side)]))
+    facts: list[tuple[str, list[list[object]]]] = [
+        ("machine", [[hosts.index(run.machine.host) for run in side] for side in sides])
+    ]
+    facts += [
         (name, [[getattr(run.machine, name) for run in side] for side in sides])
-        for name in ("host", "cpu", "cores", "threads", "system")
-    ):
+        for name in ("cpu", "cores", "threads", "system")
+    ]
+    if machines := differences(facts):
         yield f"Different machines or settings, which the intervals do not allow for: {machines}."
     if versions := differences(
         (name, [[run.machine.versions.get(name) for run in side] for side in sides])

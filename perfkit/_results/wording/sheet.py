@@ -1,11 +1,10 @@
 """Rows of text that print aligned on a terminal, and as a table in HTML or Markdown."""
 
-import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perfkit._machine.text import one_line
+from perfkit._machine.text import html_text, one_line
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,11 +22,11 @@ class Sheet:
 
     def _repr_html_(self) -> str:
         def row(tag: str, line: Sequence[str]) -> str:
-            cells = (f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in line)
+            cells = (f'<{tag} style="text-align:left">{html_text(c)}</{tag}>' for c in line)
             return f"<tr>{''.join(cells)}</tr>"
 
         head, *body = self._lines
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes)
+        notes = "".join(f"<p>{html_text(note)}</p>" for note in self._notes)
         # The classes keep a notebook from typesetting a label such as $x_$.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{row("th", head)}</thead>'
@@ -36,7 +35,7 @@ class Sheet:
 
 
 def bold_html(text: str) -> str:
-    return f'<p class="tex2jax_ignore mathjax_ignore"><strong>{html.escape(text)}</strong></p>'
+    return f'<p class="tex2jax_ignore mathjax_ignore"><strong>{html_text(text)}</strong></p>'
 
 
 def markdown_table(lines: Sequence[Sequence[str]]) -> str:
