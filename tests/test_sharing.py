@@ -147,12 +147,18 @@ def test_libraries_are_found_in_code_and_in_data():
         def __call__(self):
             return np.linalg.norm([1])
 
+    @pk.tunable(n_range=[1, 2])
+    def total(values):
+        return sum(values)
+
+    total.variant(helper)
     for values, expected in [
         ((lambda df: df.sum(), (df,)), {"pandas", "numpy"}),
         ((df.sum,), {"pandas", "numpy"}),
         ((partial(lambda x: helper(x), [1]),), {"scipy"}),
         ((imports, (), imports()), {"psutil"}),
         ((Model(),), {"numpy"}),
+        ((total,), {"perfkit", "scipy"}),
         ((lambda x: x.pd, ([1, 2],)), set()),
     ]:
         assert libraries_of(*values).keys() == expected

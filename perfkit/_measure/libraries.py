@@ -23,8 +23,8 @@ from perfkit._machine.facts import installed_version
 from perfkit._measure.arguments.copies import ATOMS
 
 _MOST_OBJECTS, _MOST_ITEMS = 2_000, 50  # in all, and of one container
-# Python's other objects, such as a logger or a thread, lead to the whole program.
-_HOLDERS = ("builtins", "collections", "functools", "types")
+# Their objects hold or wrap a user's. Python's others, such as a logger, lead to the whole program.
+_HOLDERS = ("builtins", "collections", "functools", "types", "perfkit")
 # Libraries that work behind these modules, and that no object shows.
 _BEHIND = {
     "jaxlib": "jax",
