@@ -127,7 +127,8 @@ def _tune_functions(
         functions = [
             {name: getattr(each, name) for name in fields}
             | {"gain": asdict(each.gain), "rule": encode_branch(each.rule)}
-            for each in reports
+            for report in reports
+            for each in report._distinct()
         ]
         print_json({"functions": functions})
     return bool(reports[-1].interrupted)

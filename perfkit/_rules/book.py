@@ -62,11 +62,11 @@ def change(changes: Mapping[Key, Rule | None], of_functions: bool = False) -> No
         _invalidate(of_functions)
 
 
-def save(only: Key | None = None, of_functions: bool = False) -> Path:
-    """Store the changes made in this process, or just one of them."""
+def save(*only: Key, of_functions: bool = False) -> Path:
+    """Store the changes made in this process, or just some of them."""
     count = _count(of_functions)
     with lock:
-        saved = {key: rule for key, rule in _changes[count].items() if only in (None, key)}
+        saved = {key: rule for key, rule in _changes[count].items() if key in only or not only}
         path = store.update_own(saved, of_functions)
         for key in saved:
             del _changes[count][key]

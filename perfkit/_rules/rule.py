@@ -90,8 +90,7 @@ class Rule(tuple[tuple[float, Any], ...]):
         """As `choose`, with the parameters."""
         if y is None and self.on.endswith("y"):
             raise TypeError("this rule needs both x and y")
-        place = bisect_right(self, feature(self.on, x, y), key=lambda step: step[0])
-        to = self.branches[max(1, place) - 1][1]
+        to = self.branches[_place(self, x, y)][1]
         return to.choice(x, y) if isinstance(to, Rule) else to
 
     def threshold(self, impl: str = "parallel") -> float:
@@ -101,6 +100,18 @@ class Rule(tuple[tuple[float, Any], ...]):
 
 def feature(on: str, x: Any, y: Any) -> Any:
     return 1.0 * x * y if on == "x * y" else y if on == "y" else x
+
+
+def _place(rule: Rule, x: float, y: float | None) -> int:
+    return max(1, bisect_right(rule, feature(rule.on, x, y), key=lambda step: step[0])) - 1
+
+
+def way(rule: Rule | Choice, x: float, y: float | None = None) -> tuple[int, ...]:
+    """Which step of the rule holds there, which of that step's own rule, and so on."""
+    if isinstance(rule, Choice):
+        return ()
+    place = _place(rule, x, y)
+    return (place, *way(rule.branches[place][1], x, y))
 
 
 def leaves(rule: Rule | Choice) -> list[Choice]:

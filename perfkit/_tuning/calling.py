@@ -1,23 +1,31 @@
 """From a tunable's rule to the code that calls by it.
 
 The rule is written out as tests and calls under the function's own parameters, since a table, a
-partial or `**kwargs` would each cost more than all the rest. Each set of optional arguments gets
-its own copy of the tests, when a call first gives that set.
+partial or `**kwargs` would each cost more than all the rest. Each set of optional arguments and
+each kind of argument gets its own copy of the tests, when a call first gives it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from inspect import CO_VARKEYWORDS, Parameter, Signature
 from numbers import Real
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from perfkit._rules.export import branching
 from perfkit._rules.rule import Choice, Rule
 from perfkit._tuning.candidates import Function, Variant, signature_of
+from perfkit._tuning.kinds import Naming, kind_of
+from perfkit._tuning.stored import covers, from_least, kinds_of
 
-_SHAPE = """
-    if {is_this_shape}:
-        try:
+_MOST_SHAPES = 16  # calls of any further one take a slower way
+_IF = """
+    try:
+        _is_ = {tests}
+    except Exception:
+        _is_ = False
+    if {condition}:
+        {body}"""
+_BY_SIZE = """try:
             {numbers} = _size_of_({measured})
             if {total} > 0: pass
         except Exception:
@@ -25,6 +33,20 @@ _SHAPE = """
         else:
             {calls}
         return {untuned}"""
+
+
+class Watch(NamedTuple):
+    """While the `tests` hold, the code is as it was. Then `anew` gives what to call instead."""
+
+    tests: Callable[[Naming], list[str]]
+    anew: Callable[[], Function]
+
+
+class Rehearsal(NamedTuple):
+    choice: Choice
+    size: Any  # (x,) or (x, y); the error from `size_of`; or None if it was not asked
+    kind: str
+    rule: Rule | None  # the one that covers this kind
 
 
 class _Named:
@@ -41,9 +63,14 @@ class Caller:
     """`call` is a `__call__` method. The first of `variants` is the decorated function."""
 
     def __init__(
-        self, variants: Mapping[str, Variant], size_of: Function, is_map: bool, rule: Rule
+        self,
+        variants: Mapping[str, Variant],
+        size_of: Function,
+        is_map: bool,
+        rules: Sequence[Rule],
+        watch: Watch | None = None,
     ) -> None:
-        self.rule = rule
+        self._rules = rules
         self._variants, self._size_of, self._is_map = variants, size_of, is_map
         self._main = main = next(iter(variants.values()))
         listed = list(main.signature.parameters.values())
@@ -67,7 +94,14 @@ class Caller:
         ]
         by_name = listed[len(self._leading) :]
         self._optional = [p.name for p in by_name if p.default is not p.empty]
-        self._shapes: list[tuple[str, ...]] = [()]
+        declared = [Parameter("_self_", Parameter.POSITIONAL_ONLY)]
+        for p in self._parameters:
+            name = "_unset_" if p.name in self._optional else f"_default_{p.name}_"
+            default = p.empty if p.default is p.empty else _Named(name)
+            declared.append(Parameter(p.name, p.kind, default=default))
+        self._signature = Signature(declared)
+        self._shapes: dict[tuple[tuple[str, ...], str], str] = {}  # the source for each
+        self._plain: dict[str, Function] = {}  # by their source, which tests no argument's kind
         self._scope: dict[str, Any] = {
             "_unset_": _Named("_unset_"),
             "_learn_": self._learn,
@@ -76,13 +110,25 @@ class Caller:
         }
         for place, variant in enumerate(variants.values()):
             self._scope |= {f"_run{place}_": variant.function, f"_allows{place}_": variant.allows}
-        self.call = self._compiled()
+        everything = ", ".join(_passed(p, p.kind is p.KEYWORD_ONLY) for p in declared)
+        values = ", ".join(f"{p.name!r}: {p.name}" for p in self._parameters)
+        self._last = f"    return _learn_({{{values}}})({everything})"
+        self._first, tests = "", " and ".join(watch.tests(self._name) if watch else ())
+        if watch and tests:
+            body = f"return {self._name(watch.anew)}()({everything})"
+            self._first = _IF.format(tests=tests, condition="not _is_", body=body)
+        self._is_same = compile(tests or "True", "<perfkit rule>", "eval")
+        self.call = self._compiled(self._first, self._last)
 
-    def rehearse(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Choice, Any]:
-        """What the call would run, and its (x,) or (x, y).
+    def is_current(self) -> bool:
+        """Whether the tests of its `watch` still hold."""
+        try:
+            return bool(eval(self._is_same, self._scope))
+        except Exception:
+            return False
 
-        In place of that comes the error from `size_of`, or None if nothing is left to choose.
-        """
+    def rehearse(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Rehearsal:
+        """What the call would run."""
         found: list[Any] = []
 
         def measure(*leading: Any) -> Any:
@@ -101,9 +147,11 @@ class Caller:
             return variant._replace(function=run)
 
         variants = {name: stand_in(variant) for name, variant in self._variants.items()}
-        twin = Caller(variants, self._size_of, self._is_map, self.rule)
+        twin = Caller(variants, self._size_of, self._is_map, self._rules)
         twin._scope["_size_of_"] = measure
-        return twin.call(None, *args, **kwargs), found[0] if found else None
+        choice = twin.call(None, *args, **kwargs)
+        ((_, kind),) = twin._shapes
+        return Rehearsal(choice, found[0] if found else None, kind, self._rule_for(kind))
 
     def require_names(self, count: int) -> None:
         """Tuning passes `count` arguments by place, and a call passes the optional ones by name."""
@@ -126,45 +174,70 @@ class Caller:
             raise TypeError(f"size_of must return {expected}, got {size!r:.60}")
         return numbers
 
-    def _learn(self, *values: Any) -> Function:
-        given = zip(self._optional, values, strict=True)
-        self._shapes.append(tuple(name for name, v in given if v is not self._scope["_unset_"]))
-        self.call.__code__ = self._compiled().__code__  # in place, since the tunable holds it
-        return self.call
+    def _name(self, value: Any) -> str:
+        self._scope[name := f"_value{id(value)}_"] = value
+        return name
 
-    def _compiled(self) -> Function:
-        declared = [Parameter("_self_", Parameter.POSITIONAL_ONLY)]
+    def _rule_for(self, kind: str) -> Rule | None:
+        return next((rule for rule in self._rules if covers(rule, kind)), None)
+
+    def _learn(self, values: Mapping[str, Any]) -> Function:
+        """What takes this call. The next of its shape is then recognised by compiled tests."""
+        given = tuple(name for name in self._optional if values[name] is not self._scope["_unset_"])
+        kind = self._kind(values, given, _unnamed)[0]
+        if not (is_known := (given, kind) in self._shapes):
+            self._shapes[given, kind] = self._source_for(given, self._rule_for(kind))
+        body = self._shapes[given, kind]
+        if not is_known and len(self._shapes) <= _MOST_SHAPES:
+            tests = [f"{n} is {'not ' if n in given else ''}_unset_" for n in self._optional]
+            if not (self._rules and kinds_of(self._rules[0]) is None):
+                tests += self._kind(values, given, self._name)[1]
+            all_tests = " and ".join(tests) or "True"
+            self._first += _IF.format(tests=all_tests, condition="_is_", body=body)
+            # In place, since the tunable holds it.
+            self.call.__code__ = self._compiled(self._first, self._last).__code__
+        if body not in self._plain:
+            self._plain[body] = self._compiled(f"    if True:\n        {body}")
+        return self._plain[body]
+
+    def _kind(
+        self, values: Mapping[str, Any], given: tuple[str, ...], name: Naming
+    ) -> tuple[str, list[str]]:
+        """Of the arguments that are not tuned. One of its default's kind is as good as absent."""
+        words, tests = [], []
         for p in self._parameters:
-            name = "_unset_" if p.name in self._optional else f"_default_{p.name}_"
-            default = p.empty if p.default is p.empty else _Named(name)
-            declared.append(Parameter(p.name, p.kind, default=default))
-        everything = ", ".join(_passed(p, p.kind is p.KEYWORD_ONLY) for p in declared)
-        source = [
-            f"def call{Signature(declared)}:",
-            *map(self._source_for, self._shapes),
-            f"    return _learn_({', '.join(self._optional)})({everything})",
-        ]
+            if p.name in self._main.grid or (p.name in self._optional and p.name not in given):
+                continue
+            if p.kind is p.VAR_KEYWORD:  # which setup cannot give
+                tests.append(f"{'not ' * (not values[p.name])}{p.name}")
+                words += ["further keywords"] * bool(values[p.name])
+                continue
+            text, own = kind_of(values[p.name], p.name, name)
+            tests += own
+            if p.default is p.empty or text != kind_of(p.default, "", _unnamed)[0]:
+                words.append(f"{p.name}: {text}")
+        return f"({', '.join(words)})", tests
+
+    def _compiled(self, *source: str) -> Function:
         made: dict[str, Any] = {}
-        exec(compile("\n".join(source), "<perfkit rule>", "exec"), self._scope, made)
+        text = "\n".join([f"def call{self._signature}:", *source])
+        exec(compile(text, "<perfkit rule>", "exec"), self._scope, made)
         call: Function = made["call"]
         call.__qualname__ = self._main.name  # for the error about a missing argument
         return call
 
-    def _source_for(self, given: tuple[str, ...]) -> str:
-        numbers = ["_x_", "_y_"][: 1 + self._is_map]
-        tests = [f"{name} is {'not ' if name in given else ''}_unset_" for name in self._optional]
-        calls = branching(
-            self.rule, lambda choice: f"return {self._call_of(choice, given)}", numbers
-        )
-        if self._main.grid and self._main.grid.keys() <= set(given):
-            return f"    if {' and '.join(tests)}: return {self._call_of(None, given)}"
-        return _SHAPE.format(
-            is_this_shape=" and ".join(tests) or "True",
+    def _source_for(self, given: tuple[str, ...], rule: Rule | None) -> str:
+        numbers, untuned = ["_x_", "_y_"][: 1 + self._is_map], self._call_of(None, given)
+        if rule is None or (self._main.grid and self._main.grid.keys() <= set(given)):
+            return f"return {untuned}"
+        rule = from_least(rule, self._main.default())
+        calls = branching(rule, lambda choice: f"return {self._call_of(choice, given)}", numbers)
+        return _BY_SIZE.format(
             numbers=", ".join(numbers),
             total=" + ".join(numbers),
             measured=self._measured(given),
             calls="\n            ".join(calls),
-            untuned=self._call_of(None, given),
+            untuned=untuned,
         )
 
     def _measured(self, given: tuple[str, ...]) -> str:
@@ -208,6 +281,11 @@ class Caller:
             settings = ", ".join(f"{name!r}: {keywords[name]}" for name in variant.grid)
             conditions.append(f"_allows{place}_({{{settings}}})")
         return f"{call} if {' and '.join(conditions)} else {untuned}" if conditions else call
+
+
+def _unnamed(value: object) -> str:
+    """For a kind whose tests are not needed."""
+    return ""
 
 
 def _accepts(signature: Signature, leading: list[Parameter], keywords: Any) -> bool:

@@ -1,14 +1,11 @@
-"""A function with a grid of parameters: its candidates, and a digest that tells when it changed."""
+"""A function with a grid of parameters: its candidates, and the sizes to try them at."""
 
-import hashlib
 import inspect
 import itertools
 import keyword
 import math
 import types
 from collections.abc import Callable, Iterable, Mapping, Set
-from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +13,7 @@ import numpy as np
 from perfkit._machine.functions import plain_signature
 from perfkit._machine.grid import Grid, make_grid
 from perfkit._rules.rule import Choice
+from perfkit._tuning.fingerprint import described
 
 Function = Callable[..., Any]
 
@@ -23,18 +21,18 @@ Params = Mapping[str, Iterable[Any]] | None
 SizeRange = Iterable[float] | float | None
 
 MOST_CANDIDATES = 10_000
-_DEEPEST = 4  # of functions that hold functions, which may be in a circle
 _ANYTHING = plain_signature(lambda *args, **kwargs: None)
 
 
 class Sizing(NamedTuple):
-    """The arguments of `tunable` that are about sizes."""
+    """The arguments of `tunable` that are about inputs and answers."""
 
     n_range: SizeRange
     y_range: SizeRange
     refine: bool
     setup: Function | None
     size_of: Function
+    equality_check: Function | bool | None
 
     def grids(self) -> list[Grid]:
         for name, value in {"setup": self.setup, "size_of": self.size_of}.items():
@@ -152,35 +150,3 @@ def _is_literal(value: Any) -> bool:
     return type(value) in (type(None), bool, int, str) or (
         type(value) is float and math.isfinite(value)
     )
-
-
-def digest(codes: Iterable[Any], choices: Iterable[Choice]) -> str:
-    return hashlib.sha256(ascii([*codes, *map(str, choices)]).encode()).hexdigest()[:12]
-
-
-def described(value: Any, depth: int = 0) -> Any:
-    """Compiled code, which a notebook's cell has too, and which a comment does not change.
-
-    It is the same in every process, so it holds no address and no order that hashing decides.
-    """
-    if isinstance(value, types.CodeType):
-        return [value.co_code, value.co_names, described(value.co_consts, depth)]
-    if isinstance(value, tuple):
-        return [described(each, depth) for each in value]
-    if isinstance(value, frozenset):
-        return sorted(ascii(described(each, depth)) for each in value)
-    if isinstance(value, int | float | complex | str | bytes):
-        return value
-    if not callable(value) or depth > _DEEPEST:
-        return type(value).__name__
-    if isinstance(value, partial):
-        return described((value.func, value.args, *value.keywords.items()), depth + 1)
-    if isinstance(function := getattr(value, "__func__", value), types.FunctionType):
-        parts = [function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).items()]
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # it is empty until its name is assigned
-                parts.append(cell.cell_contents)
-        return described(tuple(parts), depth + 1)
-    inner = getattr(value, "__wrapped__", None) or type(value).__call__
-    is_python = isinstance(inner, types.FunctionType)
-    return described(inner, depth + 1) if is_python else getattr(value, "__name__", "")

@@ -11,7 +11,6 @@ import numpy as np
 from perfkit._machine.grid import Grid
 from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.decision import Decision, Gain, decide_on_rule
-from perfkit._results.warning import falsely_timed
 from perfkit._results.wording.units import format_sizes
 from perfkit._rules.rule import Rule
 from perfkit._rules.timings import converted, octave_widths
@@ -99,11 +98,9 @@ class Confirmation:
             return Decision("keep", Gain(0.0, 0.0, 0.0), reason)
         if self.unreliable():
             return Decision("undecided", unknown, "The proposed rule failed at a new size.")
-        cells = {p: [trials.cell(k, p, self._since) for k in ks] for p, ks in self._pairs.items()}
-        involved = [str(trials.choices[k]) for pair in self._pairs.values() for k in pair]
-        if untrue := falsely_timed(trials.notes.values(), dict.fromkeys(involved)):
-            reason = f"The times of '{untrue[0]}' may leave out the work: see the warnings."
+        if reason := trials.distrust():
             return Decision("undecided", unknown, reason)
+        cells = {p: [trials.cell(k, p, self._since) for k in ks] for p, ks in self._pairs.items()}
         if any(
             old and self._is_dropped(old, p) and (cells[p][1] or not new)
             for p, (old, new) in self._pairs.items()
@@ -129,7 +126,7 @@ class Confirmation:
         return sum(self._search.expected_seconds(k, point) for k in pair)
 
     def _is_dropped(self, candidate: int, point: Point) -> bool:
-        return (candidate, point) in self._trials.dropped
+        return (candidate, point) in self._trials.dropped or candidate in self._trials.banned
 
     def _pair(self, point: Point) -> tuple[int, int] | None:
         """The candidates of the two rules, if they differ."""

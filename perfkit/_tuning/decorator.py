@@ -1,7 +1,7 @@
 """`tunable`, the way in."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, overload
 
@@ -24,6 +24,8 @@ def tunable(
     y_range: SizeRange = ...,
     refine: bool = ...,
     name: str | None = ...,
+    cases: Mapping[str, Function] | None = ...,
+    equality_check: Function | bool | None = ...,
 ) -> Callable[[Function], Tunable]: ...
 def tunable(
     function: Function | None = None,
@@ -37,6 +39,8 @@ def tunable(
     y_range: SizeRange = None,
     refine: bool = True,
     name: str | None = None,
+    cases: Mapping[str, Function] | None = None,
+    equality_check: Function | bool | None = True,
 ) -> Any:
     """Let a function's parameters and variants be chosen by size, from this machine's timings.
 
@@ -52,16 +56,24 @@ def tunable(
         y_range: A second size. `setup` then gets both, and `size_of` returns (x, y).
         refine: False if `setup` can only be given the listed sizes, and none between them.
         name: The name under which the rule is stored; by default `module:function`.
+        cases: In place of `setup`, one for each kind of input, by name. Each kind gets a rule.
+        equality_check: As in `sweep`. It holds for `tune`, the tuner, and a rule that you assign.
     """
 
     def decorate(function: Function) -> Tunable:
         if not callable(function):
             raise TypeError(f"tunable takes a function and keywords, got {function!r:.60}")
-        measure = size_of or (len if setup else _SIZES_AS_GIVEN[y_range is not None])
-        sizing = Sizing(_listed(n_range), _listed(y_range), refine, setup, measure)
+        measure = size_of or (len if setup or cases else _SIZES_AS_GIVEN[y_range is not None])
+        setups = cases if isinstance(cases, Mapping) else {}
+        first = next(iter(setups.values()), setup)
+        sizing = Sizing(_listed(n_range), _listed(y_range), refine, first, measure, equality_check)
         made = blank()
         made._describe(function, _name_of(function) if name is None else str(name), sizing)
         made._add(getattr(function, "__name__", "default"), function, params, allow)
+        if cases is not None and (setup or not setups or not all(map(callable, setups.values()))):
+            made._refuse("", "cases must be a dict from name to setup, in place of setup=")
+        for case, own in setups.items():
+            made._add_case(str(case), own)
         return made
 
     return decorate if function is None else decorate(function)

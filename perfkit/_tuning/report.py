@@ -3,7 +3,8 @@
 import math
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from perfkit._results.wording.sheet import Sheet, bold_html
 from perfkit._results.wording.units import format_size, format_sizes
 from perfkit._rules.rule import Rule
 from perfkit._tuning.problem import as_size
-from perfkit._tuning.trials import Drop, Trials
+from perfkit._tuning.stored import coverage
+from perfkit._tuning.trials import BANNING, Drop, Trials
 
 _MOST_LISTED = 8
 
@@ -35,6 +37,7 @@ class TuningReport:
         dropped: A warning for each candidate that failed or gave another answer, with the sizes.
         result: The finalists' timings, to which the proposal was fitted.
         path: The file that was written, if any.
+        cases: A report for each of the function's `cases`. The other attributes are the first's.
     """
 
     name: str
@@ -51,12 +54,18 @@ class TuningReport:
     _reason: str
     _tried: tuple[int, int]
     _processes: int
+    cases: Mapping[str, "TuningReport"] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"{one_line(self._headline())}\n{self._sheet()!r}"
+        return "\n\n".join(f"{one_line(r._headline())}\n{r._sheet()!r}" for r in self._distinct())
 
     def _repr_html_(self) -> str:
-        return bold_html(self._headline()) + self._sheet()._repr_html_()
+        return "".join(
+            bold_html(r._headline()) + r._sheet()._repr_html_() for r in self._distinct()
+        )
+
+    def _distinct(self) -> list["TuningReport"]:
+        return list(dict.fromkeys(self.cases.values())) or [self]
 
     def _headline(self) -> str:
         lead = {
@@ -87,6 +96,7 @@ class TuningReport:
 
     def _sheet(self) -> Sheet:
         notes = ["{} of {} candidates ran".format(*self._tried) + f" on {in_full(self.machine)}."]
+        notes = [*filter(None, [coverage(self.rule)]), *notes]
         if self.proposal and self.proposal != self.rule:
             notes.append(f"The fitted rule, which is not in force: {self.proposal}.")
         notes += [*self._notes(), f"Saved to {self.path}" if self.path else "Nothing was saved."]
@@ -117,36 +127,36 @@ def evidence(report: TuningReport) -> dict[str, Any]:
     date, gain = time.strftime("%Y-%m-%d"), report.gain
     about = [
         f"Tuned on {date}. Machine: {in_full(report.machine)}.",
-        f"Measured for x from {format_size(work[0])} to {format_size(work[-1])}. Beyond what was "
-        "measured, the outermost branches hold.",
+        f"Measured for x from {format_size(work[0])} to {format_size(work[-1])}. The last branch "
+        "also holds above that.",
         *report._reasons(),
         *report._notes(),
     ]
     limits = [each if math.isfinite(each) else None for each in (gain.value, gain.low, gain.high)]
-    return {"date": date, "gain": limits, "work": work, "about": "\n".join(about)}
+    return {"date": date, "gain": limits, "work": work, "least": work[0], "about": "\n".join(about)}
 
 
-def dropped_warnings(trials: Trials) -> tuple[ResultWarning, ...]:
+def dropped_warnings(trials: Trials, kinds: Collection[str] = ()) -> tuple[ResultWarning, ...]:
+    """One for each candidate, by what counts most against it. With `kinds`, only by those."""
     groups: dict[int | None, list[tuple[Any, Drop]]] = defaultdict(list)
     for (who, point), drop in trials.dropped.items():
-        groups[who].append((as_size(point), drop))
+        if not kinds or drop.kind in kinds:
+            groups[who].append((as_size(point), drop))
     found = []
     for who, drops in groups.items():
         labels = [] if who is None else [str(trials.choices[who])]
-        sizes, first = sorted(size for size, _ in drops), drops[0][1]
-        text = f"'{labels[0]}'" if labels else "setup"
-        text += {"mismatch": " gave another answer", "failed": " failed"}.get(
-            first.kind, " is unused"
-        )
-        text += f" at {format_sizes(sizes)}"
-        text += (
-            ", and was not tried at larger ones"
-            if any(drop.holds_above for _, drop in drops)
-            else ""
-        )
-        if who in trials.banned:
+        first = min((drop for _, drop in drops), key=lambda drop: drop.kind not in BANNING)
+        sizes = sorted(size for size, drop in drops if drop.kind == first.kind)
+        name, at = f"'{labels[0]}'" if labels else "setup", format_sizes(sizes)
+        text = f"{name} {'failed' if first.kind == 'failed' else 'is unused'} at {at}"
+        if first.kind == "mismatch":
+            text = f"{name} gave another answer at {at}, so it is used nowhere"
+        elif first.kind in BANNING:
+            text = f"{name} is used nowhere"
+        elif who in trials.banned:
             text += ", between sizes where it had worked, so it is used nowhere"
-        found.append(
-            ResultWarning(f"{text}: {first.cause}", first.kind, labels, sizes, first.cause)
-        )
+        elif any(drop.holds_above for _, drop in drops):
+            text += ", and was not tried at larger ones"
+        kind = "unchecked" if first.kind == "disputed" else first.kind
+        found.append(ResultWarning(f"{text}: {first.cause}", kind, labels, sizes, first.cause))
     return tuple(found)

@@ -44,6 +44,10 @@ class Search:
         self._finalists: list[int] = []
 
     def run(self, deadline: float) -> None:
+        self.screen(deadline)
+        self.hold_finals(deadline)
+
+    def screen(self, deadline: float) -> None:
         trials = self.trials
         screened_by = trials.now() + _SCREENING_SHARE * (deadline - trials.now())
         if len(self._all) <= _GROUP:
@@ -52,7 +56,6 @@ class Search:
             share = (screened_by - trials.now()) / (len(self.given) - place)
             self._screen(point, trials.now() + share, deadline)
         trials.faults.is_ascending = False
-        self.hold_finals(deadline)
 
     def finalists(self) -> list[int]:
         """A few that between them are about the best everywhere. The first is the best alone."""

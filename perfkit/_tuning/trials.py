@@ -26,7 +26,7 @@ from perfkit._measure.timing.bench import Failure, users_code
 from perfkit._measure.timing.local_bench import SHORT_NS
 from perfkit._measure.workers.worker import Hang
 from perfkit._results import Process, ResultWarning, Samples
-from perfkit._results.warning import reworded
+from perfkit._results.warning import FALSE_TIMES, distrust, reworded
 from perfkit._results.wording.units import format_size
 from perfkit._rules.timings import Floats
 from perfkit._tuning.page_faults import PageFaults
@@ -49,8 +49,9 @@ class Drop(NamedTuple):
     holds_above: bool = False  # whether larger sizes are not tried either
 
 
+# Raising declares a limit. Any of these says that the candidate cannot be trusted at any size.
+BANNING = ("mismatch", "unchecked", *FALSE_TIMES)
 _DISPUTED = "two candidates disagree, and the defaults could not be run to say which is right."
-_UNCHECKED = Drop("unchecked", "it was wrong elsewhere, and the defaults could not be run here")
 
 
 class _Sample(NamedTuple):
@@ -70,11 +71,11 @@ class Trials:
         listen: Callable[[], None],
         threads: int | None = None,
     ) -> None:
-        self.problem, self.choices = problem, list(problem.kernels)
+        self.problem, self.choices, self._options = problem, list(problem.kernels), options
         self._setup = partial(_arguments, problem.setup)
         labels = map(str, self.choices)
         job = checked_job(problem.kernels, problem.grids[0], self._setup, labels, **options)
-        subject = replace(job.subject, inherits_pools=True, warms_fully=False)
+        subject = replace(job.subject, inherits_pools=True, warms_fully=False, is_strict=True)
         self.job = replace(job, subject=subject)
         self._stopwatch = self._uncounted = Stopwatch(self.job.subject.clock)
         self.is_real = self.job.subject.clock is time.perf_counter_ns
@@ -86,9 +87,9 @@ class Trials:
         self.libraries: dict[str, str] = {}
         self.notes: dict[str, ResultWarning] = {}
         self.faults = PageFaults()
-        # Those whose answer is known to be the default's, and those whose answer was ever another.
+        # Those whose answer is known to be the default's, and those that matched any other's.
         self.agreed: dict[Point, set[int]] = defaultdict(set)
-        self._erring: set[int | None] = set()
+        self.compared: dict[Point, set[int]] = defaultdict(set)
         self.first_error: BaseException | None = None
         self._listen, self._threads = listen, threads
         self._unknown = np.full(len(self.choices), np.nan)
@@ -102,7 +103,18 @@ class Trials:
         self._waited_s = self._hung_s = 0.0
         self._last = ""  # the name of the candidate that ran last
         self._share: Share | None = None
+        for choice, (point, cause) in problem.wrong.items():
+            if choice in problem.kernels:
+                self.exclude(self.choices.index(choice), point, Drop("mismatch", cause))
         self.new_process()
+
+    def twin(self, problem: Problem) -> "Trials":
+        """For the same candidates on other inputs."""
+        return Trials(problem, self._options, self._listen, self._threads)
+
+    def adopt(self, twin: "Trials") -> None:
+        for (who, point), drop in twin.dropped.items():
+            self.exclude(who, point, drop)
 
     def new_process(self) -> None:
         """In a worker, the next visit starts another one."""
@@ -176,6 +188,10 @@ class Trials:
             for seconds in self._seconds.values():
                 seconds[candidate] = math.nan
 
+    def distrust(self) -> str:
+        """Why nothing can be compared with the defaults; empty if it can."""
+        return "".join(distrust(self.notes.values(), [str(self.choices[0])]))
+
     def seconds(self, point: Point) -> Floats:
         """For each candidate, the best guess from this point alone; NaN if it did not run."""
         return self._seconds.get(point, self._unknown)
@@ -248,6 +264,14 @@ class Trials:
             with suppress(Failure):
                 self._note(self._bench.look_for_caches(entrants), point)
 
+    def try_out(self, point: Point, candidate: int, witnesses: Sequence[int]) -> None:
+        """Only check it, at a size that was not asked for, and that the function may not allow."""
+        before = set(self.dropped)
+        self.visit(point, [*witnesses, candidate], 0, math.inf, references=witnesses)
+        if {(None, point), (0, point)} & self.dropped.keys():
+            for cell in self.dropped.keys() - before:
+                del self.dropped[cell]
+
     def weigh(self, point: Point, entrants: Sequence[int]) -> None:
         """Right after a visit to the point."""
         for candidate in entrants if self.is_real and self.problem.allocates else ():
@@ -272,9 +296,6 @@ class Trials:
             ):
                 continue
             is_sure = (candidate if reference is None else reference) in (0, *agreed)
-            if not is_sure and candidate in self._erring:
-                self._exclude(candidate, point, _UNCHECKED)
-                continue
             if self.now() >= deadline:
                 return
             self._last = self._name(candidate)
@@ -283,12 +304,12 @@ class Trials:
             except (Failure, MismatchError) as problem:
                 if isinstance(problem, MismatchError) and not is_sure:
                     for each in range(1, len(self.choices)):
-                        self._exclude(
-                            each, point, Drop("unchecked", f"{_DISPUTED} {problem}", True)
-                        )
+                        self.exclude(each, point, Drop("disputed", f"{_DISPUTED} {problem}", True))
                     return
                 self._drop(candidate, point, getattr(problem, "error", problem))
                 continue
+            if reference is not None or not is_compared:
+                self.compared[point] |= {candidate, candidate if reference is None else reference}
             reference = candidate if reference is None else reference
             if is_sure or not is_compared:
                 self.agreed[point].add(candidate)
@@ -367,13 +388,15 @@ class Trials:
         for warning in warnings:
             sizes = {*self.notes.get(warning, warning).sizes, as_size(point)}
             self.notes[warning] = reworded(warning, warning, sizes)
+            for candidate, choice in enumerate(self.choices if warning.kernels else ()):
+                if candidate and warning.kind in BANNING and str(choice) in warning.kernels:
+                    self.exclude(candidate, point, Drop(warning.kind, str(warning)))
 
     def _drop(self, who: int | None, point: Point, error: BaseException) -> None:
         traceback.clear_frames(error.__traceback__)  # they hold the inputs
         cause = describe_error(error)
         if isinstance(error, MismatchError):
             drop = Drop("mismatch", str(error))
-            self._erring.add(who)
         elif isinstance(error, Hang):
             drop = Drop("failed", f"hung ({error})", True)
             self._hung_s += error.seconds
@@ -382,12 +405,14 @@ class Trials:
         else:
             drop = Drop("failed", cause, isinstance(error, MemoryError))
         self.first_error = self.first_error or error
-        self._exclude(who, point, drop)
+        self.exclude(who, point, drop)
 
-    def _exclude(self, who: int | None, point: Point, drop: Drop) -> None:
+    def exclude(self, who: int | None, point: Point, drop: Drop) -> None:
         self.dropped[who, point] = drop
         if who is not None:
             self._set_seconds(who, point, math.nan)
+        if who and drop.kind in BANNING:
+            self.ban([who])
         if drop.holds_above:
             self._limits[who].append(point)
 

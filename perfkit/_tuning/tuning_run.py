@@ -14,9 +14,11 @@ from perfkit._measure.job import checked_seconds
 from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.decision import Decision, Gain
 from perfkit._results.map import Map
+from perfkit._results.warning import FALSE_TIMES
 from perfkit._rules.fitting import NoRuleError, check_limits
 from perfkit._rules.rule import Rule
 from perfkit._rules.timings import Timings
+from perfkit._tuning.checking import check_rule, failing
 from perfkit._tuning.confirmation import Confirmation
 from perfkit._tuning.gaps import gaps
 from perfkit._tuning.problem import Limits, Problem
@@ -26,6 +28,7 @@ from perfkit._tuning.tables import finalists_timings, rivals_of
 from perfkit._tuning.trials import Trials
 
 CONFIRMING_SHARE = 0.25
+_CHECKING_SHARE = 0.06  # which comes out of that
 _VISITS, _ATTEMPTS = 20, 3
 _LONGEST_SPREAD_S, _NAP_S = 10.0, 0.1
 _LONGEST_S = 1e9
@@ -84,11 +87,19 @@ class TuningRun:
         """Confirm a rule that was chosen elsewhere. A short search finds how long calls take."""
         self.search.run(self.budget * CONFIRMING_SHARE)
         self._require_timings()
-        seconds = max(self.budget - self.trials.now(), CONFIRMING_SHARE * self.budget / 2)
-        confirmation = Confirmation(self.search, rule, seconds, self._points)
+        confirmation = Confirmation(self.search, rule, self._left(), self._points)
         if confirmation.is_needed:
             self._visit_over_time(confirmation)
         return confirmation
+
+    def refusals(self, rule: Rule) -> list[ResultWarning]:
+        """Where a rule that was chosen elsewhere gives a wrong answer or fails."""
+        self.search.screen(self.budget / 2)
+        self._require_timings()
+        refused = check_rule(self.search, rule, self._left() / 2, self._left())
+        labels = {str(self.trials.choices[k]) for k in refused}
+        dropped = dropped_warnings(self.trials, ("mismatch", "failed", "disputed"))
+        return [each for each in dropped if labels.intersection(each.kernels)]
 
     def close(self) -> None:
         self.trials.close()
@@ -105,19 +116,17 @@ class TuningRun:
         if not (rows and any(self.trials.samples.values())):
             self._obstacle = "Nothing was timed: raise the budget."
             return None
+        if reason := self.trials.distrust():
+            self._obstacle = reason
+            return None
         try:
             rule = self.problem.fit(rows, *self._limits)
         except NoRuleError as error:
             self._obstacle = f"No rule could be fitted: {error}."
             return None
-        # A failure at a size of a confirmation is in no row.
-        failing = {
-            who
-            for who, point in self.trials.dropped
-            if who and rule.choice(*self.trials.features(point) or ()) == self.trials.choices[who]
-        }
-        self.trials.ban(failing)
-        return self.fitted() if failing else rule
+        # A failure at a size of a check or a confirmation is in no row.
+        self.trials.ban(failed := failing(self.trials, rule))
+        return self.fitted() if failed else rule
 
     def result(self) -> Result | Map | None:
         """The finalists' timings."""
@@ -130,10 +139,17 @@ class TuningRun:
     def report(self, interrupted: bool = False) -> TuningReport:
         """With the rule that should be in force now."""
         confirmation, in_force = self.confirmation, self.problem.in_force
+        if confirmation and (self.trials.distrust() or confirmation.unreliable()):
+            self.trials.ban(confirmation.unreliable())
+            confirmation, self._obstacle = None, "The proposed rule failed at a new size."
         proposal = confirmation.proposal if confirmation else self.fitted()
         decision = Decision("undecided", _UNKNOWN, self._obstacle)
         if confirmation:
             decision = confirmation.decide(self._limits[1])
+        kinds = {drop.kind for drop in self.trials.dropped.values()}
+        if decision.word == "keep" and kinds & {"unchecked", *FALSE_TIMES}:
+            reason = "A candidate that could not be checked or timed is never chosen."
+            decision = Decision("undecided", _UNKNOWN, reason)
         if interrupted and math.isnan(decision.gain.value):
             decision = decision._replace(reason="It was interrupted before a rule was confirmed.")
         warnings = gaps(self.search, proposal, interrupted)
@@ -176,9 +192,17 @@ class TuningRun:
 
     def _prepare_confirmation(self) -> None:
         self.confirmation = None
-        if proposal := self.fitted():
-            seconds = max(self.budget - self.trials.now(), CONFIRMING_SHARE * self.budget / 2)
-            self.confirmation = Confirmation(self.search, proposal, seconds, self._points)
+        share = _CHECKING_SHARE * self.budget
+        deadline = self.trials.now() + share
+        while proposal := self.fitted():
+            seconds = max(deadline - self.trials.now(), share / 4)
+            if not (refused := check_rule(self.search, proposal, seconds, self._left() / 2)):
+                self.confirmation = Confirmation(self.search, proposal, self._left(), self._points)
+                return
+            self.trials.ban(refused)
+
+    def _left(self) -> float:
+        return max(self.budget - self.trials.now(), CONFIRMING_SHARE * self.budget / 2)
 
     def _visit_over_time(self, confirmation: Confirmation) -> None:
         trials, point = self.trials, confirmation.faulting
@@ -186,7 +210,7 @@ class TuningRun:
         if point and is_moving and not trials.move_to_workers(CONFIRMING_PROCESSES, point):
             confirmation.warnings.append(_NO_WORKER)
         processes = trials.job.processes
-        deadline = max(self.budget, trials.now() + CONFIRMING_SHARE * self.budget / 2)
+        deadline = trials.now() + self._left()
         count, began = processes or _VISITS, trials.now()
         span = min(deadline - began, _LONGEST_SPREAD_S)
         for number in range(count):

@@ -2,12 +2,16 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
 
 from IPython.core.getipython import get_ipython
 
 from perfkit._widgets import turns
 
 _QUIET_S = 0.3
+
+after_each: WeakSet[Any] = WeakSet()  # models whose `refresh` shows what a cell has changed
 
 _running = False
 _changes = 0
@@ -68,4 +72,6 @@ def _started(info: object) -> None:
 def _ended(result: object) -> None:
     global _running, _changes
     _running, _changes = False, _changes + 1
+    for model in list(after_each):
+        model.refresh()
     _catch_up()

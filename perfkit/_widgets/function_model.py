@@ -21,12 +21,12 @@ from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule, leaves
 from perfkit._rules.timings import stacked
-from perfkit._tuning.functions import problem_of
+from perfkit._tuning.functions import Version, problem_of
 from perfkit._tuning.problem import Problem
 from perfkit._tuning.report import TuningReport
-from perfkit._tuning.tunable import Tunable
+from perfkit._tuning.tunable import Standing, Tunable, redefined
 from perfkit._tuning.tuning_run import TuningRun, run
-from perfkit._widgets import turns
+from perfkit._widgets import cells, turns
 from perfkit._widgets.explorer_data import map_of_only, only
 from perfkit._widgets.rule_model import RuleModel
 from perfkit._widgets.scores import Scores
@@ -34,6 +34,7 @@ from perfkit._widgets.threshold_scale import Scale
 from perfkit._widgets.trial import Trial
 
 _MOST_CURVES = 7
+_OUT_OF_DATE = "The function has changed since the last run. Press Run to check it again."
 _OVERLAP = "Another cell ran meanwhile and may have slowed the timings. Press Run again."
 
 
@@ -47,9 +48,11 @@ class FunctionModel(RuleModel):
         self._report: TuningReport | None = None
         self._finalists: Result | Map | None = None  # the few that are drawn
         self._cut = math.nan  # the y of a map's slice
-        self._was_disturbed = False
-        self.trial = Trial(function.rule, has_thresholds=not function._is_map)
+        self._was_disturbed, self._notice = False, ""
+        self._version: Version | None = None  # the code that the last run checked
+        self.trial = Trial(self._standing.rule, has_thresholds=not function._is_map)
         self._follow_rules()
+        cells.after_each.add(self)
 
     @property
     def title(self) -> str:
@@ -73,7 +76,7 @@ class FunctionModel(RuleModel):
     @property
     def findings(self) -> list[str]:
         if (report := self._report) is None:
-            return []
+            return [_OUT_OF_DATE] * bool(self._version)
         is_taken = report.decision == "change" and self.best == self.trial.in_force
         return [_VERDICTS["taken" if is_taken else report.decision], *report._reasons()]
 
@@ -85,7 +88,8 @@ class FunctionModel(RuleModel):
     @property
     def warnings(self) -> tuple[str, ...]:
         found = (*self._report.dropped[:5], *self._report.warnings) if self._report else ()
-        return (*found, *([_OVERLAP] if self._was_disturbed else []))
+        notices = [f"It runs on its defaults, because {self._notice}."] * bool(self._notice)
+        return (*notices, *found, *([_OVERLAP] if self._was_disturbed else []))
 
     @property
     def names(self) -> dict[str, str]:
@@ -103,7 +107,12 @@ class FunctionModel(RuleModel):
 
     def apply(self) -> None:
         self._require_idle()
-        self._function.rule = self.rule
+        self._require_current()
+        try:
+            with turns.timing():
+                self._function.rule = self.rule
+        finally:
+            self.refresh()  # the check may have withdrawn the rule in force
         self._follow_rules()
         self._tell_other_tuners()
         self.status = "Applied in this process. Save makes it last."
@@ -116,13 +125,41 @@ class FunctionModel(RuleModel):
 
     def reset(self) -> None:
         self._require_idle()
+        self._follow_code()
+        self._version = self._report and self._version  # the defaults need no run
         self._function.reset(save=False)
         self._follow_rules(always=True)
         self._tell_other_tuners()
         self.status = "Back to the defaults in this process. Save makes it last."
 
+    def refresh(self) -> None:
+        if not self.running:
+            self._follow_code()
+        super().refresh()
+
+    @property
+    def _standing(self) -> Standing:
+        """Asking the function itself would use up the warning that its next call is to give."""
+        return self._function._now(is_thorough=True).standings[0]
+
     def _read_rules(self) -> Rule:
-        return self._function.rule
+        rule, self._notice, _ = self._standing
+        return rule
+
+    def _follow_code(self) -> None:
+        """Turn to the function as it is now, and drop what was measured on other code."""
+        old, self._function = self._function, redefined(self._function)
+        is_edited = self._report and self._version and not self._version.is_current()
+        if is_edited or old is not self._function:
+            self._report = self._finalists = None
+            self.trial = Trial(self._standing.rule, has_thresholds=not self._function._is_map)
+            self._follow_rules()
+            self._changed(curves=True)
+
+    def _require_current(self) -> None:
+        self._follow_code()
+        if self._version and not self._report:
+            raise ValueError(_OUT_OF_DATE)
 
     def _worth_trying(self) -> list[Choice]:
         return leaves(self.best) if self.best else []
@@ -132,7 +169,9 @@ class FunctionModel(RuleModel):
         return {**({"best here": self.best} if self.best else {}), "defaults": defaults}
 
     def _problem(self, rule: Rule) -> tuple[Problem, Mapping[str, Any], int | None]:
-        return problem_of(self._function), {}, None
+        self._require_current()
+        version = Version(self._function)
+        return version.problem(), {"equality_check": version.options["equality_check"]}, None
 
     @property
     def _curves(self) -> Result:
@@ -163,19 +202,24 @@ class FunctionModel(RuleModel):
 
     def _measure(self) -> None:
         outcome, self._latest = "Not measured.", None
+        self._follow_code()
         try:
             with turns.timing():
                 self.status = "Measuring…"
-                problem, limits = problem_of(self._function), (None, TOLERANCE)
+                version, budget = Version(self._function), self.budget or math.inf
+                problem, limits = version.problem(), (None, TOLERANCE)
+                self._sizes = problem.grids[0].given
                 tuning_run = TuningRun(
-                    problem, self.budget or math.inf, limits, {}, self._hear_fraction
+                    problem, budget, limits, version.options, self._hear_fraction
                 )
                 report = self._timed(lambda: run(tuning_run))
+                version.learn(tuning_run.trials, None)
             outcome, self._latest = "Stopped." if report.interrupted else "Measured.", report.result
             if report.result is not None and not (report.interrupted and self.best):
                 rows = tuning_run.timings()
                 timings = stacked(rows) if self._function._is_map else rows[0]
                 self._report, self._was_disturbed = report, bool(self._overlap)
+                self._version = version
                 self._keep(Scores(report.result, timings))
         finally:
             self.trial.lay_out(self.rule, self._worth_trying())
@@ -184,7 +228,7 @@ class FunctionModel(RuleModel):
 
     def _keep(self, scores: Scores) -> None:
         found, function = scores.result, self._function
-        wanted = [function._default, *leaves(self.best or self.rule), *leaves(function.rule)]
+        wanted = [function._default, *leaves(self.best or self.rule), *leaves(self._standing.rule)]
         labels = [str(choice) for choice in dict.fromkeys(wanted + scores.winners())]
         labels = [label for label in labels if label in found.labels][:_MOST_CURVES]
         if isinstance(found, Map):

@@ -149,7 +149,7 @@ class TunerModel(RuleModel):
     def save(self) -> Path:
         self.apply()
         with at_threads(self.threads):
-            path = book.save(only=(self.operation, self.dtype))
+            path = book.save((self.operation, self.dtype))
         self.status = "Saved. New processes on this machine follow it too."
         return path
 
