@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._backends import Backend
+from perfkit._backends.with_numpy import BLOCK
 
 _TYPES = {np.dtype(np.float32): float, np.dtype(np.float64): np.double}
 _MOST_PROGRAMS = 64
@@ -68,7 +69,13 @@ def reduction(average: bool) -> Backend:
 
     @np.errstate(all="ignore")
     def run(x: np.ndarray, axes: tuple[int, ...], out: np.ndarray) -> None:
-        out[...] = direct(x)
+        # In float64 it would drift too, so it is given blocks.
+        flat, whole = x.ravel("K"), x.size & -BLOCK
+        total = flat[whole:].sum(dtype=np.float64)
+        if whole:
+            blocks = flat[:whole].reshape(-1, BLOCK)
+            total += program("sum(a, axis=1)", "a", np.dtype(np.float64))(blocks).sum()
+        out[...] = total / x.size if average else total
 
     def declines_sum(x: np.ndarray, axes: tuple[int, ...], out: np.ndarray) -> str | None:
         return declines(x, x) or (None if len(axes) == x.ndim else "it only sums whole arrays")

@@ -8,10 +8,18 @@ import numpy as np
 from perfkit._backends import Backend
 
 DEEP_TAIL = -80  # below this the sigmoid is exp(x), to the last bit
+BLOCK = 128  # terms that may be added one after another in their own dtype
+
+
+def plain_relu(x: Any, out: Any = None) -> Any:
+    """The quickest form, which may lose the sign of -0.0."""
+    return np.maximum(x, 0, out=out)
 
 
 def relu(x: Any, out: Any = None) -> Any:
-    return np.maximum(x, 0, out=out)
+    values = np.array(x, np.result_type(x, 0), subok=True)
+    np.asarray(values)[np.asarray(values) < 0] = 0
+    return values[()] if out is None else transpose(values, out)
 
 
 def plain_sigmoid(x: Any, out: Any = None) -> Any:
@@ -25,8 +33,10 @@ def sigmoid(x: Any, out: Any = None) -> Any:
     dtype = np.exp(np.empty(0, x.dtype)).dtype
     # Half precision would be rounded three times, and negating an integer may wrap.
     x = x.astype(np.promote_types(dtype, np.float32), copy=False)
-    if dtype.kind != "c" and type(x) is np.ndarray and (tail := x < DEEP_TAIL).any():
-        values = np.where(tail, np.exp(x), plain_sigmoid(x))[()]
+    if (tail := np.asarray(x).real < DEEP_TAIL).any():
+        values = plain_sigmoid(x)[...]
+        np.exp(np.asarray(x), out=np.asarray(values), where=tail)
+        values = values[()]
     elif out is not None and out.dtype == x.dtype:
         return plain_sigmoid(x, out)
     else:
@@ -48,17 +58,28 @@ def weighted(x: Any, factor: Any, out: np.ndarray) -> Any:
     return x if factor == 1 else np.multiply(x, factor, dtype=out.dtype.type)
 
 
+def matmul(a: Any, b: Any, out: Any = None) -> Any:
+    """Two long vectors are taken in blocks, since BLAS's running totals would drift."""
+    is_long = a.ndim == b.ndim == 1 and len(a) > BLOCK
+    if not is_long or (dtype := np.matmul(a[None, :0], b[:0]).dtype).kind not in "fc":
+        return np.matmul(a, b, out=out)
+    whole, (near, wide) = len(a) & -BLOCK, (np.promote_types(dtype, t) for t in ("f4", "f8"))
+    blocks = np.matmul(a[:whole].reshape(-1, 1, BLOCK), b[:whole].reshape(-1, BLOCK, 1), dtype=near)
+    total = blocks.astype(wide).sum() + np.matmul(a[whole:], b[whole:], dtype=wide)
+    return total.astype(dtype) if out is None else transpose(total.astype(dtype), out)
+
+
 @np.errstate(all="ignore")
 def addmm(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) -> None:
     """`out` may overlap anything. An operand whose factor is 0 is not read."""
     if alpha == 0:
         assign(out, weighted(c, beta, out) if beta != 0 else 0)
     elif beta == 0:
-        np.matmul(a, b, out=out)
+        matmul(a, b, out)
         if alpha != 1:
             out *= alpha
     else:
-        product = np.matmul(a, b)
+        product = matmul(a, b)
         np.add(weighted(product, alpha, out), weighted(c, beta, out), out=out)
 
 
@@ -73,14 +94,3 @@ def transpose(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
 def at(x: np.ndarray, coordinates: np.ndarray, out: np.ndarray | None = None) -> Any:
     values = x[tuple(np.moveaxis(coordinates, -1, 0))]
     return values if out is None else transpose(values, out)
-
-
-def reduction(function: Callable[..., Any]) -> Backend:
-    @np.errstate(all="ignore")
-    def run(x: np.ndarray, axes: tuple[int, ...], out: np.ndarray) -> None:
-        # NumPy adds pairwise only along contiguous memory; elsewhere float32 would drift.
-        pairwise = out.size == 1 and x.flags.forc and out.itemsize > 2
-        dtype = np.float64 if out.dtype.kind not in "iu" and not pairwise else None
-        out[...] = function(x, axis=axes, dtype=dtype)
-
-    return Backend(run, function)

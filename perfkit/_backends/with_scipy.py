@@ -30,16 +30,16 @@ def matmul(a: Any, b: Any, out: np.ndarray | None = None) -> Any:
     return a @ b
 
 
-def logsumexp(x: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return _special("logsumexp", x, out, axis=axis, keepdims=keepdims)
+def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    return _special("logsumexp", x, axis=axis, keepdims=keepdims)
 
 
-def softmax(x: Any, axis: Any = None, out: Any = None) -> Any:
-    return _special("softmax", x, out, axis=axis)
+def softmax(x: Any, axis: Any = None) -> Any:
+    return _special("softmax", x, axis=axis)
 
 
 @np.errstate(all="ignore")
-def _special(name: str, x: Any, out: Any, **options: Any) -> Any:
+def _special(name: str, x: Any, **options: Any) -> Any:
     from scipy import special
 
     if np.ma.isMaskedArray(x):
@@ -53,7 +53,4 @@ def _special(name: str, x: Any, out: Any, **options: Any) -> Any:
         values = np.exp(values - values)
     elif x.ndim:
         values = np.log(np.sum(values, **options))
-    if out is None:
-        return np.array(values, dtype, copy=None if x.ndim else True)[()]
-    out[...] = values
-    return out
+    return np.array(values, dtype, copy=None if x.ndim else True)[()]

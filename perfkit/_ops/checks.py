@@ -40,6 +40,12 @@ def why_unsupported(arrays: Any, dtypes: tuple[str, ...]) -> str | None:
     return None
 
 
+def check_unmasked(what: str, *arrays: Any) -> None:
+    """For where NumPy would compute with the values under a mask."""
+    if any(type(x) is not np.ndarray and np.ma.is_masked(x) for x in arrays):
+        raise TypeError(f"{what} cannot keep a mask; use .filled() on the masked array")
+
+
 def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype, name: str = "out") -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array, got {type(out).__name__}")

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from perfkit._backends import Backend, with_numpy
-from perfkit._kernels import maths
 from perfkit._kernels.dense.planning import BLOCKS, Matrix, product_step
+from perfkit._kernels.fused import formula_for
 from perfkit._kernels.plans import Plan, Step
 from perfkit._kernels.walk import broadcast_strides
-from perfkit._ops.checks import check_out, name_of, why_unsupported
+from perfkit._ops.checks import check_out, check_unmasked, name_of, why_unsupported
 from perfkit._ops.dispatch import Decision, Route
 from perfkit._ops.dtypes import COMPLEX, INTEGERS
 from perfkit._ops.layout import copy_step
@@ -94,6 +94,7 @@ def result_dtype(c: Any, a: Any, b: Any, beta: Any, alpha: Any) -> np.dtype:
 def prepare(
     paths: dict[str, Operation], c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: Any
 ) -> Call:
+    check_unmasked("a product", a, b)
     shape, m, n, k = product_shape(a.shape, b.shape)
     dtype = result_dtype(c, a, b, beta, alpha)
     if c is not None:
@@ -119,10 +120,10 @@ def run_own(call: Call, decision: Decision, arguments: Arguments, route: Route) 
     if out.size == 0 or alpha == 0 or call.work == 0:
         with_numpy.addmm(c, a, b, beta, 0, out)
         return out[()] if is_new and not out.ndim else out
-    if c is None and a.ndim == b.ndim == 1 and a.dtype == b.dtype:
-        inputs, thread_mode = (a, b), decision.thread_mode
+    if c is None and a.ndim == b.ndim == 1:
+        formula = formula_for(("multiply", *(("cast", call.dtype, ("input", k)) for k in (0, 1))))
         return run_reduction(
-            "sum", maths.multiply, call.dtype, 0, inputs, out, arguments, route, thread_mode
+            "sum", formula, call.dtype, 0, (a, b), out, arguments, route, decision.thread_mode
         )
     x, y = _fit_for_kernel(a, out.dtype, has_rows=True), _fit_for_kernel(b, out.dtype)
     direct = _fit_for_kernel(out, out.dtype, has_rows=True) is out

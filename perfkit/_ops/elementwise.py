@@ -202,8 +202,11 @@ divide: Binary = _define(
 relu: Unary = _define(
     maths.relu,
     "max(x, 0). NaN stays NaN.",
-    with_numpy.relu,
-    _others("where(a < 0, 0, a)", "relu"),
+    with_numpy.plain_relu,
+    {
+        "numpy": with_numpy.elementwise(with_numpy.relu, with_numpy.plain_relu),
+        **_others("where(a < 0, 0, a)", "relu"),
+    },
     dtypes=ALL_REALS,
 )
 sigmoid: Unary = _define(

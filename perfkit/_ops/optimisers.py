@@ -13,7 +13,14 @@ from perfkit._kernels import optimisers as formulas
 from perfkit._kernels.plans import Plan
 from perfkit._kernels.strided import strided_step
 from perfkit._ops.broadcasting import clear_of
-from perfkit._ops.checks import as_operand, check_out, layout_of, name_of, why_unsupported
+from perfkit._ops.checks import (
+    as_operand,
+    check_out,
+    check_unmasked,
+    layout_of,
+    name_of,
+    why_unsupported,
+)
 from perfkit._ops.dispatch import Decision, check_impl, decide
 from perfkit._ops.dtypes import ALL_FLOATS, is_float, is_int
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Member, Operation, random_array
@@ -108,6 +115,8 @@ def _calls(operation: Operation, params: Any, grads: Any) -> dict[int, Call]:
         ):
             continue
         gradient = as_operand(given)
+        if type(parameter) is np.ndarray:
+            check_unmasked(f"a step with grads[{i}]", gradient)
         for role, x in ((f"params[{i}]", parameter), (f"grads[{i}]", gradient)):
             if name_of(x.dtype) not in ALL_FLOATS and not (is_float(x.dtype) or is_int(x.dtype)):
                 raise TypeError(f"{role} must hold real numbers, but has dtype {x.dtype}")

@@ -172,11 +172,12 @@ def _all_plain(*operands: Any) -> bool:
     return all(type(x) is ndarray for x in operands if isinstance(x, ndarray))
 
 
+@np.errstate(all="ignore")
 def _by_numpy(c: Any, a: Any, b: Any, beta: Any, alpha: Any) -> Any:
     """With NumPy's own operators, which keep a subclass."""
     if c is None:
-        return np.matmul(a, b)
-    product = alpha * np.matmul(*(x if alpha else np.zeros_like(x) for x in (a, b)))
+        return with_numpy.matmul(a, b)
+    product = alpha * with_numpy.matmul(*(x if alpha else np.zeros_like(x) for x in (a, b)))
     return product + beta * (c if beta else np.zeros_like(c))
 
 

@@ -2,14 +2,14 @@
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from perfkit._backends import Backend, with_numexpr, with_numpy, with_scipy
+from perfkit._backends import Backend, with_numexpr, with_numpy
 from perfkit._kernels import maths
 from perfkit._kernels.known_calls import AnySize
 from perfkit._kernels.plans import Plan
@@ -19,6 +19,7 @@ from perfkit._ops.call_tables import current_scope, table_for
 from perfkit._ops.checks import as_operand, check_out, layout_of, name_of, overlap, why_unsupported
 from perfkit._ops.dispatch import Route, decide, route_for
 from perfkit._ops.dtypes import ALL_REALS, is_float
+from perfkit._ops.library_reductions import IN_LIBRARIES, reduce
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Operation, random_array
 from perfkit._ops.repeating import Arguments, Arrays, are_alike
 from perfkit._rules.heuristics import Cost
@@ -26,11 +27,6 @@ from perfkit._runtime.arrays import C_CONTIGUOUS
 
 Axis = int | tuple[int, ...] | None
 DTYPES = (*ALL_REALS, "bool")
-IN_LIBRARIES: dict[str, Callable[..., Any]] = {
-    **{n: getattr(np, n) for n in ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "var")},
-    "logsumexp": with_scipy.logsumexp,
-    "softmax": with_scipy.softmax,
-}
 
 
 def axes_of(statistic: str, axis: Any, ndim: int) -> tuple[int, ...]:
@@ -39,6 +35,12 @@ def axes_of(statistic: str, axis: Any, ndim: int) -> tuple[int, ...]:
     if statistic.startswith("arg") and not hasattr(axis, "__index__"):
         raise TypeError(f"{statistic} takes one axis, or None; got {axis!r:.60}")
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+
+
+def keeps_axes(statistic: str, x: Any, axis: Any) -> bool:
+    """Whether the result has all the axes without being asked to, as NumPy's of a matrix has."""
+    is_numpys = statistic not in ("logsumexp", "softmax")
+    return is_numpys and axis is not None and isinstance(x, np.matrix)
 
 
 def shape_of(
@@ -102,20 +104,16 @@ class Reduction:
 
     def __init__(self, function: Callable[..., Any], flops: float, tolerance: float = 4) -> None:
         self.name = name = function.__name__
-        self.in_library = IN_LIBRARIES[name]
         library = "scipy" if name in ("logsumexp", "softmax") else "numpy"
-        backends = {library: Backend(self._run_in_library, self.in_library)}
+        backends = {library: Backend(self._run_in_library, IN_LIBRARIES[name])}
         if name in ("sum", "mean"):
-            backends = {
-                "numpy": with_numpy.reduction(self.in_library),
-                "numexpr": with_numexpr.reduction(name == "mean"),
-            }
+            backends["numexpr"] = with_numexpr.reduction(name == "mean")
         self.operation = Operation(
             name=name,
             function=function,
             cost=Cost(flops, items=2 if name == "softmax" else 1),
             inputs=lambda n, dtype, rng: (random_array(n, dtype, rng),),
-            reference=self.in_library,
+            reference=IN_LIBRARIES[name],
             tolerance=tolerance,
             backends=backends,
             sizes=(1024, 1 << 23) if flops < 10 else (1024, 1 << 21),
@@ -126,17 +124,15 @@ class Reduction:
             customary=ELEMENT_THRESHOLDS,
         )
 
-    @np.errstate(all="ignore")
-    def _run_in_library(self, x: Any, axes: Sequence[int], out: Any, **ddof: Any) -> None:
-        axis = axes[0] if len(axes) == 1 else None if len(axes) == x.ndim else axes
-        out[...] = self.in_library(x, axis=axis, **ddof)
+    def _run_in_library(self, x: Any, axes: tuple[int, ...], out: Any, **ddof: Any) -> None:
+        out[...] = reduce(self.name, x, axes, **ddof)
 
     def prepare(
         self, x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None, ddof: Any = 0
     ) -> Call:
         """The arguments are x, the axes, and the result without the axes that it loses."""
         x, name = as_operand(x), self.name
-        axes = axes_of(name, axis, x.ndim)
+        axes, keepdims = axes_of(name, axis, x.ndim), keepdims or keeps_axes(name, x, axis)
         if type(ddof) is not int and not isinstance(ddof, numbers.Real):
             raise TypeError(f"ddof must be a number, got {ddof!r:.60}")
         unsupported = why_unsupported([x], DTYPES)
@@ -175,13 +171,13 @@ class Reduction:
         table = table_for(self, impl, axis if is_plain else axes, type(axis), keepdims, ddof)
         decision, options = decide(call, impl), {"ddof": ddof} if ddof else {}
         if call.unsupported or x.size == 0:
-            kept = {"keepdims": True} if keepdims else {}  # np.matrix does not know the keyword
-            return self.in_library(x, axis=axis, out=out, **kept, **options)
+            keepdims = keepdims or keeps_axes(self.name, x, axis)
+            reduced = reduce(self.name, x, axes, keepdims, **options)
+            return reduced if out is None else with_numpy.transpose(reduced, out)
         target = call.arguments[-1]
         result = out if out is not None else np.expand_dims(target, axes) if keepdims else target
         if decision.backend:
-            is_shared = out is not None and overlap(x, out)
-            decision.backend.run(x.copy("K") if is_shared else x, axes, target, **options)
+            decision.backend.run(x, axes, target, **options)
             return result if out is not None else result[()]
         is_array = isinstance(given, np.ndarray)
         arguments = Arguments(table, (out, given if is_array else x), [1])

@@ -10,7 +10,7 @@ from perfkit._backends import Backend, with_numpy, with_scipy
 from perfkit._kernels.plans import Plan
 from perfkit._kernels.sparse import product as kernel
 from perfkit._kernels.sparse.assembly import column_product
-from perfkit._ops.checks import as_operand, check_out, name_of, same_view
+from perfkit._ops.checks import as_operand, check_out, check_unmasked, name_of, same_view
 from perfkit._ops.dense import check_addend, product_shape, result_dtype
 from perfkit._ops.dispatch import Decision
 from perfkit._ops.layout import transpose
@@ -100,8 +100,7 @@ def prepare(
 
 
 def plain_array(x: Any) -> np.ndarray:
-    if np.ma.isMaskedArray(x):
-        raise TypeError("a sparse product cannot keep a mask; use .filled() on the masked array")
+    check_unmasked("a sparse product", x)
     return np.asarray(as_operand(x))
 
 

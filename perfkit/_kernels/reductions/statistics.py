@@ -161,7 +161,16 @@ class Variance(Statistic):
     def of(self, block: Block, earlier: Parts, is_first: Vec) -> Parts:
         (total,) = block.fold(folds.sums(self.dtype, FLOAT64), _itself)
         n = block.count.astype(FLOAT64)
-        centre = (total * (1 / n)).astype(self.dtype)
+        mean, info = (total * (1 / n)).astype(self.dtype), np.finfo(self.dtype)
+        is_vast = abs(mean) > math.sqrt(info.max)
+
+        def nearby_term() -> Vec:
+            """The mean of equal terms is rounded, and that error would overflow when squared."""
+            (size,) = block.fold(folds.extreme(self.dtype, True), lambda at: (abs(at.value()),))
+            is_near = abs(mean) >= size * (1 - 64 * float(info.eps))
+            return where(is_vast & is_near, where(mean < 0, -size, size), mean)
+
+        centre = branch(is_vast.any(), nearby_term, lambda: mean)
 
         def deviations(place: Place, centre: Vec) -> Parts:
             deviation = place.value() - centre

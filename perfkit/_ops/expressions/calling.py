@@ -20,6 +20,7 @@ from perfkit._ops.expressions import in_numexpr, in_numpy
 from perfkit._ops.expressions.lowering import DTYPES, Lowered, inputs_of, lower
 from perfkit._ops.expressions.operands import find_operands
 from perfkit._ops.expressions.parser import Reduction, parse
+from perfkit._ops.library_reductions import reduce
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Member, Operation, random_array
 from perfkit._ops.repeating import Arguments
 from perfkit._rules.heuristics import Cost
@@ -118,10 +119,11 @@ def _in_two_passes(reduction: Reduction, operands: dict[str, Any], impl: Any) ->
         else evaluate(text, impl=impl, **operands)
     )
     try:
-        if function == "sum" and impl != "numpy":
-            return statistics.sum(values, axis)
-        with np.errstate(all="ignore"):
-            return reductions.IN_LIBRARIES[function](values, axis)
+        if function != "prod" and impl != "numpy":
+            return getattr(statistics, function)(values, axis)
+        values = np.asanyarray(values)
+        axes = reductions.axes_of(function, axis, values.ndim)
+        return reduce(function, values, axes, reductions.keeps_axes(function, values, axis))
     except ValueError as error:
         raise ValueError(f"evaluate: {function} cannot be taken: {error}") from None
 

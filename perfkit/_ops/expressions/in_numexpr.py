@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._backends import with_numexpr
+from perfkit._backends import with_numexpr, with_numpy
 from perfkit._kernels.fused import Node
 from perfkit._ops.expressions.lowering import Lowered
 from perfkit._ops.expressions.parser import INFIX, PREFIX
@@ -29,11 +29,14 @@ _TEMPLATES = {
     "maximum": "where(({0} > {1}) | ({0} != {0}), {0}, {1})",
     "negative": "(-1 * {0})",  # its own minus sign would not give -0.0
 }
+_WITH_TAIL = f"where({{0}} < {with_numpy.DEEP_TAIL}, exp({{0}}), {_TEMPLATES['sigmoid']})"
 _MOST_CHARACTERS, _MOST_OPERANDS = 2000, 30
 
 
 @lru_cache(maxsize=256)
-def _translate(tree: Node, inputs: int) -> tuple[str, tuple[str, ...], tuple[Any, ...]]:
+def _translate(
+    tree: Node, inputs: int, quickest: bool = False
+) -> tuple[str, tuple[str, ...], tuple[Any, ...]]:
     """The text, its names, and the constants, which as literals would promote float32."""
     constants: dict[Node, str] = {}
 
@@ -46,6 +49,8 @@ def _translate(tree: Node, inputs: int) -> tuple[str, tuple[str, ...], tuple[Any
             case ("whole_power", n, base) if n:
                 factor = text_of(base) if n > 0 else f"(1 / {text_of(base)})"
                 text = f"({' * '.join([factor] * abs(n))})"
+            case ("sigmoid", operand) if not quickest:
+                text = _WITH_TAIL.format(text_of(operand))
             case (name, *operands) if name in _TEMPLATES:
                 text = _TEMPLATES[name].format(*map(text_of, operands))
             case _:
@@ -71,13 +76,13 @@ def declines(lowered: Lowered, values: Any, inputs: Any, out: np.ndarray) -> str
     return objection
 
 
-def direct(lowered: Lowered, dtype: np.dtype) -> Callable[..., Any]:
-    """A function of the inputs and `out=`."""
-    text, names, constants = _translate(lowered.typed, len(lowered.inputs))
+def direct(lowered: Lowered, dtype: np.dtype, quickest: bool = True) -> Callable[..., Any]:
+    """A function of the inputs and `out=`. The quickest `sigmoid` has no subnormal results."""
+    text, names, constants = _translate(lowered.typed, len(lowered.inputs), quickest)
     return lambda *inputs, out=None: with_numexpr.program(text, names, dtype)(
         *inputs, *constants, out=out
     )
 
 
 def run(lowered: Lowered, values: Any, inputs: Any, out: np.ndarray) -> None:
-    direct(lowered, inputs[0].dtype)(*inputs, out=out)
+    direct(lowered, inputs[0].dtype, quickest=False)(*inputs, out=out)

@@ -26,10 +26,12 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {
 _MOST_BITS = 1023
 
 
-def _sigmoid(x: Any, out: Any = None) -> Any:
-    dtype = np.exp.resolve_dtypes((np.asarray(x).dtype, None))[-1]
-    growth = np.exp(np.negative(x, out=out, dtype=dtype), out=out)
-    return np.reciprocal(np.add(growth, 1, out=out), out=out)
+def _where(condition: Any, *branches: Any) -> Any:
+    """NumPy's own would drop a mask, and wrap a number that does not fit."""
+    dtype = np.result_type(*branches)
+    operands = [condition, *(np.array(x, dtype) if type(x) in WEAK else x for x in branches)]
+    where: Any = np.ma.where if any(map(np.ma.isMaskedArray, operands)) else np.where
+    return where(*operands)
 
 
 def _power(x: Any, exponent: Any, out: Any = None) -> Any:
@@ -65,15 +67,17 @@ def _anew(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _OWN = {
-    "sigmoid": _sigmoid,
+    "sigmoid": with_numpy.plain_sigmoid,
     "power": _power,
     "complex": _anew(_complex),
     "copy": _anew(np.asanyarray),
     **{name: _anew(getattr(np, name)) for name in ("real", "imag", "round", "ones_like")},
 }
+_CAREFUL = {"sigmoid": with_numpy.sigmoid, "where": _where}
 
 
 def function_named(name: str) -> Any:
+    """In its quickest form, which studies time."""
     return _OWN.get(name) or getattr(np, name)
 
 
@@ -90,7 +94,7 @@ def apply(name: str, *operands: Any) -> Any:
     if name in _IN_PYTHON and all(type(x) in (*WEAK, bool) for x in operands):
         return _between_numbers(name, operands)
     with np.errstate(all="ignore"):
-        return function_named(name)(*operands)
+        return _CAREFUL.get(name, function_named(name))(*operands)
 
 
 def _between_numbers(name: str, numbers: tuple[Any, ...]) -> Any:
