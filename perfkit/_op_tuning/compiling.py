@@ -9,8 +9,8 @@ import numpy as np
 from perfkit._machine.progress import drawn_progress
 from perfkit._ops import addmm
 from perfkit._ops.dtypes import as_dtype
+from perfkit._ops.library_reductions import IN_LIBRARIES as REDUCTIONS
 from perfkit._ops.operation import OWN, Operation, random_array
-from perfkit._ops.reductions import IN_LIBRARIES as REDUCTIONS
 
 _SIDES = (8, 100, 700)  # of matrices, which take other kernels as they outgrow the caches
 _COLUMNS = (2, 3, 4, 6, 8, 16, 32, 64)  # of the dense side of a product

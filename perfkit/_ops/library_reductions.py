@@ -44,7 +44,7 @@ def reduce(name: str, x: Any, axes: tuple[int, ...], keepdims: bool = False, **d
     return result if result is np.ma.masked else result.astype(dtype, copy=False)
 
 
-def _product(x: Any, axis: int | None, keepdims: bool = False) -> Any:
+def _product(x: Any, axis: Any, keepdims: bool = False) -> Any:
     """Each factor is scaled by a power of two, so that the running product stays near 1."""
     logs = np.nan_to_num(np.log2(abs(np.asarray(np.ma.filled(x, 1)))), posinf=0, neginf=0)
     powers = np.diff(logs.cumsum(axis).round(), axis=axis or 0, prepend=0).reshape(x.shape)

@@ -51,6 +51,11 @@ def test_a_long_float32_column_does_not_saturate():
     assert (pk.mean(wide, axis=0) == np.float32(0.1)).all()
 
 
+def test_a_product_of_vectors_of_two_dtypes_does_not_drift():
+    found = pk.matmul(np.full(10**6, 0.1), np.ones(10**6, np.float32))
+    assert found == pytest.approx(1e5, rel=4e-16)
+
+
 @each_float
 @pytest.mark.parametrize("impl", ["serial", "parallel", "numpy"])
 def test_random_layouts_and_axes(dtype, impl):

@@ -47,6 +47,15 @@ def test_a_variance_survives_a_mean_that_dwarfs_it(axis):
     np.testing.assert_allclose(pk.var(x, axis, ddof=1), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "values"), [("f8", [4e246, -1.7e308]), ("f4", [7e30, -3e38])])
+def test_equal_terms_have_no_variance_however_vast(dtype, values):
+    for value in values:
+        x = np.full((200, 200), value, dtype)
+        assert (pk.var(x), pk.var(x, 0).any()) == (0, False)
+        x[7, 7] = np.copysign(np.inf, value)
+        assert np.isnan(pk.var(x))
+
+
 def test_a_ddof_that_leaves_no_terms_warns_as_in_numpy():
     assert pk.var(np.ones(3, np.float32), ddof=2) == 0
     assert pk.var(np.arange(3, dtype=np.float32), ddof=np.array(1)) == 1

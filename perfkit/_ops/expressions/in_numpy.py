@@ -73,7 +73,7 @@ _OWN = {
     "copy": _anew(np.asanyarray),
     **{name: _anew(getattr(np, name)) for name in ("real", "imag", "round", "ones_like")},
 }
-_CAREFUL = {"sigmoid": with_numpy.sigmoid, "where": _where}
+_CAREFUL: dict[str, Any] = {"sigmoid": with_numpy.sigmoid, "where": _where}
 
 
 def function_named(name: str) -> Any:
