@@ -111,6 +111,8 @@ def extends(new, old):
             word for word in new.split() if word in old.split() or word[0] != "-"
         ] == old.split()
     if ", /" in old:  # optional parameters may also follow the positional-only ones
+        # The first may become optional, and a `*name` may take the place of a bare `*`.
+        new = new if new == old else re.sub(r"(?<=\()(\w+)=None|(?<=, \*)\w+", r"\1", new)
         start = re.escape(old.partition(", /")[0])
         new = re.sub(rf"^({start})(, \w+=[^,]+)+, /", r"\1, /", new)
     added = r"(, \*|, \w+=[^,]+)*\)" if old.endswith(")") else ""
@@ -120,6 +122,8 @@ def extends(new, old):
 def test_only_a_compatible_line_extends_another():
     assert extends("f(a, b=1, *, c=None)", "f(a, b=1)")
     assert extends("f(a, b=1, /, *, c=2)", "f(a, /, *, c=2)")
+    assert extends("f(a=None, /, *more, c=2, **rest)", "f(a, /, *, c=2, **rest)")
+    assert not extends("f(a, /, *, c=2)", "f(a=None, /, *more, c=2)")
     assert not extends("f(a, b, /, *, c=2)", "f(a, /, *, c=2)")
     assert extends("perfkit run FILE --new --old", "perfkit run FILE --old")
     for new in ("f(a, b=2)", "f(a, c=0, b=1)", "f(a, b=1, *, c)", "f(a)"):
