@@ -74,6 +74,12 @@ def in_python(text):
     return ast.dump(ast.parse(text, mode="eval"))
 
 
+def evaluate(text, operands, **options):
+    """With just the operands that the text names, as keywords."""
+    named = {name: operands[name] for name in parse(text).names if name in operands}
+    return pk.evaluate(text, **named, **options)
+
+
 def check_expression(rng):
     warnings.filterwarnings("ignore", "The 'generic' unit")  # NumPy 2.5, of a date plus a number
     text, operands = random_expression(rng, rng.randrange(1, 5)), dict(OPERANDS)
@@ -82,7 +88,10 @@ def check_expression(rng):
     elif kind < 0.6:
         operands[rng.choice(re.findall(r"\b[a-z]\b", text) or "a")] = rng.choice(ODD_OPERANDS)
     try:
-        result = pk.evaluate(text, impl="numpy", **operands)
+        if rng.random() < 0.2:
+            result = pk.evaluate(text, operands, {}, impl="numpy")
+        else:
+            result = evaluate(text, operands, impl="numpy", global_dict={})
     except (ValueError, TypeError) as error:
         assert CLEAR.search(str(error)), text  # noqa: PT017 - either outcome may be right
         return "refused"
@@ -100,10 +109,11 @@ def check_kernel(rng):
     while True:  # until there is one that our kernels take
         text = random_expression(rng, 3, ([*"aaabbbiumks"], [*"ab", *SMALL]))
         with suppress(ValueError, TypeError):
-            expected = pk.evaluate(text, impl="numpy", **operands)
-            if pk.explain(pk.evaluate, text, **operands).impl != "numpy":
+            named = {name: operands[name] for name in parse(text).names}
+            expected = pk.evaluate(text, impl="numpy", **named)
+            if pk.explain(pk.evaluate, text, **named).impl != "numpy":
                 break
-    serial, parallel = (pk.evaluate(text, impl=impl, **operands) for impl in ("serial", "parallel"))
+    serial, parallel = (pk.evaluate(text, impl=impl, **named) for impl in ("serial", "parallel"))
     np.testing.assert_array_equal(serial, parallel, text, strict=True)
     np.testing.assert_allclose(serial * 1, expected * 1, 1e-3, 1e-5, err_msg=text)
     assert serial.dtype == expected.dtype, text
@@ -138,10 +148,12 @@ def test_a_sign_from_elsewhere_is_named(text, cause):
 
 
 @pytest.mark.parametrize("impl", [None, "numpy"])
-@pytest.mark.parametrize("text", ["i + 300", "u * -1", "sqrt(10**20)", "a * (10**300 * 10**300)"])
+@pytest.mark.parametrize(
+    "text", ["i + 300", "u * -1", "where(m, i, 300)", "sqrt(10**20)", "a * (10**300 * 10**300)"]
+)
 def test_an_integer_out_of_range_is_refused_with_a_cure(text, impl):
     with pytest.raises(ValueError, match=r"out of range for \w+; write it as a float"):
-        pk.evaluate(text, impl=impl, **OPERANDS)
+        evaluate(text, OPERANDS, impl=impl)
 
 
 @pytest.mark.parametrize("impl", [None, "numpy"])
@@ -149,5 +161,5 @@ def test_an_integer_out_of_range_is_refused_with_a_cure(text, impl):
     "text", ["a * ((k > 0) + (s < 0))", "a * (1 + t)", "i + ~k", "i * (k & 1)"]
 )
 def test_logic_between_plain_numbers_is_pythons(text, impl):
-    found = pk.evaluate(text, impl=impl, **OPERANDS)
+    found = evaluate(text, OPERANDS, impl=impl)
     np.testing.assert_array_equal(found, eval(text, dict(OPERANDS)), strict=True)

@@ -16,9 +16,9 @@ from perfkit._ops.broadcasting import common_shape, new_result, run_backend, run
 from perfkit._ops.call_tables import current_scope, table_for
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
 from perfkit._ops.dispatch import decide, route_for
-from perfkit._ops.expressions import in_numexpr, in_numpy
+from perfkit._ops.expressions import ambiguity, in_numexpr, in_numpy
 from perfkit._ops.expressions.lowering import DTYPES, Lowered, inputs_of, lower
-from perfkit._ops.expressions.operands import find_operands
+from perfkit._ops.expressions.operands import read_call
 from perfkit._ops.expressions.parser import Reduction, parse
 from perfkit._ops.library_reductions import reduce
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Member, Operation, random_array
@@ -27,15 +27,15 @@ from perfkit._rules.heuristics import Cost
 
 TYPICAL = "a*b + sigmoid(c)"  # one rule serves every expression, and is tuned on this one
 
-_CHOICES = {"order": tuple("KCFA"), "casting": ("no", "equiv", "safe", "same_kind", "unsafe")}
+_NUMEXPRS_WAY = "numexpr's way"  # such calls have tables of their own, since they have more checks
 
 
 def evaluate(
-    expression: str,
+    expression: str | None = None,
     local_dict: Mapping[str, Any] | None = None,
     global_dict: Mapping[str, Any] | None = None,
     /,
-    *,
+    *more: Any,
     out: ndarray | None = None,
     impl: str | None = None,
     **arrays: Any,
@@ -44,62 +44,46 @@ def evaluate(
 
     `evaluate("a*b + sigmoid(c)", a=a, b=b, c=c)` gives what NumPy would, with no temporaries. The
     text is parsed, never executed. A name that is no keyword is looked up in `local_dict` and then
-    in `global_dict`, which by default are the caller's variables.
+    in `global_dict`, which by default are the caller's variables. If no operand is a keyword, and
+    numexpr would give another value than NumPy, the call is refused.
 
-    Unless the expression names them, the keywords `local_dict`, `global_dict`, `order` and
-    `casting` mean what they do in numexpr. Other keywords are ignored.
+    numexpr's other arguments mean what they do there, by position or, unless the expression names
+    them, by keyword. Any other keyword is an error.
     """
-    try:
-        key = expression if impl is None else (expression, impl)
-        result = current_scope().call_tables[key].call_by_name(out, arrays)
-    except (KeyError, TypeError, AttributeError):
-        result = None
-    if result is not None:
-        return result
-    names = parse(expression).names
-    if arrays.keys() == set(names):
-        return _run_new(expression, arrays, out, impl)
-    operands, options = _sorted_out(names, arrays, local_dict, global_dict)
-    return _with_options(expression, operands, out, impl, **options)
-
-
-def _sorted_out(
-    names: tuple[str, ...], keywords: dict[str, Any], local_dict: Any, global_dict: Any
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The operands, and the options of `_with_options`."""
-    if not keywords:
-        return find_operands(names, keywords, local_dict, global_dict), {}
-    given = {key: value for key, value in keywords.items() if key not in names}
-    scopes = given.get("local_dict", local_dict), given.get("global_dict", global_dict)
-    options = {name: given[name] for name in _CHOICES if given.get(name) is not None}
-    for name, value in options.items():
-        if not isinstance(value, str) or value not in _CHOICES[name]:
-            choices = ", ".join(map(repr, _CHOICES[name]))
-            raise ValueError(f"evaluate: {name} must be one of {choices}, got {value!r:.60}")
-    return find_operands(names, keywords, *scopes), options
-
-
-def _with_options(
-    expression: str,
-    operands: dict[str, Any],
-    out: Any,
-    impl: Any,
-    order: Any = "K",
-    casting: str = "same_kind",
-) -> Any:
-    if (
-        out is None
-        or casting == "same_kind"
-        or _dtype_of(expression, operands) == getattr(out, "dtype", None)
-    ):
-        result = evaluate(expression, out=out, impl=impl, **operands)
+    if arrays and not more:
+        try:
+            key = expression if impl is None else (expression, impl, None)
+            result = current_scope().call_tables[key].call_by_name(out, arrays)
+        except (KeyError, TypeError, AttributeError):
+            result = None
+        if result is not None:
+            return result
+    text, operands, options = read_call((expression, local_dict, global_dict, *more), out, arrays)
+    way = _NUMEXPRS_WAY if arrays.keys().isdisjoint(operands) else None
+    out, order, casting = options.get("out"), options.get("order"), options.get("casting")
+    casting = casting or "same_kind"
+    is_direct = out is None or casting == "same_kind"
+    is_direct = is_direct or _dtype_of(text, operands) == getattr(out, "dtype", None)
+    if way and (reduction := parse(text).reduction) and reduction.function in ("min", "max"):
+        result = _run(text, operands, None, impl, way)
+        ambiguity.check_extreme(text, result)
     else:
-        result = evaluate(expression, impl=impl, **operands)
+        result = _run(text, operands, out if is_direct else None, impl, way)
     if out is not None:
         return out if result is out else _cast_into(out, result, casting)
     if order == "A":
         order = "F" if all(np.asarray(x).flags.f_contiguous for x in operands.values()) else "C"
-    return np.asanyarray(result, order=order) if order != "K" and np.ndim(result) else result
+    is_moved = order not in (None, "K") and np.ndim(result)
+    return np.asanyarray(result, order=order) if is_moved else result
+
+
+def _run(expression: str, operands: dict[str, Any], out: Any, impl: Any, way: str | None) -> Any:
+    try:
+        key = expression if impl is None and way is None else (expression, impl, way)
+        result = current_scope().call_tables[key].call_by_name(out, operands)
+    except (KeyError, TypeError, AttributeError):
+        result = None
+    return _run_new(expression, operands, out, impl, way) if result is None else result
 
 
 def _dtype_of(expression: str, operands: dict[str, Any]) -> np.dtype:
@@ -141,23 +125,21 @@ def _cast_into(out: Any, result: Any, casting: Any) -> Any:
     return out
 
 
-def prepare(
-    expression: str,
-    local_dict: Any = None,
-    global_dict: Any = None,
-    /,
-    *,
-    out: Any = None,
-    **keywords: Any,
-) -> Call:
+def prepare(expression: Any = None, /, *more: Any, out: Any = None, **keywords: Any) -> Call:
     """For an `out` of another dtype, the result among the arguments is new."""
+    text, operands, options = read_call((expression, *more), out, keywords)
+    return _prepare(text, operands, options.get("out"), keywords.keys().isdisjoint(operands))
+
+
+def _prepare(expression: str, arrays: dict[str, Any], out: Any, is_numexprs_way: bool) -> Call:
     tree, names, reduction = parse(expression)
-    arrays, _ = _sorted_out(names, keywords, local_dict, global_dict)
     labels.check_elementwise("evaluate", list(arrays.values()))
     values = {name: _operand(name, arrays[name]) for name in names}
     operands = [x for x in values.values() if isinstance(x, ndarray)]
     shape = common_shape("evaluate", operands)
     lowered = lower(tree, values)
+    if is_numexprs_way:
+        ambiguity.check(expression, values)
     dtype, work, unsupported = lowered.dtype, math.prod(shape), lowered.unsupported
     if reduction:
         shape = reductions.shape_of(reduction.function, shape, _axes(reduction, shape), False)
@@ -202,10 +184,10 @@ def _operand(name: str, x: Any) -> Any:
     return array
 
 
-def _run_new(expression: str, arrays: dict[str, Any], out: Any, impl: Any) -> Any:
+def _run_new(expression: str, arrays: dict[str, Any], out: Any, impl: Any, way: str | None) -> Any:
     _, names, reduction = parse(expression)
-    table = table_for(expression, impl, names=names)
-    call = prepare(expression, out=out, **arrays)
+    table = table_for(expression, impl, way, names=names)
+    call = _prepare(expression, arrays, out, way is not None)
     decision = decide(call, impl)
     lowered, values, inputs, result = call.arguments
     if reduction and (call.unsupported or not call.work or impl not in (None, *OWN)):

@@ -15,10 +15,10 @@ from perfkit._ops.expressions.parser import Tree
 
 _FLOATS = ("float32", "float64")
 DTYPES = ("bool", *_FLOATS, *INTEGERS, *COMPLEX)
-_COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 _TESTS = ("isnan", "isinf", "isfinite", "signbit")
 _ON_BOOLS = {
-    *_COMPARISONS, "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "where", "minimum",
+    *COMPARISONS, "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "where", "minimum",
     "maximum", "positive",
 }  # fmt: skip
 _ON_INTEGERS = {
@@ -143,7 +143,7 @@ class _Lowering:
         if result.kind == "c" or any(np.iscomplexobj(part.probe) for part in parts):
             return self.typed_complex(name, parts, result)
         dtype = result
-        if name in _COMPARISONS or name in _TESTS:
+        if name in COMPARISONS or name in _TESTS:
             dtype = np.result_type(*(part.probe for part in parts))
             strong = [np.asarray(p.probe).dtype.kind for p in parts if type(p.probe) not in WEAK]
             if dtype.kind == "f" and sorted(strong) == ["i", "u"]:

@@ -1,4 +1,4 @@
-"""Where `evaluate` finds the operands that its keywords do not give: as numexpr does."""
+"""Reading the arguments of `evaluate`, and finding the operands that they lack as numexpr does."""
 
 import inspect
 import sys
@@ -6,15 +6,65 @@ from collections.abc import Iterable, Mapping
 from types import FrameType
 from typing import Any
 
+from perfkit._ops.expressions.parser import parse
 
-def find_operands(
-    names: Iterable[str], keywords: Mapping[str, Any], local_dict: Any, global_dict: Any
+_POSITIONAL = (
+    "ex", "local_dict", "global_dict", "out", "order", "casting", "sanitize", "_frame_depth",
+    "disable_cache",
+)  # fmt: skip
+_CALLERS_DEPTH = 3  # as numexpr counts
+_CHOICES = {
+    "order": tuple("KCFA"),
+    "casting": ("no", "equiv", "safe", "same_kind", "unsafe"),
+    "truediv": (True, "auto"),
+    # These choose how numexpr comes to its result, so perfkit's meets them all.
+    "optimization": ("none", "moderate", "aggressive"),
+    "sanitize": (True, False),
+    "disable_cache": (True, False),
+}
+
+
+def read_call(
+    positional: tuple[Any, ...], out: Any, keywords: dict[str, Any]
+) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The expression, its operands, and the other arguments by numexpr's names."""
+    expression = keywords.pop("ex", None) if positional[0] is None else positional[0]
+    names = parse(expression).names
+    options = {key: x for key, x in keywords.items() if key not in names} if keywords else {}
+    if out is not None:
+        options["out"] = out
+    if len(positional) > len(_POSITIONAL):
+        raise TypeError(f"evaluate takes at most {len(_POSITIONAL)} arguments by position")
+    for place in range(1, len(positional)):
+        if (x := positional[place]) is not None and options.setdefault(
+            _POSITIONAL[place], x
+        ) is not x:
+            raise TypeError(f"evaluate: {_POSITIONAL[place]} is given twice")
+    operands = _find(names, keywords, options)
+    if keywords or len(positional) > 3:
+        _check(names, options)
+    return expression, operands, options
+
+
+def _check(names: tuple[str, ...], options: Mapping[str, Any]) -> None:
+    if unused := [f"{key}=" for key in options if key not in (*_POSITIONAL[1:], *_CHOICES)]:
+        used = ", ".join(names) or "no operands"
+        raise TypeError(f"evaluate does not use {', '.join(unused)}; the expression has {used}")
+    for key, choices in _CHOICES.items():
+        x = options.get(key)
+        if x is not None and not (isinstance(x, str | int) and x in choices):
+            listed = ", ".join(map(repr, choices))
+            raise ValueError(f"evaluate: {key} must be one of {listed}, got {x!r:.60}")
+
+
+def _find(
+    names: Iterable[str], keywords: Mapping[str, Any], options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Among the keywords, then the local and the global variables of whoever called perfkit."""
     scopes, found = [keywords], {}
     for name in names:
         if name not in keywords and len(scopes) == 1:
-            scopes += _variables(names, local_dict, global_dict)
+            scopes += _variables(names, options)
         for scope in scopes:
             if name in scope:
                 found[name] = scope[name]
@@ -26,13 +76,19 @@ def find_operands(
     return found
 
 
-def _variables(names: Iterable[str], local_dict: Any, global_dict: Any) -> list[Any]:
+def _variables(names: Iterable[str], options: Mapping[str, Any]) -> list[Any]:
+    local_dict, global_dict = options.get("local_dict"), options.get("global_dict")
     for given in (local_dict, global_dict):
         if given is not None and not hasattr(given, "keys"):
             raise TypeError(f"evaluate: local_dict and global_dict are dicts, got {given!r:.60}")
-    frame = sys._getframe(3)
+    frame = sys._getframe(4)
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith("perfkit."):
         frame = frame.f_back
+    if (depth := options.get("_frame_depth")) is not None:
+        while isinstance(depth, int) and depth > _CALLERS_DEPTH and frame.f_back:
+            frame, depth = frame.f_back, depth - 1
+        if depth != _CALLERS_DEPTH:
+            raise ValueError("evaluate: _frame_depth must be 3 for the caller, or a frame above it")
     nearer = _locals(frame, names) if local_dict is None else local_dict
     return [nearer, frame.f_globals if global_dict is None else global_dict]
 

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 
 import perfkit as pk
+from perfkit._ops.expressions.parser import parse
 from tests.arrays import ulp_error
 from tests.ops.properties.checking import Case, assert_equal, assert_within
 from tests.ops.properties.drawing import HUGE_BYTES
@@ -136,10 +137,12 @@ def evaluate(draw):
         else:
             assert_equal(actual, expected)
 
+    def call(**arrays):
+        given = {**arrays, "s": s}
+        return (text,), {name: given[name] for name in parse(text).names}
+
     operands["out"] = draw.output(expected.shape, expected.dtype)
-    return Case(
-        pk.evaluate, operands, lambda **x: ((text,), {**x, "s": s}), verify, note=f"{text}, {s=}"
-    )
+    return Case(pk.evaluate, operands, call, verify, note=f"{text}, {s=}")
 
 
 def _parameters(draw):
