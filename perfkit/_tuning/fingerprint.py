@@ -90,9 +90,7 @@ def _contents(value: Any, depth: int = 0) -> Any:
             defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
             return described((value.__code__, *(d for d in defaults if type(d) in _ATOMS)))
         if isinstance(value, set | frozenset):
-            return (
-                sorted(ascii(inner(x)) for x in value) if len(value) < _MOST_ITEMS else len(value)
-            )
+            return sorted(map(ascii, map(inner, value))) if len(value) < _MOST_ITEMS else len(value)
         if isinstance(value, dict | list | tuple | deque):
             items = value.items() if isinstance(value, dict) else value
             step = 1 + len(value) // _MOST_ITEMS

@@ -77,7 +77,7 @@ class Version:
                 lessons.wrong[trials.choices[who]] = point, drop.cause
         in_force = function._now(is_thorough=True).standings[0].rule
         if is_wrong := any(choice in lessons.wrong for choice in leaves(in_force)):
-            function._put(None)
+            stored.put(function, None)
         return is_wrong
 
     def stamped(self, rule: Rule, is_checked: bool = True) -> Rule:
@@ -148,9 +148,9 @@ def _tuned(
     is_new = report.decision == "change"
     is_withdrawn = version.learn(tuning_run.trials, report.rule if is_new else None)
     if is_new:
-        function._put(version.stamped(report.rule))
+        stored.put(function, version.stamped(report.rule))
     elif report.decision == "keep" and report.rule.source == "default":
-        function._put(None)
+        stored.put(function, None)
     if is_new or is_withdrawn:
         report = replace(report, rule=function._now().standings[0].rule)
     # Defaults that stay are stored too, where the file holds a rule that says otherwise.
@@ -158,7 +158,7 @@ def _tuned(
     if not (save and (is_new or (is_known and store.own_path(of_functions=True).exists()))):
         return report
     try:
-        return replace(report, path=function._save([function]))
+        return replace(report, path=stored.save([function]))
     except (OSError, ValueError) as error:
         failure = ResultWarning(f"The rule holds in this process, but was not saved: {error}")
         return replace(report, warnings=(*report.warnings, failure))

@@ -14,11 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from perfkit._machine.functions import pickled
 from perfkit._machine.privacy import anonymous
 from perfkit._rules import book
-from perfkit._rules.explanation import Explanation
 from perfkit._rules.export import source
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule, leaves, tested
-from perfkit._tuning import stored
+from perfkit._tuning import edits, stored
 from perfkit._tuning.calling import Caller, Watch
 from perfkit._tuning.candidates import (
     Function,
@@ -28,22 +27,18 @@ from perfkit._tuning.candidates import (
     checked_variant,
 )
 from perfkit._tuning.fingerprint import Fingerprint, described, digest
+from perfkit._tuning.stored import Standing
 
 if TYPE_CHECKING:
     from perfkit._tuning.report import TuningReport
 
 _MOST_EDITS = 8  # in one cell. A value that changes more often is watched no longer
-# `inspect` tells a coroutine or generator function by these.
-_LIKE_A_FUNCTION = ("__code__", "__defaults__", "__kwdefaults__")
+_KINDS_OF_FUNCTION = (
+    inspect.iscoroutinefunction,
+    inspect.isgeneratorfunction,
+    inspect.isasyncgenfunction,
+)
 _pickling = threading.local()
-
-
-class Standing(NamedTuple):
-    """What holds for the code as it is now."""
-
-    rule: Rule
-    notice: str = ""  # why a stored rule is not followed
-    watched: Mapping[str, Any] = {}  # the digests whose change would change this
 
 
 class _Known(NamedTuple):
@@ -76,11 +71,6 @@ class Tunable:
             type(self).__call__ = call  # type: ignore[method-assign]
         self._warn(standings)
         return call.__get__(self)(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _LIKE_A_FUNCTION or not _is_lazy(vars(self).get("__wrapped__")):
-            raise AttributeError(f"a tunable has no attribute {name!r}")
-        return getattr(self.__wrapped__, name)
 
     def variant(
         self,
@@ -121,8 +111,8 @@ class Tunable:
         """Race the candidates, fit a rule, and put it in force if new timings show a gain.
 
         The rule is the smallest whose regret is within `tolerance` of the best one with
-        `max_branches`, by default 8. Cases share the budget. With `processes`, that many new interpreters confirm it. The
-        other arguments are those of `sweep`. Ctrl-C returns what is known.
+        `max_branches`, by default 8. With `processes`, that many new interpreters confirm it. The
+        other arguments are those of `sweep`. Cases share the budget. Ctrl-C returns what is known.
         """
         from perfkit._tuning.functions import tune_function
 
@@ -139,7 +129,7 @@ class Tunable:
     @property
     def cases(self) -> Mapping[str, "Tunable"]:
         """The function for each of its `cases`, with that case's rule. The first is this one."""
-        return dict(self._cases) if self._members[1:] else {}
+        return {name: case for name, case in self._cases.items() if case in self._members}
 
     @property
     def rule(self) -> Rule:
@@ -157,7 +147,8 @@ class Tunable:
         is_whole = isinstance(steps, Rule) and steps.on != "work"
         rule = steps if is_whole else Rule(steps, on="x")
         assert isinstance(rule, Rule)
-        self._put(None if rule.source == "default" else checked_rule(self, self._resolved(rule)))
+        is_default = rule.source == "default"
+        stored.put(self, None if is_default else checked_rule(self, self._resolved(rule)))
 
     def choose(self, x: float, y: float | None = None) -> Choice:
         """What the rule runs where `size_of` gives x, or (x, y)."""
@@ -169,21 +160,18 @@ class Tunable:
 
     def save(self) -> Path:
         """Store the rule in force for this machine, and those of its other cases."""
-        return self._save(self._members)
+        return stored.save(self._members)
 
     def reset(self, save: bool = True) -> None:
         """Return to the defaults, and with `save` remove the stored rule too."""
         for member in self._members:
-            member._put(None)
+            stored.put(member, None)
         if save:
             self.save()
 
     def export(self, language: str = "python", *, name: str = "choose") -> str:
         """The rule in force, as "python" or "c" source that needs no perfkit."""
-        rule, parameters = (
-            stored.from_least(self.rule, self._default),
-            ["x", "y"][: 1 + self._is_map],
-        )
+        rule = stored.from_least(self.rule, self._default)
         about = rule.evidence.get("about", f"This is the {rule.source} rule, and was not measured.")
         notes = [f"Function: {self._name}. Pass what its size_of returns."]
         if kinds := stored.kinds_of(rule):
@@ -191,7 +179,7 @@ class Tunable:
         elif coverage := stored.coverage(rule):
             notes.append(coverage)
         notes += anonymous(str(about), labels=self._variants).split("\n")
-        choices = list(dict.fromkeys(leaves(rule)))
+        choices, parameters = list(dict.fromkeys(leaves(rule))), ["x", "y"][: 1 + self._is_map]
         return source(rule, choices, language, name, parameters, notes, True)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -244,6 +232,9 @@ class Tunable:
 
     def _describe(self, function: Function, name: str, sizing: Sizing) -> None:
         functools.update_wrapper(self, function, updated=())
+        if any(is_kind(function) for is_kind in _KINDS_OF_FUNCTION):  # which go by these
+            shown = ("__code__", "__defaults__", "__kwdefaults__")
+            vars(self).update({key: getattr(function, key, None) for key in shown})
         self._name, self._sizing, self._size_code = name, sizing, described(sizing.size_of)
         self._variants: dict[str, Variant] = {}
         self._grids: dict[str, list[Choice]] = {}
@@ -299,13 +290,15 @@ class Tunable:
             if self._known is None or is_thorough or not self._known.caller.is_current():
                 self._forget()
                 code = functools.cache(self._fingerprint)
-                standings = [member._standing(code) for member in self._members]
-                names = {name for each in standings for name in each.watched}
+                standings = [stored.standing(member, code) for member in self._members]
+                is_restless = self._edits >= _MOST_EDITS
+                watched = (each for each in standings if not (each.notice and is_restless))
+                names = {name for each in watched for name in each.watched}
                 watch = Watch(functools.partial(code().tests, names), self._anew) if names else None
                 rules = [each.rule for each in standings]
                 caller = Caller(self._variants, self._sizing.size_of, self._is_map, rules, watch)
                 self._known = _Known(standings, caller)
-                _look_after_each_cell()
+                edits.look_after_each_cell()
             return self._known
 
     def _anew(self) -> Function:
@@ -313,36 +306,13 @@ class Tunable:
         self._forget()
         return Tunable.__call__
 
-    def _standing(self, code: Callable[[], Fingerprint]) -> Standing:
-        untuned, namesakes = self._untuned("default"), stored.namesakes(self._name)
-        if self._faults or not namesakes:
-            return Standing(untuned)
-        if not (changes := stored.changes(self._name, self._digest, code())):
-            return Standing(untuned, "its source or its grid has changed since it was tuned")
-        rule, changed = next((namesakes[key], names) for key, names in changes.items())
-        if changed:
-            watched = {name: code().digests.get(name) for name in stored.reads_of(rule)}
-            notice = f"{changed[0].rstrip(chr(39))} has changed since it was tuned"
-            return Standing(untuned, notice, watched if self._edits < _MOST_EDITS else {})
-        if rule == self._untuned("set"):
-            return Standing(untuned)
-        try:
-            rule = self._resolved(rule)
-        except ValueError as error:
-            return Standing(untuned, str(error))
-        notice = "an earlier release stored its rule, unchecked" * (stored.kinds_of(rule) == [])
-        return Standing(rule, notice, stored.reads_of(rule))
-
     def _warn(self, standings: list[Standing]) -> None:
-        """Once for each edit. Python itself would show a warning only once for each line."""
-        edits = {digest((s.notice, s.watched)): s.notice for s in standings if s.notice}
-        news, self._warned = [edits[key] for key in edits.keys() - self._warned], set(edits)
-        frame: Any = sys._getframe()
-        while frame.f_back and frame.f_code.co_filename in (__file__, "<perfkit rule>"):
-            frame = frame.f_back
+        """Once for each edit."""
+        notices = {digest((s.notice, s.watched)): s.notice for s in standings if s.notice}
+        news, self._warned = notices.keys() - self._warned, set(notices)
         if news:
-            text = f"{self._name} runs on its defaults, because {news[0]}. Tune it again."
-            warnings.warn_explicit(text, UserWarning, frame.f_code.co_filename, frame.f_lineno)
+            cause = notices[min(news)]
+            edits.warn(f"{self._name} runs on its defaults, because {cause}. Tune it again.")
 
     def _untuned(self, source: str) -> Rule:
         return Rule([(0, self._default)], source, on="x")
@@ -351,24 +321,6 @@ class Tunable:
         """It runs the defaults, after asking for the size of any kind of call."""
         rule = Rule(self._untuned("set"), evidence={"kinds": None}, on="x")
         return Caller(self._variants, size_of or self._sizing.size_of, self._is_map, [rule])
-
-    def _save(self, members: list["Tunable"]) -> Path:
-        for member in members:
-            if member._now(is_thorough=True).standings[0].rule.source == "default":
-                member._put(None)
-        keys = [key for member in members for key in member._unsaved]
-        return book.save((self._name, self._digest), *keys, of_functions=True)
-
-    def _put(self, rule: Rule | None) -> None:
-        """In place of every rule that belongs to the code as it is."""
-        own = self._digest
-        found = stored.changes(self._name, own, self._fingerprint())
-        changes: dict[tuple[str, str], Rule | None] = {k: None for k in found if not found[k]}
-        if rule is None and stored.namesakes(self._name).keys() - changes.keys():
-            rule = self._untuned("set")  # or it would seem to have changed
-        changes[stored.key_for(self._name, own, rule)] = rule
-        self._unsaved |= changes.keys()
-        book.change(changes, of_functions=True)
 
     def _resolved(self, rule: Rule) -> Rule:
         """With our own candidates as its choices, so that nothing from a file becomes code."""
@@ -387,58 +339,6 @@ class Tunable:
             return own[to]
 
         return Rule(resolved(rule), rule.source, None, rule.evidence, rule.on)  # type: ignore[arg-type]
-
-    def _explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
-        known = self._now(is_thorough=True)
-        self._warn(known.standings)
-        (name, params), size, kind, covering = known.caller.rehearse(args, kwargs)
-        rule, work = covering or known.standings[0].rule, None
-        if covering is None:
-            size = self._untuned_caller().rehearse(args, kwargs).size
-        if isinstance(size, tuple):
-            work = size if self._is_map else size[0]
-        if covering is None:
-            checked = [k for each in known.standings for k in stored.kinds_of(each.rule) or ()]
-            note = f"its rule was checked only on {' and '.join(checked)}, and this is {kind}"
-            note = known.standings[0].notice or note * bool(checked)
-            note = note and f"the defaults hold, since {note}"
-        elif size is None:
-            note = "the call gives every tuned parameter"
-        elif work is None:
-            note = f"the defaults hold, since size_of failed: {size}"
-        elif (wanted := rule.choice(*size)) != stored.from_least(rule, self._default).choice(*size):
-            note = f"the defaults hold below {rule.evidence['least']:,}, the least size checked"
-        else:
-            note = f"the call's own arguments overrule {wanted}" if wanted != (name, params) else ""
-        params = {**(self._default.params if name == self._default.name else {}), **params}
-        return Explanation(self._name, "", work, name, 0, rule.source, rule, note, params)
-
-
-def redefined(function: Tunable) -> Tunable:
-    """What its name stands for now, as after its cell has run again."""
-    found: Any = getattr(inspect.unwrap(function), "__globals__", {})
-    for part in getattr(function, "__qualname__", "").split("."):
-        found = (found if isinstance(found, dict) else getattr(found, "__dict__", {})).get(part)
-    others = [found, *found._cases.values()] if isinstance(found, Tunable) else []
-    return next((each for each in others if each._name == function._name), function)
-
-
-def _is_lazy(function: Any) -> bool:
-    kinds = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
-    return any(is_kind(function) for is_kind in kinds)
-
-
-def _look_after_each_cell() -> None:
-    """A cell may have edited what is too large for each call to compare."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if shell and _forget_all not in shell.events.callbacks["post_run_cell"]:
-        shell.events.register("post_run_cell", _forget_all)
-
-
-def _forget_all(_: object) -> None:
-    for function in list(book.functions):
-        function._edits = 0
-        function._forget()
 
 
 def blank() -> Tunable:

@@ -21,10 +21,12 @@ from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule, leaves
 from perfkit._rules.timings import stacked
+from perfkit._tuning.edits import redefined
 from perfkit._tuning.functions import Version, problem_of
 from perfkit._tuning.problem import Problem
 from perfkit._tuning.report import TuningReport
-from perfkit._tuning.tunable import Standing, Tunable, redefined
+from perfkit._tuning.stored import Standing
+from perfkit._tuning.tunable import Tunable
 from perfkit._tuning.tuning_run import TuningRun, run
 from perfkit._widgets import cells, turns
 from perfkit._widgets.explorer_data import map_of_only, only
@@ -126,7 +128,7 @@ class FunctionModel(RuleModel):
     def reset(self) -> None:
         self._require_idle()
         self._follow_code()
-        self._version = self._report and self._version  # the defaults need no run
+        self._version = self._version if self._report else None  # the defaults need no run
         self._function.reset(save=False)
         self._follow_rules(always=True)
         self._tell_other_tuners()
@@ -171,7 +173,7 @@ class FunctionModel(RuleModel):
     def _problem(self, rule: Rule) -> tuple[Problem, Mapping[str, Any], int | None]:
         self._require_current()
         version = Version(self._function)
-        return version.problem(), {"equality_check": version.options["equality_check"]}, None
+        return version.problem(), version.options, None
 
     @property
     def _curves(self) -> Result:
@@ -209,9 +211,8 @@ class FunctionModel(RuleModel):
                 version, budget = Version(self._function), self.budget or math.inf
                 problem, limits = version.problem(), (None, TOLERANCE)
                 self._sizes = problem.grids[0].given
-                tuning_run = TuningRun(
-                    problem, budget, limits, version.options, self._hear_fraction
-                )
+                hear = self._hear_fraction
+                tuning_run = TuningRun(problem, budget, limits, version.options, hear)
                 report = self._timed(lambda: run(tuning_run))
                 version.learn(tuning_run.trials, None)
             outcome, self._latest = "Stopped." if report.interrupted else "Measured.", report.result
