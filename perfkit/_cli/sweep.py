@@ -78,7 +78,7 @@ def _run_own(target: str, options: dict[str, Any], overrides: dict[str, Any]) ->
     from perfkit._measure import benchmark_file
 
     file = benchmark_file.file_of(target)
-    subject, _ = benchmark_file.load(target, options)
+    subject = benchmark_file.load(target, options)
     with benchmark_file.blaming(file):
         return _measured(target, subject, overrides)
 

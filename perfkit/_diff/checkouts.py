@@ -1,24 +1,24 @@
 """Revisions and the work tree, copied to a temporary place. The repository is only read."""
 
+import filecmp
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from importlib.machinery import EXTENSION_SUFFIXES
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import psutil
+from perfkit._diff import lfs
 
 MOST_UNTRACKED_BYTES = 1 << 30
 
 # In a git hook these name the user's own index and repository.
 _LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _SETTINGS = (
-    "splitIndex=false",
-    "sparseCheckout=false",
-    "fsmonitor=false",
-    f"hooksPath={os.devnull}",
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+    "core.fsmonitor=false",
+    f"core.hooksPath={os.devnull}",
+    *lfs.FILTER_OFF,
 )
 _SUBMODULE = "160000"
 
@@ -35,7 +35,7 @@ def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
     if not shutil.which("git"):
         raise FileNotFoundError("comparing revisions needs git, which is not installed")
     environment = plain_environment() | ({"GIT_INDEX_FILE": str(index)} if index else {})
-    settings = [word for setting in _SETTINGS for word in ("-c", f"core.{setting}")]
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     command = ["git", "--no-optional-locks", "-C", str(folder), *settings, *arguments]
     done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
@@ -57,17 +57,18 @@ def work_tree(benchmark: Path) -> Path:
     raise ValueError(f"neither {benchmark} nor the current folder is in a git repository ({cause})")
 
 
-def commit_of(tree: Path, revision: str) -> str:
-    def commit(name: str) -> str:
-        try:
-            return _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-        except GitError:
-            return ""
+def _commit(tree: Path, name: str) -> str:
+    try:
+        return _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    except GitError:
+        return ""
 
-    if found := commit(revision):
+
+def commit_of(tree: Path, revision: str) -> str:
+    if found := _commit(tree, revision):
         return found
     hint = ""
-    if commit(f"origin/{revision}"):
+    if _commit(tree, f"origin/{revision}"):
         hint = f"; it has origin/{revision}"
     elif _git(tree, "rev-parse", "--is-shallow-repository") == "true":
         hint = "; this clone is shallow, so fetch it first"
@@ -75,7 +76,12 @@ def commit_of(tree: Path, revision: str) -> str:
 
 
 def has_changes(tree: Path) -> bool:
-    return bool(_git(tree, "status", "--porcelain"))
+    def is_filled_pointer(entry: str) -> bool:
+        """Without the filter, git takes that for a change."""
+        digest = entry.startswith(" M ") and lfs.digest_of(tree / entry[3:])
+        return bool(digest) and f"oid sha256:{digest}" in _git(tree, "show", f":0:{entry[3:]}")
+
+    return not all(map(is_filled_pointer, _listed(tree, "status", "--porcelain")))
 
 
 def export(tree: Path, commit: str, target: Path) -> None:
@@ -84,23 +90,41 @@ def export(tree: Path, commit: str, target: Path) -> None:
     index = target.with_name(f"{target.name}.perfkit-index")
     _git(tree, "read-tree", commit, index=index)
     _git(tree, "checkout-index", "--all", f"--prefix={target}/", index=index)
-    entries = _listed(tree, "ls-files", "--stage", index=index)
+    entries = [entry.split("\t", 1) for entry in _listed(tree, "ls-files", "--stage", index=index)]
     index.unlink()
-    for facts, _, path in (entry.partition("\t") for entry in entries):
+    for facts, path in entries:
         if facts.startswith(_SUBMODULE) and (tree / path / ".git").exists():
-            export(tree / path, facts.split()[1], target / path)
+            if not _commit(tree / path, wanted := facts.split()[1]):
+                raise ValueError(
+                    f"the submodule {path} lacks the commit {wanted[:9]}; fetch it with "
+                    f'git -C "{tree / path}" fetch origin {wanted}'
+                )
+            export(tree / path, wanted, target / path)
+    _fill_pointers(tree, target, (path for _, path in entries))
+
+
+def files_of(tree: Path) -> list[str]:
+    """The tracked ones, and the new ones that git does not ignore."""
+    return list(dict.fromkeys([*_listed(tree, "ls-files", "--cached"), *_untracked(tree)]))
 
 
 def copy_work_tree(tree: Path, target: Path) -> None:
-    """The tracked files as they are now, and the new ones that git does not ignore."""
     target.mkdir(parents=True, exist_ok=True)
-    for path in dict.fromkeys([*_listed(tree, "ls-files", "--cached"), *_untracked(tree)]):
+    for path in (paths := files_of(tree)):
         source = tree / path
         if source.is_symlink() or source.is_file():
             (target / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, target / path, follow_symlinks=False)
+            shutil.copy2(source, target / path, follow_symlinks=False)
         elif (source / ".git").exists():
             copy_work_tree(source, target / path)
+    _fill_pointers(tree, target, paths)
+
+
+def _fill_pointers(tree: Path, target: Path, paths: Iterable[str]) -> None:
+    storage = _git(tree, "config", "--default", "lfs", "lfs.storage")
+    store = tree / _git(tree, "rev-parse", "--git-common-dir") / storage
+    for path in paths:
+        lfs.fill(target / path, store, tree / path)
 
 
 def _untracked(tree: Path) -> Iterator[str]:
@@ -115,36 +139,16 @@ def _untracked(tree: Path) -> Iterator[str]:
         yield path
 
 
-def ignored_modules(tree: Path) -> tuple[list[str], list[str]]:
-    """Generated source inside packages, such as `_version.py`, and compiled extensions."""
-    paths = _listed(tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-    inside = [path for path in paths if (tree / path).with_name("__init__.py").exists()]
-    extensions = [path for path in paths if path.endswith(tuple(EXTENSION_SUFFIXES))]
-    return [path for path in inside if path.endswith(".py")], extensions
+def ignored(tree: Path) -> list[str]:
+    """A folder stands for all that is in it."""
+    return _listed(tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
-def run_build(command: str, folder: Path, environment: Mapping[str, str]) -> None:
-    with psutil.Popen(
-        command,
-        shell=True,
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as build:
-        try:
-            output, _ = build.communicate()
-        except BaseException:
-            with suppress(psutil.Error):  # Ctrl-C may have ended it already
-                for process in [build, *build.children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        process.kill()
-            raise
-    if build.returncode:
-        lines = [line.strip() for line in output.strip().splitlines()]
-        telling = [line for line in lines if "error:" in line.lower()][:1] or lines[-1:]
-        cause = f"the build failed with exit status {build.returncode}"
-        raise RuntimeError(": ".join([cause, *telling]))
+def files_in(folder: Path) -> set[Path]:
+    return {file.relative_to(folder) for file in folder.rglob("*") if file.is_file()}
+
+
+def changed_files(old: Path, new: Path) -> list[Path]:
+    files = sorted(str(file) for file in files_in(old) | files_in(new) if file.suffix != ".pyc")
+    _, differing, on_one_side = filecmp.cmpfiles(old, new, files, shallow=False)
+    return list(map(Path, differing + on_one_side))

@@ -2,7 +2,6 @@
 
 import json
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -11,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from perfkit._diff import versions
+from perfkit._diff.building import build_both
 from perfkit._diff.evidence import FEWEST_PAIRS
 from perfkit._diff.origins import checked_sides
 from perfkit._diff.pair import SIDES, Benchmark, Pair, SideFailed
 from perfkit._diff.pairing import Pairing
+from perfkit._diff.scratch import scratch_folder
 from perfkit._diff.survey import Row, Survey
+from perfkit._diff.views import make_view
 from perfkit._machine.facts import Machine
 from perfkit._machine.grid import make_grid
 from perfkit._machine.progress import drawn_progress
@@ -66,6 +68,9 @@ def diff(
     Returns:
         What `compare` returns, with `sides`. A kernel that now fails, is cut off for slowness or
         gives another answer is among its `failures`.
+
+    Raises:
+        ValueError: If it cannot show that each side ran its own code, or cannot check a kernel.
     """
     began = time.monotonic()
     budget, limit = checked_seconds("budget", budget) or math.inf, checked_limit("limit", limit)
@@ -74,26 +79,32 @@ def diff(
     if build is not None and not (isinstance(build, str) and revisions):
         raise ValueError("build is a shell command that runs in each checkout, so it needs git")
     file, subject = (
-        benchmark_file.file_of(benchmark),
+        benchmark_file.file_of(benchmark).resolve(),
         _benchmark(benchmark, settings, n_range, threads),
     )
     with ExitStack() as stack:
         draw = stack.enter_context(drawn_progress(show_progress))
-        place = tempfile.TemporaryDirectory(prefix="perfkit-diff-", ignore_cleanup_errors=True)
         both = versions.named_versions(
-            file, revisions, pythons, Path(stack.enter_context(place)).resolve()
+            file, revisions, pythons, stack.enter_context(scratch_folder())
         )
-        notes = versions.check_out(both, will_build=bool(build))
-        for version in both if build else ():
-            draw(0, f"Building {version}")
-            start = time.monotonic()
-            versions.build(version, build or "")
-            began += time.monotonic() - start
-        first, pair = (stack.enter_context(closing(Pair(both, subject, w))) for w in (True, False))
+        changed = []
+        if tree := both[0].tree:
+            changed = versions.check_out(both, tree, will_build=bool(build))
+            if build:
+                start = time.monotonic()
+                build_both(both, changed, build, lambda text: draw(0, text))
+                began += time.monotonic() - start
+            text = file.read_text("utf-8", "replace") + json.dumps(subject.settings)
+            for version in both:
+                make_view(tree, version.checkout, version.view, file, text)
+            changed = [path for path in changed if tree / path != file]
+        first = stack.enter_context(closing(Pair(both, subject, is_watched=True)))
+        pair = stack.enter_context(closing(Pair(both, subject)))
         try:
-            return _compared(first, pair, budget, limit, began, notes, draw)
-        except RuntimeError as error:  # the notes may say why an import failed
-            raise RuntimeError(". ".join([str(error), *notes[-1:]])) from None
+            return _compared(first, pair, budget, limit, began, changed, draw)
+        except RuntimeError as error:
+            hint = versions.lacking(both, changed)  # it may say why an import failed
+            raise RuntimeError(". ".join(filter(None, [str(error), hint]))) from None
 
 
 def _benchmark(
@@ -117,7 +128,7 @@ def _compared(
     budget: float,
     limit: float,
     began: float,
-    notes: list[ResultWarning],
+    changed: Sequence[Path],
     draw: Callable[[float, str], None],
 ) -> Comparison:
     survey = Survey(first, pair, budget)
@@ -136,6 +147,7 @@ def _compared(
 
     survey.run(require_time)
     if not survey.rows and not survey.failures:
+        survey.require_proof()
         cause = survey.first_error or "the sides share no kernel or no size"
         raise RuntimeError(f"nothing could be compared: {cause}")
     differ = pair.versions[0].python != pair.versions[1].python
@@ -144,14 +156,15 @@ def _compared(
     except SideFailed as failure:
         raise RuntimeError(f"{pair.versions[failure.side]}: {failure}") from None
     first.close()
-    file = benchmark_file.file_of(pair.benchmark.target)
-    sides, more_notes = checked_sides(pair.versions, origins, file)
+    sides, notes = checked_sides(pair.versions, origins, changed)
+    survey.require_proof()
     require_time()
     pairing = Pairing(pair, survey, limit)
     pairing.run(
         lambda: _MEASURING_SHARE * budget - spent(),
         lambda: draw(min(spent() / budget, 1), f"Pair {pairing.count + 1}"),
     )
+    survey.require_proof()
     for row in pairing.uneven_rows():
         text = "Some calls took far longer than most, so the mean times are compared."
         survey.note(row, "conditions", text)
@@ -160,11 +173,11 @@ def _compared(
             f"The budget of {format_time(budget)} was too short: the fewest pairs of processes "
             f"that give an interval took {format_time(spent())}."
         )
-        more_notes.append(ResultWarning(text, "budget"))
+        notes.append(ResultWarning(text, "budget"))
     return Comparison(
         *pairing.changes(),
         _moves(survey.rows, survey.noise_band),
-        (*survey.warnings(), *notes, *more_notes),
+        (*survey.warnings(), *notes),
         tuple(survey.failures),
         tuple(survey.failures.values()),
         sides,

@@ -8,15 +8,15 @@ import math
 import os
 import pickle
 import platform
+import re
 import sys
-import types
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from perfkit._diff import sharing
-from perfkit._diff.watching import Watcher
 from perfkit._machine.functions import plain_signature
 from perfkit._machine.grid import make_grid
 from perfkit._machine.threads import checked_count
@@ -24,27 +24,31 @@ from perfkit._measure import benchmark_file, sweep
 from perfkit._measure.arguments.inputs import Inputs
 from perfkit._measure.checks.answers import Witness
 from perfkit._measure.checks.outcomes import Outcome, Rerun, outcomes_differ
+from perfkit._measure.checks.unfinished import check_commands
 from perfkit._measure.job import Job, checked_job, checked_seconds
 from perfkit._measure.scheduling.visits import describe_error
-from perfkit._measure.timing.bench import Failure
+from perfkit._measure.timing.bench import Failure, users_code
 from perfkit._measure.timing.local_bench import LocalBench
 
 _USED = ("gc", "equality_check", "fresh", "sync", "clock", "noise_band", "max_time", "xlabel")
+_OURS = ("_lent_", "sitecustomize")
 
 
 class Host:
     def __init__(
-        self, target: str, settings: dict[str, Any], overrides: dict[str, Any], is_watched: bool
+        self, target: str, settings: dict[str, Any], overrides: dict[str, Any], is_plain: bool
     ) -> None:
         self._error = ""
-        self._watcher = Watcher() if is_watched else None
         self._marks: list[tuple[int, float]] = []  # the timer's totals, after each turn
         self._bench: LocalBench | None = None
         self._cores: set[int] = set()
         self._used: dict[str, str] = {}
         self._answer: dict[str, Any] = {}
         try:
-            self._arguments = {**_arguments_of(target, settings), **overrides}
+            if not is_plain:
+                sharing.seed()
+            # More garbage is a slowdown too, and both sides' heaps are alike but for the change.
+            self._arguments = {"gc": True, **_arguments_of(target, settings), **overrides}
             self._job = _job_of(self._arguments)
         except Exception as error:
             self._error = str(error).partition("\n")[0] or type(error).__name__
@@ -56,11 +60,10 @@ class Host:
         if self._error:
             raise RuntimeError(self._error)
         try:
-            return getattr(self, method)(*arguments)
-        except Exception as error:
-            raise RuntimeError(
-                describe_error(error.error if isinstance(error, Failure) else error)
-            ) from None
+            with users_code():
+                return getattr(self, method)(*arguments)
+        except Failure as failure:
+            raise RuntimeError(describe_error(failure.error)) from None
         finally:
             if core is not None:
                 self._cores = os.sched_getaffinity(0)
@@ -75,9 +78,19 @@ class Host:
             "sizes": job.grid.given,
             "noise_band": job.noise_band,
             "max_time": job.max_time or math.inf,
+            "meant": {"lazy": job.subject.sync is False, "cached": job.subject.fresh is False},
             "timeout": checked_seconds("timeout", arguments.get("timeout")),
             "threads": arguments.get("threads") and checked_count(arguments["threads"], "threads"),
         }
+
+    def call_plainly(self, label: str, size: float, checks_status: bool) -> None:
+        """As the user would, with nothing copied or looked into."""
+        subject = self._job.subject
+        place, given = subject.labels.index(label), (size,) if subject.sized else ()
+        made = setup(*given) if (setup := subject.setups[place]) else given
+        returned = subject.kernels[place](*(made if isinstance(made, tuple) else [made]))
+        if checks_status:
+            check_commands(returned)
 
     def plain_inputs(self, label: str, size: float) -> dict[int, bytes]:
         return sharing.plain_arguments(self._inputs(label, {}, size))
@@ -96,9 +109,7 @@ class Host:
         self._answer = {}
         warnings = self._begin(label, size, shared, partial(self._witness, expected))
         assert self._bench
-        programs = self._watcher and self._watcher.programs
         seconds = self.time()
-        self._answer["starts_programs"] = self._watcher and self._watcher.programs != programs
         warnings += self._bench.look_for_caches([0])
         return {**self._answer, "seconds": seconds, "warnings": [(w.kind, w[:]) for w in warnings]}
 
@@ -115,19 +126,19 @@ class Host:
 
     def origins(self, with_versions: bool) -> dict[str, Any]:
         """The file of each module that is neither Python's nor lent."""
-        files = {}
+        files, maps = {}, Path("/proc/self/maps")  # Linux lists the linked libraries there
         for name, module in list(sys.modules.items()):
             # Any other way of asking would wake a lazy module.
             spec = inspect.getattr_static(module, "__spec__", None)
             top = name.partition(".")[0]
-            is_own = top not in sys.stdlib_module_names and not top.startswith("_lent_")
+            is_own = top not in sys.stdlib_module_names and not top.startswith(_OURS)
             if is_own and getattr(spec, "name", "") == name and getattr(spec, "has_location", 0):
                 files[name] = os.path.realpath(getattr(spec, "origin", ""))
         return {
             "files": files,
-            "opened": list(
-                map(os.path.realpath, list(self._watcher.files if self._watcher else ()))
-            ),
+            "mapped": re.findall(r" (/.*)", os.fsdecode(maps.read_bytes()))
+            if maps.exists()
+            else [],
             "versions": _versions({name.partition(".")[0] for name in files})
             if with_versions
             else {},
@@ -194,11 +205,7 @@ class Host:
 
 
 def _arguments_of(target: str, settings: dict[str, Any]) -> Mapping[str, Any]:
-    sharing.seed()
-    subject, names = benchmark_file.load(target, settings)
-    # An answer may be of a class that the benchmark defines.
-    module = sys.modules[benchmark_file.MODULE] = types.ModuleType(benchmark_file.MODULE)
-    vars(module).update(names)
+    subject = benchmark_file.load(target, settings, is_importable=True)
     if hasattr(subject, "perfplot_args"):  # a Study, perhaps of another version of perfkit
         own = {name: getattr(subject, name) for name in ("kernels", "setup", "n_range", "y_range")}
         subject = {**own, **subject._options}

@@ -1,11 +1,12 @@
 """What a side's interpreter runs first. It needs nothing but the standard library.
 
 The measuring code is imported under other names, so that the side keeps its own packages, even a
-perfkit of another version. A side that has none may import ours, for `pk.sizes` and the like.
+perfkit of another version.
 """
 
 import builtins
 import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -32,7 +33,7 @@ class _Loader(SourceFileLoader):
 
 
 class _Finder:
-    """Finds the packages in `files` by their names there, and their modules if they are lent."""
+    """Finds the packages in `files` by their names there, and their modules."""
 
     def __init__(self, files: Mapping[str, str]) -> None:
         self._files = files
@@ -40,21 +41,20 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if not name.startswith(PREFIX):
+            return None
         spec = spec_from_file_location(name, self._files[name]) if name in self._files else None
-        if name.startswith(PREFIX):
-            spec = spec or PathFinder.find_spec(name, path)
-            if spec and isinstance(spec.loader, SourceFileLoader):
-                spec.loader = _Loader(name, spec.loader.path)
+        spec = spec or PathFinder.find_spec(name, path)
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Loader(name, spec.loader.path)
         return spec
 
 
 def _serve(settings: dict[str, Any]) -> None:
-    files = settings["lent"]
-    sys.meta_path.insert(0, _Finder({PREFIX + name: files[name] for name in LENT}))
-    sys.meta_path.append(_Finder({"perfkit": files["perfkit"]}))
-    if settings["folders"]:  # before NumPy is imported, which may be the code under test
-        redirecting = import_module(f"{PREFIX}perfkit._diff.redirecting")
-        sys.meta_path.insert(1, redirecting.Redirection(*settings["folders"]))
+    if f"{PREFIX}redirecting" not in sys.modules:
+        sys.exit("this Python did not run the sitecustomize.py on its PYTHONPATH")
+    os.chdir(settings["folder"])
+    sys.meta_path.insert(0, _Finder({PREFIX + name: settings["lent"][name] for name in LENT}))
     hosting = import_module(f"{PREFIX}perfkit._diff.hosting")
     import_module(f"{PREFIX}perfkit._measure.workers.serving").serve(
         lambda: hosting.Host(*settings["benchmark"])

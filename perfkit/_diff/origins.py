@@ -1,12 +1,11 @@
 """Where each side's code came from. Timing one copy against itself would read as "no change"."""
 
-import filecmp
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any
 
+from perfkit._diff.footprints import Footprint
+from perfkit._diff.shared_code import objections, same_file
 from perfkit._diff.versions import Version
 from perfkit._results import ResultWarning
 from perfkit._results.comparing.sides import Side
@@ -16,7 +15,7 @@ Origins = dict[str, Any]  # from `Host.origins`
 
 
 def checked_sides(
-    versions: Sequence[Version], origins: Sequence[Origins], benchmark: Path
+    versions: Sequence[Version], origins: Sequence[Origins], changed: Sequence[Path]
 ) -> tuple[tuple[Side, ...], list[ResultWarning]]:
     before, after = origins
     same = {
@@ -25,20 +24,15 @@ def checked_sides(
     old, new = ({"python": each["python"], **each["versions"]} for each in origins)
     differing = [name for name in old if old[name] != new.get(name, old[name])]
     for name in same.keys() & differing:
-        _refuse(name, same[name], f"its installed versions are {old[name]} and {new[name]}")
+        objection = f"its installed versions are {old[name]} and {new[name]}"
+        raise ValueError(same_file(name, same[name], objection))
     is_one_python = before["prefix"] == after["prefix"] and "python" not in differing
     if versions[0].tree:
-        own = list(map(_from_checkout, versions, origins))
-        changed = _changed_files(versions[0].checkout, versions[1].checkout)
-        _refuse_installed_copies(versions, same, changed)
-        notes = _check_revisions(versions, own, same, is_one_python)
-        opened = {Path(file) for each in origins for file in each["opened"]} - {benchmark.resolve()}
-        if read := [str(path) for path in changed if versions[0].tree / path in opened]:
-            notes.append(
-                f"Both sides read {join_words(read)} from the working tree, so what changed there "
-                "was not compared. Reach such a file from the path of an imported module."
-            )
-        imported = [_outermost(files) for files in own]
+        prints = list(map(Footprint, versions, origins))
+        for objection in objections(versions, prints, changed):
+            raise ValueError(objection)
+        notes = _check_revisions(versions, prints, changed, is_one_python)
+        imported = [_outermost(each.own_modules()) for each in prints]
     else:
         if is_one_python and versions[0].python != versions[1].python:
             raise ValueError(
@@ -57,19 +51,11 @@ def checked_sides(
 
 def _check_revisions(
     versions: Sequence[Version],
-    own: Sequence[dict[str, str]],
-    same: dict[str, str],
+    prints: Sequence[Footprint],
+    changed: Sequence[Path],
     is_one_python: bool,
 ) -> list[str]:
-    folders = [version.checkout for version in versions]
-    # A namespace package may well have other parts that are installed.
-    parents = tuple(f"{name}." for name in own[0])
-    for name, file in same.items():
-        if name.startswith(parents):
-            _refuse(
-                name, file, "its package comes from the checkouts; compile it there with --build"
-            )
-    if not any(own):
+    if not any(each.own_modules() for each in prints):
         if not is_one_python:
             return ["The benchmark imported nothing from the repository."]
         raise ValueError(
@@ -77,47 +63,13 @@ def _check_revisions(
             f"repository {versions[0].tree}. The benchmark file is the same on both sides, so the "
             "code under test must be in a module that it imports"
         )
-    old, new = (
-        {path: (folder / path).read_bytes() for path in files.values()}
-        for folder, files in zip(folders, own, strict=True)
-    )
-    return (
-        ["The modules that the benchmark imported are alike in both revisions."]
-        if old == new
-        else []
-    )
-
-
-def _refuse_installed_copies(
-    versions: Sequence[Version], same: dict[str, str], changed: Sequence[Path]
-) -> None:
-    """A shared module whose package lies in the repository too, and changed there."""
-    roots: dict[str, set[Path]] = defaultdict(set)  # by the file or folder that is in them
-    for path in changed:
-        for place, part in enumerate(path.parts):
-            roots[part].add(Path(*path.parts[:place]))
-    for name, file in same.items():
-        parts = Path(file).parts[-name.count(".") - 1 - (Path(file).name == "__init__.py") :]
-        for root, version in product(sorted(roots[parts[0]]), versions):
-            folder = version.checkout / root
-            if folder.joinpath(*parts).exists() and not (folder / "__init__.py").exists():
-                cure = f"put {root} on PYTHONPATH"
-                _refuse(name, file, f"{root / parts[0]} differs between them; {cure}")
-
-
-def _refuse(name: str, file: str, objection: str) -> None:
-    raise ValueError(
-        f"before and after imported {name} from the very same file, {file}, but {objection}"
-    )
-
-
-def _from_checkout(version: Version, origins: Origins) -> dict[str, str]:
-    files = {name: Path(file) for name, file in origins["files"].items()}
-    return {
-        name: file.relative_to(version.checkout).as_posix()
-        for name, file in files.items()
-        if file.is_relative_to(version.checkout)
-    }
+    notes, used, tree = [], prints[0].files | prints[1].files, versions[0].tree or Path()
+    ignored = [path.as_posix() for path in versions[1].borrowed if tree / path in used]
+    if names := join_words(sorted(ignored)):
+        notes.append(f"Git ignores {names}, so both sides got the working tree's copy.")
+    if used.isdisjoint(changed) and not versions[0].is_built:
+        notes.append("The files that the benchmark was seen to use are alike in both revisions.")
+    return notes
 
 
 def _outermost(files: dict[str, str]) -> dict[str, str]:
@@ -127,14 +79,3 @@ def _outermost(files: dict[str, str]) -> dict[str, str]:
         for name, file in sorted(files.items(), key=lambda item: (item[0][0] == "_", item[0]))
         if not any(name[:end] in files for end, letter in enumerate(name) if letter == ".")
     }
-
-
-def _changed_files(old: Path, new: Path) -> list[Path]:
-    files = {
-        str(file.relative_to(folder))
-        for folder in (old, new)
-        for file in folder.rglob("*")
-        if file.is_file() and file.suffix != ".pyc"
-    }
-    _, differing, on_one_side = filecmp.cmpfiles(old, new, sorted(files), shallow=False)
-    return list(map(Path, differing + on_one_side))

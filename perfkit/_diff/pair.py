@@ -9,13 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from perfkit._diff import lending
+from perfkit._diff import lending, views
 from perfkit._diff.versions import Version, naming
 from perfkit._measure import benchmark_file
 from perfkit._measure.workers.worker import STARTUP_S, Crash, Hang, Worker, varied_environment
 
 BEFORE, AFTER = SIDES = (0, 1)
 
+_STARTUP = str(Path(__file__).with_name("startup"))
 _START = (
     "import sys; sys.version_info < (3, 11) and sys.exit('perfkit needs Python 3.11 or newer'); "
     "sys.path[:] = filter(None, sys.path); "
@@ -40,12 +41,21 @@ class SideFailed(Exception):
 
 
 class Pair:
-    """It starts when it is first asked, and again after `close` or a crash."""
+    """It starts when it is first asked, and again after `close` or a crash.
+
+    A watched pair logs what it uses. A plain one has no seeds, and is only for `call_plainly`.
+    """
 
     def __init__(
-        self, versions: Sequence[Version], benchmark: Benchmark, is_watched: bool = False
+        self,
+        versions: Sequence[Version],
+        benchmark: Benchmark,
+        *,
+        is_watched: bool = False,
+        is_plain: bool = False,
     ) -> None:
-        self.versions, self.benchmark, self._is_watched = versions, benchmark, is_watched
+        self.versions, self.benchmark = versions, benchmark
+        self._is_watched, self._is_plain = is_watched, is_plain
         self._workers: dict[int, Worker] = {}
         self._core: int | None = None
         self._random = random.Random()  # a kernel's author may have seeded the global one
@@ -64,10 +74,8 @@ class Pair:
         if hasattr(os, "sched_getaffinity"):
             self._core = self._random.choice(list(os.sched_getaffinity(0)))
         for side in self.order():
-            # Numba would keep the benchmark's compiled code beside it, for both sides to find.
-            own = {"NUMBA_CACHE_DIR": str(self.versions[side].folder / "numba")}
             with naming(self.versions[side]):
-                self._workers[side] = Worker(environment | own, self._command(side))
+                self._workers[side] = self._started(side, environment)
         described = []
         for side in SIDES:
             with naming(self.versions[side]):
@@ -89,21 +97,39 @@ class Pair:
             self._workers.popitem()[1].close()
 
     def _call(self, side: int, method: str, arguments: tuple[Any, ...], patience: float) -> Any:
-        with self._workers[side].running():
-            return self._workers[side].call("ask", method, arguments, self._core, timeout=patience)
+        worker, version = self._workers[side], self.versions[side]
+        try:
+            with worker.running():
+                return worker.call("ask", method, arguments, self._core, timeout=patience)
+        except RuntimeError as error:  # these folders will be gone when the user reads this
+            for folder in (version.view, version.checkout):
+                error.args = (str(error).replace(f"{folder}{os.sep}", ""),)
+            raise
 
-    def _command(self, side: int) -> list[str]:
-        version, benchmark = self.versions[side], self.benchmark
-        beside = benchmark_file.file_of(benchmark.target).resolve().parent
-        folders = [version.tree, version.checkout, self.versions[1 - side].checkout, beside]
-        settings = {
-            "lent": {name: getattr(find_spec(name), "origin", "") for name in lending.LENT},
-            "folders": version.tree and list(map(str, folders)),
-            "benchmark": [
-                benchmark.target,
-                benchmark.settings,
-                benchmark.overrides,
-                self._is_watched,
-            ],
+    def _started(self, side: int, environment: dict[str, str]) -> Worker:
+        version, other, benchmark = self.versions[side], self.versions[1 - side], self.benchmark
+        lent = {name: getattr(find_spec(name), "origin", "") for name in lending.LENT}
+        real = benchmark_file.file_of(benchmark.target).resolve()
+        file, folder, log, folders = str(real), str(Path.cwd()), "", []
+        if tree := version.tree:
+            file, folder = (views.in_view(each, tree, version.view) for each in (file, folder))
+            environment = views.variables_in_view(environment, tree, version.view)
+            log = str(version.log) if self._is_watched else ""
+            folders = [tree, version.view, version.checkout, other.checkout, real.parent]
+        if version.python != other.python:
+            environment = version.with_python(environment)
+        environment = environment | {
+            # Numba would keep the benchmark's compiled code beside it, for both sides to find.
+            "NUMBA_CACHE_DIR": str(version.folder / "numba"),
+            "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, environment.get("PYTHONPATH")])),
+            "_PERFKIT_SIDE": "\n".join(map(str, [lent["perfkit"], file, log, *folders])),
+            **({"PYTHONDONTWRITEBYTECODE": "1"} if version.is_in_place else {}),
         }
-        return [version.python, "-c", _START, json.dumps(settings), str(Path(lending.__file__))]
+        target = f"{file}:{benchmark.target.rpartition(':')[2]}"
+        settings = {
+            "lent": lent,
+            "folder": folder,
+            "benchmark": [target, benchmark.settings, benchmark.overrides, self._is_plain],
+        }
+        command = [version.python, "-c", _START, json.dumps(settings), lending.__file__]
+        return Worker(environment, command)

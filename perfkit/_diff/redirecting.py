@@ -1,41 +1,55 @@
-"""In a side's worker: whatever would be imported from the work tree comes from its checkout."""
+"""In each process of a side: whatever would be imported from the work tree comes from its checkout.
+
+`startup/sitecustomize.py` says why it imports so little.
+"""
+
+from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
-from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import spec_from_file_location
-from pathlib import Path
-from types import ModuleType
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import ModuleType
 
 
 class Redirection:
     """`other` is the other side's checkout, and `beside` is the folder of the benchmark."""
 
-    def __init__(self, tree: str, own: str, other: str, beside: str) -> None:
-        self._tree, self._own, self._other = Path(tree), Path(own), Path(other)
-        self._moved = cache(self._move)
+    def __init__(self, tree: str, view: str, own: str, other: str, beside: str) -> None:
+        self._roots, self._own, self._other = (view, own, tree), own, other
+        self._known: dict[str, str] = {}
         # They come before a copy that is installed, and stay off sys.path for the stdlib's sake.
-        self._first = [self._moved(beside), str(self._own / "src"), own]
-        # For the Python processes that the benchmark starts.
-        moved = [new for old in sys.path if (new := self._moved(old)) != old]
-        given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*self._first, *moved, *given]))
+        self._first = [beside, os.path.join(own, "src"), own]
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name.partition(".")[0] in sys.stdlib_module_names:
+        if name.partition(".")[0] in getattr(sys, "stdlib_module_names", ()):
             return None
+        spec = None
+        try:
+            spec = self._find(name, path, target)
+        finally:
+            if not spec or spec.has_location:
+                sys.audit("perfkit.module", name, spec.origin if spec else "")
+        return spec
+
+    def _find(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None
+    ) -> ModuleSpec | None:
         given = [*self._first, *sys.path] if path is None else path
         by_path = PathFinder.find_spec(name, [self._moved(str(folder)) for folder in given])
-        if by_path and by_path.origin and Path(by_path.origin).is_relative_to(self._own):
+        if by_path and by_path.origin and _is_within(by_path.origin, self._own):
             return by_path
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = by_path if finder is PathFinder else finder.find_spec(name, path, target)
-            if spec and spec.origin and (moved := self._moved(spec.origin)) != spec.origin:
-                return self._found(name, moved)  # an editable install has its own finder
+            if spec and spec.origin and spec.has_location:  # an editable install has its own finder
+                moved = self._moved(spec.origin)
+                if moved != spec.origin and not isinstance(finder, Fallback):
+                    return _spec_of(name, moved)
             if spec:
                 return spec
         # Or Python would go on, and find it in the work tree.
@@ -43,19 +57,45 @@ class Redirection:
             raise _missing(name)
         return None
 
-    def _found(self, name: str, file: str) -> ModuleSpec | None:
-        if not Path(file).exists():
-            raise _missing(name)
-        return spec_from_file_location(name, file)
+    def _moved(self, path: str) -> str:
+        path = os.path.abspath(path)
+        if path not in self._known:
+            self._known[path] = self._move(os.path.realpath(path)) or path
+        return self._known[path]
 
-    def _move(self, path: str) -> str:
+    def _move(self, real: str) -> str | None:
         """What neither checkout has, such as an environment inside the work tree, stays."""
-        real = Path(path).resolve()
-        if not real.is_relative_to(self._tree):
-            return path
-        inner = real.relative_to(self._tree)
-        is_source = (self._own / inner).exists() or (self._other / inner).exists()
-        return str(self._own / inner) if is_source else path
+        for root in self._roots:
+            if _is_within(real, root):
+                own, other = (each + real[len(root) :] for each in (self._own, self._other))
+                return own if os.path.exists(own) or os.path.exists(other) else None
+        return None
+
+
+class Fallback:
+    """Finds the modules in `files`, if nothing else did."""
+
+    def __init__(self, files: dict[str, str]) -> None:
+        self._files = files
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._files:
+            return None
+        return _spec_of(name, self._files[name], SourceFileLoader(name, self._files[name]))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return os.path.normcase(path + os.sep).startswith(os.path.normcase(folder + os.sep))
+
+
+def _spec_of(name: str, file: str, loader: SourceFileLoader | None = None) -> ModuleSpec | None:
+    from importlib.util import spec_from_file_location
+
+    if not os.path.exists(file):
+        raise _missing(name)
+    return spec_from_file_location(name, file, loader=loader)
 
 
 def _missing(name: str) -> ModuleNotFoundError:

@@ -13,7 +13,8 @@ import numpy as np
 from perfkit._measure.arguments.copies import library_of
 from perfkit._measure.checks.equality import difference
 
-MOST_BYTES = 256 << 20
+_MOST_INPUT_BYTES = 256 << 20  # they are sent again to every pair
+_PROTOCOL = 4  # 5 names a function that NumPy 1 keeps elsewhere
 
 
 def seed() -> None:
@@ -27,8 +28,8 @@ def seed() -> None:
 
 class _LimitedBuffer(io.BytesIO):
     def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > MOST_BYTES:
-            raise ValueError(f"it is larger than {MOST_BYTES >> 20} MiB")
+        if self.tell() + memoryview(data).nbytes > _MOST_INPUT_BYTES:
+            raise ValueError("it is too large")
         return super().write(data)
 
 
@@ -41,17 +42,16 @@ class _PlainPickler(pickle.Pickler):
         return NotImplemented
 
 
-def pickled(value: object, pickler: type[pickle.Pickler] = pickle.Pickler) -> bytes:
-    buffer = _LimitedBuffer()
-    pickler(buffer, protocol=4).dump(value)  # 5 names a function that NumPy 1 keeps elsewhere
-    return buffer.getvalue()
+def pickled(value: object) -> bytes:
+    return pickle.dumps(value, _PROTOCOL)
 
 
 def plain_arguments(arguments: Sequence[Any]) -> dict[int, bytes]:
     found = {}
     for place, argument in enumerate(arguments):
         with suppress(Exception):
-            found[place] = pickled(argument, _PlainPickler)
+            _PlainPickler(buffer := _LimitedBuffer(), _PROTOCOL).dump(argument)
+            found[place] = buffer.getvalue()
     return found
 
 

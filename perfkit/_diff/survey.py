@@ -6,11 +6,13 @@ Its times decide nothing but what is affordable, since the sides do different wo
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 from typing import Any
 
+from perfkit._diff.checkouts import commit_of
 from perfkit._diff.evidence import FEWEST_PAIRS, Times
 from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
 from perfkit._diff.versions import NAMES
@@ -21,9 +23,8 @@ from perfkit._results.wording.units import format_sizes, format_time, join_words
 _LEAST_PATIENCE_S, _SLACK = 5.0, 4
 # A row that is this many times slower, and would take this share of the budget, is cut off.
 _FAR_SLOWER, _MOST_SHARE = 3, 0.5
-_STARTS_PROGRAMS = (
-    "It starts another program, which on both sides finds the working tree in the current folder."
-)
+# The warnings which say that a kernel's work was not timed, and how a benchmark says that is meant.
+_UNTIMED = {"lazy": "sync=False", "cached": "fresh=False"}
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Row:
 
 
 class Survey:
-    """The `other` pair is started only to see whether an answer is the same in every process."""
+    """The `other` pair is started only for a second opinion, from another process."""
 
     def __init__(self, pair: Pair, other: Pair, budget: float) -> None:
         self._pair, self._other, self._budget = pair, other, budget
@@ -48,6 +49,7 @@ class Survey:
         self.failures: dict[Change, str] = {}
         self.excluded_s = 0.0  # spent on hangs and on what was then cut off
         self.first_error = ""
+        self._gaps: list[str] = []  # what perfkit itself could not time or check
         self._notes: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         self._ended: dict[tuple[int, str], str] = {}  # why a side's kernel gets no larger size
         self._described = pair.start()
@@ -83,8 +85,17 @@ class Survey:
             self._ended[failure.side, row.label] = str(failure)
         if failure.side == AFTER and row.before_s < inf:
             self._fail(row, str(failure))
-        else:
-            self.note(row, "left out", f"It was not compared, since it failed before: {failure}")
+            return
+        self.note(row, "left out", f"It was not compared, since it failed before: {failure}")
+        start = time.monotonic()
+        if not self._gaps and (evidence := self._our_fault(row, failure)):
+            self._gap(row, f"time it, {evidence}: {failure}")
+        self.excluded_s += time.monotonic() - start
+
+    def require_proof(self) -> None:
+        """A diff that fails anyway can leave its gaps as warnings."""
+        if self._gaps and not self.failures:
+            raise ValueError(self._gaps[0])
 
     def warnings(self) -> list[ResultWarning]:
         found = [
@@ -112,8 +123,7 @@ class Survey:
         if cause := self._ended.get((BEFORE, row.label)):
             self.note(row, "left out", f"It was not compared, since it failed before: {cause}")
             return False
-        patience = facts["timeout"] or max(self._budget, _LEAST_PATIENCE_S)
-        start = time.monotonic()
+        patience, start = self._first_patience(), time.monotonic()
         inputs = pair.ask(BEFORE, patience, "plain_inputs", *cell)
         before = pair.ask(BEFORE, patience, "examine", *cell, {}, None)
         row.before_s, took = before["seconds"], time.monotonic() - start
@@ -132,14 +142,42 @@ class Survey:
         row.patience = facts["timeout"] or row.patience + _SLACK * took_after
         for kind, text in dict.fromkeys([*before["warnings"], *after["warnings"]]):
             self.note(row, kind, text)
-        if before["starts_programs"] and pair.versions[BEFORE].tree:
-            self.note(row, "conditions", _STARTS_PROGRAMS)
+            if kind in _UNTIMED and not facts["meant"][kind]:
+                self._gap(row, f"time its work. {text} If that is meant, set {_UNTIMED[kind]}")
         if cause := self._too_slow(row, after["seconds"]):
             self.excluded_s += took_after
             self._ended[AFTER, row.label] = cause
             self._fail(row, cause)
             return False
-        return self._agree(row, before, after)
+        if not self._agree(row, before, after):
+            return False
+        if row.shared:  # what the change itself does to an input is to be timed
+            varying = self._other.ask(BEFORE, patience, "differing_inputs", *cell, row.shared)
+            row.shared = {place: row.shared[place] for place in varying}
+        return True
+
+    def _first_patience(self) -> float:
+        return float(self._facts["timeout"] or max(self._budget, _LEAST_PATIENCE_S))
+
+    def _our_fault(self, row: Row, failure: SideFailed) -> str:
+        """What shows that a row which failed before is sound, if anything does."""
+        patience, (before, after) = self._first_patience(), self._pair.versions
+        try:
+            self._other.ask(AFTER, patience, "examine", row.label, row.size, {}, None)
+            side = BEFORE
+        except SideFailed as second:
+            if failure.hung_s and second.hung_s and not self._facts["timeout"]:
+                return "since it outlasts the budget on both sides"
+            side = AFTER
+        # The checkouts may be what is at fault.
+        is_tree = after.tree and after.commit == commit_of(after.tree, "HEAD")
+        versions = before, replace(after, is_in_place=bool(is_tree) and side == AFTER)
+        with closing(Pair(versions, self._pair.benchmark, is_plain=True)) as plain:
+            try:
+                plain.ask(side, patience, "call_plainly", row.label, row.size, side == BEFORE)
+            except (SideFailed, RuntimeError):
+                return ""
+        return "though a plain call of it works"
 
     def _share(self, row: Row, inputs: dict[int, bytes]) -> bool:
         """Whether some arguments of before are to take the place of both sides' own."""
@@ -149,7 +187,7 @@ class Survey:
             return False
         try:
             ask("prepare", *cell, shared)
-            row.shared, cure = shared, "so both got that of before"
+            row.shared, cure = shared, "so answers were compared on that of before"
         except SideFailed as failure:
             if failure.hung_s:
                 raise
@@ -181,10 +219,15 @@ class Survey:
             obstacle = "they differ from one run to the next"
         if obstacle:
             self.note(row, "unchecked", f"The answers were not compared, since {obstacle}.")
+            cure = "Return plain data that repeats, or set equality_check to your function or None"
+            self._gap(row, f"compare its answers, since {obstacle}. {cure}")
         return True
 
     def _fail(self, row: Row, cause: str, outcome: str = "failed") -> None:
         self.failures[Change(row.label, row.size, row.before_s, *(inf,) * 4, outcome)] = cause
+
+    def _gap(self, row: Row, text: str) -> None:
+        self._gaps.append(f"{row.label!r} at {format_sizes([row.size])}: perfkit could not {text}")
 
     def note(self, row: Row, kind: str, text: str) -> None:
         self._notes[row.label, kind, text].append(row.size)

@@ -3,15 +3,14 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
-from perfkit._diff import checkouts
-from perfkit._results import ResultWarning
-from perfkit._results.wording.units import join_words
+from perfkit._diff import checkouts, lfs
 
 NAMES = ("before", "after")
 Revisions = tuple[str | None, str | None]
@@ -27,10 +26,26 @@ class Version:
     revision: str | None = None
     commit: str = ""
     has_changes: bool = False
+    is_built: bool = False
+    borrowed: set[Path] = field(default_factory=set)  # ignored modules from the work tree
+    is_in_place: bool = False  # it is the work tree itself
 
     @property
     def checkout(self) -> Path:
-        return self.folder / "code"
+        return self.tree if self.tree and self.is_in_place else self.folder / "code"
+
+    @property
+    def view(self) -> Path:
+        return self.checkout if self.is_in_place else self.folder / "view"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    def with_python(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """So that `python` and installed commands are this side's."""
+        folders = [str(Path(self.python).parent), environment.get("PATH", os.defpath)]
+        return {**environment, "PATH": os.pathsep.join(folders)}
 
     def __str__(self) -> str:
         return f"{self.name} ({self.called})"
@@ -70,7 +85,7 @@ def named_versions(
         if python:
             words.append(given or "this Python")
         version = Version(name, sys.executable, place / "ab"[side], " with ".join(words))
-        version.folder.mkdir()
+        version.log.mkdir(parents=True)
         with naming(version):
             if given is not None:
                 if not (found := shutil.which(Path(given).expanduser())):
@@ -86,40 +101,35 @@ def named_versions(
     return versions
 
 
-def check_out(versions: Sequence[Version], will_build: bool) -> list[ResultWarning]:
-    tree = versions[0].tree
-    if tree is None:
-        return []
-    generated, extensions = checkouts.ignored_modules(tree)
-    copied = set()
+def check_out(versions: Sequence[Version], tree: Path, will_build: bool) -> list[Path]:
+    """Returns the files in which they differ."""
     for version in versions:
         with naming(version):
             if version.revision is None:
                 checkouts.copy_work_tree(tree, version.checkout)
             else:
                 checkouts.export(tree, version.commit, version.checkout)
-            for path in [] if will_build else generated:
-                target = version.checkout / path
-                if target.parent.is_dir() and not target.exists():
-                    shutil.copy(tree / path, target)
-                    copied.add(path)
-    texts = []
-    if copied:
-        names = join_words(sorted(copied))
-        texts.append(f"Git ignores {names}, so both sides got the working tree's copy.")
-    if extensions and not will_build:
-        texts.append(
-            f"The checkouts lack what is compiled in the working tree, such as {extensions[0]}. "
-            "Give a --build command that compiles it."
-        )
-    return [ResultWarning(text, "conditions") for text in texts]
+    changed = checkouts.changed_files(versions[0].checkout, versions[1].checkout)
+    for path in [] if will_build else map(Path, checkouts.ignored(tree)):
+        for version in versions:
+            target = version.checkout / path
+            is_wanted = path.suffix == ".py" and target.with_name("__init__.py").exists()
+            if is_wanted and not target.exists():  # generated source, such as _version.py
+                shutil.copy(tree / path, target)
+                version.borrowed.add(path)
+    return changed
 
 
-def build(version: Version, command: str) -> None:
-    """`python` in the command is this side's."""
-    environment = checkouts.plain_environment()
-    folders = [str(Path(version.python).parent), environment.get("PATH", os.defpath)]
-    with naming(version):
-        checkouts.run_build(
-            command, version.checkout, environment | {"PATH": os.pathsep.join(folders)}
-        )
+def lacking(versions: Sequence[Version], changed: Sequence[Path]) -> str:
+    """What the work tree has and a checkout has not, and how to get it."""
+    tree = versions[0].tree
+    for path in changed:
+        if any(lfs.pointed_to(version.checkout / path) for version in versions):
+            return f"{path} is only a Git LFS pointer; git lfs fetch both revisions"
+    for name in checkouts.ignored(tree) if tree and not versions[0].is_built else ():
+        if name.endswith(tuple(EXTENSION_SUFFIXES)):
+            return (
+                f"The checkouts lack what is compiled in the working tree, such as {name}. "
+                "Give a --build command that compiles it."
+            )
+    return ""

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 MODULE = "__sweep__"
@@ -24,13 +25,19 @@ def file_of(target: str) -> Path:
     return file
 
 
-def load(target: str, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """What it names, or what that returns if it is a function; and all that the file defines."""
+def load(target: str, options: Mapping[str, Any], is_importable: bool = False) -> Any:
+    """What it names, or what that returns if it is a function.
+
+    `is_importable` lets pickle name the file's functions and classes, in place of copying them.
+    """
     file, (path, _, name) = file_of(target), target.rpartition(":")
     sys.path.insert(0, str(file.resolve().parent))  # as `python file.py` does
     sys.argv = [str(file)]
     with blaming(file):
         names = runpy.run_path(str(file), run_name=MODULE)
+    if is_importable:
+        sys.modules[MODULE] = ModuleType(MODULE)
+        vars(sys.modules[MODULE]).update(names)
     if name not in names:
         own = ", ".join(key for key in names if not key.startswith("_")) or "nothing"
         raise ValueError(f"{path} has no {name!r}; it defines {own}")
@@ -38,7 +45,7 @@ def load(target: str, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     if options and not callable(subject):
         raise TypeError(f"{target} is not a function, so it cannot take {', '.join(options)}")
     with blaming(file):
-        return subject(**options) if callable(subject) else subject, names
+        return subject(**options) if callable(subject) else subject
 
 
 @contextmanager

@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from perfkit._cli import app
+
 CLOCK = "now = 0\ndef spend(ns):\n    global now\n    now += round(ns)\n"
 BENCH = """
 import clock, lib
@@ -15,6 +19,20 @@ def of(names, **options):
 
 one = of("f")
 """
+FINDER = """
+import sys
+from importlib.util import spec_from_file_location
+
+class Finder:
+    def find_spec(self, name, path=None, target=None):
+        return spec_from_file_location(name, {file!r}) if name == "lib" else None
+
+sys.meta_path.insert(0, Finder())
+"""
+
+
+def command(*words):
+    return CliRunner().invoke(app, ["diff", *map(str, words)])
 
 
 def library(factor=1, more=""):

@@ -110,8 +110,8 @@ def test_both_sides_get_the_same_inputs_and_their_answers_are_compared(repo):
 HIDDEN = """
 import os, runpy
 tool = runpy.run_path(os.path.dirname(__file__) + "/tool.py")
-def program(n): return clock.spend(1e6) or os.system("exit 0")
-one = of("", kernels=[lib.f, lib.g, program], n_range=[100])
+one = of("", kernels=[lib.f, lib.g, tool["h"], lib.litters, lib.use], n_range=[100])
+one["setup"] = [None] * 4 + [lib.make]
 """
 HIDING = """
 calls = 0
@@ -121,22 +121,83 @@ def g(n):
     spend(1e5 * (1 + 40 * (calls % 4 == 0)))
 def other(n): spend(2e5 * n)
 f = other
+def h(n): spend(3e6)
+def litters(n): spend(1e6 * (1 + gc.isenabled()))
+def make(n): return [0] * 4
+"""
+PLAIN = """
+import gc
+def g(n): spend(1e5)
+def h(n): spend(1e6)
+def litters(n): spend(1e6)
+def make(n): return [0]
+def use(made): spend(1e6 * len(made))
 """
 
 
 def test_no_change_hides_behind_a_name_a_path_or_the_usual_call(repo, monkeypatch):
     monkeypatch.setattr("perfkit._diff.pairing._MOST_ROUNDS", 8)
-    repo.commit({"lib.py": library(more="def g(n): spend(1e5)"), "tool.py": ""})
-    repo.write({"lib.py": library(more=HIDING), "tool.py": "new = 1", "bench.py": BENCH + HIDDEN})
+    repo.commit({"lib.py": library(more=PLAIN), "tool.py": library(more=PLAIN)})
+    new = library(more=PLAIN + HIDING)
+    repo.write({"lib.py": new, "tool.py": new, "bench.py": BENCH + HIDDEN})
     found = pk.diff(repo.target(), budget=600)
-    assert [row.label for row in found.regressions()] == ["f", "g"]
-    assert [row.ratio for row in found.changes] == pytest.approx([2, 11, 1], rel=0.4)
+    assert [row.label for row in found.regressions()] == ["f", "g", "h", "litters", "use"]
+    assert [row.ratio for row in found.changes] == pytest.approx([2, 11, 3, 2, 4], rel=0.4)
     assert [warning[:28] for warning in found.warnings] == [
         "'f' is compared with 'other'",
-        "'program': It starts another",
+        "'use': The sides' setups gav",
         "'g': Some calls took far lon",
-        "Both sides read tool.py from",
     ]
+
+
+UNPROVEN = """
+import functools, os, random, threading, time
+async def waits(n): pass
+def lazy(n): yield n
+@functools.cache
+def cached(n): return f(n) or [n]
+def unsendable(n): return f(n) or threading.Lock()
+def fickle(n): return f(n) or os.urandom(8)
+def seeded(n): return 1 / (random.random() != random.Random(0).random())
+def ignored(n): open(__path__[0] + "/data.bin").close()
+def lasts(n): time.sleep(600)
+def broken(n): raise ValueError
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("waits", "time it, though a plain call of it works: TypeError.*coroutine"),
+        ("seeded", "time it, though a plain call of it works: ZeroDivisionError"),
+        ("ignored", "time it, though a plain call of it works: FileNotFoundError"),
+        ("lasts", "time it, since it outlasts the budget"),
+        ("lazy", "time its work.*iterator"),
+        ("cached", "time its work.*cached"),
+        ("unsendable", "compare its answers.*could not be sent"),
+        ("fickle", "compare its answers.*differ from one run to the next"),
+    ],
+)
+def test_what_perfkit_cannot_time_or_check_does_not_pass(repo, monkeypatch, name, message):
+    if name == "lasts":
+        monkeypatch.setattr("perfkit._diff.survey._LEAST_PATIENCE_S", 1)
+    bench = f"one = of('', kernels=[lib.{name}, lib.f], n_range=[100])"
+    files = {"lib/data.bin": "", ".gitignore": "*.bin", "bench.py": BENCH + bench}
+    repo.commit({"lib/__init__.py": library(more=UNPROVEN), **files})
+    state = repo.state()
+    with pytest.raises(ValueError, match=f"'{name}' at size 100: perfkit could not {message}"):
+        pk.diff(repo.target(), budget=0.1)
+    assert repo.state() == state
+
+
+def test_the_users_own_failures_and_choices_are_only_warnings(repo):
+    names = "f broken new lazy cached fickle"
+    bench = f"one = of({names!r}, n_range=[100], equality_check=None, sync=False, fresh=False)"
+    repo.commit({"lib.py": library(more=UNPROVEN), "bench.py": BENCH + bench})
+    repo.write({"lib.py": library(more=UNPROVEN + "new = f")})
+    found = pk.diff(repo.target(), budget=0.1)
+    assert [w.kernels for w in found.warnings if w.kind == "left out"] == [("broken",), ("new",)]
+    assert [row.label for row in found.changes] == ["f", "lazy", "cached", "fickle"]
 
 
 def test_a_crossover_moves_and_threads_are_limited(repo):

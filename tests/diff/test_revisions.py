@@ -8,22 +8,16 @@ import time
 
 import psutil
 import pytest
-from typer.testing import CliRunner
 
 import perfkit as pk
-from perfkit._cli import app
 from perfkit._diff import checkouts
-from tests.diff.repository import BENCH, CLOCK, bare_python, library
+from tests.diff.repository import BENCH, CLOCK, FINDER, bare_python, command, library
 
 pytestmark = pytest.mark.slow
 
 
 def ratio(found):
     return pytest.approx(found.overall[0].ratio, rel=0.001)
-
-
-def command(*words):
-    return CliRunner().invoke(app, ["diff", *map(str, words)])
 
 
 def test_a_slower_working_tree_fails_the_gate_and_is_not_touched(repo, tmp_path):
@@ -65,18 +59,6 @@ def test_two_revisions_in_a_src_layout_with_a_submodule_and_a_generated_file(rep
     assert "clock.py and src/lib from its checkout" in done.stdout
 
 
-FINDER = """
-import sys
-from importlib.util import spec_from_file_location
-
-class Finder:
-    def find_spec(self, name, path=None, target=None):
-        return spec_from_file_location(name, {file!r}) if name == "lib" else None
-
-sys.meta_path.insert(0, Finder())
-"""
-
-
 @pytest.mark.parametrize("way", ["path", "finder"])
 def test_an_editable_install_is_followed_into_each_checkout(repo, way):
     repo.commit({"python/lib/__init__.py": library(), ".gitignore": ".venv"})
@@ -114,7 +96,11 @@ def test_a_build_runs_in_each_checkout(repo):
     assert (ratio(pk.diff(repo.target(), build=build, budget=0.1)), repo.state()) == (2, state)
 
 
-def test_other_interpreters_need_only_numpy_and_keep_their_own_packages(repo, tmp_path):
+def test_other_interpreters_need_only_numpy_and_keep_their_own_packages(
+    repo, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def environment(version, factor, more):
         facts = f"Name: lib\nVersion: {version}\n"
         files = {"lib.py": library(factor), f"lib-{version}.dist-info/METADATA": facts}
