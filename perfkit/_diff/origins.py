@@ -6,7 +6,7 @@ from typing import Any
 
 from perfkit._diff.footprints import Footprint
 from perfkit._diff.shared_code import objections, same_file
-from perfkit._diff.versions import Version
+from perfkit._diff.versions import Version, lacking
 from perfkit._results import ResultWarning
 from perfkit._results.comparing.sides import Side
 from perfkit._results.wording.units import join_words
@@ -69,7 +69,7 @@ def _check_revisions(
         notes.append(f"Git ignores {names}, so both sides got the working tree's copy.")
     if used.isdisjoint(changed) and not versions[0].is_built:
         notes.append("The files that the benchmark was seen to use are alike in both revisions.")
-    return notes
+    return list(filter(None, [*notes, lacking(versions, changed)]))
 
 
 def _outermost(files: dict[str, str]) -> dict[str, str]:

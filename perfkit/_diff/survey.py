@@ -24,7 +24,7 @@ _LEAST_PATIENCE_S, _SLACK = 5.0, 4
 # A row that is this many times slower, and would take this share of the budget, is cut off.
 _FAR_SLOWER, _MOST_SHARE = 3, 0.5
 # The warnings which say that a kernel's work was not timed, and how a benchmark says that is meant.
-_UNTIMED = {"lazy": "sync=False", "cached": "fresh=False"}
+_UNTIMED = {"lazy": "set sync=False", "cached": "set fresh=False", "exit status": "return None"}
 
 
 @dataclass(eq=False)
@@ -142,8 +142,8 @@ class Survey:
         row.patience = facts["timeout"] or row.patience + _SLACK * took_after
         for kind, text in dict.fromkeys([*before["warnings"], *after["warnings"]]):
             self.note(row, kind, text)
-            if kind in _UNTIMED and not facts["meant"][kind]:
-                self._gap(row, f"time its work. {text} If that is meant, set {_UNTIMED[kind]}")
+            if kind in _UNTIMED and not facts["meant"].get(kind):
+                self._gap(row, f"time its work. {text} If that is meant, {_UNTIMED[kind]}")
         if cause := self._too_slow(row, after["seconds"]):
             self.excluded_s += took_after
             self._ended[AFTER, row.label] = cause

@@ -125,7 +125,7 @@ def lacking(versions: Sequence[Version], changed: Sequence[Path]) -> str:
     tree = versions[0].tree
     for path in changed:
         if any(lfs.pointed_to(version.checkout / path) for version in versions):
-            return f"{path} is only a Git LFS pointer; git lfs fetch both revisions"
+            return f"{path} is only a Git LFS pointer; git lfs fetch both revisions."
     for name in checkouts.ignored(tree) if tree and not versions[0].is_built else ():
         if name.endswith(tuple(EXTENSION_SUFFIXES)):
             return (

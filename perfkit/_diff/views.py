@@ -35,7 +35,8 @@ def in_view(path: str, tree: Path, view: Path) -> str:
     if not Path(path).is_absolute() or not real.is_relative_to(tree):
         return path
     moved = view / real.relative_to(tree)
-    return str(moved) if moved.exists() and moved.resolve().is_relative_to(view) else path
+    is_own = moved.exists() and moved.resolve().is_relative_to(view)
+    return f"{moved}{os.sep * path.endswith(os.sep)}" if is_own else path
 
 
 def variables_in_view(environment: Mapping[str, str], tree: Path, view: Path) -> dict[str, str]:

@@ -160,6 +160,7 @@ def unsendable(n): return f(n) or threading.Lock()
 def fickle(n): return f(n) or os.urandom(8)
 def seeded(n): return 1 / (random.random() != random.Random(0).random())
 def ignored(n): open(__path__[0] + "/data.bin").close()
+def status(n): return f(n) or os.system("exit 3")
 def lasts(n): time.sleep(600)
 def broken(n): raise ValueError
 """
@@ -174,6 +175,7 @@ def broken(n): raise ValueError
         ("lasts", "time it, since it outlasts the budget"),
         ("lazy", "time its work.*iterator"),
         ("cached", "time its work.*cached"),
+        ("status", "time its work.*exit status"),
         ("unsendable", "compare its answers.*could not be sent"),
         ("fickle", "compare its answers.*differ from one run to the next"),
     ],

@@ -118,6 +118,11 @@ def test_other_interpreters_need_only_numpy_and_keep_their_own_packages(
     assert (ratio(found), [row.size for row in found.changes]) == (3, [10])
     assert [side.versions for side in found.sides] == [{"lib": "1.0"}, {"lib": "2.0"}]
     assert found.sides[0].imported["lib"].startswith(str(tmp_path / "1.0"))
+    script = "['python', '-c', 'import lib; print(open(lib.__file__).read())']"
+    kernel = f"lambda n: lib.f(n) or __import__('subprocess').check_output({script})"
+    repo.write({"child.py": BENCH + f"one = of('', kernels=[{kernel}], n_range=[1000])"})
+    (failure,) = pk.diff(f"{repo.folder}/child.py:one", python=(old, new)).failures
+    assert failure.outcome == "differs"
     repo.write({"lib.py": library()})  # beside the benchmark, it hides both
     with pytest.raises(ValueError, match=r"very same file.*versions are 1\.0 and 2\.0"):
         pk.diff(repo.target(), python=(old, new))
