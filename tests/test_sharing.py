@@ -155,10 +155,10 @@ def test_libraries_are_found_in_code_and_in_data():
     for values, expected in [
         ((lambda df: df.sum(), (df,)), {"pandas", "numpy"}),
         ((df.sum,), {"pandas", "numpy"}),
-        ((partial(lambda x: helper(x), [1]),), {"scipy"}),
+        ((partial(lambda x: helper(x), [1]),), {"scipy", "numpy"}),
         ((imports, (), imports()), {"psutil"}),
         ((Model(),), {"numpy"}),
-        ((total,), {"perfkit", "scipy"}),
+        ((total,), {"perfkit", "scipy", "numpy"}),
         ((lambda x: x.pd, ([1, 2],)), set()),
     ]:
         assert libraries_of(*values).keys() == expected

@@ -16,6 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from perfkit._diff import sharing
 from perfkit._machine.functions import plain_signature
 from perfkit._machine.grid import make_grid
@@ -23,7 +25,7 @@ from perfkit._machine.threads import checked_count
 from perfkit._measure import benchmark_file, sweep
 from perfkit._measure.arguments.inputs import Inputs
 from perfkit._measure.checks.answers import Witness
-from perfkit._measure.checks.outcomes import Outcome, Rerun, outcomes_differ
+from perfkit._measure.checks.outcomes import Outcome, Rerun, outcomes_differ, spoilt
 from perfkit._measure.checks.unfinished import check_commands
 from perfkit._measure.job import Job, checked_job, checked_seconds
 from perfkit._measure.scheduling.visits import describe_error
@@ -185,7 +187,8 @@ class Host:
                 return
             returned, written = pickle.loads(expected)
         except Exception as error:
-            self._answer = {"obstacle": describe_error(error)}
+            cause = describe_error(error)
+            self._answer = {"obstacle": f"one could not be sent to the other side ({cause})"}
             return
         check = self._job.subject.equality_check
         theirs = Outcome(returned, written, outcome.given)
@@ -195,6 +198,9 @@ class Host:
             # Only this side's kernel is at hand, to show how far rounding moves the answer.
             if found and not (callable(check) or outcomes_differ(outcome, theirs, check, rerun)):
                 found = None
+            if not (found or callable(check) or outcome.returned is None):
+                # Any other object may only have filled a cache of its own.
+                found = spoilt(theirs, outcome, (list, dict, set, np.ndarray))
             if found and not found.is_sure:
                 self._answer["obstacle"] = found.detail
             elif found:

@@ -49,7 +49,7 @@ class Survey:
         self.failures: dict[Change, str] = {}
         self.excluded_s = 0.0  # spent on hangs and on what was then cut off
         self.first_error = ""
-        self._gaps: list[str] = []  # what perfkit itself could not time or check
+        self._gaps: list[str] = []  # what perfkit itself could not time
         self._notes: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         self._ended: dict[tuple[int, str], str] = {}  # why a side's kernel gets no larger size
         self._described = pair.start()
@@ -205,9 +205,7 @@ class Survey:
 
     def _agree(self, row: Row, before: dict[str, Any], after: dict[str, Any]) -> bool:
         obstacle = before.get("obstacle") or after.get("obstacle")
-        if obstacle:
-            obstacle = f"one could not be sent to the other side ({obstacle})"
-        elif "difference" in after:
+        if not obstacle and "difference" in after:
             request = (row.label, row.size, row.shared, before["answer"])
             again = self._other.ask(BEFORE, row.patience, "examine", *request)
             if again.get("check_failed"):
@@ -219,8 +217,6 @@ class Survey:
             obstacle = "they differ from one run to the next"
         if obstacle:
             self.note(row, "unchecked", f"The answers were not compared, since {obstacle}.")
-            cure = "Return plain data that repeats, or set equality_check to your function or None"
-            self._gap(row, f"compare its answers, since {obstacle}. {cure}")
         return True
 
     def _fail(self, row: Row, cause: str, outcome: str = "failed") -> None:

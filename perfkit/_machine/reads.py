@@ -16,6 +16,7 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType, Simp
 from typing import Any, NamedTuple
 
 _MOST_OBJECTS, _MOST_ITEMS = 5000, 100
+_WRAPPED = ("__wrapped__", "pyfunc", "_variants")  # of a decorator, np.vectorize and a tunable
 _ATOMS = (int, float, complex, str, bytes, type(None))
 _MUTATORS = """add append appendleft clear discard extend fill insert move_to_end pop popitem
     popleft put remove setdefault update""".split()  # noqa: SIM905
@@ -53,10 +54,10 @@ class Reads:
         while self._waiting:
             while self._waiting:
                 name, value = self._waiting.popleft()
-                is_new = id(value) not in self.objects and not issubclass(type(value), _ATOMS)
-                if is_new and len(self.objects) < _MOST_OBJECTS:
+                if self._is_new(value):
                     self.objects[id(value)] = value
-                    self._enter(name, value)
+                    with suppress(Exception):  # an odd object must not fail the user's call
+                        self._enter(name, value)
             self._read_attributes()
 
     def writes(self, name: str, read: Read) -> bool:
@@ -68,9 +69,14 @@ class Reads:
         if isinstance(value, FunctionType):
             module, file = value.__globals__.get("__name__"), value.__code__.co_filename
             return self._is_own(str(module), file)
-        name = str(value.__name__ if isinstance(value, ModuleType) else value.__module__)
-        module = value if isinstance(value, ModuleType) else sys.modules.get(name)
-        return self._is_own(name, getattr(module, "__dict__", {}).get("__file__"))
+        is_module = issubclass(type(value), ModuleType)
+        name = str(attributes_of(value).get("__name__") if is_module else value.__module__)
+        module = value if is_module else sys.modules.get(name)
+        return self._is_own(name, attributes_of(module).get("__file__"))
+
+    def _is_new(self, value: object) -> bool:
+        is_known = id(value) in self.objects or issubclass(type(value), _ATOMS)
+        return not is_known and len(self.objects) < _MOST_OBJECTS
 
     def _is_own(self, module: str, file: str | None) -> bool:
         top = module.partition(".")[0]
@@ -82,11 +88,15 @@ class Reads:
         inside: Iterable[Any] = ()
         if kind is FunctionType and self.is_own(value):
             self._read_function(value)
+        elif kind is FunctionType:  # which may be a library's decorator around a user's function
+            inside = filter(callable, gc.get_referents(*value.__closure__ or ()))
         elif issubclass(kind, type | ModuleType):
             if self.is_own(value):
                 is_class = isinstance(value, type)
                 self._namespaces.append((value.__name__, vars(value), is_class))
                 self._waiting += [("", base) for base in (value.__bases__ if is_class else ())]
+            elif issubclass(kind, ModuleType):
+                self._namespaces.append(("", attributes_of(value), False))
             return
         elif issubclass(kind, functools.partial):
             inside = value.func, *value.args, *value.keywords.values()
@@ -99,10 +109,8 @@ class Reads:
             inside = islice(dict.values(value), _MOST_ITEMS)
         elif kind in (list, tuple, deque) or issubclass(kind, tuple):
             inside = islice(value, _MOST_ITEMS)
-        attributes: Mapping[str, Any] = {}
-        with suppress(Exception):
-            attributes = object.__getattribute__(value, "__dict__")
-        wrapped = [attributes[key] for key in ("__wrapped__", "pyfunc") if key in attributes]
+        attributes = attributes_of(value)
+        wrapped = [attributes[key] for key in _WRAPPED if key in attributes]
         self._waiting += [("", each) for each in (*inside, *wrapped, kind)]
         is_plain = kind in (FunctionType, SimpleNamespace) or kind.__module__ == "argparse"
         if name and attributes and (is_plain or self.is_own(kind)):
@@ -134,12 +142,16 @@ class Reads:
                 top = module.partition(".")[0]
                 spec = None if top in sys.modules else importlib.util.find_spec(top)
                 if self._is_own(top, spec.origin) if spec else self.is_own(sys.modules[top]):
-                    self._waiting.append(("", importlib.import_module(module)))
+                    importlib.import_module(module)
+                self._waiting.append(("", sys.modules[module]))
 
     def _read_attributes(self) -> None:
         """Only those that some code names. Python calls a class's special methods unnamed."""
         for owner, namespace, is_class in self._namespaces:
-            for key, value in list(namespace.items()):
+            if not owner:  # a library's, which is not the user's to edit
+                keys = sorted(self._attributes & namespace.keys())
+                self._waiting += [("", namespace[k]) for k in keys if self._is_new(namespace[k])]
+            for key, value in list(namespace.items()) if owner else ():
                 is_special = is_class and key[:2] == "__" and isinstance(value, FunctionType)
                 if is_special or (key in self._attributes and key[:2] != "__"):
                     self._add(f"{owner}.{key}", Read(namespace, key, value))
@@ -151,6 +163,15 @@ class Reads:
             self._places.add(read.place)
             self.named[name] = read
             self._waiting.append((name, read.value))
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    """Any other way of asking would wake a lazy module."""
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except Exception:
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
 @functools.cache

@@ -176,11 +176,9 @@ def broken(n): raise ValueError
         ("lazy", "time its work.*iterator"),
         ("cached", "time its work.*cached"),
         ("status", "time its work.*exit status"),
-        ("unsendable", "compare its answers.*could not be sent"),
-        ("fickle", "compare its answers.*differ from one run to the next"),
     ],
 )
-def test_what_perfkit_cannot_time_or_check_does_not_pass(repo, monkeypatch, name, message):
+def test_what_perfkit_cannot_time_does_not_pass(repo, monkeypatch, name, message):
     if name == "lasts":
         monkeypatch.setattr("perfkit._diff.survey._LEAST_PATIENCE_S", 1)
     bench = f"one = of('', kernels=[lib.{name}, lib.f], n_range=[100])"
@@ -194,7 +192,7 @@ def test_what_perfkit_cannot_time_or_check_does_not_pass(repo, monkeypatch, name
 
 def test_the_users_own_failures_and_choices_are_only_warnings(repo):
     names = "f broken new lazy cached fickle"
-    bench = f"one = of({names!r}, n_range=[100], equality_check=None, sync=False, fresh=False)"
+    bench = f"one = of({names!r}, n_range=[100], sync=False, fresh=False)"
     repo.commit({"lib.py": library(more=UNPROVEN), "bench.py": BENCH + bench})
     repo.write({"lib.py": library(more=UNPROVEN + "new = f")})
     found = pk.diff(repo.target(), budget=0.1)

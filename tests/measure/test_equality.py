@@ -1,5 +1,10 @@
+import hashlib
+import io
+import math
+import re
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,6 +30,17 @@ class Plain:
         self.value = value
 
 
+class HasSlots:
+    __slots__ = ("value",)
+
+
+class Slots(HasSlots):
+    __slots__ = ()
+
+    def __init__(self, value):
+        self.value = value
+
+
 def run(kernels, setup=None, n_range=(3,), **options):
     machine = SimulatedMachine()
     timed = {name: machine.taking(1e5, k) for name, k in zip("ab", kernels, strict=True)}
@@ -38,9 +54,13 @@ def run(kernels, setup=None, n_range=(3,), **options):
         ([[1, 2], [3, 4]], np.array([[1, 2], [3, 4]])),
         ((1, "x", None, [nan]), [1.0, "x", None, np.array([nan])]),
         ({"a": [1.0, nan]}, {"a": [1.0, nan]}),
-        ([inf, -inf, nan, 1.0], [inf, -inf, nan, 1 + 9e-6]),
-        (0.0, 9e-9),
-        (1_000_000, 1_000_001),
+        ([inf, -inf, nan, 1.0], [inf, -inf, nan, 1 + 9e-9]),
+        (1e-300, 1e-300 * (1 + 1e-9)),
+        (Fraction(1, 3), 1 / 3),
+        (Decimal("NaN"), Decimal("NaN")),
+        (Decimal("0.50"), Fraction(1, 2)),
+        (io.BytesIO(b"a"), io.BytesIO(b"a")),
+        (Pair(object()), Pair(object())),
         (np.float32([1.0001]), [1.0]),
         (np.float32([1e-4, 100, 100]), np.float32([-1e-4, 100, 100])),
         (np.float16([1.01]), [1.0]),
@@ -52,7 +72,7 @@ def run(kernels, setup=None, n_range=(3,), **options):
         ([], np.array([])),
         ({1, 2}, frozenset([2, 1])),
         (range(3), [0, 1, 2]),
-        (EYE, EYE.tocoo() * (1 + 1e-7)),
+        (EYE, EYE.tocoo() * (1 + 1e-9)),
         (EYE, np.eye(3)),
         (sparse.coo_array(([1, 1, 0], ([0, 0, 1], [0, 0, 1]))), sparse.csc_array([[2, 0], [0, 0]])),
         (sparse.eye_array(10**6, format="csr"), sparse.eye_array(10**6)),
@@ -78,7 +98,24 @@ def test_equal(a, b):
         (np.eye(2), np.ones((2, 2)), "[0, 1]", "0.0 and 1.0, which differ by 1"),
         (1.0, 1.0001, "", "differ by 0.0001"),
         (np.float32([1e9, 1]), np.float32([1e9, 2]), "[1]", "1.0 and 2.0"),
-        (np.uint8([0]), np.uint8([255]), "[0]", "differ by 255"),
+        (np.uint8([0]), np.uint8([255]), "[0]", "0 and 255"),
+        (1_000_000, 1_000_009, "", "1000000 and 1000009"),
+        (np.int64([2**62]), np.uint64([2**62 + 1]), "[0]", " and "),
+        ([-1, 2**63], [-1, 2**63 + 1], "[1]", " and "),
+        ([10**12, 0.5], [10**12 + 1, 0.5], "[0]", " and "),
+        (
+            np.ma.array([10**12, 0], mask=[0, 1]),
+            np.ma.array([10**12 + 1, 0], mask=[0, 1]),
+            "[0]",
+            "",
+        ),
+        (Decimal("10000.00"), Decimal("10000.09"), "", "10000.09"),
+        (Fraction(10**20, 3), Fraction(10**20 + 1, 3), "", " and "),
+        (np.full(3, 1e-9), np.full(3, -5e-9), "[0]", "differ by 6e-09"),
+        (0.0, 1e-300, "", "differ by 1e-300"),
+        (1.0, 1 + 1e-7, "", "differ by 1e-07"),
+        (io.BytesIO(b"a"), io.BytesIO(b"b"), "[0][0]", "b'a' and b'b'"),
+        (Slots(1), Slots(2), ".value", "1 and 2"),
         ([nan], [1.0], "[0]", "nan and 1.0"),
         ([inf], [1e308], "[0]", "inf and"),
         ([inf], [-inf], "[0]", "inf and -inf"),
@@ -101,14 +138,68 @@ def test_different(a, b, place, detail):
     assert difference(b, a)
 
 
-def test_never_tighter_than_allclose():
-    rng = np.random.default_rng(0)
-    for dtype in (np.float16, np.float32, np.float64):
-        b = (rng.normal(size=1000) * 10.0 ** rng.integers(-9, 4, 1000)).astype(dtype)
-        a = (b + 0.999 * (1e-8 + 1e-5 * abs(b.astype(float)))).astype(dtype)
-        close = np.isclose(a, b)
-        assert close.sum() > 300
-        assert difference(a[close], b[close]) is None
+@pytest.mark.parametrize(
+    "make",
+    [
+        hashlib.md5,
+        lambda text: re.match(b".", text),
+        lambda text: object(),
+        lambda text: lambda: text,
+        lambda text: {"count": 1, "digest": Plain(hashlib.md5(text))},
+    ],
+)
+def test_what_cannot_be_compared_is_unchecked(make):
+    assert difference(make(b"a"), make(b"b")).is_sure is False
+    (warning,) = run([lambda n: make(b"a"), lambda n: make(b"b")]).warnings
+    assert (warning.kind, warning.kernels) == ("unchecked", ("b",))
+
+
+def test_one_object_that_both_update_is_unchecked():
+    digest = hashlib.md5()
+    kernels = [lambda n, text=text: digest.update(text) or digest for text in (b"a", b"b")]
+    assert [each.kind for each in run(kernels).warnings] == ["unchecked"]
+
+
+def test_depth_and_circles_hide_nothing():
+    def chain(end):
+        first = last = Plain(None)
+        for _ in range(3000):
+            first = Plain(first)
+        last.value = end, first
+        return first
+
+    assert difference(chain(1), chain(1)) is None
+    assert difference(chain(1), chain(2)).detail == "1 and 2"
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (np.ones(2), [1.0, 1.0]),
+        (np.ones(2), np.ones(2, np.float32)),
+        (1 / 3, np.float32(1 / 3)),
+        (10**12, 10**12 + 1.0),
+        (EYE, EYE.tocoo()),
+    ],
+)
+def test_a_candidate_is_held_to_the_types_and_precision_of_the_defaults(a, b):
+    assert (difference(a, b), difference(a, b, is_strict=True).is_sure) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("setup", "honest", "wrong"),
+    [
+        (np.ones, lambda x: np.exp(-50 * x), lambda x: 2 * np.exp(-50 * x)),
+        (lambda n: np.ones(n, "f4"), lambda x: x / x.sum() / 1000, np.zeros_like),
+        (lambda n: np.arange(n, dtype=float), np.floor, lambda x: np.floor(x) - (x == 7)),
+        (np.ones, lambda x: (x == 1).sum() * 1.0, lambda x: len(x) - 1.0),
+        (lambda n: 1e7 + np.arange(n) % 3 / 7, np.var, lambda x: (x * x).mean() - x.mean() ** 2),
+        (lambda n: np.sin(np.arange(n)), lambda x: math.fsum(x), lambda x: math.fsum(x[:-1])),
+    ],
+)
+def test_the_scale_of_the_inputs_excuses_only_what_rounding_could_do(setup, honest, wrong):
+    with pytest.raises(MismatchError):
+        run([honest, wrong], setup, [2000])
 
 
 def test_float32_products_in_another_order_are_equal():
@@ -122,11 +213,19 @@ def test_pandas():
     series = pandas.Series([1.0, nan])
     for other in ([1.0, nan], np.array([1.0, nan]), pandas.Series([1, None], dtype="Int64")):
         assert difference(series, other) is None
+    large = [pandas.Series([10**12 + k, None], dtype="Int64") for k in range(2)]
+    assert difference(*large).place == "[0]"
     frame = pandas.DataFrame({"x": [1.0, nan], "s": ["a", None]})
     assert difference(frame, frame.copy()) is None
     assert difference(frame, frame.assign(s=["b", None])).place == "['s'][0]"
     assert difference(frame, frame.set_axis([5, 6])).place == ".index[0]"
     assert difference(frame, frame.rename(columns={"x": "y"})).place == ".columns[0]"
+
+
+def test_polars_integers_beside_floats():
+    polars = pytest.importorskip("polars")
+    a, b = (polars.DataFrame({"n": [10**12 + k, None], "x": [0.5, 1.5]}) for k in range(2))
+    assert (difference(a, a.clone()), difference(a, b).place) == (None, "['n'][0]")
 
 
 def test_torch():
@@ -177,6 +276,53 @@ def test_kernels_that_share_a_buffer_of_their_own():
     out = np.zeros(3)
     with pytest.raises(MismatchError):
         run([lambda a: np.add(a, 1, out=out), lambda a: np.multiply(a, 9, out=out)], np.ones)
+
+
+@pytest.mark.parametrize(
+    ("library", "sizes"),
+    [*(("numpy", [n]) for n in (5, 300, 40_000)), ("torch", [700, 10**4, 40_000])],
+)
+def test_freed_memory_does_not_hold_the_answer(library, sizes):
+    arrays = pytest.importorskip(library)
+
+    def without_tail(x):
+        out = arrays.empty_like(x)
+        arrays.multiply(x[:-1], 2, out=out[:-1])
+        return out
+
+    for _ in range(3):  # the earlier sweeps leave right answers behind
+        run([lambda x: 2 * x] * 2, arrays.ones, sizes)
+        with pytest.raises(MismatchError):
+            run([lambda x: 2 * x, without_tail], arrays.ones, sizes)
+
+
+def test_an_out_that_holds_an_earlier_answer():
+    buffer = np.zeros(100)
+
+    def setup(n):
+        buffer[n // 2 : n] = np.arange(n // 2, n) + 1.0
+        return np.arange(n, dtype=float), buffer[:n]
+
+    with pytest.raises(MismatchError):
+        run([silent(plus_one), silent(lambda a, out: plus_one(a[:-1], out[:-1]))], setup, [50])
+
+
+def test_an_out_of_zeros_may_be_relied_on():
+    result = run([plus_one, lambda a, out: np.add(out, a + 1, out=out)], with_out, [50, 100])
+    assert np.isfinite(result.timings_s).all()
+
+
+def test_tables_and_totals_are_left_as_the_kernels_left_them():
+    table, total, calls = np.sqrt(np.arange(100.0)), np.zeros(1), []
+
+    def counted(n):
+        calls.append(n)
+        np.add(total, 1, out=total)
+        return np.sqrt(np.arange(float(n)))
+
+    assert run([lambda n: table[:n], counted], None, [10, 50]).warnings == ()
+    assert np.array_equal(table, np.sqrt(np.arange(100.0)))
+    assert 0 < total[0] == round(total[0]) <= len(calls)
 
 
 def test_in_place_is_compared_with_what_is_returned():

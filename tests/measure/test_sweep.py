@@ -4,12 +4,14 @@ import subprocess
 import sys
 import time
 import weakref
+from collections import deque
 
 import numexpr
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+import perfkit as pk
 from perfkit._machine.threads import get_num_threads
 from perfkit._measure import sizes, sweep
 from tests.simulation import LINEAR, SimulatedMachine
@@ -271,3 +273,26 @@ def test_a_bracket_of_consecutive_whole_sizes_is_fully_refined():
     result = SimulatedMachine().sweep(costs, sizes(1, 100), budget=30)
     assert [(c.low, c.high) for c in result.crossovers()] == [(10, 12)]
     assert result.warnings == ()
+
+
+def test_each_kernel_runs_under_its_own_setup():
+    machine, options = SimulatedMachine(), {}
+    setups = [lambda n, ns=ns: options.update(ns=ns) or n for ns in (100_000, 220_000)]
+    kernels = {label: lambda n: machine.spend(options["ns"]) for label in "ab"}
+    result = machine.run(kernels, [1, 2], setup=setups, budget=0.1, memory=True)
+    assert result.timings_s.ravel() == pytest.approx([1e-4, 1e-4, 2.2e-4, 2.2e-4])
+
+
+@pytest.mark.parametrize("sync", [list, tuple, set, lambda items: deque(items, 0)])
+def test_sync_runs_through_a_generator_whose_items_are_compared(sync):
+    machine = SimulatedMachine()
+
+    def counting(ns, start=0):
+        return lambda n: (machine.spend(ns) or k for k in range(start, n))
+
+    result = machine.run({"a": counting(1000), "b": counting(20_000)}, [10], sync=sync, budget=0.1)
+    assert (result.timings_s.ravel(), result.warnings) == (pytest.approx([1e-5, 2e-4]), ())
+    with pytest.raises(pk.MismatchError):
+        machine.run([counting(1000), counting(1000, 1)], [10], sync=sync, budget=0.1)
+    idle = machine.run([counting(1000)], [10], sync=lambda: machine.spend(1e5), budget=0.1)
+    assert [each.kind for each in idle.warnings] == ["lazy"]

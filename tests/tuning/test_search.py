@@ -143,16 +143,20 @@ def test_a_drifting_machine_does_not_pick_the_winner():
     assert case.ways(2000, 500_000) == "3131"
 
 
-@pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: 1])
-def test_one_that_raises_or_differs_is_dropped_at_those_sizes(fault):
+@pytest.mark.parametrize(
+    ("fault", "ways", "text"),
+    [(lambda: 1 / 0, "bbaa", "ZeroDivisionError"), (lambda: 1, "aaaa", "used nowhere")],
+)
+def test_raising_is_a_limit_and_a_wrong_answer_a_ban(fault, ways, text):
     costs = {"a": lambda n: 20 * n, "b": lambda n: 10 * n}
     case = Case(costs, lambda way, n: fault() if way == "b" and n > 40_000 else 0)
     report = case.tune()
     (dropped,) = report.dropped
-    assert case.ways(1000, 31_000, 40_001, 10**6) == "bbaa"
+    assert case.ways(1000, 31_000, 40_001, 10**6) == ways
     assert dropped.kernels == ("work(way='b')",)
     assert min(dropped.sizes) > 40_000
-    assert ("ZeroDivisionError" if dropped.kind == "failed" else "another answer") in repr(report)
+    assert text in repr(report)
+    assert report.warnings == ()
 
 
 def test_one_that_is_wrong_between_the_sizes_is_used_nowhere():
@@ -163,10 +167,15 @@ def test_one_that_is_wrong_between_the_sizes_is_used_nowhere():
     assert "used nowhere" in report.dropped[0]
 
 
-def test_a_rule_in_force_that_has_come_to_fail_is_replaced():
-    case = Case(CROSSING, lambda way, n: way == "b")
+@pytest.mark.parametrize("budget", [5, 0.01])
+def test_a_rule_in_force_that_has_come_to_fail_is_withdrawn(budget, monkeypatch):
+    case = Case(CROSSING, lambda way, n: way == "b" and "BROKEN" in os.environ)
     case.f.rule = [(0, pk.Choice("work", {"way": "b"}))]
-    assert (case.tune().decision, case.ways(10**6)) == ("change", "a")
+    case.f.save()
+    monkeypatch.setenv("BROKEN", "1")
+    assert case.tune(budget).rule == case.f.rule
+    pk.thresholds.load()
+    assert case.ways(10**6) == "a"
 
 
 @pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: 1])
@@ -185,14 +194,13 @@ def test_one_that_was_wrong_is_never_the_reference():
     case = Case(costs, lambda way, n: int(way == "b" and n > 5000))
     report = case.tune(30)
     assert case.machine.seconds < 33
-    assert case.ways(1000, 5001, 10**5, 10**6) == "bccc"
+    assert case.ways(1000, 5001, 10**5, 10**6) == "cccc"
     assert any(each.kind == "unchecked" and 10**6 in each.sizes for each in report.warnings)
 
 
 def test_where_two_disagree_and_the_default_is_too_slow_neither_is_used():
     costs = {"a": lambda n: n * n, "b": lambda n: 10 * n, "c": lambda n: 30 * n}
     case = Case(costs, lambda way, n: int(way == "b" and n > 200_000))
-    case.f.rule = [(0, pk.Choice("work", {"way": "b"}))]
     report = case.tune(30)
     assert (report.decision, case.ways(1000, 316_228, 10**7)) == ("change", "baa")
     assert "two candidates disagree" in report.dropped[0]

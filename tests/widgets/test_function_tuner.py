@@ -1,11 +1,13 @@
 """The tuner of a user's function, without a browser and on a simulated machine."""
 
-import math
+import warnings
+from types import SimpleNamespace
 
 import pytest
 
 import perfkit as pk
 from perfkit._widgets import function_model, rule_model
+from tests.tuning.notebook import DEFINITION, VARIANT, Notebook
 from tests.tuning.test_search import CROSSING, Case
 
 
@@ -90,10 +92,51 @@ def test_two_sizes_show_a_map_and_no_sliders(opened):
 
 
 def test_a_stopped_run_does_not_replace_a_finished_one(opened):
-    stop_after = [math.inf]
-    case = Case(CROSSING, lambda *_: bool(len(case.calls) > stop_after[0] and tuner._model.stop()))
-    tuner = opened(case)
-    result = tuner.run()
-    stop_after[0] = len(case.calls) + 50
+    tuner = opened(case := Case(CROSSING))
+    result, most = tuner.run(), len(case.calls) + 50
+    tuner._model.observe(lambda _: len(case.calls) > most and tuner._model.stop(), "progress")
     tuner.run()
     assert (tuner.result is result, tuner._model.status) == (True, "Stopped.")
+
+
+@pytest.fixture
+def notebook(opened):
+    """With its tuner, after a run."""
+    names = Notebook()
+    tuner = opened(SimpleNamespace(f=names["f"], machine=names["machine"]))
+    tuner.run()
+    tuner.use_best()
+    return names, tuner
+
+
+@pytest.mark.parametrize(
+    "cell", [VARIANT.replace("helper(x)", "+helper(x)"), "SCALE = 3", DEFINITION]
+)
+def test_after_an_edit_save_is_refused_until_the_next_run(notebook, cell):
+    names, tuner = notebook
+    tuner.save()
+    names.run(cell)
+    names.run(VARIANT) if cell == DEFINITION else None
+    with warnings.catch_warnings(action="error"), pytest.raises(ValueError, match="has changed"):
+        tuner.save()
+    assert ("has changed" in tuner._view.verdict.value, tuner.result) == (True, None)
+    if cell != DEFINITION:
+        with pytest.warns(match="runs on its defaults"):  # the widget has not used it up
+            assert names.ran() == "f"
+    tuner.run()
+    tuner.use_best()
+    tuner.save()
+    pk.thresholds.load()
+    assert names.ran() == "quick"
+
+
+def test_a_typed_threshold_is_refused_where_the_variant_fails(opened, home):
+    names = Notebook(VARIANT.replace("return", "assert len(x) <= 20; return"))
+    tuner = opened(SimpleNamespace(f=names["f"], machine=names["machine"]))
+    tuner.run()
+    tuner.use_best()
+    assert [to.name for _, to in tuner.rule.branches] == ["quick", "f"]
+    tuner._view.steps[0].exact.value = "5,000"
+    with pytest.raises(ValueError, match="refused, since 'quick' failed"):
+        tuner.save()
+    assert (names["f"].rule.source, (home / "rules").exists()) == ("default", False)

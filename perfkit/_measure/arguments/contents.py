@@ -77,13 +77,16 @@ def _walk(value: object, children: Callable[[Any], Iterable[Any]]) -> Iterator[A
 
 
 def _items(value: Any) -> Iterable[Any]:
-    if isinstance(value, dict | types.MappingProxyType):
-        value = list(value.values())
-    elif isinstance(value, Mapping):  # reading its values may do work, as in a file or a shelf
-        value = [each for each in _referents(value) if isinstance(each, dict)]
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    is_worth_it = isinstance(value, _CONTAINERS) and not ATOMS.issuperset(map(type, value))
+    try:
+        if isinstance(value, dict | types.MappingProxyType):
+            value = list(value.values())
+        elif isinstance(value, Mapping):  # reading its values may do work, as in a file or a shelf
+            value = [each for each in _referents(value) if isinstance(each, dict)]
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+        is_worth_it = isinstance(value, _CONTAINERS) and not ATOMS.issuperset(map(type, value))
+    except Exception:  # asking a proxy for its class runs its code
+        return ()
     return value if is_worth_it else ()
 
 

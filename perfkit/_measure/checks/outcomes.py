@@ -70,10 +70,8 @@ def outcomes_differ(
 
     places = sorted(a.written | b.written)
     silent = [each for each in (a, b) if each.returned is None]
-    if is_strict and (spoilt := b.written.keys() - a.written.keys()):
-        place = min(spoilt)
-        if (found := difference(a.given.get(place), b.written[place])) and found.is_sure:
-            return Difference(f"argument {place + 1}", "only the second changes it")
+    if is_strict and (found := spoilt(a, b)):
+        return found
     if len(silent) == 1 and not is_strict:
         each = [compare(x, y) for x in a.answers() for y in b.answers()]
         if all(each) and not silent[0].written:
@@ -90,6 +88,15 @@ def outcomes_differ(
     parts += [(place,) for place in places if silent or (is_strict and not callable(check))]
     differences = list(filter(None, (compare(part, part) for part in parts)))
     return max(differences, key=lambda found: found.is_sure, default=None)
+
+
+def spoilt(a: Outcome, b: Outcome, kinds: tuple[type, ...] = (object,)) -> Difference | None:
+    """An argument of these kinds that only the second call changed."""
+    for place in sorted(b.written.keys() - a.written.keys()):
+        found = isinstance(b.given[place], kinds) and difference(b.given[place], b.written[place])
+        if found and found.is_sure:
+            return Difference(f"argument {place + 1}", "only the second changes it")
+    return None
 
 
 def _copied(value: Any, otherwise: Any) -> Any:

@@ -15,12 +15,14 @@ DOUBLE = 2.0**-52
 _EPSILONS = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23, "complex64": 2**-23}
 _CHUNK = 1 << 16
 # Rounding may move an answer this many times as far as a nudge does, in the best of this many.
-_REACH, _NUDGES = 8, 8
+_REACH, _NUDGES = 32, 8
 
 
 def epsilon_of(value: Any) -> float:
     """The precision of a value's dtype, which is float64's unless it is a narrower float."""
     name = str(getattr(value, "dtype", "")).lower()
+    if not name:
+        return DOUBLE
     return next((epsilon for key, epsilon in _EPSILONS.items() if key in name), DOUBLE)
 
 
@@ -99,11 +101,16 @@ class Nudged:
         return math.sqrt(max(epsilons)) * sum(totals) if totals[1:] else 0.0
 
 
+def _step(value: Any) -> float:
+    """The relative size of a nudge, which is a change in the last quarter of the digits."""
+    return float(epsilon_of(value) ** 0.75 / 4)
+
+
 def _nudging(rng: Any, draws: random.Random) -> Callable[[Any], Any]:
     def nudge(value: Any) -> Any:
         if type(value) in (float, complex):
-            return value + abs(value) * DOUBLE**0.75 * (draws.uniform(-1, 1) if rng else 1)
-        step = epsilon_of(value) ** 0.75 * (rng.uniform(-1, 1, value.shape) if rng else 1)
+            return value + abs(value) * _step(value) * (draws.uniform(-1, 1) if rng else 1)
+        step = _step(value) * (rng.uniform(-1, 1, value.shape) if rng else 1)
         if is_tensor(value):
             plain = value.detach()
             moved = plain + plain.abs() * plain.real.new_tensor(step)
@@ -147,7 +154,7 @@ def _is_float(value: Any) -> bool:
     if type(value) in (float, complex):
         return True
     is_array = is_tensor(value) or library_of(value) in ("numpy", "jax", "jaxlib", "cupy")
-    name = str(value.dtype) if is_array and hasattr(value, "ndim") else ""
+    name = str(getattr(value, "dtype", "")) if is_array else ""
     return name.removeprefix("torch.").startswith(("float", "bfloat", "complex"))
 
 
