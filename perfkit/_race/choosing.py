@@ -173,31 +173,56 @@ def measure_overhead(runs: int, on_progress: Progress) -> list[dict[str, float]]
 
 def _added_ns() -> dict[str, float]:
     """Over a direct call with the same parameters. Each test of four branches is made."""
+    scale = 2.0
+
+    def helper() -> None: ...
+
+    def one(a: Any, *, block: int = 8, threads: int = 1) -> None: ...
 
     def work(a: Any, b: Any, out: Any = None, *, block: int = 8, threads: int = 1) -> None: ...
+
+    def reading(a: Any, *, block: int = 8, threads: int = 1) -> Any:
+        return None if threads else (helper, scale)
 
     def plain(a: Any, b: Any) -> None: ...
 
     def size_of(a: Any, b: Any) -> int:
         return len(a)
 
-    describe = tunable(params={"block": [8, 16, 32, 64], "threads": [1, 2]}, size_of=size_of)
-    untuned, tuned = describe(lambda a, b, *, block=8, threads=1: None), describe(work)
-    tuned.rule = [(10 * k, Choice("work", {"block": 64 >> k, "threads": 2})) for k in range(4)]
+    def tuned(function: Any, arrays: int) -> Any:
+        made = tunable(
+            params={"block": [8, 16, 32, 64], "threads": [1, 2]},
+            n_range=[1, 40],
+            setup=lambda n: (np.ones(n),) * arrays,
+            size_of=size_of if arrays > 1 else None,
+            name=f"{function.__name__} {arrays}",
+        )(function)
+        settings = ({"block": 64 >> k, "threads": 2} for k in range(4))
+        made.rule = [(10 * k, Choice(function.__name__, each)) for k, each in enumerate(settings)]
+        return made
+
+    untuned = tunable(params={"block": [8, 16]})(one)
+    single, reader, two, three = map(tuned, (one, reading, work, work), (1, 1, 2, 3))
     crossing = Result(["a", "b"], [1, 10, 100], [[1, 2, 9], [9, 2, 1]])
     dispatch = dispatcher({"a": plain, "b": plain}, crossing, size_of=size_of)
     pairs = {
-        "untuned": (lambda a: untuned(a, a), lambda a: work(a, a)),
-        "tuned": (lambda a: tuned(a, a), lambda a: work(a, a, block=64, threads=2)),
-        "tuned, with out=": (
-            lambda a: tuned(a, a, out=a),
+        "untuned": (lambda a: untuned(a), lambda a: one(a)),
+        "one array": (lambda a: single(a), lambda a: one(a, block=64, threads=2)),
+        "one array, a helper and a constant": (
+            lambda a: reader(a),
+            lambda a: reading(a, block=64, threads=2),
+        ),
+        "two arrays": (lambda a: two(a, a), lambda a: work(a, a, block=64, threads=2)),
+        "two arrays and out=": (
+            lambda a: three(a, a, out=a),
             lambda a: work(a, a, out=a, block=64, threads=2),
         ),
-        "tuned, with block=": (
-            lambda a: tuned(a, a, block=8),
+        "two arrays and block=": (
+            lambda a: two(a, a, block=8),
             lambda a: work(a, a, block=8, threads=2),
         ),
         "dispatcher": (lambda a: dispatch(a, a), lambda a: plain(a, a)),
     }
-    timed = {k: sweep(pair, None, lambda: [0], budget=0.5).timings_s for k, pair in pairs.items()}
+    x = np.ones(1)
+    timed = {k: sweep(pair, None, lambda: x, budget=0.5).timings_s for k, pair in pairs.items()}
     return {name: 1e9 * float(times[0, 0] - times[1, 0]) for name, times in timed.items()}

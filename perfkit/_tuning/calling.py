@@ -18,16 +18,19 @@ from perfkit._tuning.kinds import Naming, kind_of
 from perfkit._tuning.stored import covers, from_least, kinds_of
 
 _MOST_SHAPES = 16  # calls of any further one take a slower way
-_IF = """
-    try:
-        _is_ = {tests}
-    except Exception:
-        _is_ = False
-    if {condition}:
-        {body}"""
-_BY_SIZE = """try:
-            {numbers} = _size_of_({measured})
-            if {total} > 0: pass
+# Each loop runs once. Leaving by `break` is quicker than keeping the outcome of the tests.
+_WATCH = """
+    while True:
+        try:
+            if {tests}: break
+        except Exception:
+            pass
+        return {anew}"""
+_SHAPE = """
+    while True:
+        try:
+            if not ({tests}): break
+            {measuring}
         except Exception:
             pass
         else:
@@ -60,7 +63,7 @@ class _Named:
 
 
 class Caller:
-    """`call` is a `__call__` method. The first of `variants` is the decorated function."""
+    """`call` takes the function's calls. The first of `variants` is the decorated function."""
 
     def __init__(
         self,
@@ -94,14 +97,13 @@ class Caller:
         ]
         by_name = listed[len(self._leading) :]
         self._optional = [p.name for p in by_name if p.default is not p.empty]
-        declared = [Parameter("_self_", Parameter.POSITIONAL_ONLY)]
+        declared = []
         for p in self._parameters:
             name = "_unset_" if p.name in self._optional else f"_default_{p.name}_"
             default = p.empty if p.default is p.empty else _Named(name)
             declared.append(Parameter(p.name, p.kind, default=default))
         self._signature = Signature(declared)
-        self._shapes: dict[tuple[tuple[str, ...], str], str] = {}  # the source for each
-        self._plain: dict[str, Function] = {}  # by their source, which tests no argument's kind
+        self._shapes: dict[tuple[tuple[str, ...], str], Function] = {}  # with no tests of kinds
         self._scope: dict[str, Any] = {
             "_unset_": _Named("_unset_"),
             "_learn_": self._learn,
@@ -115,8 +117,9 @@ class Caller:
         self._last = f"    return _learn_({{{values}}})({everything})"
         self._first, tests = "", " and ".join(watch.tests(self._name) if watch else ())
         if watch and tests:
-            body = f"return {self._name(watch.anew)}()({everything})"
-            self._first = _IF.format(tests=tests, condition="not _is_", body=body)
+            self._first = _WATCH.format(
+                tests=tests, anew=f"{self._name(watch.anew)}()({everything})"
+            )
         self._is_same = compile(tests or "True", "<perfkit rule>", "eval")
         self.call = self._compiled(self._first, self._last)
 
@@ -149,7 +152,7 @@ class Caller:
         variants = {name: stand_in(variant) for name, variant in self._variants.items()}
         twin = Caller(variants, self._size_of, self._is_map, self._rules)
         twin._scope["_size_of_"] = measure
-        choice = twin.call(None, *args, **kwargs)
+        choice = twin.call(*args, **kwargs)
         ((_, kind),) = twin._shapes
         return Rehearsal(choice, found[0] if found else None, kind, self._rule_for(kind))
 
@@ -184,21 +187,17 @@ class Caller:
     def _learn(self, values: Mapping[str, Any]) -> Function:
         """What takes this call. The next of its shape is then recognised by compiled tests."""
         given = tuple(name for name in self._optional if values[name] is not self._scope["_unset_"])
-        kind = self._kind(values, given, _unnamed)[0]
-        if not (is_known := (given, kind) in self._shapes):
-            self._shapes[given, kind] = self._source_for(given, self._rule_for(kind))
-        body = self._shapes[given, kind]
-        if not is_known and len(self._shapes) <= _MOST_SHAPES:
+        if (shape := (given, self._kind(values, given, _unnamed)[0])) not in self._shapes:
+            rule = self._rule_for(shape[1])
+            self._shapes[shape] = self._compiled(self._source_for(given, rule, []))
             tests = [f"{n} is {'not ' if n in given else ''}_unset_" for n in self._optional]
-            if not (self._rules and kinds_of(self._rules[0]) is None):
+            if rule is None or kinds_of(rule) is not None or self._rules[1:]:
                 tests += self._kind(values, given, self._name)[1]
-            all_tests = " and ".join(tests) or "True"
-            self._first += _IF.format(tests=all_tests, condition="_is_", body=body)
-            # In place, since the tunable holds it.
-            self.call.__code__ = self._compiled(self._first, self._last).__code__
-        if body not in self._plain:
-            self._plain[body] = self._compiled(f"    if True:\n        {body}")
-        return self._plain[body]
+            if len(self._shapes) <= _MOST_SHAPES:
+                self._first += self._source_for(given, rule, tests)
+                # In place, since the tunable holds it.
+                self.call.__code__ = self._compiled(self._first, self._last).__code__
+        return self._shapes[shape]
 
     def _kind(
         self, values: Mapping[str, Any], given: tuple[str, ...], name: Naming
@@ -226,18 +225,18 @@ class Caller:
         call.__qualname__ = self._main.name  # for the error about a missing argument
         return call
 
-    def _source_for(self, given: tuple[str, ...], rule: Rule | None) -> str:
-        numbers, untuned = ["_x_", "_y_"][: 1 + self._is_map], self._call_of(None, given)
-        if rule is None or (self._main.grid and self._main.grid.keys() <= set(given)):
-            return f"return {untuned}"
-        rule = from_least(rule, self._main.default())
-        calls = branching(rule, lambda choice: f"return {self._call_of(choice, given)}", numbers)
-        return _BY_SIZE.format(
-            numbers=", ".join(numbers),
-            total=" + ".join(numbers),
-            measured=self._measured(given),
+    def _source_for(self, given: tuple[str, ...], rule: Rule | None, tests: list[str]) -> str:
+        numbers, measuring, calls = ["_x_", "_y_"][: 1 + self._is_map], "", ["pass"]
+        if rule and not (self._main.grid and self._main.grid.keys() <= set(given)):
+            measuring = f"{', '.join(numbers)} = _size_of_({self._measured(given)})"
+            measuring += f"\n            if {' + '.join(numbers)} > 0: pass"
+            rule = from_least(rule, self._main.default())
+            calls = branching(rule, lambda to: f"return {self._call_of(to, given)}", numbers)
+        return _SHAPE.format(
+            tests=" and ".join(tests) or "True",
+            measuring=measuring,
             calls="\n            ".join(calls),
-            untuned=untuned,
+            untuned=self._call_of(None, given),
         )
 
     def _measured(self, given: tuple[str, ...]) -> str:

@@ -18,7 +18,7 @@ _TUPLE_ITEMS, _DEEPEST = 4, 2  # a list is known by its first item, and a tuple 
 def kind_of(value: Any, source: str, name: Naming, depth: int = 0) -> tuple[str, list[str]]:
     """In words that are the same in every process, and as tests of the expression `source`."""
     kind = type(value)
-    words, tests = [_type_name(kind)], [f"type({source}) is {name(kind)}"]
+    words, tests = [_type_name(kind)], [f"{source}.__class__ is {name(kind)}"]
     if kind in (list, tuple) and depth < _DEEPEST:
         most = _TUPLE_ITEMS if kind is tuple else 1
         inner = [kind_of(x, f"{source}[{k}]", name, depth + 1) for k, x in enumerate(value[:most])]

@@ -67,10 +67,10 @@ class Tunable:
             call: Any = self._stand_in.call if self._stand_in else self._now().caller.call
             standings = [] if self._stand_in else self._now().standings
             if standings and not any(s.watched or s.rule.source != "default" for s in standings):
-                call = staticmethod(self.__wrapped__)
-            type(self).__call__ = call  # type: ignore[method-assign]
+                call = self.__wrapped__
+            type(self).__call__ = staticmethod(call)  # type: ignore[method-assign, assignment]
         self._warn(standings)
-        return call.__get__(self)(*args, **kwargs)
+        return call(*args, **kwargs)
 
     def variant(
         self,
@@ -304,7 +304,7 @@ class Tunable:
     def _anew(self) -> Function:
         self._edits += 1
         self._forget()
-        return Tunable.__call__
+        return self
 
     def _warn(self, standings: list[Standing]) -> None:
         """Once for each edit."""
