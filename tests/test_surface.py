@@ -1,7 +1,6 @@
 """Every public name is a promise, so none may come, go or change by accident.
 
-`python -m tests.test_surface` adds what is new to surface.txt. No line ever leaves it: where a
-signature has grown, the old one stays, and must still be served.
+`python -m tests.test_surface` writes surface.txt anew.
 """
 
 import inspect
@@ -99,36 +98,7 @@ def surface():
 
 
 def test_the_surface_is_as_promised():
-    now, promised = "\n".join(surface()).splitlines(), SNAPSHOT.read_text().splitlines()
-    assert [line for line in now if line not in promised] == []
-    assert [old for old in promised if not any(extends(new, old) for new in now)] == []
-
-
-def extends(new, old):
-    """Whether `new` is `old`, or `old` with further flags or optional parameters at its end."""
-    if old.startswith("perfkit ") and new.split()[:2] == old.split()[:2]:
-        return [
-            word for word in new.split() if word in old.split() or word[0] != "-"
-        ] == old.split()
-    if ", /" in old:  # optional parameters may also follow the positional-only ones
-        # The first may become optional, and a `*name` may take the place of a bare `*`.
-        new = new if new == old else re.sub(r"(?<=\()(\w+)=None|(?<=, \*)\w+", r"\1", new)
-        start = re.escape(old.partition(", /")[0])
-        new = re.sub(rf"^({start})(, \w+=[^,]+)+, /", r"\1, /", new)
-    added = r"(, \*|, \w+=[^,]+)*\)" if old.endswith(")") else ""
-    return bool(re.fullmatch(re.escape(old.removesuffix(")")) + added, new))
-
-
-def test_only_a_compatible_line_extends_another():
-    assert extends("f(a, b=1, *, c=None)", "f(a, b=1)")
-    assert extends("f(a, b=1, /, *, c=2)", "f(a, /, *, c=2)")
-    assert extends("f(a=None, /, *more, c=2, **rest)", "f(a, /, *, c=2, **rest)")
-    assert not extends("f(a, /, *, c=2)", "f(a=None, /, *more, c=2)")
-    assert not extends("f(a, b, /, *, c=2)", "f(a, /, *, c=2)")
-    assert extends("perfkit run FILE --new --old", "perfkit run FILE --old")
-    for new in ("f(a, b=2)", "f(a, c=0, b=1)", "f(a, b=1, *, c)", "f(a)"):
-        assert not extends(new, "f(a, b=1)")
-    assert not extends("perfkit run FILE --new", "perfkit run FILE --old")
+    assert "\n".join(surface()).splitlines() == SNAPSHOT.read_text().splitlines()
 
 
 def test_the_manual_mentions_every_public_name():
@@ -141,11 +111,4 @@ def test_the_manual_mentions_every_public_name():
 
 
 if __name__ == "__main__":
-    lines, place = SNAPSHOT.read_text().splitlines(), 0
-    for line in "\n".join(surface()).splitlines():
-        if line and line not in lines:
-            while place + 1 < len(lines) and extends(line, lines[place + 1]):
-                place += 1
-            lines.insert(place + 1, line)
-        place = lines.index(line) if line else place
-    SNAPSHOT.write_text("\n".join(lines) + "\n")
+    SNAPSHOT.write_text("\n".join(surface()) + "\n")

@@ -68,7 +68,7 @@ class Tunable:
             standings = [] if self._stand_in else self._now().standings
             if standings and not any(s.watched or s.rule.source != "default" for s in standings):
                 call = self.__wrapped__
-            type(self).__call__ = staticmethod(call)  # type: ignore[method-assign, assignment]
+            type(self).__call__ = staticmethod(call)  # type: ignore[method-assign]
         self._warn(standings)
         return call(*args, **kwargs)
 
