@@ -36,7 +36,7 @@ def _of_tunable(function: Tunable, args: tuple[Any, ...], kwargs: dict[str, Any]
     elif isinstance(size, Exception):
         cause = f"size_of failed: {size}"
     elif (wanted := rule.choice(*size)) != stored.from_least(rule, default).choice(*size):
-        cause = f"the rule was checked only from size {rule.evidence['least']:,}"
+        cause = f"the rule was checked only {stored.sizes_checked(rule)}"
     elif wanted != (name, params) and covering:
         note = f"the call's own arguments overrule {wanted}"
     note = f"the defaults hold, since {cause}" if cause else note

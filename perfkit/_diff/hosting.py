@@ -183,15 +183,15 @@ class Host:
     def _witness(self, expected: bytes | None, outcome: Outcome, rerun: Rerun) -> None:
         try:
             if expected is None:
-                self._answer = {"answer": sharing.pickled(outcome[:2])}
+                self._answer = {"answer": sharing.pickled((*outcome[:2], outcome.shared))}
                 return
-            returned, written = pickle.loads(expected)
+            returned, written, shared = pickle.loads(expected)
         except Exception as error:
             cause = describe_error(error)
             self._answer = {"obstacle": f"one could not be sent to the other side ({cause})"}
             return
         check = self._job.subject.equality_check
-        theirs = Outcome(returned, written, outcome.given)
+        theirs = Outcome(returned, written, outcome.given, shared)
         self._answer = {"is_other_type": type(returned) is not type(outcome.returned)}
         try:
             found = outcomes_differ(theirs, outcome, check)

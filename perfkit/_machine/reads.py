@@ -7,19 +7,30 @@ import importlib
 import importlib.util
 import sys
 import sysconfig
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 _MOST_OBJECTS, _MOST_ITEMS = 5000, 100
-_WRAPPED = ("__wrapped__", "pyfunc", "_variants")  # of a decorator, np.vectorize and a tunable
+# What decorators, `np.vectorize`, `singledispatch` and a tunable call.
+_WRAPPED = ("__wrapped__", "func", "pyfunc", "registry", "_variants")
+_IN_A_CACHE = "a cache"  # the origin of what `functools` remembers
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _ATOMS = (int, float, complex, str, bytes, type(None))
-_MUTATORS = """add append appendleft clear discard extend fill insert move_to_end pop popitem
-    popleft put remove setdefault update""".split()  # noqa: SIM905
+_MUTATORS = """append appendleft clear discard extend fill insert move_to_end pop popitem popleft
+    put remove setdefault update""".split()  # noqa: SIM905
 
 
 class Read(NamedTuple):
@@ -34,35 +45,60 @@ class Read(NamedTuple):
         return id(self.value if self.holder is None else self.holder), self.key
 
 
+class _Found(NamedTuple):
+    value: Any
+    origin: str  # the last name on the way to it
+    name: str = ""  # its own
+
+
+class _Namespace(NamedTuple):
+    owner: str  # empty for a library's module
+    names: Mapping[str, Any]
+    origin: str
+    is_class: bool = False
+
+
 class Reads:
     """Code in installed libraries is not entered, unless it is in `package`.
+
+    A module that a function imports when it runs is imported now only if it is in `modules`.
 
     Attributes:
         named: Each value by a name that is the same in every process.
         objects: Those values, and the first few that each container holds.
     """
 
-    def __init__(self, functions: Iterable[object], package: str = "") -> None:
+    def __init__(
+        self, functions: Iterable[object], package: str = "", modules: Container[str] = ()
+    ) -> None:
         self.named: dict[str, Read] = {}
         self.objects: dict[int, Any] = {}
-        self._package = package
+        self._package, self._modules = package, modules
         self._attributes: set[str] = set()
-        self._namespaces: list[tuple[str, Mapping[str, Any], bool]] = []
+        self._namespaces: list[_Namespace] = []
         self._places: set[tuple[int, str]] = set()
+        self._origins: dict[str, str] = {}  # for each name, the name that led to it
         self._written: set[tuple[int, str]] = set()  # an attribute of anything has the holder 0
-        self._waiting: deque[tuple[str, Any]] = deque(("", each) for each in functions)
+        self._waiting = deque(_Found(each, "") for each in functions)
         while self._waiting:
             while self._waiting:
-                name, value = self._waiting.popleft()
-                if self._is_new(value):
-                    self.objects[id(value)] = value
+                if self._is_new((found := self._waiting.popleft()).value):
+                    self.objects[id(found.value)] = found.value
                     with suppress(Exception):  # an odd object must not fail the user's call
-                        self._enter(name, value)
+                        self._enter(*found)
             self._read_attributes()
 
     def writes(self, name: str, read: Read) -> bool:
         """Whether this code assigns to it or into it, as it does to a counter or a cache."""
         return read.place in self._written or ("." in name and (0, read.key) in self._written)
+
+    def constants(self, state: Container[str] = ()) -> dict[str, Read]:
+        """Less what the code writes or is in `state`, and whatever was found inside those."""
+        left_out = {_IN_A_CACHE}
+        for name, read in self.named.items():
+            if name in state or self.writes(name, read) or self._origins[name] in left_out:
+                left_out.add(name)
+        return {name: read for name, read in self.named.items() if name not in left_out}
 
     def is_own(self, value: Any) -> bool:
         """Of a function, a class or a module."""
@@ -80,43 +116,47 @@ class Reads:
 
     def _is_own(self, module: str, file: str | None) -> bool:
         top = module.partition(".")[0]
-        return top == self._package or not is_library(top, file)
+        return top == self._package != "perfkit" or not is_library(top, file)
 
-    def _enter(self, name: str, value: Any) -> None:
+    def _enter(self, value: Any, origin: str, name: str) -> None:
         """Goes by types, since any question to a stranger's object may run code or fail."""
-        kind = type(value)
+        kind, attributes = type(value), attributes_of(value)
         inside: Iterable[Any] = ()
         if kind is FunctionType and self.is_own(value):
-            self._read_function(value)
+            if origin and not name:
+                self._add(f"{value.__name__}()", Read(None, "", value), origin)
+            self._read_function(value, origin)
         elif kind is FunctionType:  # which may be a library's decorator around a user's function
             inside = filter(callable, gc.get_referents(*value.__closure__ or ()))
         elif issubclass(kind, type | ModuleType):
+            is_class = issubclass(kind, type)
             if self.is_own(value):
-                is_class = isinstance(value, type)
-                self._namespaces.append((value.__name__, vars(value), is_class))
-                self._waiting += [("", base) for base in (value.__bases__ if is_class else ())]
-            elif issubclass(kind, ModuleType):
-                self._namespaces.append(("", attributes_of(value), False))
+                self._namespaces.append(_Namespace(value.__name__, vars(value), origin, is_class))
+                self._waiting += [_Found(b, origin) for b in (value.__bases__ if is_class else ())]
+            elif not is_class:
+                self._namespaces.append(_Namespace("", attributes, origin))
             return
         elif issubclass(kind, functools.partial):
             inside = value.func, *value.args, *value.keywords.values()
         elif kind is MethodType:
             inside = [value.__func__]
-            self._waiting.append((type(value.__self__).__name__, value.__self__))
-        elif issubclass(kind, property | staticmethod | classmethod | functools._lru_cache_wrapper):
+            self._waiting.append(_Found(value.__self__, origin, type(value.__self__).__name__))
+        elif issubclass(kind, property | staticmethod | classmethod):
             inside = gc.get_referents(value)
-        elif issubclass(kind, dict):
-            inside = islice(dict.values(value), _MOST_ITEMS)
-        elif kind in (list, tuple, deque) or issubclass(kind, tuple):
+        elif issubclass(kind, dict | MappingProxyType):
+            inside = islice(value.values(), _MOST_ITEMS)
+        elif kind in (list, deque) or issubclass(kind, tuple):
             inside = islice(value, _MOST_ITEMS)
-        attributes = attributes_of(value)
         wrapped = [attributes[key] for key in _WRAPPED if key in attributes]
-        self._waiting += [("", each) for each in (*inside, *wrapped, kind)]
+        self._waiting += [_Found(each, origin) for each in (*inside, *wrapped, kind)]
+        if kind is functools._lru_cache_wrapper:
+            held = [each for each in gc.get_referents(value) if each is not attributes]
+            self._waiting += [_Found(each, _IN_A_CACHE) for each in held]
         is_plain = kind in (FunctionType, SimpleNamespace) or kind.__module__ == "argparse"
         if name and attributes and (is_plain or self.is_own(kind)):
-            self._namespaces.append((name, attributes, False))
+            self._namespaces.append(_Namespace(name, attributes, origin))
 
-    def _read_function(self, function: FunctionType) -> None:
+    def _read_function(self, function: FunctionType, origin: str) -> None:
         code, names = function.__code__, function.__globals__
         used = _used_by(code)
         self._attributes |= used.attributes
@@ -134,35 +174,32 @@ class Reads:
         reads += [Read(None, k, v) for k, v in defaults.items() if not isinstance(v, _ATOMS)]
         for read in reads:
             self._written.update([read.place] * (read.key in used.written))
-            self._add(read.key, read)
+            self._add(read.key, read, origin)
         for module in used.imports:
-            # One that is imported inside a function may not be loaded yet.
             with suppress(Exception):
                 module = importlib.util.resolve_name(module, names.get("__package__"))
-                top = module.partition(".")[0]
-                spec = None if top in sys.modules else importlib.util.find_spec(top)
-                if self._is_own(top, spec.origin) if spec else self.is_own(sys.modules[top]):
+                if module in self._modules:
                     importlib.import_module(module)
-                self._waiting.append(("", sys.modules[module]))
+                self._waiting.append(_Found(sys.modules[module], origin))
 
     def _read_attributes(self) -> None:
         """Only those that some code names. Python calls a class's special methods unnamed."""
-        for owner, namespace, is_class in self._namespaces:
+        for owner, namespace, origin, is_class in self._namespaces:
             if not owner:  # a library's, which is not the user's to edit
-                keys = sorted(self._attributes & namespace.keys())
-                self._waiting += [("", namespace[k]) for k in keys if self._is_new(namespace[k])]
+                values = [namespace[key] for key in sorted(self._attributes & namespace.keys())]
+                self._waiting += [_Found(each, origin) for each in values if self._is_new(each)]
             for key, value in list(namespace.items()) if owner else ():
                 is_special = is_class and key[:2] == "__" and isinstance(value, FunctionType)
                 if is_special or (key in self._attributes and key[:2] != "__"):
-                    self._add(f"{owner}.{key}", Read(namespace, key, value))
+                    self._add(f"{owner}.{key}", Read(namespace, key, value), origin)
 
-    def _add(self, name: str, read: Read) -> None:
+    def _add(self, name: str, read: Read, origin: str) -> None:
         if read.place not in self._places:
             while name in self.named:
                 name += "'"
             self._places.add(read.place)
-            self.named[name] = read
-            self._waiting.append((name, read.value))
+            self.named[name], self._origins[name] = read, origin
+            self._waiting.append(_Found(read.value, name, name))
 
 
 def attributes_of(value: object) -> dict[str, Any]:
@@ -197,29 +234,47 @@ def _used_by(code: CodeType) -> _Used:
     used = _Used([], set(), [], set(), set())
     for each in _codes(code):
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
-        # In `a.b[k] = v` or `a.b.append(v)`, reading `a` and `b` starts where the change does.
-        changes = {
-            _start(step): step.offset
-            for step in steps
-            if step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR")
-            or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _MUTATORS)
-        }
         for place, step in enumerate(steps):
-            action, name = step.opname, step.argval
-            is_changed = step.offset < changes.get(_start(step), 0)
-            if action in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
-                used.globals.append(name)
-            if action in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM"):
-                used.attributes.add(name)
-                if (is_changed or action == "STORE_ATTR") and "init__" not in each.co_name:
-                    used.written_attributes.add(name)
-            elif action == "IMPORT_NAME":
-                used.imports.append("." * steps[place - 2].argval + name)
-            elif action in ("STORE_GLOBAL", "STORE_DEREF"):
-                used.written.add(name)
-            elif is_changed and action.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")):
-                used.written.add(name[0] if isinstance(name, tuple) else name)
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
+                used.globals.append(step.argval)
+            elif step.opname in (*_ATTRIBUTE_LOADS, "STORE_ATTR", "IMPORT_FROM"):
+                used.attributes.add(step.argval)
+            elif step.opname == "IMPORT_NAME":
+                used.imports.append("." * steps[place - 2].argval + step.argval)
+            if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
+                used.written.add(step.argval)
+        for variable, *attributes in _targets(each, steps):
+            if not attributes:
+                used.written.add(variable)
+            # Any other local variable holds an object of the call's own.
+            elif variable not in each.co_varnames[1:] and "init__" not in each.co_name:
+                used.written_attributes.add(attributes[-1])
+        for load, store in pairwise(steps):  # as in `counts = COUNTS`
+            is_alias = load.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and store.opname == "STORE_FAST"
+            if is_alias and store.argval in used.written:
+                used.written.add(load.argval)
     return used
+
+
+def _targets(code: CodeType, steps: list[dis.Instruction]) -> Iterator[list[str]]:
+    """The names `a` and `b` for each `a.b = v`, `a.b[k] = v`, `a.b.append(v)` or `out=a.b`.
+
+    In the source, reading each of them starts where the whole target does.
+    """
+    names: dict[object, list[str]] = defaultdict(list)
+    for before, step in pairwise(steps):
+        action, read = step.opname, names[_start(step)]
+        is_call = action in _ATTRIBUTE_LOADS and step.argval in _MUTATORS
+        if read and (is_call or action in ("STORE_SUBSCR", "DELETE_SUBSCR")):
+            yield read
+        elif action in ("KW_NAMES", "LOAD_CONST") and step.arg is not None:
+            keywords, given = code.co_consts[step.arg], names[_start(before)]
+            if type(keywords) is tuple and keywords[-1:] == ("out",) and given:
+                yield given
+        elif read and action == "STORE_ATTR":
+            yield [*read, step.argval]
+        elif action.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", *_ATTRIBUTE_LOADS)):
+            read.append(step.argval[0] if isinstance(step.argval, tuple) else step.argval)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

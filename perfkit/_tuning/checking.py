@@ -19,7 +19,7 @@ from perfkit._tuning.trials import Drop, Trials
 
 _FIRST = 3  # of each branch's sizes are checked before any other's
 _FURTHEST = 1024  # times the range's end, for a threshold that was set beyond it
-_NOT_CHECKED = Drop("unchecked", "its answers could not be checked where the rule would choose it")
+_NOT_CHECKED = Drop("unchecked", "there was no time, or nothing to compare it with, in its branch")
 
 
 def check_rule(search: Search, rule: Rule, seconds: float, most_seconds: float) -> set[int]:

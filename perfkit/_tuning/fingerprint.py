@@ -1,12 +1,13 @@
 """What tells that the code which a rule was checked on has changed."""
 
+import array
 import hashlib
 import re
+import sys
 import types
-from collections import deque
-from collections.abc import Iterable, Mapping
+from collections import ChainMap, deque
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from enum import Enum
 from functools import partial
 from itertools import islice
@@ -14,68 +15,84 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._machine.reads import Read, Reads
+from perfkit._machine.reads import Reads, attributes_of, is_library
 from perfkit._tuning.kinds import Naming
 
 _DEEPEST = 4  # of functions or containers that hold others, which may be in a circle
 _MOST_ITEMS = 100_000  # of a larger container or array, this many stand for all
-_QUICK_BYTES, _QUICK_CHARACTERS = 1024, 500  # an array, or a container's text, that a call compares
+_QUICK_BYTES, _QUICK_ITEMS = 1024, 100  # of an array or a container that each call compares
+_DICTS = (dict, types.MappingProxyType, ChainMap)
 _ATOMS = (bool, int, float, complex, str, bytes, type(None))
 
 
 class Fingerprint:
     """A digest of each value that the functions read, less those that they write themselves."""
 
-    def __init__(self, functions: Iterable[Any], package: str) -> None:
-        self._reads = reads = Reads(functions, package)
-        self._named = {n: read for n, read in reads.named.items() if not reads.writes(n, read)}
+    def __init__(self, functions: Iterable[Any], package: str, known: Iterable[str] = ()) -> None:
+        """`known` are names from an earlier process, whose modules may not be loaded yet."""
+        modules = {name.rpartition(".")[0] for name in known}
+        self._reads = Reads(functions, package, modules)
+        self._named = self._reads.constants()
         self.digests = {name: digest(_contents(read.value)) for name, read in self._named.items()}
 
+    def without(self, state: Container[str]) -> dict[str, str]:
+        return {n: self.digests[n] for n in self._reads.constants(state) if n in self.digests}
+
     def changed(self, digests: Mapping[str, Any]) -> list[str]:
-        return [name for name, then in digests.items() if self.digests.get(name) != then]
+        """A name that is missing has not been made yet, as by a `cached_property`."""
+        return [name for name, then in digests.items() if self.digests.get(name, then) != then]
 
     def state(self, later: "Fingerprint", writers: Iterable[Any]) -> set[str]:
         """The names that running the functions, and the `writers`, has been seen to change."""
-        theirs = Reads(writers)
-        return {
-            name
-            for name, read in self._named.items()
-            if theirs.writes(name, read)
-            or (name in later.changed({name: self.digests[name]}) and later._holds(name, read))
-        }
+        theirs, changed = Reads(writers), later.changed(self.digests)
+        written = {name for name, read in self._named.items() if theirs.writes(name, read)}
+        # A plain name that holds another object now was assigned by the user.
+        kept = (n for n in changed if "." in n or later._named[n].value is self._named[n].value)
+        return written | {name for name in kept if not callable(self._named[name].value)}
+
+    def adopt(self, later: "Fingerprint") -> None:
+        """What is in modules that the functions imported only when they ran."""
+        for name in later._named.keys() - self._named.keys():
+            if isinstance(holder := later._named[name].holder, dict) and "__name__" in holder:
+                self.digests[name] = later.digests[name]
+        self._reads = later._reads
 
     def tests(self, names: Iterable[str], name: Naming) -> list[str]:
         """Source that is true for as long as these values stay. Large ones are not looked into."""
         found = []
         for holder, key, value in (self._named[each] for each in names if each in self._named):
-            is_cell = isinstance(holder, types.CellType)
+            is_cell, then = isinstance(holder, types.CellType), name(value)
             now = f"{name(holder)}.cell_contents" if is_cell else f"{name(holder)}[{key!r}]"
-            now = name(value) if holder is None else now
-            if _is_plain(value, _QUICK_CHARACTERS) and value == (twin := deepcopy(value)):
-                found.append(f"{now} == {name(twin)}")
-            elif type(value) is np.ndarray and value.nbytes <= _QUICK_BYTES:
-                found += [f"{now} is {name(value)}", f"{now}.tobytes() == {name(value.tobytes())}"]
-            elif not isinstance(value, types.ModuleType) or self._reads.is_own(value):
-                found.append(f"{now} is {name(value)}")
+            if type(value) in _ATOMS and holder is not None:
+                is_equal = f"{now}.__class__ is {name(type(value))} and {now} == {then}"
+                found.append(f"({now} is {then} or {is_equal})")
+            elif (twin := _twin(value, _QUICK_ITEMS)) is not value:
+                found.append(f"{then if holder is None else now} == {name(twin)}")
+            elif holder is not None and not _is_library(value, self._reads):
+                found.append(f"{now} is {then}")
+            if type(value) is np.ndarray and value.nbytes <= _QUICK_BYTES:
+                found.append(f"{then}.tobytes() == {name(value.tobytes())}")
         return found
-
-    def _holds(self, name: str, read: Read) -> bool:
-        """The same object. A name that was assigned meanwhile was assigned by the user."""
-        return name in self._named and self._named[name].value is read.value
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
-def _is_plain(value: Any, longest: int) -> bool:
-    """Whether it is small, and `==` compares all of it."""
-    if type(value) in _ATOMS or isinstance(value, np.generic):
-        return True
-    if type(value) not in (list, tuple, set, frozenset, dict) or 3 * len(value) > longest:
-        return False
-    items = value.values() if type(value) is dict else value
-    return all(_is_plain(each, longest // len(value) - 2) for each in items)
+def _is_library(value: Any, reads: Reads) -> bool:
+    return isinstance(value, types.ModuleType) and not reads.is_own(value)
+
+
+def _twin(value: Any, most: int) -> Any:
+    """A copy of a small container and of those in it. Anything else is its own twin."""
+    if not isinstance(value, list | dict | set) or len(value) > most:
+        return value
+    if isinstance(value, set):
+        return set(value)
+    inner = partial(_twin, most=(most - 1) // (len(value) or 1))
+    return (
+        {k: inner(v) for k, v in value.items()} if isinstance(value, dict) else [*map(inner, value)]
+    )
 
 
 def _contents(value: Any, depth: int = 0) -> Any:
@@ -91,8 +108,8 @@ def _contents(value: Any, depth: int = 0) -> Any:
             return described((value.__code__, *(d for d in defaults if type(d) in _ATOMS)))
         if isinstance(value, set | frozenset):
             return sorted(map(ascii, map(inner, value))) if len(value) < _MOST_ITEMS else len(value)
-        if isinstance(value, dict | list | tuple | deque):
-            items = value.items() if isinstance(value, dict) else value
+        if isinstance(value, (*_DICTS, list, tuple, deque, array.array)):
+            items = value.items() if isinstance(value, _DICTS) else value
             step = 1 + len(value) // _MOST_ITEMS
             return kind, len(value), [inner(each) for each in islice(items, 0, None, step)]
         if isinstance(value, type | types.ModuleType):
@@ -106,15 +123,28 @@ def _contents(value: Any, depth: int = 0) -> Any:
         if hasattr(value, "tocoo"):
             return inner((value.shape, value.tocoo().data, *value.tocoo().coords))
         if hasattr(value, "__array__"):
-            array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-            some = array.flat[:: 1 + array.size // _MOST_ITEMS]
-            held = inner(some.tolist()) if array.dtype.hasobject else some.tobytes().hex()
-            return kind, str(array.dtype), array.shape, digest(held)
+            data = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+            some = data.flat[:: 1 + data.size // _MOST_ITEMS]
+            held = inner(some.tolist()) if data.dtype.hasobject else some.tobytes().hex()
+            return kind, str(data.dtype), data.shape, digest(held)
+        if isinstance(getattr(value, "__self__", None), re.Pattern | str | bytes):
+            return value.__name__, inner(value.__self__)
         if isinstance(value, bytearray | Enum | re.Pattern | range) or _is_value(value):
             return repr(value)
-        # The attributes of an object that has a name of its own are read one by one.
-        return getattr(value, "__name__", kind), inner(vars(value)) if depth else None
+        return getattr(value, "__name__", kind), inner(_held_by(value, depth))
     return kind
+
+
+def _held_by(value: Any, depth: int) -> list[Any]:
+    """Those attributes that have no digest of their own. Of a library's object, only its arrays."""
+    slots = [k for kind in type(value).__mro__ for k in vars(kind).get("__slots__", ())]
+    held = [getattr(value, key, None) for key in slots if not key.startswith("__")]
+    module = str(type(value).__module__)
+    if is_library(module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None)):
+        return [
+            each for each in (*held, *attributes_of(value).values()) if type(each) is np.ndarray
+        ]
+    return [*held, *(attributes_of(value).values() if depth else ())]
 
 
 def _is_value(value: Any) -> bool:

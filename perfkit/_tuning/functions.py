@@ -21,7 +21,7 @@ from perfkit._tuning.trials import Trials
 from perfkit._tuning.tunable import Tunable
 from perfkit._tuning.tuning_run import TuningRun, run
 
-_CHECKING_S = 6.0  # the most for a rule that is assigned
+_CHECKING_S = 6.0  # for a rule that is assigned, unless tuning was given more
 
 
 class Recursion(BaseException):
@@ -35,6 +35,7 @@ class Version:
         self._function, self._lessons = function, function._lessons
         self._digest, self._code = function._digest, function._fingerprint()
         self._kinds: set[str] = set()
+        self._least: list[float] = []
         if not self._is(*self._lessons.code):
             self._lessons.wrong = {}
 
@@ -68,13 +69,17 @@ class Version:
             with suppress(Exception):
                 made = Inputs(trials.problem.setup(*min(points)))
                 trials.problem.kernels[choice](*made.arguments)
+        checked = [at for p, ks in trials.agreed.items() if ks and (at := trials.features(p))]
+        self._least = [min(axis) for axis in zip(*checked, strict=True)]
         trials.problem.close()
+        lessons.seconds = max(lessons.seconds, trials.job.budget or 0)
         setups = [each._sizing.setup for each in function._cases.values() or [function]]
-        lessons.state |= self._code.state(function._fingerprint(), setups)
+        lessons.state |= self._code.state(later := function._fingerprint(), setups)
+        self._code.adopt(later)
         lessons.code = self._digest, self._reads
         for (who, point), drop in trials.dropped.items():
-            if who and drop.kind == "mismatch":
-                lessons.wrong[trials.choices[who]] = point, drop.cause
+            if who and drop.kind in ("mismatch", "cached"):
+                lessons.wrong[trials.choices[who]] = point, drop.kind, drop.cause
         in_force = function._now(is_thorough=True).standings[0].rule
         if is_wrong := any(choice in lessons.wrong for choice in leaves(in_force)):
             stored.put(function, None)
@@ -86,12 +91,12 @@ class Version:
         if "code" in evidence and not self._is(evidence["code"], stored.reads_of(rule)):
             evidence, source = {}, "set"
         kinds = sorted(self._kinds) if is_checked else None
-        stamp = {"kinds": kinds, "code": self._digest, "reads": self._reads}
+        stamp = {"kinds": kinds, "least": self._least, "code": self._digest, "reads": self._reads}
         return Rule(rule, source, None, {**evidence, **stamp}, rule.on)
 
     @property
     def _reads(self) -> dict[str, str]:
-        return {k: v for k, v in self._code.digests.items() if k not in self._lessons.state}
+        return self._code.without(self._lessons.state)
 
     def _is(self, digest: str, reads: Mapping[str, str]) -> bool:
         return digest == self._digest and not self._code.changed(reads)
@@ -165,14 +170,15 @@ def _tuned(
 
 
 def checked_rule(function: Tunable, rule: Rule) -> Rule:
-    """A rule that the user chose. With no sizes to check it at, it holds on the user's word."""
+    """A rule that the user chose. Where nothing can be checked, it holds on the user's word."""
     version, used = Version(function), [function._default, *leaves(rule)]
-    if function._sizing.n_range is None or function._faults or len(set(used)) < 2:
+    can_check = function._sizing.n_range is not None and function._sizing.equality_check
+    if not can_check or function._faults or len(set(used)) < 2:
         return version.stamped(rule, is_checked=False)
-    problem = version.problem()
+    problem, seconds = version.problem(), max(_CHECKING_S, function._lessons.seconds)
     kernels = {choice: problem.kernels[choice] for choice in used}
     problem = replace(problem, kernels=kernels, in_force=function._untuned("default"))
-    tuning_run = TuningRun(problem, _CHECKING_S, (None, TOLERANCE), version.options, lambda _: None)
+    tuning_run = TuningRun(problem, seconds, (None, TOLERANCE), version.options, lambda _: None)
     with closing(tuning_run):
         refusals = tuning_run.refusals(rule)
     version.learn(tuning_run.trials, None if refusals else rule)

@@ -33,7 +33,7 @@ class Problem:
     allocates: bool = True  # whether the candidates may differ in their temporary memory
     # The setups on which a rule is checked: this one, then others that give the same kind of input.
     cases: Sequence[Callable[..., Any]] = ()
-    wrong: Mapping[Choice, tuple[Point, str]] = field(default_factory=dict)  # where, and how
+    wrong: Mapping[Choice, tuple[Point, str, str]] = field(default_factory=dict)  # where, and how
     xlabel: str = ""
     close: Callable[[], None] = lambda: None  # undoes what `setup` has done
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -133,19 +133,20 @@ def evidence(report: TuningReport) -> dict[str, Any]:
         *report._notes(),
     ]
     limits = [each if math.isfinite(each) else None for each in (gain.value, gain.low, gain.high)]
-    return {"date": date, "gain": limits, "work": work, "least": work[0], "about": "\n".join(about)}
+    return {"date": date, "gain": limits, "work": work, "about": "\n".join(about)}
 
 
-def dropped_warnings(trials: Trials, kinds: Collection[str] = ()) -> tuple[ResultWarning, ...]:
-    """One for each candidate, by what counts most against it. With `kinds`, only by those."""
+def dropped_warnings(trials: Trials) -> tuple[ResultWarning, ...]:
+    """One for each candidate, by what counts most against it."""
     groups: dict[int | None, list[tuple[Any, Drop]]] = defaultdict(list)
     for (who, point), drop in trials.dropped.items():
-        if not kinds or drop.kind in kinds:
-            groups[who].append((as_size(point), drop))
+        groups[who].append((as_size(point), drop))
     found = []
     for who, drops in groups.items():
         labels = [] if who is None else [str(trials.choices[who])]
-        first = min((drop for _, drop in drops), key=lambda drop: drop.kind not in BANNING)
+        first = min(
+            (drop for _, drop in drops), key=lambda d: (d.kind != "mismatch", d.kind not in BANNING)
+        )
         sizes = sorted(size for size, drop in drops if drop.kind == first.kind)
         name, at = f"'{labels[0]}'" if labels else "setup", format_sizes(sizes)
         text = f"{name} {'failed' if first.kind == 'failed' else 'is unused'} at {at}"

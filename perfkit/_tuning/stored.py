@@ -1,7 +1,7 @@
 """Which stored rule belongs to a function's present code, and which calls it covers.
 
-A rule's evidence says what it was checked on: the `kinds` of call (None for any), the `least` size,
-and a digest of each value that the code `reads`. Its key joins those to the function's own digest.
+A rule's evidence says what it was checked on: the `kinds` of call (None for any), the `least`
+sizes, and a digest of each value that the code `reads`. Its key joins those to the function's own.
 """
 
 import math
@@ -79,6 +79,10 @@ def _changes(function: "Tunable", code: Fingerprint) -> dict[Key, list[str]]:
     return {k: changed[k] for k in sorted(reads, key=lambda k: (len(changed[k]), -len(reads[k])))}
 
 
+def names_read(function: "Tunable") -> list[str]:
+    return [name for rule in _namesakes(function).values() for name in reads_of(rule)]
+
+
 def reads_of(rule: Rule) -> Mapping[str, Any]:
     reads = rule.evidence.get("reads")
     return reads if isinstance(reads, dict) else {}
@@ -93,13 +97,27 @@ def covers(rule: Rule, kind: str) -> bool:
     return (kinds := kinds_of(rule)) is None or kind in kinds
 
 
-def from_least(rule: Rule, default: Choice) -> Rule:
-    """With the defaults below the least size that was checked, where special cases are common."""
+def least_of(rule: Rule) -> list[float]:
+    """The least x that was checked, and for a map the least y."""
     least = rule.evidence.get("least")
-    if not (isinstance(least, int | float) and least > 0):
-        return rule
-    steps = [(least, rule)] if rule.on != "x" else [(max(t, least), to) for t, to in rule.branches]
-    return Rule({-math.inf: default, **dict(steps)}.items(), rule.source, None, rule.evidence, "x")
+    return [n for n in least if type(n) in (int, float)][:2] if isinstance(least, list) else []
+
+
+def from_least(rule: Rule, default: Choice) -> Rule:
+    """With the defaults below the sizes that were checked, where special cases are common."""
+    for on, least in reversed(list(zip("xy", least_of(rule), strict=False))):
+        steps = (
+            [(max(t, least), to) for t, to in rule.branches] if rule.on == on else [(least, rule)]
+        )
+        if least > 0:
+            rule = Rule(
+                {-math.inf: default, **dict(steps)}.items(), rule.source, None, rule.evidence, on
+            )
+    return rule
+
+
+def sizes_checked(rule: Rule) -> str:
+    return "from size " + " by ".join(f"{n:,}" for n in least_of(rule))
 
 
 def coverage(rule: Rule) -> str:
@@ -108,5 +126,5 @@ def coverage(rule: Rule) -> str:
         return ""
     if not kinds:
         return "An earlier release stored this rule, and did not say what it was checked on."
-    least = f", from size {n:,}" if isinstance(n := rule.evidence.get("least"), int | float) else ""
-    return f"Checked for calls with {' or '.join(kinds)}{least}. Other calls run the defaults."
+    calls = f"calls with {' or '.join(kinds)}, {sizes_checked(rule)}"
+    return f"Checked for {calls}. Other calls run the defaults."

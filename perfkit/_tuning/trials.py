@@ -103,9 +103,9 @@ class Trials:
         self._waited_s = self._hung_s = 0.0
         self._last = ""  # the name of the candidate that ran last
         self._share: Share | None = None
-        for choice, (point, cause) in problem.wrong.items():
+        for choice, (point, kind, cause) in problem.wrong.items():
             if choice in problem.kernels:
-                self.exclude(self.choices.index(choice), point, Drop("mismatch", cause))
+                self.exclude(self.choices.index(choice), point, Drop(kind, cause))
         self.new_process()
 
     def twin(self, problem: Problem) -> "Trials":
@@ -267,6 +267,10 @@ class Trials:
     def try_out(self, point: Point, candidate: int, witnesses: Sequence[int]) -> None:
         """Only check it, at a size that was not asked for, and that the function may not allow."""
         before = set(self.dropped)
+        try:
+            self.features(point)
+        except Exception:  # from size_of
+            return
         self.visit(point, [*witnesses, candidate], 0, math.inf, references=witnesses)
         if {(None, point), (0, point)} & self.dropped.keys():
             for cell in self.dropped.keys() - before:

@@ -51,8 +51,9 @@ class Lessons:
 
     def __init__(self) -> None:
         self.options: dict[str, Any] = {}  # of the last `tune`
+        self.seconds = 0.0  # the largest budget
         self.state: set[str] = set()  # the names of values that calls change
-        self.wrong: dict[Choice, tuple[Any, str]] = {}  # where, and how
+        self.wrong: dict[Choice, tuple[Any, str, str]] = {}  # where, and how
         self.code: tuple[str, Mapping[str, str]] = "", {}  # in which they were wrong
 
 
@@ -228,7 +229,8 @@ class Tunable:
 
     def _fingerprint(self) -> Fingerprint:
         functions = [*(each.function for each in self._variants.values()), self._sizing.size_of]
-        return Fingerprint(functions, str(self.__module__).partition(".")[0])
+        package = str(self.__module__).partition(".")[0]
+        return Fingerprint(functions, package, stored.names_read(self))
 
     def _describe(self, function: Function, name: str, sizing: Sizing) -> None:
         functools.update_wrapper(self, function, updated=())

@@ -32,6 +32,7 @@ _CHECKING_SHARE = 0.06  # which comes out of that
 _VISITS, _ATTEMPTS = 20, 3
 _LONGEST_SPREAD_S, _NAP_S = 10.0, 0.1
 _LONGEST_S = 1e9
+_SCREENING_S = 3.0  # for a rule that is only checked, and as long again for the less needed sizes
 CONFIRMING_PROCESSES = 5
 _NO_WORKER = ResultWarning(
     "The two rules differ in their need for fresh memory, which this process now reuses. The gain "
@@ -93,13 +94,14 @@ class TuningRun:
         return confirmation
 
     def refusals(self, rule: Rule) -> list[ResultWarning]:
-        """Where a rule that was chosen elsewhere gives a wrong answer or fails."""
-        self.search.screen(self.budget / 2)
+        """Where a rule that was chosen elsewhere is wrong, fails or cannot be checked."""
+        self.search.screen(min(self.budget / 2, _SCREENING_S))
         self._require_timings()
-        refused = check_rule(self.search, rule, self._left() / 2, self._left())
+        refused = check_rule(self.search, rule, min(self._left() / 2, _SCREENING_S), self._left())
         labels = {str(self.trials.choices[k]) for k in refused}
-        dropped = dropped_warnings(self.trials, ("mismatch", "failed", "disputed"))
-        return [each for each in dropped if labels.intersection(each.kernels)]
+        dropped = [w for w in dropped_warnings(self.trials) if labels.intersection(w.kernels)]
+        # Beside defaults that are lazy themselves, that is no fault.
+        return [w for w in dropped if not (w.kind in FALSE_TIMES and self.trials.distrust())]
 
     def close(self) -> None:
         self.trials.close()

@@ -52,10 +52,9 @@ def check_tune(row, kind):
     assert dropped.kernels == ("bad",)
     assert dropped.kind == ("mismatch" if kind in ("changed input", "lazy") else kind)
     assert "bad" not in str(report.proposal) + str(f.rule) + f.export()
-    if dropped.kind in ("mismatch", "failed"):
-        with pytest.raises(ValueError, match="this rule is refused, since 'bad'"):
-            f.rule = [(0, "bad"), (150, "kernel")]
-        assert f.rule.source == "default"
+    with pytest.raises(ValueError, match="this rule is refused, since 'bad'"):
+        f.rule = [(0, "bad"), (150, "kernel")]
+    assert f.rule.source == "default"
 
 
 @pytest.mark.slow

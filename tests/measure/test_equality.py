@@ -180,6 +180,7 @@ def test_depth_and_circles_hide_nothing():
         (1 / 3, np.float32(1 / 3)),
         (10**12, 10**12 + 1.0),
         (EYE, EYE.tocoo()),
+        (5, 5.0),
     ],
 )
 def test_a_candidate_is_held_to_the_types_and_precision_of_the_defaults(a, b):
@@ -194,6 +195,7 @@ def test_a_candidate_is_held_to_the_types_and_precision_of_the_defaults(a, b):
         (lambda n: np.arange(n, dtype=float), np.floor, lambda x: np.floor(x) - (x == 7)),
         (np.ones, lambda x: (x == 1).sum() * 1.0, lambda x: len(x) - 1.0),
         (lambda n: 1e7 + np.arange(n) % 3 / 7, np.var, lambda x: (x * x).mean() - x.mean() ** 2),
+        (lambda n: np.sin(np.arange(500 * n), dtype="f4"), np.sum, lambda x: x[:-2].sum()),
         (lambda n: np.sin(np.arange(n)), lambda x: math.fsum(x), lambda x: math.fsum(x[:-1])),
     ],
 )
@@ -310,6 +312,38 @@ def test_an_out_that_holds_an_earlier_answer():
 def test_an_out_of_zeros_may_be_relied_on():
     result = run([plus_one, lambda a, out: np.add(out, a + 1, out=out)], with_out, [50, 100])
     assert np.isfinite(result.timings_s).all()
+
+
+@pytest.mark.parametrize("make", [lambda: np.zeros(99, int), lambda: [0] * 99])
+def test_a_sum_of_what_another_kernel_left_in_a_buffer(make):
+    buffer = make()
+
+    def total(n, skipped=0):
+        buffer[: n - skipped] = range(1, n - skipped + 1)
+        return sum(buffer[:n])
+
+    with pytest.raises(MismatchError):
+        run([total, lambda n: total(n, 1)], None, [50])
+    assert list(buffer[:51]) == [*range(1, 51), 0]
+
+
+def test_a_table_that_no_kernel_writes_is_never_touched():
+    table, seen = np.arange(1, 100), set()
+
+    def copied(n):
+        seen.add(table.tobytes())
+        return table[:n].copy()
+
+    assert run([copied, lambda n: table[:n]], None, [10, 50]).warnings == ()
+    assert len(seen) == 1
+
+
+def test_where_the_first_kernel_fails_a_difference_counts_against_both():
+    machine = SimulatedMachine()
+    kernels = {"a": lambda n: 1 / (n < 9), "b": lambda n: 1.0 + (n > 9), "c": lambda n: 1.0}
+    with pytest.raises(MismatchError) as caught:
+        machine.run({k: machine.taking(1e5, f) for k, f in kernels.items()}, [1, 10], budget=0.1)
+    assert [w.kernels for w in caught.value.result.warnings if w.kind == "mismatch"] == [("c", "b")]
 
 
 def test_tables_and_totals_are_left_as_the_kernels_left_them():

@@ -95,10 +95,11 @@ def test_an_answer_that_the_kernel_remembers(remember, answer):
 
 
 def test_a_cache_that_an_earlier_sweep_filled_is_still_found():
-    total = functools.cache(lambda n: sum(range(n)))
+    total, in_dict = (cache(lambda n: sum(range(n))) for cache in (functools.cache, by_dict))
     for _ in range(2):
-        result = pk.sweep({"direct": total, "wrapped": lambda n: total(n)}, [1000], budget=0.3)
-        assert named(result, "cached") == ["direct", "wrapped"]
+        kernels = {"direct": total, "wrapped": lambda n: total(n), "dict": in_dict}
+        result = pk.sweep(kernels, [1000], budget=0.3)
+        assert named(result, "cached") == list(kernels)
 
 
 @pytest.mark.parametrize("per_shape", [False, True])

@@ -96,6 +96,18 @@ def test_what_was_wrong_stays_refused_until_the_check_is_changed():
     case.f.rule = case.f.rule
 
 
+def test_an_assigned_rule_holds_only_where_it_could_be_checked():
+    names = Notebook()
+    names["f"].rule = [(0, "quick")]
+    assert [names.ran(np.ones(n)) for n in (3, 4)] == ["f", "quick"]
+    names.run("import hashlib; helper = hashlib.md5")
+    with pytest.raises(ValueError, match=r"refused.*was not compared"):
+        names["f"].rule = [(0, "quick")]
+    case = Case({"a": lambda x, y: 9 * x, "b": lambda x, y: x}, n_range=[9, 99], y_range=[8, 32])
+    case.f.rule = [(0, pk.Choice("work", {"way": "b"}))]
+    assert [case.f.choose(*at).params["way"] for at in [(9, 8), (9, 7), (8, 8)]] == list("baa")
+
+
 def test_a_threshold_beyond_the_range_is_checked():
     case = Case(QUICKER, lambda way, n: way == "b" and n > 20, n_range=[2, 20])
     with pytest.raises(ValueError, match="another answer"):
@@ -144,6 +156,8 @@ def test_other_kinds_of_call_run_the_defaults():
         ("np.array(['a' * n] * n)", "np.array(['b' * 99] * 9)", "np.array([b'b'] * 9)"),
         ("torch.ones(n)", "torch.zeros(9)", "torch.ones(9, device='meta')"),
         ("torch.ones(n)", "torch.zeros(9)", "torch.ones(9).double()"),
+        ("dict.fromkeys(map(str, range(n)), np.ones(1))", "WIDE", "dict.fromkeys(WIDE, np.eye(2))"),
+        ("Box(np.ones(n))", "Box(np.zeros(9))", "Box(np.ones(9, int))"),
         (
             "pd.DataFrame({'a': [1.0] * n})",
             "pd.DataFrame(np.eye(9))",
@@ -159,7 +173,12 @@ def test_other_kinds_of_call_run_the_defaults():
 def test_kinds_of_other_libraries(setup, alike, other):
     for name in ("torch", "pandas", "polars"):
         pytest.importorskip(name)
-    helpers = "import torch, pandas as pd, polars as pl\nhelper = len"
+    helpers = """import torch, pandas as pd, polars as pl
+helper, WIDE = len, dict.fromkeys("abcdefghi", np.ones(3))
+class Box:
+    def __init__(self, data): self.data = data
+    def __len__(self): return len(self.data)
+"""
     names = Notebook(VARIANT, helpers, DEFINITION.replace("np.ones", f"lambda n: {setup}"))
     names["f"].rule = [(0, "quick")]
     assert [names.ran(eval(each, names)) for each in (alike, other) * 2] == ["quick", "f"] * 2

@@ -53,6 +53,8 @@ EDITS = {
     "a large array": (CLOSURE.format("np.ones(9999)"), "put(np.zeros(9999))"),
     "a NumPy number": (CLOSURE.format("np.int64(2)"), "put(np.int64(3))"),
     "a decimal": ("from decimal import Decimal" + CLOSURE.format("Decimal(2)"), "put(Decimal(3))"),
+    "a number's type": (HELPERS, "SCALE = 2.0"),
+    "an array in a dict": (CLOSURE.format("{'w': np.ones(2)}"), "held['w'] = np.zeros(2)"),
     "an attribute": (OBJECT, "helper.scale = 3"),
     "a class's constant": (OBJECT, "Model.offset = 3"),
     "a method": (OBJECT, "Model.scaled = lambda self, x: x"),
@@ -65,6 +67,17 @@ STATES = {
     "by another name": "C = {}\ndef helper(x):\n    c = C\n    c[len(x)] = 1\n    return x",
     "a buffer": "B = np.zeros(99)\ndef helper(x):\n    return np.add(x, 1, out=B[:len(x)]).sum()",
     "an attribute": OBJECT,
+    "a rare counter": "S = [0]\ndef helper(x):\n s = S\n if len(x) > 64: s[0] += 1\n return x",
+    "a filled buffer": "B = np.ones(2)\nhelper = lambda x: x * np.abs(x[:2], out=B[:2]).sum()",
+    "made when needed": """
+import functools
+class Tables:
+    @functools.cached_property
+    def ramp(self):
+        return np.arange(99.0)
+TABLES, scaler = Tables(), functools.cache(lambda n: lambda x: n * x)
+helper = lambda x: scaler(len(x))(x) + TABLES.ramp[: len(x)]
+""",
 }
 
 

@@ -52,11 +52,11 @@ def test_the_command_tunes_and_later_processes_follow_without_measuring_code(tmp
     program = """if True:
         import sys, perfkit as pk
         from napping import work
-        print(work(5), pk.explain(work, 5).params, [m for m in sys.modules if m.startswith(
+        print(work(50), pk.explain(work, 50).params, [m for m in sys.modules if m.startswith(
             ("numba", "perfkit._measure", "perfkit._results", "perfkit._ops"))])
     """
     done = run("-c", program, cwd=tmp_path)
-    assert (done.stdout, done.stderr) == ("5 {'nap': 0} []\n", "")
+    assert (done.stdout, done.stderr) == ("50 {'nap': 0} []\n", "")
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_after_a_change_the_defaults_hold_with_one_warning(stored, old, new):
 
 def test_comments_and_sizes_are_no_change(stored):
     source = "\n\n" + MODULE.replace("return n", "return n  # done").replace("1000", "2000")
-    assert defined(source).choose(5).params == {"nap": 0}
+    assert defined(source).choose(50).params == {"nap": 0}
 
 
 def test_reset_removes_this_rule_alone(stored):

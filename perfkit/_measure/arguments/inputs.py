@@ -56,7 +56,7 @@ class Inputs:
         for place in {*outputs} & self.saved.keys() - self._spoilt:
             live, saved = as_array(self.arguments[place]), as_array(self.saved[place])
             if live is not None and saved is not None and (bits(live) != bits(live).flat[:1]).any():
-                saved[...] = live[...] = decoy_for(live)
+                saved[...] = live[...] = _decoy(live)
             self._spoilt.add(place)
 
     def changes(self) -> Changes:
@@ -95,7 +95,7 @@ class Inputs:
         every = [pair for pairs in changes.values() for pair in pairs or ()]
         written = {id(live): live.copy() for _, live in every}
         self.restore(changes)
-        decoys = [decoy_for(saved) for saved, _ in arrays]
+        decoys = [_decoy(saved) for saved, _ in arrays]
         for (_, live), decoy in zip(arrays, decoys, strict=True):
             np.copyto(live, decoy)
         try:
@@ -159,7 +159,7 @@ def _checksums(array: Array) -> tuple[int, int]:
     return int(values.sum()), int((values * values).sum())
 
 
-def decoy_for(saved: Array) -> Array:
+def _decoy(saved: Array) -> Array:
     """Other contents. Integers stay within their old range, since they may be indices."""
     decoy: Array
     if saved.dtype.kind in "fc":

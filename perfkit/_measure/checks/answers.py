@@ -1,7 +1,8 @@
 """Comparing each kernel's answer at a size with that of the first."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,22 +44,26 @@ class Answers:
     def forget(self) -> None:
         self._reference = None
 
-    def prepare(self, kernel: int, inputs: Inputs) -> None:
-        """Just before the kernel's first call."""
-        if self.are_wanted:
-            setup = id(self._subject.setups[kernel])
-            inputs.spoil(place for own, place in self._outputs if own == setup)
-            self._buffers.look(self._subject.kernels[kernel])
+    @contextmanager
+    def without_leftovers(self, kernel: int, inputs: Inputs) -> Iterator[None]:
+        """For the kernel's first call, until its outcome is kept."""
+        if not self.are_wanted:
+            yield
+            return
+        setup = id(self._subject.setups[kernel])
+        inputs.spoil(place for own, place in self._outputs if own == setup)
+        with self._buffers.cleared(self._subject.kernels[kernel]):
             spoil_freed_memory([self._reference and self._reference.outcome[:2], inputs.arguments])
+            yield
 
     def kept(self, returned: Any, inputs: Inputs, changes: Changes) -> Outcome:
         outcome = Outcome(returned, {p: inputs.arguments[p] for p in changes}, inputs.saved)
         return outcome.kept() if self.are_wanted else outcome
 
     def compare(
-        self, kernel: int, size: float, inputs: Inputs, returned: Any, outcome: Outcome | None
+        self, kernel: int, size: float, inputs: Inputs, outcome: Outcome | None
     ) -> ResultWarning | None:
-        """`outcome` holds a copy of `returned`. It is None for a plan, which is no answer yet."""
+        """`outcome` is None for a plan, which is no answer yet."""
         subject = self._subject
         if not self.are_wanted:
             return None
@@ -66,14 +71,12 @@ class Answers:
             is_said = subject.sync in (None, True)  # as being lazy
             return None if is_said else self._unchecked(kernel, "sync= does not return it")
         again = partial(self._rerun, kernel)
-        written = self._buffers.spoil(
+        shared = self._buffers.written_by(
             subject.kernels[kernel],
             inputs.arguments,
-            returned,
             lambda: again(copy_of(list(inputs.saved.values()))),
         )
-        if written and returned is None and not outcome.written:
-            outcome = outcome._replace(returned=written if written[1:] else written[0])
+        outcome = outcome._replace(shared=shared)
         if self._witness:
             self._witness(outcome, again)
             return None
@@ -104,11 +107,14 @@ class Answers:
             cause = "setup had to run again and gives other data each time; seed it"
             return self._unchecked(kernel, cause)
         at = f" at size {format_size(size)}" if subject.sized else ""
-        raise MismatchError(
+        error = MismatchError(
             f"'{subject.labels[first]}' and '{subject.labels[kernel]}' differ{at}, in "
             f"{found.place}: {found.detail}. If that is expected, pass your own "
             "equality_check=, or None."
         )
+        # Where the first kernel did not run, either may be the wrong one.
+        error._kernels = [kernel, first] if first else [kernel]
+        raise error
 
     def _rerun(self, kernel: int, arguments: Sequence[Any]) -> Outcome:
         with warnings.catch_warnings(action="ignore"):  # they are about our inputs, not the user's

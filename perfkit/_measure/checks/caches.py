@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfkit._machine.reads import Reads
 from perfkit._measure.arguments.contents import holds, objects_used, only_forwards
 from perfkit._measure.arguments.copies import copy_of
 from perfkit._measure.job import Subject
@@ -63,6 +64,7 @@ class CacheFinder:
             for kernel in waiting
             if paces[kernel].repeated <= quick
             or (len(self._paces[kernel]) == 1 and self._memoised(kernel))
+            or (paces[kernel].repeated < LEAST_NS / 4 and self._tables(kernel))
         ]
 
     def examine(
@@ -88,6 +90,9 @@ class CacheFinder:
         )
         if self._hits(kernel) > hits and (is_direct or is_stored):
             return self._warning(kernel, "by functools.cache or lru_cache", _CLEAR)
+        # An earlier sweep may have filled it, so that no call here was slow.
+        if is_stored and any(once is v for each in self._tables(kernel) for v in each.values()):
+            return self._warning(kernel, "in a dict", _CLEAR)
         if not is_fresh and (new_ns := self._on_new_copies(arguments, unused, call)):
             evidence = f"on its input: {_contrast(new_ns, pace.repeated, 'on a new input')}"
             return self._warning(kernel, evidence, "fresh=True gives every call a new copy.")
@@ -134,6 +139,12 @@ class CacheFinder:
     def _memoised(self, kernel: int) -> list[Any]:
         used = objects_used(self._subject.kernels[kernel])
         return [each for each in used if type(each).__name__ == "_lru_cache_wrapper"]
+
+    def _tables(self, kernel: int) -> list[dict[Any, Any]]:
+        """The dicts that its code adds to."""
+        reads = Reads([self._subject.kernels[kernel]])
+        written = (read.value for name, read in reads.named.items() if reads.writes(name, read))
+        return [each for each in written if isinstance(each, dict)]
 
     def _hits(self, kernel: int) -> int:
         return sum(each.cache_info().hits for each in self._memoised(kernel))

@@ -74,10 +74,11 @@ def _beyond_rounding(a: Any, doubtful: dict[str, Floats], nudged: Nudged) -> Dif
         found = ((place, floats.excess(leeways[place])) for place, floats in doubtful.items())
         return next((Difference(place + at[0], at[1]) for place, at in found if at), None)
 
-    for again in () if any(each.excess(most) for each in doubtful.values()) else nudged:
+    for again, reach in () if any(each.excess(most) for each in doubtful.values()) else nudged:
         moved = {place: each for place, each in _Walk().unequal(a, again) if type(each) is Floats}
         for place, floats in doubtful.items():
-            leeways[place] = np.maximum(leeways[place], floats.leeway(moved.get(place), most))
+            leeway = floats.leeway(moved.get(place), reach, most)
+            leeways[place] = np.maximum(leeways[place], leeway)
         if not first():
             break
     return first()
@@ -214,7 +215,9 @@ class _Walk:
 def _unlike(a: Any, b: Any) -> str:
     """Why `b` could not stand for `a`, whatever it holds. Any number can stand for another."""
     if all(isinstance(x, Number | np.generic | str) for x in (a, b)):
-        return ""
+        # But a float cannot stand for an integer. The sum of no floats is the integer 0.
+        is_rounded = isinstance(a, Rational) and a and isinstance(b, float | np.floating)
+        return f"the types {type(a).__name__} and {type(b).__name__}" if is_rounded else ""
     if not isinstance(b, type(a)):
         return f"the types {type(a).__name__} and {type(b).__name__}"
     dtypes = [str(getattr(x, "dtype", "")) for x in (a, b)]
@@ -298,8 +301,9 @@ def _objects(a: Any, b: Any, is_whole: bool) -> _Found:
         except Exception:
             yield hidden
             return
-        # A private attribute that only one has is taken for a cache.
-        names = [n for n in own | other if (n in own and n in other) or n[:1] != "_"]
+        # One that only one has is a cache, if it is private or as a `cached_property` leaves it.
+        lone = [n for n in own.keys() ^ other.keys() if n[:1] != "_" and not hasattr(type(a), n)]
+        names = [n for n in own if n in other] + sorted(lone)
         parts = [_Parts(n and f".{n}", own.get(n), other.get(n)) for n in names]
     yield from parts
     if is_whole and not parts:

@@ -1,7 +1,7 @@
 """Keeping a kernel from passing by an answer that another call left in memory."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,11 +10,10 @@ import numpy as np
 
 from perfkit._machine.reads import Reads
 from perfkit._measure.arguments.contents import items_in
-from perfkit._measure.arguments.copies import Array, as_array, bits, is_tensor, library_of
-from perfkit._measure.arguments.inputs import decoy_for
+from perfkit._measure.arguments.copies import Array, as_array, is_tensor, library_of
 
 _JUNK = 0x7B  # as bytes, a large number in every dtype
-_MOST_ARRAYS, _SAMPLED = 8, 64
+_MOST_ARRAYS, _SAMPLED, _LONGEST_LIST = 8, 64, 1_000_000
 # Allocators keep a queue of small blocks for each size, and hand out large ones again at once.
 _SMALL_BYTES, _SMALL_BLOCKS, _LARGE_BLOCKS = 16384, 24, 3
 _PADDING = 192  # Numba and PyTorch ask for up to this much more than an array needs
@@ -49,78 +48,108 @@ def _junk_like(array: Any) -> Any:
 
 
 class Buffers:
-    """The arrays that kernels reach by a global or a closure, and put their answers in."""
+    """The arrays and lists that kernels reach by a global or a closure, and write into.
+
+    They are the user's. Only those that a call has changed are touched, and only during a check.
+    """
 
     def __init__(self) -> None:
-        self._before: dict[int, bytes] = {}
+        self._samples: dict[int, tuple[int, list[Any]]] = {}
+        self._outputs: dict[int, tuple[Any, Array]] = {}  # each buffer, and where kernels write
 
-    def look(self, kernel: object) -> None:
-        """Before a call, note a little of each array, to tell later whether it has changed."""
-        self._before = {key: _sample(array) for key, (_, array) in _reached_by(kernel).items()}
+    @contextmanager
+    def cleared(self, kernel: object) -> Iterator[None]:
+        """For one call, with zeros where earlier calls have written."""
+        reached = _reached_by(kernel)
+        with _zeros_in([self._outputs[key] for key in reached.keys() & self._outputs.keys()]):
+            self._samples = {key: _sample(buffer) for key, buffer in reached.items()}
+            yield
 
-    def spoil(
-        self, kernel: object, arguments: object, returned: Any, call: Callable[[], object]
-    ) -> list[Array]:
-        """After a call, put other values where the kernel writes. Returns what it had written.
+    def written_by(
+        self, kernel: object, arguments: object, call: Callable[[], object]
+    ) -> dict[str, Array]:
+        """After that call, what it writes in each buffer, by the buffer's dtype and shape.
 
-        It writes the elements that come back when it is called again on other contents. The rest,
-        such as a table or a running total, are left as they were.
+        It writes the elements that come back when it is called again on zeros. That leaves out a
+        table that was filled once, and a running total.
         """
-        if not (reached := _reached_by(kernel)):
-            return []
-        answers, given = _arrays_in(returned), _arrays_in(arguments)
-        suspects = {}
-        for key, (_, array) in reached.items():
-            # Other integers may be links, and a kernel could follow false ones for ever.
-            may_hold = array.dtype.kind in "fc" or returned is None
-            is_changed = may_hold and self._before.get(key) != _sample(array)
-            holds = _overlaps(array, answers) or any(_begins(array, each) for each in answers)
-            if (key in _written or is_changed or holds) and not _overlaps(array, given):
-                suspects[key] = array
-        held = {key: array.copy() for key, array in suspects.items()}
-        decoys = {key: decoy_for(array) for key, array in held.items()}
-        written = []
+        given = [array for each in items_in(arguments) if (array := as_array(each)) is not None]
+        buffers = {
+            key: buffer
+            for key, buffer in _reached_by(kernel).items()
+            if key in self._outputs or key in _written or self._has_changed(key, buffer)
+            if type(buffer) is list or not any(np.may_share_memory(_view(buffer), x) for x in given)
+        }
+        held, found = {key: np.array(_view(buffer)) for key, buffer in buffers.items()}, {}
         try:
-            for key, array in suspects.items():
-                np.copyto(array, decoys[key])
+            for key, buffer in buffers.items():
+                _put(buffer, np.zeros_like(held[key]))
             with suppress(Exception):
-                call() if suspects else None
-            for key, array in suspects.items():
-                is_back = (bits(array) == bits(held[key])) & (bits(array) != bits(decoys[key]))
+                call() if buffers else None
+            for key, buffer in buffers.items():
+                now = _view(buffer)
+                if now.shape != held[key].shape:
+                    continue
+                is_back = (now == held[key]) & (now != 0)
+                found[f"{now.dtype}{now.shape}"] = held[key][is_back]
                 if is_back.any():
-                    _written[key] = reached[key][0]
-                    written.append(held[key][is_back])
-                    np.copyto(held[key], decoys[key], where=is_back)
+                    self._outputs[key] = buffer, is_back | self._outputs.get(key, (0, False))[1]
+                    with suppress(TypeError):  # a list has no weak reference
+                        _written[key] = buffer
         finally:
-            for key, array in suspects.items():
-                np.copyto(array, held[key])
-        return written
+            for key, buffer in buffers.items():
+                _put(buffer, held[key])
+        return found
+
+    def _has_changed(self, key: int, buffer: Any) -> bool:
+        """A list that grows is a log. New integers may be links, which must not be broken."""
+        if key not in self._samples:
+            return type(buffer) is not list and _view(buffer).dtype.kind in "fc"
+        before, now = self._samples[key], _sample(buffer)
+        return before != now and before[0] == now[0]
 
 
-def _reached_by(kernel: object) -> dict[int, tuple[Any, Array]]:
-    """Arrays of numbers that only this process can see, each as it was found and as NumPy's."""
-    found = {}
-    for key, value in Reads([kernel]).objects.items():
-        array = as_array(value)
-        if array is not None and array.flags.writeable and array.size:
-            owner = array.base if isinstance(array.base, np.ndarray) else array
-            if array.dtype.kind in "biufc" and (is_tensor(value) or owner.flags.owndata):
-                found[key] = value, array
-    return found
+@contextmanager
+def _zeros_in(outputs: list[tuple[Any, Array]]) -> Iterator[None]:
+    """What the call leaves as zero gets its value back."""
+    held = [(b, where, np.array(_view(b))) for b, where in outputs if np.shape(b) == where.shape]
+    try:
+        for buffer, where, values in held:
+            _put(buffer, np.where(where, values.dtype.type(0), values))
+        yield
+    finally:
+        for buffer, where, values in held:
+            if (now := _view(buffer)).shape == where.shape:
+                _put(buffer, np.where(where & (now == 0), values, now))
 
 
-def _arrays_in(value: object) -> list[Array]:
-    return [array for each in items_in(value) if (array := as_array(each)) is not None]
+def _reached_by(kernel: object) -> dict[int, Any]:
+    return {key: value for key, value in Reads([kernel]).objects.items() if _is_buffer(value)}
 
 
-def _overlaps(array: Array, others: Iterable[Array]) -> bool:
-    return any(np.may_share_memory(array, other) for other in others)
+def _is_buffer(value: Any) -> bool:
+    """Whether it holds numbers that only this process can see."""
+    if type(value) is list:
+        return bool(value) and len(value) <= _LONGEST_LIST and set(map(type, value)) <= {int, float}
+    if (array := as_array(value)) is None or not (array.flags.writeable and array.size):
+        return False
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+    return array.dtype.kind in "biufc" and (is_tensor(value) or owner.flags.owndata)
 
 
-def _sample(array: Array) -> bytes:
-    return array.flat[:_SAMPLED].tobytes() + array.flat[:: 1 + array.size // _SAMPLED].tobytes()
+def _view(buffer: Any) -> Any:
+    return np.fromiter(buffer, object) if type(buffer) is list else as_array(buffer)
 
 
-def _begins(array: Array, answer: Array) -> bool:
-    start = answer.flat[:_SAMPLED]
-    return array.dtype == answer.dtype and np.array_equal(start, array.flat[: start.size or 1])
+def _put(buffer: Any, values: Array) -> None:
+    if type(buffer) is list:
+        buffer[:] = values.tolist()
+    else:
+        np.copyto(_view(buffer), values)
+
+
+def _sample(buffer: Any) -> tuple[int, list[Any]]:
+    """Its size, and enough of it to tell whether a call has written there."""
+    flat: Any = buffer if type(buffer) is list else _view(buffer).flat
+    parts = flat[:_SAMPLED], flat[:: 1 + len(flat) // _SAMPLED]
+    return len(flat), [part if type(buffer) is list else part.tobytes() for part in parts]

@@ -1,6 +1,6 @@
 """What a call did, and whether another call did the same."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from perfkit._measure.arguments.copies import copy_of
@@ -15,12 +15,14 @@ class MismatchError(ValueError):
     """Two kernels gave different results. `result` holds what was measured until then."""
 
     result: Any = None  # a result, a map or cases
+    _kernels: Sequence[int] = ()  # those that may be wrong
 
 
 class Outcome(NamedTuple):
     returned: Any
     written: dict[int, Any]  # the arguments that it changed, by position
     given: dict[int, Any]  # all arguments as they were before
+    shared: Mapping[str, Any] = {}  # what it wrote into global arrays
 
     def kept(self) -> "Outcome":
         """A copy that no later call can overwrite. What cannot be copied stays as it is."""
@@ -83,6 +85,10 @@ def outcomes_differ(
         return Difference("result", f"{show(a.returned)} and {show(b.returned)}")
     if silent and not is_strict and len(a.written) == len(b.written) == 1:
         return compare(tuple(a.written), tuple(b.written))
+    if silent and not places and not callable(check):
+        both = a.shared.keys() & b.shared.keys()
+        found = difference([a.shared[key] for key in both], [b.shared[key] for key in both])
+        return found and Difference("a global array", found.detail)
     # The user's check is written for the answers, and may not understand the arguments.
     parts: list[_Part] = [] if silent else [None]
     parts += [(place,) for place in places if silent or (is_strict and not callable(check))]

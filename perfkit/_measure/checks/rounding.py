@@ -56,14 +56,14 @@ class Floats(NamedTuple):
             return self.subscript(start + at), detail
         return None
 
-    def leeway(self, moved: "Floats | None", most: float) -> Any:
+    def leeway(self, moved: "Floats | None", reach: float, most: float) -> Any:
         """How far rounding may move each element of `a`, given how far a nudge moved it."""
         if moved is None or moved.a.shape != self.a.shape:
             return 0.0
         with np.errstate(all="ignore"):
-            reach = _REACH * abs(moved.a.astype(np.result_type(moved.b, np.float64)) - moved.b)
-        reach = np.where(reach <= most, reach, 0)
-        return np.maximum(reach, np.median(reach))  # an element may have stayed by chance
+            far = abs(moved.a.astype(np.result_type(moved.b, np.float64)) - moved.b)
+        far = reach * np.where(_REACH * far <= most, far, 0)
+        return np.maximum(far, np.median(far))  # an element may have stayed by chance
 
 
 class Nudged:
@@ -76,13 +76,15 @@ class Nudged:
     def __init__(self, arguments: Sequence[Any], call: Callable[[Sequence[Any]], Any]) -> None:
         self._arguments, self._call = arguments, call
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[tuple[Any, float]]:
+        """Each answer, and how many times as far rounding may move it."""
         draws = random.Random(0)
         for number in range(_NUDGES):
-            # Moving all of them upward is the worst case for a sum.
+            # Moving all of them upward is already the worst case for a sum.
             rng = np.random.default_rng(number) if number else None
             try:
-                yield self._call(_replaced(self._arguments, _nudging(rng, draws)))
+                moved = self._call(_replaced(self._arguments, _nudging(rng, draws)))
+                yield moved, _REACH if rng else 1
             except Exception:  # it needs exact inputs, or they cannot be copied
                 return
 

@@ -115,7 +115,8 @@ class Visitor:
                 continue
             except MismatchError as error:
                 text = str(error).partition(" If that is expected")[0]
-                record.note([ResultWarning(text, "mismatch", [record.labels[kernel]])], size)
+                labels = [record.labels[each] for each in error._kernels]
+                record.note([ResultWarning(text, "mismatch", labels)], size)
                 raise
             seconds[kernel] = checked.seconds
             if record.job.processes and kernel not in self._share.called:

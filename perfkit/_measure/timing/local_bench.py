@@ -99,33 +99,30 @@ class LocalBench:
         deadline = self._timer.seconds() + within
         self._activate(kernel)
         warnings = self._save_inputs(kernel)
-        inputs, label = self._inputs[kernel], subject.labels[kernel]
+        inputs = self._inputs[kernel]
         changes: Changes | None = None
-        self._answers.prepare(kernel, inputs)
         try:
-            returned = self._first_call(kernel, inputs.arguments)
+            with self._answers.without_leftovers(kernel, inputs):
+                returned = self._first_call(kernel, inputs.arguments)
+                with users_code():
+                    items = list(items_in(returned))
+                    is_deferred, answer = unfinished.is_deferred(items), self._drained(returned)
+                changes = inputs.changes()
+                outcome = None if is_deferred else self._answers.kept(answer, inputs, changes)
             used = libraries_of(subject.kernels[kernel], inputs.arguments, returned)
             with users_code():
-                items, data = list(items_in(returned)), data_of(inputs.arguments, returned)
-                if not callable(subject.sync):
-                    waits = subject.sync is not False
-                    warnings.append(unfinished.lazy_warning(label, items, waits))
-                elif unfinished.is_iterator(returned) and not facts.is_consumed:
-                    warnings.append(unfinished.lazy_warning(label, [returned], True))
-                warnings.append(unfinished.status_warning(label, subject.kernels[kernel], returned))
-                is_deferred, returned = unfinished.is_deferred(items), self._drained(returned)
-            changes = inputs.changes()
-            outcome = None if is_deferred else self._answers.kept(returned, inputs, changes)
+                data = data_of(inputs.arguments, returned)
+                warnings += self._unfinished(kernel, returned, items)
             used_up = [
                 place
                 for place in changes
                 if subject.fresh is None
                 and not facts.needs_setup
-                and not self._only_written(kernel, place, changes, returned, deadline)
+                and not self._only_written(kernel, place, changes, answer, deadline)
             ]
         finally:
             inputs.restore(inputs.changes() if changes is None else changes)
-        warnings.append(self._answers.compare(kernel, self._size, inputs, returned, outcome))
+        warnings.append(self._answers.compare(kernel, self._size, inputs, outcome))
         self._used_up[self._size].update(used_up)
         self._touched.add(kernel)
         notes = tuple(filter(None, warnings))
@@ -299,6 +296,18 @@ class LocalBench:
         if wait:
             wait(returned)
         return returned, self._timer.clock() - start
+
+    def _unfinished(
+        self, kernel: int, returned: Any, items: list[Any]
+    ) -> list[ResultWarning | None]:
+        subject, label = self._subject, self._subject.labels[kernel]
+        if callable(subject.sync):  # which finishes anything but an iterator that it leaves alone
+            is_left = not self._facts[self._size, kernel].is_consumed
+            items = [returned] if is_left and unfinished.is_iterator(returned) else []
+        return [
+            unfinished.lazy_warning(label, items, subject.sync is not False),
+            unfinished.status_warning(label, subject.kernels[kernel], returned),
+        ]
 
     def _answer(self, kernel: int, inputs: Inputs) -> Any:
         with users_code():
