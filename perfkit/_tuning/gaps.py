@@ -36,7 +36,7 @@ def _untried(search: Search) -> list[ResultWarning]:
         sizes = [
             as_size(p)
             for p in reached
-            if np.isnan(trials.seconds(p)[own]).all() and trials.allowed(p)[own].any()
+            if np.isnan(trials.seconds(p)[own]).all() and any(trials.may_run(k, p) for k in own)
         ]
         if sizes:
             text = f"'{name}' seemed too slow for the budget at {format_sizes(sizes)}."

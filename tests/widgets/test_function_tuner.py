@@ -136,6 +136,7 @@ def test_a_typed_threshold_is_refused_where_the_variant_fails(opened, home):
     tuner.run()
     tuner.use_best()
     assert [to.name for _, to in tuner.rule.branches] == ["quick", "f"]
+    assert [each.kind for each in tuner._model.warnings] == ["failed"]
     tuner._view.steps[0].exact.value = "5,000"
     with pytest.raises(ValueError, match="refused, since 'quick' failed"):
         tuner.save()
