@@ -3,13 +3,13 @@
 import dis
 import functools
 import gc
-import importlib
-import importlib.util
 import sys
 import sysconfig
 from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import resolve_name
 from itertools import islice, pairwise
 from pathlib import Path
 from types import (
@@ -23,7 +23,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-_MOST_OBJECTS, _MOST_ITEMS = 5000, 100
+_MOST_ITEMS = 100  # of a container
 # What decorators, `np.vectorize`, `singledispatch` and a tunable call.
 _WRAPPED = ("__wrapped__", "func", "pyfunc", "registry", "_variants")
 _IN_A_CACHE = "a cache"  # the origin of what `functools` remembers
@@ -52,15 +52,15 @@ class _Found(NamedTuple):
 
 
 class _Namespace(NamedTuple):
-    owner: str  # empty for a library's module
+    owner: str
     names: Mapping[str, Any]
     origin: str
-    is_class: bool = False
 
 
 class Reads:
     """Code in installed libraries is not entered, unless it is in `package`.
 
+    It finds the nearest `most` objects, since a checkout of a large library is the user's own too.
     A module that a function imports when it runs is imported now only if it is in `modules`.
 
     Attributes:
@@ -69,11 +69,15 @@ class Reads:
     """
 
     def __init__(
-        self, functions: Iterable[object], package: str = "", modules: Container[str] = ()
+        self,
+        functions: Iterable[object],
+        most: int = 150,
+        package: str = "",
+        modules: Container[str] = (),
     ) -> None:
         self.named: dict[str, Read] = {}
         self.objects: dict[int, Any] = {}
-        self._package, self._modules = package, modules
+        self._most, self._package, self._modules = most, package, modules
         self._attributes: set[str] = set()
         self._namespaces: list[_Namespace] = []
         self._places: set[tuple[int, str]] = set()
@@ -86,7 +90,8 @@ class Reads:
                     self.objects[id(found.value)] = found.value
                     with suppress(Exception):  # an odd object must not fail the user's call
                         self._enter(*found)
-            self._read_attributes()
+            if len(self.objects) < most:
+                self._read_attributes()
 
     def writes(self, name: str, read: Read) -> bool:
         """Whether this code assigns to it or into it, as it does to a counter or a cache."""
@@ -112,7 +117,7 @@ class Reads:
 
     def _is_new(self, value: object) -> bool:
         is_known = id(value) in self.objects or issubclass(type(value), _ATOMS)
-        return not is_known and len(self.objects) < _MOST_OBJECTS
+        return not is_known and len(self.objects) < self._most
 
     def _is_own(self, module: str, file: str | None) -> bool:
         top = module.partition(".")[0]
@@ -129,12 +134,9 @@ class Reads:
         elif kind is FunctionType:  # which may be a library's decorator around a user's function
             inside = filter(callable, gc.get_referents(*value.__closure__ or ()))
         elif issubclass(kind, type | ModuleType):
-            is_class = issubclass(kind, type)
-            if self.is_own(value):
-                self._namespaces.append(_Namespace(value.__name__, vars(value), origin, is_class))
-                self._waiting += [_Found(b, origin) for b in (value.__bases__ if is_class else ())]
-            elif not is_class:
-                self._namespaces.append(_Namespace("", attributes, origin))
+            if issubclass(kind, type) and self.is_own(value):
+                self._namespaces.append(_Namespace(value.__name__, vars(value), origin))
+                self._waiting += [_Found(base, origin) for base in value.__bases__]
             return
         elif issubclass(kind, functools.partial):
             inside = value.func, *value.args, *value.keywords.values()
@@ -148,10 +150,11 @@ class Reads:
         elif kind in (list, deque) or issubclass(kind, tuple):
             inside = islice(value, _MOST_ITEMS)
         wrapped = [attributes[key] for key in _WRAPPED if key in attributes]
-        self._waiting += [_Found(each, origin) for each in (*inside, *wrapped, kind)]
+        held = (each for each in (*inside, *wrapped, kind) if not issubclass(type(each), _ATOMS))
+        self._waiting += [_Found(each, origin) for each in held]
         if kind is functools._lru_cache_wrapper:
-            held = [each for each in gc.get_referents(value) if each is not attributes]
-            self._waiting += [_Found(each, _IN_A_CACHE) for each in held]
+            kept = [each for each in gc.get_referents(value) if each is not attributes]
+            self._waiting += [_Found(each, _IN_A_CACHE) for each in kept]
         is_plain = kind in (FunctionType, SimpleNamespace) or kind.__module__ == "argparse"
         if name and attributes and (is_plain or self.is_own(kind)):
             self._namespaces.append(_Namespace(name, attributes, origin))
@@ -175,22 +178,29 @@ class Reads:
         for read in reads:
             self._written.update([read.place] * (read.key in used.written))
             self._add(read.key, read, origin)
-        for module in used.imports:
+        modules = [read.value for read in reads if issubclass(type(read.value), ModuleType)]
+        for name in used.imports:
             with suppress(Exception):
-                module = importlib.util.resolve_name(module, names.get("__package__"))
-                if module in self._modules:
-                    importlib.import_module(module)
-                self._waiting.append(_Found(sys.modules[module], origin))
+                if (name := resolve_name(name, names.get("__package__"))) in self._modules:
+                    import_module(name)
+                modules.append(sys.modules[name])
+        for module in modules:  # which grows by submodules
+            inside, is_own = attributes_of(module), self.is_own(module)
+            self._waiting.append(_Found(module, origin))
+            for key in sorted(used.attributes & inside.keys()):
+                read = Read(inside, key, inside[key])
+                if issubclass(type(read.value), ModuleType):
+                    modules += [read.value] * (read.value not in modules)
+                elif is_own:
+                    self._add(f"{inside['__name__']}.{key}", read, origin)
+                else:
+                    self._waiting.append(_Found(read.value, origin))
 
     def _read_attributes(self) -> None:
         """Only those that some code names. Python calls a class's special methods unnamed."""
-        for owner, namespace, origin, is_class in self._namespaces:
-            if not owner:  # a library's, which is not the user's to edit
-                values = [namespace[key] for key in sorted(self._attributes & namespace.keys())]
-                self._waiting += [_Found(each, origin) for each in values if self._is_new(each)]
-            for key, value in list(namespace.items()) if owner else ():
-                is_special = is_class and key[:2] == "__" and isinstance(value, FunctionType)
-                if is_special or (key in self._attributes and key[:2] != "__"):
+        for owner, namespace, origin in self._namespaces:
+            for key, value in list(namespace.items()):
+                if type(value) is FunctionType if key[:2] == "__" else key in self._attributes:
                     self._add(f"{owner}.{key}", Read(namespace, key, value), origin)
 
     def _add(self, name: str, read: Read, origin: str) -> None:
@@ -229,7 +239,7 @@ class _Used(NamedTuple):
     written_attributes: set[str]
 
 
-@functools.lru_cache(1024)
+@functools.lru_cache(2048)
 def _used_by(code: CodeType) -> _Used:
     used = _Used([], set(), [], set(), set())
     for each in _codes(code):
@@ -265,7 +275,7 @@ def _targets(code: CodeType, steps: list[dis.Instruction]) -> Iterator[list[str]
     for before, step in pairwise(steps):
         action, read = step.opname, names[_start(step)]
         is_call = action in _ATTRIBUTE_LOADS and step.argval in _MUTATORS
-        if read and (is_call or action in ("STORE_SUBSCR", "DELETE_SUBSCR")):
+        if read and (is_call or action in ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")):
             yield read
         elif action in ("KW_NAMES", "LOAD_CONST") and step.arg is not None:
             keywords, given = code.co_consts[step.arg], names[_start(before)]

@@ -29,8 +29,8 @@ _BEHIND = {
 
 def libraries_of(kernel: object, *data: object) -> dict[str, str]:
     """Their versions by name, given a kernel, its arguments and its answer."""
-    modules, objects = set(), Reads([kernel, *data]).objects.values()
-    for value in objects:
+    modules = set()
+    for value in (each for root in (kernel, data) for each in Reads([root]).objects.values()):
         with suppress(Exception):  # an odd object must not fail a kernel
             modules.add(_module_of(value))
     found = dict(map(_library, modules))

@@ -173,16 +173,15 @@ def measure_overhead(runs: int, on_progress: Progress) -> list[dict[str, float]]
 
 def _added_ns() -> dict[str, float]:
     """Over a direct call with the same parameters. Each test of four branches is made."""
-    scale = 2.0
-
-    def helper() -> None: ...
 
     def one(a: Any, *, block: int = 8, threads: int = 1) -> None: ...
 
     def work(a: Any, b: Any, out: Any = None, *, block: int = 8, threads: int = 1) -> None: ...
 
-    def reading(a: Any, *, block: int = 8, threads: int = 1) -> Any:
-        return None if threads else (helper, scale)
+    # perfkit does not watch its own code, so this is a function of no file.
+    names: dict[str, Any] = {"__name__": "notebook", "helper": lambda: None, "scale": 2.0}
+    exec("def reading(a, *, block=8, threads=1): return None if threads else helper(scale)", names)
+    reading = names["reading"]
 
     def plain(a: Any, b: Any) -> None: ...
 

@@ -18,6 +18,7 @@ import numpy as np
 from perfkit._machine.reads import Reads, attributes_of, is_library
 from perfkit._tuning.kinds import Naming
 
+_MOST_OBJECTS, _MOST_WATCHED = 2000, 64  # the nearest that count, and that each call compares
 _DEEPEST = 4  # of functions or containers that hold others, which may be in a circle
 _MOST_ITEMS = 100_000  # of a larger container or array, this many stand for all
 _QUICK_BYTES, _QUICK_ITEMS = 1024, 100  # of an array or a container that each call compares
@@ -31,7 +32,7 @@ class Fingerprint:
     def __init__(self, functions: Iterable[Any], package: str, known: Iterable[str] = ()) -> None:
         """`known` are names from an earlier process, whose modules may not be loaded yet."""
         modules = {name.rpartition(".")[0] for name in known}
-        self._reads = Reads(functions, package, modules)
+        self._reads = Reads(functions, _MOST_OBJECTS, package, modules)
         self._named = self._reads.constants()
         self.digests = {name: digest(_contents(read.value)) for name, read in self._named.items()}
 
@@ -44,7 +45,7 @@ class Fingerprint:
 
     def state(self, later: "Fingerprint", writers: Iterable[Any]) -> set[str]:
         """The names that running the functions, and the `writers`, has been seen to change."""
-        theirs, changed = Reads(writers), later.changed(self.digests)
+        theirs, changed = Reads(writers, _MOST_OBJECTS), later.changed(self.digests)
         written = {name for name, read in self._named.items() if theirs.writes(name, read)}
         # A plain name that holds another object now was assigned by the user.
         kept = (n for n in changed if "." in n or later._named[n].value is self._named[n].value)
@@ -57,10 +58,12 @@ class Fingerprint:
                 self.digests[name] = later.digests[name]
         self._reads = later._reads
 
-    def tests(self, names: Iterable[str], name: Naming) -> list[str]:
+    def tests(self, names: Container[str], name: Naming) -> list[str]:
         """Source that is true for as long as these values stay. Large ones are not looked into."""
         found = []
-        for holder, key, value in (self._named[each] for each in names if each in self._named):
+        reads = (read for each, read in self._named.items() if each in names)
+        watched = (read for read in reads if not _is_library(read.value, self._reads))
+        for holder, key, value in islice(watched, _MOST_WATCHED):
             is_cell, then = isinstance(holder, types.CellType), name(value)
             now = f"{name(holder)}.cell_contents" if is_cell else f"{name(holder)}[{key!r}]"
             if type(value) in _ATOMS and holder is not None:
@@ -68,7 +71,7 @@ class Fingerprint:
                 found.append(f"({now} is {then} or {is_equal})")
             elif (twin := _twin(value, _QUICK_ITEMS)) is not value:
                 found.append(f"{then if holder is None else now} == {name(twin)}")
-            elif holder is not None and not _is_library(value, self._reads):
+            elif holder is not None:
                 found.append(f"{now} is {then}")
             if type(value) is np.ndarray and value.nbytes <= _QUICK_BYTES:
                 found.append(f"{then}.tobytes() == {name(value.tobytes())}")

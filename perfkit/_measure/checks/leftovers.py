@@ -1,5 +1,6 @@
 """Keeping a kernel from passing by an answer that another call left in memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -15,7 +16,8 @@ from perfkit._measure.arguments.copies import Array, as_array, is_tensor, librar
 _JUNK = 0x7B  # as bytes, a large number in every dtype
 _MOST_ARRAYS, _SAMPLED, _LONGEST_LIST = 8, 64, 1_000_000
 # Allocators keep a queue of small blocks for each size, and hand out large ones again at once.
-_SMALL_BYTES, _SMALL_BLOCKS, _LARGE_BLOCKS = 16384, 24, 3
+_TAIL = 16384
+_BLOCKS = ((_TAIL, 24), (8 << 20, 3), (math.inf, 1))  # how many, below each size in bytes
 _PADDING = 192  # Numba and PyTorch ask for up to this much more than an array needs
 
 # Those that a kernel was seen to write. One that holds the answer already shows no change.
@@ -27,14 +29,14 @@ def spoil_freed_memory(values: object) -> None:
     arrays = (each for each in items_in(values) if is_tensor(each) or _is_array(each))
     with suppress(Exception):  # no memory is left, or a tensor has no plain storage
         for array in {(type(a), a.nbytes): a for a in islice(arrays, _MOST_ARRAYS)}.values():
-            count = _SMALL_BLOCKS if array.nbytes < _SMALL_BYTES else _LARGE_BLOCKS
+            count = next(blocks for most, blocks in _BLOCKS if array.nbytes < most)
             blocks = [_junk_like(array) for _ in range(count)]
             while blocks:  # the last that is freed is the first to be handed out
                 blocks.pop()
             for more in range(0, _PADDING + 1, 16):
                 blocks = [np.empty(array.nbytes + more, np.uint8) for _ in range(count)]
                 while blocks:
-                    blocks.pop()[-_SMALL_BYTES:] = _JUNK
+                    blocks.pop()[-_TAIL:] = _JUNK
 
 
 def _is_array(value: object) -> bool:
