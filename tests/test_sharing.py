@@ -130,6 +130,11 @@ def test_words_that_only_resemble_a_host_or_a_home_stay(text, host):
     assert anonymous(text, [host], ["gpu"]) == text
 
 
+def test_only_a_real_home_is_taken_out_of_text_from_this_machine(monkeypatch):
+    monkeypatch.setenv("HOME", "/people/ada")
+    assert anonymous("gcc -I/people/ada/inc /home/feed/1") == "gcc -I~/inc /home/feed/1"
+
+
 def test_libraries_are_found_in_code_and_in_data():
     erf = pytest.importorskip("scipy.special").erf
     log, df = logging.getLogger(__name__), pd.DataFrame({"a": [1.0]})

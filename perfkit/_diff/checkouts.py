@@ -144,6 +144,12 @@ def ignored(tree: Path) -> list[str]:
     return _listed(tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
+def new_folders(tree: Path) -> list[str]:
+    """Empty ones too, which no commit can hold."""
+    paths = _listed(tree, "ls-files", "--others", "--exclude-standard", "--directory")
+    return [path for path in paths if path.endswith("/")]
+
+
 def files_in(folder: Path) -> set[Path]:
     return {file.relative_to(folder) for file in folder.rglob("*") if file.is_file()}
 

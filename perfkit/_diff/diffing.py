@@ -96,7 +96,7 @@ def diff(
                 began += time.monotonic() - start
             text = file.read_text("utf-8", "replace") + json.dumps(subject.settings)
             for version in both:
-                make_view(tree, version.checkout, version.view, file, text)
+                make_view(tree, version, file, text)
             changed = [path for path in changed if tree / path != file]
         first = stack.enter_context(closing(Pair(both, subject, is_watched=True)))
         pair = stack.enter_context(closing(Pair(both, subject)))

@@ -65,6 +65,7 @@ def _check_revisions(
         )
     notes, used, tree = [], prints[0].files | prints[1].files, versions[0].tree or Path()
     ignored = [path.as_posix() for path in versions[1].borrowed if tree / path in used]
+    ignored = [name for name in ignored if name.endswith(".py")]
     if names := join_words(sorted(ignored)):
         notes.append(f"Git ignores {names}, so both sides got the working tree's copy.")
     if used.isdisjoint(changed) and not versions[0].is_built:

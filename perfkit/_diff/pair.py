@@ -123,7 +123,6 @@ class Pair:
             "NUMBA_CACHE_DIR": str(version.folder / "numba"),
             "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, environment.get("PYTHONPATH")])),
             "_PERFKIT_SIDE": "\n".join(map(str, [lent["perfkit"], file, log, *folders])),
-            **({"PYTHONDONTWRITEBYTECODE": "1"} if version.is_in_place else {}),
         }
         target = f"{file}:{benchmark.target.rpartition(':')[2]}"
         settings = {

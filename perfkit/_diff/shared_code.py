@@ -10,13 +10,16 @@ from pathlib import Path
 from perfkit._diff import lfs
 from perfkit._diff.footprints import Footprint
 from perfkit._diff.versions import Version
+from perfkit._diff.views import CODE
 
 _COMPILED = {".so", ".pyd", ".dll", ".dylib"}
-_CODE = {*_COMPILED, ".py", ".sh", ".js", ".jar", ".wasm"}
 _SOURCES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".i", ".f", ".f90", ".rs", ".go", ".zig"}
 _ENTRY_POINT = re.compile(rb"(?:PyInit_|_MODULE\(\s*|#\[pymodule\][^{]*?(?:fn|mod)\s+)(\w+)")
 # No code is made from these.
-_INERT = re.compile(r"^(docs?|tests?|\.\w+)/|(^|/)(README[^/]*|test_\w+\.py)$|\.(md|rst|ipynb)$")
+_INERT = re.compile(
+    r"^(docs?/|tests?/|examples?/|\.|mkdocs)|\.(md|rst|ipynb)$"
+    r"|(^|/)((README|LICEN[CS]E|CHANGE|NEWS|NOTICE|AUTHORS|CITATION)[^/]*|test_\w+\.py)$"
+)
 _BUILD = "give a --build command that makes it in each checkout"
 
 
@@ -47,13 +50,25 @@ def objections(
             "what PYTHONPATH holds, and leave out -I and -E"
         )
     unread = sorted(live - used)
+    programs = {file for each in prints for _, file in each.programs}
     for file in sorted(file for file in used if _is_in_work_tree(file, versions[0])):
-        is_code = file.suffix in _CODE or os.access(file, os.X_OK)
+        is_code = file.suffix in CODE or file in programs
         # A version file is made from git itself.
-        sources = [] if file.stem.strip("_") == "version" else unread
-        for path in (path for path in sources if is_code or _stem(path) == _stem(file)):
-            yield f"both sides used {file}, which may be made from {path}, a changed file; {_BUILD}"
+        for path in [] if file.stem.strip("_") == "version" else sorted(live):
+            if path in used or (path.suffix == ".py" and path.name != "setup.py"):
+                is_source = is_code and _mentions(versions, path, file.name)
+            else:
+                is_source = is_code or _stem(path) == _stem(file)
+            if is_source:
+                cause = f"which may be made from {path}, a changed file"
+                yield f"both sides used {file}, {cause}; {_BUILD}"
     yield from _compiled_elsewhere(versions, prints[1], unread)
+
+
+def _mentions(versions: Sequence[Version], path: Path, name: str) -> bool:
+    """A program that writes a file names it, while one that imports it leaves out the suffix."""
+    files = (version.checkout / path for version in versions)
+    return any(file.is_file() and os.fsencode(name) in file.read_bytes() for file in files)
 
 
 def _is_in_work_tree(file: Path, version: Version) -> bool:

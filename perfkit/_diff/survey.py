@@ -7,12 +7,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from typing import Any
 
-from perfkit._diff.checkouts import commit_of
 from perfkit._diff.evidence import FEWEST_PAIRS, Times
 from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
 from perfkit._diff.versions import NAMES
@@ -161,7 +160,7 @@ class Survey:
 
     def _our_fault(self, row: Row, failure: SideFailed) -> str:
         """What shows that a row which failed before is sound, if anything does."""
-        patience, (before, after) = self._first_patience(), self._pair.versions
+        patience = self._first_patience()
         try:
             self._other.ask(AFTER, patience, "examine", row.label, row.size, {}, None)
             side = BEFORE
@@ -169,10 +168,7 @@ class Survey:
             if failure.hung_s and second.hung_s and not self._facts["timeout"]:
                 return "since it outlasts the budget on both sides"
             side = AFTER
-        # The checkouts may be what is at fault.
-        is_tree = after.tree and after.commit == commit_of(after.tree, "HEAD")
-        versions = before, replace(after, is_in_place=bool(is_tree) and side == AFTER)
-        with closing(Pair(versions, self._pair.benchmark, is_plain=True)) as plain:
+        with closing(Pair(self._pair.versions, self._pair.benchmark, is_plain=True)) as plain:
             try:
                 plain.ask(side, patience, "call_plainly", row.label, row.size, side == BEFORE)
             except (SideFailed, RuntimeError):

@@ -27,16 +27,15 @@ class Version:
     commit: str = ""
     has_changes: bool = False
     is_built: bool = False
-    borrowed: set[Path] = field(default_factory=set)  # ignored modules from the work tree
-    is_in_place: bool = False  # it is the work tree itself
+    borrowed: set[Path] = field(default_factory=set)  # ignored files, from the work tree
 
     @property
     def checkout(self) -> Path:
-        return self.tree if self.tree and self.is_in_place else self.folder / "code"
+        return self.folder / "code"
 
     @property
     def view(self) -> Path:
-        return self.checkout if self.is_in_place else self.folder / "view"
+        return self.folder / "view"
 
     @property
     def log(self) -> Path:

@@ -49,9 +49,11 @@ class Watcher:
         self._write("file", "", folder)
         is_python = False
         for word in {*parts, *(word for part in parts for word in _words(part))}:
-            is_python |= bool(re.fullmatch(_PYTHON, os.path.basename(word)))
+            is_python |= bool(re.fullmatch(_PYTHON, os.path.basename(word)) and shutil.which(word))
             if os.path.exists(file := os.path.join(folder, word)):
                 self._write("file", "", file)
+                script = _shell_script(file)
+                text, is_python = f"{text}\n{script}", is_python or "python" in script
             if program := shutil.which(
                 file if os.sep in word else word, path=os.pathsep.join(paths)
             ):
@@ -62,7 +64,7 @@ class Watcher:
             _ISOLATED.search(text) or _REPLACES_PATH.search(text)
         )
         if is_python and is_cut_off and not _NO_SITE.search(text):  # -S finds nothing installed
-            self._write("lost", f"ran {text[:200]}", "")
+            self._write("lost", f"ran {' '.join(parts)[:200]}", "")
 
     def _set(self, name: Any, value: Any = "") -> None:
         if os.fsdecode(name) == "PYTHONPATH" and self._startup not in os.fsdecode(value):
@@ -74,6 +76,15 @@ class Watcher:
             line = ascii((kind, name, file and os.path.realpath(file)))
             with open(os.path.join(self._log, str(os.getpid())), "a") as log:
                 log.write(f"{line}\n")
+
+
+def _shell_script(file: str) -> str:
+    """Its text, or none if the file is something else."""
+    if not os.path.isfile(file):
+        return ""
+    with open(file, "rb") as content:
+        start = content.read(1 << 16)
+    return os.fsdecode(start) if file.endswith(".sh") or re.match(rb"#!.*sh\b", start) else ""
 
 
 def _words(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-_PATH_START = r"(?<![\w.~>-])"
+_PATH_START = r"(?:(?<![\w.~>-])|(?<=-[A-Za-z]))"  # also after a compiler's -I
 # A result may come from another machine, whose home folders are known only by their usual places.
 _USUAL_HOMES = re.compile(
     _PATH_START + r"(?:/root|/(?:home|Users)/[\w.@-]+|[A-Za-z]:[\\/]+Users[\\/]+[\w. @-]+)(?=[\\/])"
@@ -20,7 +20,7 @@ _LISTED_HOSTS = re.compile(
 
 def without_home(text: str) -> str:
     own = _own_home(os.path.expanduser("~"))  # noqa: PTH111 (Path raises if there is none)
-    return _USUAL_HOMES.sub("<home>", own.sub("~", text))
+    return own.sub("~", text)
 
 
 def anonymous(text: str, hosts: Iterable[str] = (), labels: Iterable[str] = ()) -> str:
@@ -28,8 +28,10 @@ def anonymous(text: str, hosts: Iterable[str] = (), labels: Iterable[str] = ()) 
 
     A host may be called "gpu", so a word that is also in the kernels' `labels` stays.
     """
-    word, kept = _words_for([platform.node(), *hosts, *listed_hosts([text])]), " ".join(labels)
-    text = without_home(_LISTED_HOSTS.sub("", text))
+    hosts, kept = {platform.node(), *hosts, *listed_hosts([text])} - {""}, " ".join(labels)
+    word, text = _words_for(list(hosts)), without_home(_LISTED_HOSTS.sub("", text))
+    if hosts != {platform.node()}:
+        text = _USUAL_HOMES.sub("<home>", text)
     return word.sub(lambda found: found[0] if names_host(kept, found[0]) else "<host>", text)
 
 

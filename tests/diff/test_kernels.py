@@ -159,7 +159,6 @@ def cached(n): return f(n) or [n]
 def unsendable(n): return f(n) or threading.Lock()
 def fickle(n): return f(n) or os.urandom(8)
 def seeded(n): return 1 / (random.random() != random.Random(0).random())
-def ignored(n): open(__path__[0] + "/data.bin").close()
 def status(n): return f(n) or os.system("exit 3")
 def lasts(n): time.sleep(600)
 def broken(n): raise ValueError
@@ -171,7 +170,6 @@ def broken(n): raise ValueError
     [
         ("waits", "time it, though a plain call of it works: TypeError.*coroutine"),
         ("seeded", "time it, though a plain call of it works: ZeroDivisionError"),
-        ("ignored", "time it, though a plain call of it works: FileNotFoundError"),
         ("lasts", "time it, since it outlasts the budget"),
         ("lazy", "time its work.*iterator"),
         ("cached", "time its work.*cached"),
@@ -182,8 +180,7 @@ def test_what_perfkit_cannot_time_does_not_pass(repo, monkeypatch, name, message
     if name == "lasts":
         monkeypatch.setattr("perfkit._diff.survey._LEAST_PATIENCE_S", 1)
     bench = f"one = of('', kernels=[lib.{name}, lib.f], n_range=[100])"
-    files = {"lib/data.bin": "", ".gitignore": "*.bin", "bench.py": BENCH + bench}
-    repo.commit({"lib/__init__.py": library(more=UNPROVEN), **files})
+    repo.commit({"lib/__init__.py": library(more=UNPROVEN), "bench.py": BENCH + bench})
     state = repo.state()
     with pytest.raises(ValueError, match=f"'{name}' at size 100: perfkit could not {message}"):
         pk.diff(repo.target(), budget=0.1)

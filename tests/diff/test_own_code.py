@@ -81,7 +81,9 @@ costs = {
     "program": lambda: float(subprocess.check_output(["sh", "tool.sh"])),
     "new setting": lib.setting,
     "new data": lambda: number("new/data.txt"),
-    "ignored data": lambda: number("large/data.txt"),
+    "ignored data": lambda: sum(map(number, Path().rglob("data.csv"))),
+    "the library's data": lib.data,
+    "output": lambda: sum(Path(to).write_text("x") for to in ("large/log", "empty/log")) / 2,
 }
 one = of("", kernels={k: lambda f=f: clock.spend(1e8 * f()) for k, f in costs.items()})
 one["n_range"] = None
@@ -90,14 +92,30 @@ one["n_range"] = None
 
 def test_each_side_has_its_own_files_and_both_have_the_benchmarks_data(repo, monkeypatch):
     setting = "import os\ndef setting(): return 1 + os.path.exists('slow.cfg')"
+    setting += "\ndef data(): return float(open(__file__[:-6] + 'large/cache/data.csv').read())"
     files = {"cost.txt": "1", "tool.sh": "cat cost.txt", ".gitignore": "large"}
-    repo.commit({"lib.py": setting, "large/data.txt": "1", **files})
+    repo.commit({"lib.py": setting, "large/cache/data.csv": "1", "large/log": "mine", **files})
+    (repo.folder / "empty").mkdir()
     repo.write({"cost.txt": "2", "slow.cfg": "", "new/data.txt": "1", "bench.py": BENCH + FILES})
     monkeypatch.chdir(repo.folder)
     monkeypatch.setenv("COST", str(repo.folder / "cost.txt"))
     state, found = repo.state(), pk.diff("bench.py:one", budget=0.1)
     own = dict.fromkeys(["current folder", "beside", "variable", "program", "new setting"], 2)
-    assert (outcomes(found), repo.state()) == (own | {"new data": 1, "ignored data": 1}, state)
+    alike = dict.fromkeys(["new data", "ignored data", "the library's data", "output"], 1)
+    assert (outcomes(found), repo.state()) == (own | alike, state)
+
+
+def test_a_change_that_nothing_shared_could_come_from_passes(repo, monkeypatch):
+    code = "import lib._built, subprocess\nopen('roads.csv').close()\n"
+    code += "subprocess.run(['echo', '-I/include/python3.11', '-I/include'], capture_output=True)"
+    files = {"lib/_built.py": "", "roads.csv": "", ".gitignore": "_built.py\nroads.csv"}
+    repo.commit({"lib/__init__.py": library(more=code), **files})
+    repo.write(dict.fromkeys(["LICENSE", ".gitlab-ci.yml", "lib/cli.py", "roads.py"], "changed"))
+    monkeypatch.chdir(repo.folder)
+    assert outcomes(pk.diff(repo.target(), budget=0.1)) == {"f": 1}
+    repo.write({"lib/__init__.py": library(more=code + "\nWRITES = '_built.py'")})
+    with pytest.raises(ValueError, match=r"_built\.py, which may be made from lib/__init__\.py"):
+        pk.diff(repo.target(), budget=0.1)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +125,7 @@ def test_each_side_has_its_own_files_and_both_have_the_benchmarks_data(repo, mon
         ("run('cat *.in', shell=True, cwd=TREE).stdout", "in the working tree, though table.in"),
         ("run([sys.executable, '-I', '-c', '']).stdout", "cannot lead that Python"),
         ("run([sys.executable, '-c', ''], env={}).stdout", "cannot lead that Python"),
+        ("run(['sh', 'job.sh']).stdout", "cannot lead that Python"),
         ("__import__('lib._table') and 0", "_table.py, which may be made from table.in"),
         ("run('build/tool').stdout", "build/tool, which may be made from table.in"),
     ],
@@ -115,6 +134,7 @@ def test_a_change_behind_what_both_sides_share_is_refused(repo, monkeypatch, cal
     bench = f"import sys\nfrom subprocess import run\nTREE = {str(repo.folder)!r}\n"
     bench += f"one = of('', kernels=[lambda n: lib.f(n) or {call}], n_range=[100])"
     files = {"lib/__init__.py": library(), "lib/_table.py": "", "build/tool": "#!/bin/sh"}
+    files["job.sh"] = f"PYTHONPATH=. '{sys.executable}' -c ''"
     repo.commit({**files, "table.in": "", ".gitignore": "_table.py\nbuild"})
     repo.write({"table.in": "changed", "bench.py": BENCH + bench})
     (repo.folder / "build/tool").chmod(0o755)

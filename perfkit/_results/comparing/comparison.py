@@ -147,6 +147,7 @@ class Comparison:
     @cached_property
     def _anonymous(self) -> Callable[[str], str]:
         labels = {row.label for row in (*self.overall, *self.failures)}
+        labels |= {side.revision for side in self.sides if side.revision}
         hosts = [*(each.host for each in self._machines), *listed_hosts(self.warnings)]
         return partial(anonymous, hosts=hosts, labels=labels)
 
