@@ -15,6 +15,7 @@ import perfkit as pk
 from perfkit._cli import app
 from perfkit._fleet.outcome import ByHost, named_after
 from perfkit._machine.privacy import anonymous
+from perfkit._machine.reads import Reads
 from perfkit._measure.libraries import libraries_of
 from perfkit._op_tuning.report import Tuning
 from perfkit._results.comparing.sides import Side
@@ -166,7 +167,7 @@ def test_libraries_are_found_in_code_and_in_data():
         ((total,), {"perfkit", "scipy", "numpy"}),
         ((lambda x: x.pd, ([1, 2],)), set()),
     ]:
-        assert libraries_of(*values).keys() == expected
+        assert libraries_of(Reads(values[:1]), *values[1:]).keys() == expected
 
 
 def test_a_worker_names_its_libraries_and_stored_rules_keep_their_identity():

@@ -80,6 +80,7 @@ class Reads:
         self._most, self._package, self._modules = most, package, modules
         self._attributes: set[str] = set()
         self._namespaces: list[_Namespace] = []
+        self._dicts: list[tuple[Mapping[Any, Any], int]] = []  # and their lengths
         self._places: set[tuple[int, str]] = set()
         self._origins: dict[str, str] = {}  # for each name, the name that led to it
         self._written: set[tuple[int, str]] = set()  # an attribute of anything has the holder 0
@@ -92,6 +93,15 @@ class Reads:
                         self._enter(*found)
             if len(self.objects) < most:
                 self._read_attributes()
+
+    def is_current(self) -> bool:
+        """Whether a new search would find the same objects, as far as a quick look can tell."""
+        for holder, key, value in self.named.values():
+            now = holder.get(key) if isinstance(holder, dict) else value
+            now = next(iter(gc.get_referents(holder)), None) if type(holder) is CellType else now
+            if now is not value and not issubclass(type(now), _ATOMS):
+                return False
+        return all(len(each) == length for each, length in self._dicts)
 
     def writes(self, name: str, read: Read) -> bool:
         """Whether this code assigns to it or into it, as it does to a counter or a cache."""
@@ -147,6 +157,7 @@ class Reads:
             inside = gc.get_referents(value)
         elif issubclass(kind, dict | MappingProxyType):
             inside = islice(value.values(), _MOST_ITEMS)
+            self._dicts.append((value, len(value)))
         elif kind in (list, deque) or issubclass(kind, tuple):
             inside = islice(value, _MOST_ITEMS)
         wrapped = [attributes[key] for key in _WRAPPED if key in attributes]

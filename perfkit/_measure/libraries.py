@@ -15,6 +15,7 @@ import numpy as np
 from perfkit._machine.facts import installed_version
 from perfkit._machine.reads import Reads, attributes_of, is_library
 
+_MOST_DATA = 40  # objects to look at, of the arguments and the answer
 # Libraries that work behind these modules, and that no object shows.
 _BEHIND = {
     "jaxlib": "jax",
@@ -27,10 +28,10 @@ _BEHIND = {
 }
 
 
-def libraries_of(kernel: object, *data: object) -> dict[str, str]:
-    """Their versions by name, given a kernel, its arguments and its answer."""
+def libraries_of(kernel: Reads, *data: object) -> dict[str, str]:
+    """Their versions by name, given what a kernel reads, its arguments and its answer."""
     modules = set()
-    for value in (each for root in (kernel, data) for each in Reads([root]).objects.values()):
+    for value in [*kernel.objects.values(), *Reads(data, _MOST_DATA).objects.values()]:
         with suppress(Exception):  # an odd object must not fail a kernel
             modules.add(_module_of(value))
     found = dict(map(_library, modules))

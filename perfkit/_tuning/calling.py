@@ -115,7 +115,8 @@ class Caller:
         everything = ", ".join(_passed(p, p.kind is p.KEYWORD_ONLY) for p in declared)
         values = ", ".join(f"{p.name!r}: {p.name}" for p in self._parameters)
         self._last = f"    return _learn_({{{values}}})({everything})"
-        self._first, tests = "", " and ".join(watch.tests(self._name) if watch else ())
+        self._first, asked = "", watch.tests(self._name) if watch else []
+        tests = " and ".join(filter(self._holds, asked))
         if watch and tests:
             self._first = _WATCH.format(
                 tests=tests, anew=f"{self._name(watch.anew)}()({everything})"
@@ -125,8 +126,12 @@ class Caller:
 
     def is_current(self) -> bool:
         """Whether the tests of its `watch` still hold."""
+        return self._holds(self._is_same)
+
+    def _holds(self, test: Any) -> bool:
+        """One that fails from the start, as by an odd `==`, could show no change."""
         try:
-            return bool(eval(self._is_same, self._scope))
+            return bool(eval(test, self._scope))
         except Exception:
             return False
 

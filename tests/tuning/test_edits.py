@@ -69,6 +69,7 @@ STATES = {
     "an attribute": OBJECT,
     "a rare counter": "S = [0]\ndef helper(x):\n s = S\n if len(x) > 64: s[0] += 1\n return x",
     "a filled buffer": "B = np.ones(2)\nhelper = lambda x: x * np.abs(x[:2], out=B[:2]).sum()",
+    "odd ==": "D = type('D', (dict,), {'__eq__': lambda *_: 0})()\nhelper = lambda x: D or x",
     "made when needed": """
 import functools
 class Tables:

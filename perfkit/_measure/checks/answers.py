@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from perfkit._machine.reads import Reads
 from perfkit._measure.arguments.copies import copy_of
 from perfkit._measure.arguments.inputs import Changes, Inputs
 from perfkit._measure.checks.leftovers import Buffers, spoil_freed_memory
@@ -39,10 +40,16 @@ class Answers:
         self._subject, self._run, self._witness = subject, rerun, witness
         self._reference: _Reference | None = None
         self._buffers = Buffers()
+        self._reads: dict[int, Reads] = {}
         self._outputs: set[tuple[object, int]] = set()  # setups, and places among their arguments
 
+    def reads(self, kernel: int) -> Reads:
+        if kernel not in self._reads or not self._reads[kernel].is_current():
+            self._reads[kernel] = Reads([self._subject.kernels[kernel]])
+        return self._reads[kernel]
+
     def forget(self) -> None:
-        self._reference = None
+        self._reference, self._reads = None, {}  # which may hold what `setup` made
 
     @contextmanager
     def without_leftovers(self, kernel: int, inputs: Inputs) -> Iterator[None]:
@@ -52,7 +59,7 @@ class Answers:
             return
         setup = id(self._subject.setups[kernel])
         inputs.spoil(place for own, place in self._outputs if own == setup)
-        with self._buffers.cleared(self._subject.kernels[kernel]):
+        with self._buffers.cleared(self.reads(kernel)):
             spoil_freed_memory([self._reference and self._reference.outcome[:2], inputs.arguments])
             yield
 
@@ -72,7 +79,7 @@ class Answers:
             return None if is_said else self._unchecked(kernel, "sync= does not return it")
         again = partial(self._rerun, kernel)
         shared = self._buffers.written_by(
-            subject.kernels[kernel],
+            self.reads(kernel),
             inputs.arguments,
             lambda: again(copy_of(list(inputs.saved.values()))),
         )

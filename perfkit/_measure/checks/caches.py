@@ -50,6 +50,14 @@ class CacheFinder:
         self._subject = subject
         self._paces: dict[int, dict[float, Pace]] = defaultdict(dict)
         self._found: set[int] = set()
+        self._in_dict: set[tuple[int, float]] = set()
+
+    def note(self, kernel: int, size: float, answer: object, reads: Reads) -> None:
+        """Whether a first answer is in a dict that the kernel's code adds to."""
+        written = (read.value for name, read in reads.named.items() if reads.writes(name, read))
+        dicts = (each for each in written if isinstance(each, dict))
+        if answer is not None and any(answer is v for each in dicts for v in [*each.values()]):
+            self._in_dict.add((kernel, size))
 
     def suspects(self, size: float, paces: dict[int, Pace]) -> list[int]:
         """The kernels to examine at this size."""
@@ -64,7 +72,7 @@ class CacheFinder:
             for kernel in waiting
             if paces[kernel].repeated <= quick
             or (len(self._paces[kernel]) == 1 and self._memoised(kernel))
-            or (paces[kernel].repeated < LEAST_NS / 4 and self._tables(kernel))
+            or (kernel, size) in self._in_dict
         ]
 
     def examine(
@@ -91,7 +99,7 @@ class CacheFinder:
         if self._hits(kernel) > hits and (is_direct or is_stored):
             return self._warning(kernel, "by functools.cache or lru_cache", _CLEAR)
         # An earlier sweep may have filled it, so that no call here was slow.
-        if is_stored and any(once is v for each in self._tables(kernel) for v in each.values()):
+        if is_stored and (kernel, size) in self._in_dict:
             return self._warning(kernel, "in a dict", _CLEAR)
         if not is_fresh and (new_ns := self._on_new_copies(arguments, unused, call)):
             evidence = f"on its input: {_contrast(new_ns, pace.repeated, 'on a new input')}"
@@ -139,12 +147,6 @@ class CacheFinder:
     def _memoised(self, kernel: int) -> list[Any]:
         used = objects_used(self._subject.kernels[kernel])
         return [each for each in used if type(each).__name__ == "_lru_cache_wrapper"]
-
-    def _tables(self, kernel: int) -> list[dict[Any, Any]]:
-        """The dicts that its code adds to."""
-        reads = Reads([self._subject.kernels[kernel]])
-        written = (read.value for name, read in reads.named.items() if reads.writes(name, read))
-        return [each for each in written if isinstance(each, dict)]
 
     def _hits(self, kernel: int) -> int:
         return sum(each.cache_info().hits for each in self._memoised(kernel))

@@ -60,15 +60,15 @@ class Buffers:
         self._outputs: dict[int, tuple[Any, Array]] = {}  # each buffer, and where kernels write
 
     @contextmanager
-    def cleared(self, kernel: object) -> Iterator[None]:
+    def cleared(self, reads: Reads) -> Iterator[None]:
         """For one call, with zeros where earlier calls have written."""
-        reached = _reached_by(kernel)
+        reached = _buffers_in(reads)
         with _zeros_in([self._outputs[key] for key in reached.keys() & self._outputs.keys()]):
             self._samples = {key: _sample(buffer) for key, buffer in reached.items()}
             yield
 
     def written_by(
-        self, kernel: object, arguments: object, call: Callable[[], object]
+        self, reads: Reads, arguments: object, call: Callable[[], object]
     ) -> dict[str, Array]:
         """After that call, what it writes in each buffer, by the buffer's dtype and shape.
 
@@ -78,7 +78,7 @@ class Buffers:
         given = [array for each in items_in(arguments) if (array := as_array(each)) is not None]
         buffers = {
             key: buffer
-            for key, buffer in _reached_by(kernel).items()
+            for key, buffer in _buffers_in(reads).items()
             if key in self._outputs or key in _written or self._has_changed(key, buffer)
             if type(buffer) is list or not any(np.may_share_memory(_view(buffer), x) for x in given)
         }
@@ -95,7 +95,9 @@ class Buffers:
                 is_back = (now == held[key]) & (now != 0)
                 found[f"{now.dtype}{now.shape}"] = held[key][is_back]
                 if is_back.any():
-                    self._outputs[key] = buffer, is_back | self._outputs.get(key, (0, False))[1]
+                    before = self._outputs.get(key, (buffer, is_back))[1]
+                    is_back |= before.shape == now.shape and before
+                    self._outputs[key] = buffer, is_back
                     with suppress(TypeError):  # a list has no weak reference
                         _written[key] = buffer
         finally:
@@ -125,8 +127,8 @@ def _zeros_in(outputs: list[tuple[Any, Array]]) -> Iterator[None]:
                 _put(buffer, np.where(where & (now == 0), values, now))
 
 
-def _reached_by(kernel: object) -> dict[int, Any]:
-    return {key: value for key, value in Reads([kernel]).objects.items() if _is_buffer(value)}
+def _buffers_in(reads: Reads) -> dict[int, Any]:
+    return {key: value for key, value in reads.objects.items() if _is_buffer(value)}
 
 
 def _is_buffer(value: Any) -> bool:

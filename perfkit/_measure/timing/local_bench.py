@@ -109,7 +109,9 @@ class LocalBench:
                     is_deferred, answer = unfinished.is_deferred(items), self._drained(returned)
                 changes = inputs.changes()
                 outcome = None if is_deferred else self._answers.kept(answer, inputs, changes)
-            used = libraries_of(subject.kernels[kernel], inputs.arguments, returned)
+            reads = self._answers.reads(kernel)
+            used = libraries_of(reads, inputs.arguments, returned)
+            self._caches.note(kernel, self._size, returned, reads)
             with users_code():
                 data = data_of(inputs.arguments, returned)
                 warnings += self._unfinished(kernel, returned, items)
