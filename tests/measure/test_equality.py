@@ -327,6 +327,15 @@ def test_a_sum_of_what_another_kernel_left_in_a_buffer(make):
     assert list(buffer[:51]) == [*range(1, 51), 0]
 
 
+def test_a_total_that_starts_at_zero_is_no_answer():
+    total = np.zeros(1)
+
+    def adding(amount):
+        return lambda n: total.__setitem__(0, total[0] + amount)
+
+    assert run([adding(2), adding(3)]).warnings == ()
+
+
 def test_a_table_that_no_kernel_writes_is_never_touched():
     table, seen = np.arange(1, 100), set()
 

@@ -70,7 +70,7 @@ class Buffers:
     def written_by(
         self, reads: Reads, arguments: object, call: Callable[[], object]
     ) -> dict[str, Array]:
-        """After that call, what it writes in each buffer, by the buffer's dtype and shape.
+        """After that call, what it writes in each array, by the array's dtype and shape.
 
         It writes the elements that come back when it is called again on zeros. That leaves out a
         table that was filled once, and a running total.
@@ -86,14 +86,16 @@ class Buffers:
         try:
             for key, buffer in buffers.items():
                 _put(buffer, np.zeros_like(held[key]))
-            with suppress(Exception):
-                call() if buffers else None
+            for _ in range(2 if buffers else 0):  # once would bring back a total that began at 0
+                with suppress(Exception):
+                    call()
             for key, buffer in buffers.items():
                 now = _view(buffer)
                 if now.shape != held[key].shape:
                     continue
                 is_back = (now == held[key]) & (now != 0)
-                found[f"{now.dtype}{now.shape}"] = held[key][is_back]
+                if type(buffer) is not list:  # which is more often a flag than an answer
+                    found[f"{now.dtype}{now.shape}"] = held[key][is_back]
                 if is_back.any():
                     before = self._outputs.get(key, (buffer, is_back))[1]
                     is_back |= before.shape == now.shape and before
