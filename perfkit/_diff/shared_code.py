@@ -10,9 +10,8 @@ from pathlib import Path
 from perfkit._diff import lfs
 from perfkit._diff.footprints import Footprint
 from perfkit._diff.versions import Version
-from perfkit._diff.views import CODE
+from perfkit._diff.views import CODE, COMPILED
 
-_COMPILED = {".so", ".pyd", ".dll", ".dylib"}
 _SOURCES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".i", ".f", ".f90", ".rs", ".go", ".zig"}
 _ENTRY_POINT = re.compile(rb"(?:PyInit_|_MODULE\(\s*|#\[pymodule\][^{]*?(?:fn|mod)\s+)(\w+)")
 # No code is made from these.
@@ -113,7 +112,7 @@ def _compiled_elsewhere(
     """Extensions and programs of this repository that no checkout built."""
     version = versions[1]
     names, modules = _native_names(version.checkout) if unread else (set(), set())
-    found = [(name, file) for name, file in after.modules if file.suffix in _COMPILED]
+    found = [(name, file) for name, file in after.modules if file.suffix in COMPILED]
     found += [(_stem(file), file) for _, file in after.programs]
     found += [] if version.is_built else [(name, Path()) for name in after.missing]
     for (name, file), path in product(sorted(found), unread):
@@ -140,7 +139,7 @@ def _native_names(checkout: Path) -> tuple[set[str], set[str]]:
 
 def _is_installed_from(version: Version, file: Path, depth: int) -> bool:
     """Installers note the folder or the wheel that a package came from."""
-    if not version.tree or len(file.parents) <= depth or file.suffix not in _COMPILED:
+    if not version.tree or len(file.parents) <= depth or file.suffix not in COMPILED:
         return False
     source = re.escape(version.tree.as_uri()) + '[/"]'
     return any(

@@ -16,7 +16,8 @@ from pathlib import Path
 from perfkit._diff import checkouts
 from perfkit._diff.versions import Version
 
-CODE = {".py", ".so", ".pyd", ".dll", ".dylib", ".sh", ".js", ".jar", ".wasm"}
+COMPILED = {".so", ".pyd", ".dll", ".dylib"}
+CODE = {*COMPILED, ".py", ".sh", ".js", ".jar", ".wasm"}
 # Past these, ignored files are linked in place of being copied, and then whole folders.
 _LARGE_BYTES, _MOST_BYTES, _MOST_FILES = 16 << 20, 256 << 20, 100_000
 

@@ -49,7 +49,7 @@ class Version:
 
     def problem(self) -> Problem:
         problem, function = problem_of(self._function, self._kinds), self._function
-        kind, rule = kind_given(function), function._now(is_thorough=True).standings[0].rule
+        kind, rule = kind_given(function), function._standing.rule
         others = [
             c for c in function._cases.values() if c is not function and kind_given(c) == kind
         ]
@@ -80,7 +80,7 @@ class Version:
         for (who, point), drop in trials.dropped.items():
             if who and drop.kind in ("mismatch", "cached"):
                 lessons.wrong[trials.choices[who]] = point, drop.kind, drop.cause
-        in_force = function._now(is_thorough=True).standings[0].rule
+        in_force = function._standing.rule
         if is_wrong := any(choice in lessons.wrong for choice in leaves(in_force)):
             stored.put(function, None)
         return is_wrong
@@ -142,9 +142,9 @@ def _tuned(
     lessons, options = function._lessons, dict(options)
     if options["equality_check"] is True:
         options["equality_check"] = function._sizing.equality_check
-    if options["equality_check"] is not Version(function).options["equality_check"]:
-        lessons.wrong = {}
     version = Version(function)
+    if options["equality_check"] is not version.options["equality_check"]:
+        lessons.wrong = {}
     tuning_run = TuningRun(version.problem(), budget, limits, options, listen)
     # An assigned rule is checked in the same way, in one process.
     isolate = bool(options["isolate"] or options["processes"])

@@ -60,7 +60,7 @@ def put(function: "Tunable", rule: Rule | None) -> None:
 
 def save(functions: Sequence["Tunable"]) -> Path:
     for function in functions:
-        if function._now(is_thorough=True).standings[0].rule.source == "default":
+        if function._standing.rule.source == "default":
             put(function, None)
     keys = [key for f in functions for key in [(f._name, f._digest), *f._unsaved]]
     return book.save(*keys, of_functions=True)

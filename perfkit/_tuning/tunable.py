@@ -65,8 +65,8 @@ class Tunable:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Each instance has a class of its own, where the compiled rule replaces this method.
         with book.lock:
-            call: Any = self._stand_in.call if self._stand_in else self._now().caller.call
-            standings = [] if self._stand_in else self._now().standings
+            standings, caller = _Known([], self._stand_in) if self._stand_in else self._now()
+            call: Any = caller.call
             if standings and not any(s.watched or s.rule.source != "default" for s in standings):
                 call = self.__wrapped__
             type(self).__call__ = staticmethod(call)  # type: ignore[method-assign]
@@ -226,6 +226,11 @@ class Tunable:
     def _digest(self) -> str:
         codes = [self._size_code, *(variant.code for variant in self._variants.values())]
         return digest([*codes, *map(str, self._candidates)])
+
+    @property
+    def _standing(self) -> Standing:
+        """As `rule`, but it leaves the warning about an edit for the next call to give."""
+        return self._now(is_thorough=True).standings[0]
 
     def _fingerprint(self) -> Fingerprint:
         functions = [*(each.function for each in self._variants.values()), self._sizing.size_of]

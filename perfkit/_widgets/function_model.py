@@ -25,7 +25,6 @@ from perfkit._tuning.edits import redefined
 from perfkit._tuning.functions import Version, problem_of
 from perfkit._tuning.problem import Problem
 from perfkit._tuning.report import TuningReport
-from perfkit._tuning.stored import Standing
 from perfkit._tuning.tunable import Tunable
 from perfkit._tuning.tuning_run import TuningRun, run
 from perfkit._widgets import cells, turns
@@ -52,7 +51,7 @@ class FunctionModel(RuleModel):
         self._cut = math.nan  # the y of a map's slice
         self._was_disturbed, self._notice = False, ""
         self._version: Version | None = None  # the code that the last run checked
-        self.trial = Trial(self._standing.rule, has_thresholds=not function._is_map)
+        self.trial = Trial(function._standing.rule, has_thresholds=not function._is_map)
         self._follow_rules()
         cells.after_each.add(self)
 
@@ -139,13 +138,8 @@ class FunctionModel(RuleModel):
             self._follow_code()
         super().refresh()
 
-    @property
-    def _standing(self) -> Standing:
-        """Asking the function itself would use up the warning that its next call is to give."""
-        return self._function._now(is_thorough=True).standings[0]
-
     def _read_rules(self) -> Rule:
-        rule, self._notice, _ = self._standing
+        rule, self._notice, _ = self._function._standing
         return rule
 
     def _follow_code(self) -> None:
@@ -154,7 +148,9 @@ class FunctionModel(RuleModel):
         is_edited = self._report and self._version and not self._version.is_current()
         if is_edited or old is not self._function:
             self._report = self._finalists = None
-            self.trial = Trial(self._standing.rule, has_thresholds=not self._function._is_map)
+            self.trial = Trial(
+                self._function._standing.rule, has_thresholds=not self._function._is_map
+            )
             self._follow_rules()
             self._changed(curves=True)
 
@@ -229,7 +225,11 @@ class FunctionModel(RuleModel):
 
     def _keep(self, scores: Scores) -> None:
         found, function = scores.result, self._function
-        wanted = [function._default, *leaves(self.best or self.rule), *leaves(self._standing.rule)]
+        wanted = [
+            function._default,
+            *leaves(self.best or self.rule),
+            *leaves(function._standing.rule),
+        ]
         labels = [str(choice) for choice in dict.fromkeys(wanted + scores.winners())]
         labels = [label for label in labels if label in found.labels][:_MOST_CURVES]
         if isinstance(found, Map):
