@@ -1,10 +1,12 @@
 """Find where implementations cross over, tune the threshold, and dispatch by it."""
 
+from functools import partial as _partial
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from perfkit._machine import missing_numba as _missing_numba
+from perfkit._machine import services as _services
 from perfkit._machine.locks import loading as _loading
 
 if _TYPE_CHECKING:
@@ -166,12 +168,38 @@ _NAMES_BY_MODULE = {
     "_widgets.tuning": "tuner",
 }
 _PUBLIC_MODULES = ("perfplot", "thresholds")
+_SERVICES = {
+    "advice": "_results.wording.recommendation:advice",
+    "export": "_results.choosing.exporting:export",
+    "load": "_formats.loading:load",
+    "save": "_formats.saving:save",
+    "from perfplot": "_formats.perfplot_bridge:from_perfplot",
+    "to perfplot": "_formats.perfplot_bridge:to_perfplot",
+    "measured roofs": "_roofs:roofs",
+    "stored roofs": "_roofs:stored",
+    "plot sweep": "_plots.curves:plot",
+    "show sweep": "_plots.curves:show",
+    "display sweep": "_plots.display:mimebundle",
+    "plot map": "_plots.maps:plot",
+    "show map": "_plots.maps:show",
+    "display map": "_plots.maps:mimebundle",
+    "plot cases": "_plots.cases:plot",
+    "show cases": "_plots.cases:show",
+    "display cases": "_plots.cases:mimebundle",
+}
 
 
 def _load(module: str) -> _Any:
     with _loading:
         return _import_module(f"perfkit.{module}")
 
+
+def _provider(target: str) -> _Any:
+    module, name = target.split(":")
+    return getattr(_load(module), name)
+
+
+_services.providers.update({name: _partial(_provider, each) for name, each in _SERVICES.items()})
 
 if not _TYPE_CHECKING:  # a visible __getattr__ would hide misspelt names from type checkers
 

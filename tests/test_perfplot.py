@@ -74,7 +74,7 @@ def test_bench_keeps_the_order_of_sizes_and_cuts_them_to_ints(script):
     assert out.verdict in repr(out)
     assert ((out.low_s <= out.timings_s) & (out.timings_s <= out.high_s)).all()
     assert out.work.tolist() == out.n_range.tolist()
-    assert [cell.median for cell in out.samples[0]] == out.timings_s[0].tolist()
+    assert [cell.median for cell in out.samples[0]] == pytest.approx(out.timings_s[0], rel=0.01)
 
 
 def test_a_script_may_edit_what_bench_returned(script):

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from os import PathLike
 from pathlib import Path
@@ -11,12 +11,11 @@ from typing import Any
 
 from perfkit._diff import versions
 from perfkit._diff.building import build_both
-from perfkit._diff.evidence import FEWEST_PAIRS
 from perfkit._diff.origins import checked_sides
 from perfkit._diff.pair import SIDES, Benchmark, Pair, SideFailed
 from perfkit._diff.pairing import Pairing
 from perfkit._diff.scratch import scratch_folder
-from perfkit._diff.survey import Row, Survey
+from perfkit._diff.survey import FEWEST_PAIRS, Survey
 from perfkit._diff.views import make_view
 from perfkit._machine.facts import Machine
 from perfkit._machine.grid import make_grid
@@ -24,10 +23,13 @@ from perfkit._machine.progress import drawn_progress
 from perfkit._machine.threads import checked_count
 from perfkit._measure import benchmark_file
 from perfkit._measure.job import checked_seconds
+from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.workers.worker import STARTUP_S
-from perfkit._results import Process, Result, ResultWarning, Samples
+from perfkit._results import Result, ResultWarning
 from perfkit._results.comparing.comparison import Comparison, checked_limit
-from perfkit._results.comparing.moves import Move, find_moves
+from perfkit._results.comparing.moves import find_moves
+from perfkit._results.warning import lacking_cores
+from perfkit._results.wording.scope import MEDIANS
 from perfkit._results.wording.units import format_time
 
 Given = str | PathLike[str] | None
@@ -72,8 +74,8 @@ def diff(
     Raises:
         ValueError: If it cannot show that each side ran its own code, or cannot check a kernel.
     """
-    began = time.monotonic()
-    budget, limit = checked_seconds("budget", budget) or math.inf, checked_limit("limit", limit)
+    allowed = Budget(checked_seconds("budget", budget) or math.inf)
+    limit = checked_limit("limit", limit)
     revisions, pythons = versions.two_of("git", git), versions.two_of("python", python)
     revisions = revisions or (None if pythons else ("main", None))
     if build is not None and not (isinstance(build, str) and revisions):
@@ -93,7 +95,7 @@ def diff(
             if build:
                 start = time.monotonic()
                 build_both(both, changed, build, lambda text: draw(0, text))
-                began += time.monotonic() - start
+                allowed.exclude(time.monotonic() - start)
             text = file.read_text("utf-8", "replace") + json.dumps(subject.settings)
             for version in both:
                 make_view(tree, version, file, text)
@@ -101,7 +103,7 @@ def diff(
         first = stack.enter_context(closing(Pair(both, subject, is_watched=True)))
         pair = stack.enter_context(closing(Pair(both, subject)))
         try:
-            return _compared(first, pair, budget, limit, began, changed, draw)
+            return _compared(first, pair, allowed, limit, changed, draw)
         except RuntimeError as error:
             hint = versions.lacking(both, changed)  # it may say why an import failed
             raise RuntimeError(". ".join(filter(None, [str(error), hint]))) from None
@@ -125,23 +127,19 @@ def _benchmark(
 def _compared(
     first: Pair,
     pair: Pair,
-    budget: float,
+    budget: Budget,
     limit: float,
-    began: float,
     changed: Sequence[Path],
     draw: Callable[[float, str], None],
 ) -> Comparison:
-    survey = Survey(first, pair, budget)
-
-    def spent() -> float:
-        return time.monotonic() - began - survey.excluded_s
+    survey, spent = Survey(first, pair, budget), budget.elapsed
 
     def require_time() -> None:
-        draw(min(spent() / budget, 1), "Checking")
+        draw(min(spent() / budget.total, 1), "Checking")
         needed = spent() + FEWEST_PAIRS * sum(row.cost_s for row in survey.rows)
-        if needed > _MOST_BUDGETS * budget + _GRACE_S:
+        if needed > _MOST_BUDGETS * budget.total + _GRACE_S:
             raise ValueError(
-                f"a budget of {format_time(budget)} is too short, since this benchmark needs "
+                f"a budget of {format_time(budget.total)} is too short, since this benchmark needs "
                 f"{format_time(needed)} at the least. Raise it, or use fewer or smaller sizes"
             )
 
@@ -159,24 +157,26 @@ def _compared(
     sides, notes = checked_sides(pair.versions, origins, changed)
     survey.require_proof()
     require_time()
-    pairing = Pairing(pair, survey, limit)
-    pairing.run(
-        lambda: _MEASURING_SHARE * budget - spent(),
-        lambda: draw(min(spent() / budget, 1), f"Pair {pairing.count + 1}"),
+    pairing = Pairing(
+        pair, survey, limit, Budget(_MEASURING_SHARE * budget.total - spent(), whole=budget)
     )
+    pairing.run(lambda: draw(min(spent() / budget.total, 1), f"Pair {pairing.count + 1}"))
     survey.require_proof()
-    for row in pairing.uneven_rows():
-        text = "Some calls took far longer than most, so the mean times are compared."
-        survey.note(row, "conditions", text)
-    if spent() > budget:
+    results = _results(pairing, survey)
+    notes += dict.fromkeys([*pairing.notes, *_conditions(results)])
+    if budget.left() < 0:
+        slowest = [
+            f", of which {r.label!r} is the slowest"
+            for r in sorted(survey.rows, key=lambda r: r.cost_s)
+        ]
         text = (
-            f"The budget of {format_time(budget)} was too short: the fewest pairs of processes "
-            f"that give an interval took {format_time(spent())}."
+            f"The budget of {format_time(budget.total)} was too short: it took "
+            f"{format_time(spent())} to get an interval for every row{''.join(slowest[-1:])}."
         )
         notes.append(ResultWarning(text, "budget"))
     return Comparison(
         *pairing.changes(),
-        _moves(survey.rows, survey.noise_band),
+        find_moves(results[:1], results[1:], results[0].labels) if results else (),
         (*survey.warnings(), *notes),
         tuple(survey.failures),
         tuple(survey.failures.values()),
@@ -185,19 +185,25 @@ def _compared(
     )
 
 
-def _moves(rows: Sequence[Row], noise_band: float) -> tuple[Move, ...]:
-    labels, sizes = list(dict.fromkeys(r.label for r in rows)), sorted({r.size for r in rows})
-    if len(labels) < 2 or len(sizes) < 2:
-        return ()
-    results = []
-    for side in SIDES:
-        cells = {(row.label, row.size): _samples(row, side) for row in rows}
-        table = [[cells.get((label, size), Samples()) for size in sizes] for label in labels]
-        results.append([Result(labels, sizes, table, noise_band=noise_band)])
-    return find_moves(results[0], results[1], labels)
+def _results(pairing: Pairing, survey: Survey) -> list[Result]:
+    """One for each side."""
+    rows = {(row.label, row.size): row for row in survey.rows}
+    labels, sizes = list(dict.fromkeys(k for k, _ in rows)), sorted({n for _, n in rows})
+    tables = (
+        [
+            [pairing.cell(rows[k, n], side) if (k, n) in rows else None for n in sizes]
+            for k in labels
+        ]
+        for side in SIDES
+    )
+    return [Result(labels, sizes, each, noise_band=survey.noise_band) for each in tables if rows]
 
 
-def _samples(row: Row, side: int) -> Samples:
-    taken = [(time, number) for number, pair in enumerate(row.pairs) for time in pair[side]]
-    seconds, numbers = zip(*taken, strict=True)
-    return Samples(seconds, numbers, processes=[Process(f"p{n}", None) for n in numbers])
+def _conditions(sides: Sequence[Result]) -> Iterator[ResultWarning]:
+    for name, each in zip(versions.NAMES, sides, strict=False):
+        yield from lacking_cores(each.labels, each.n_range.tolist(), each.samples)
+        if MEDIANS in each._scope:
+            yield ResultWarning(MEDIANS, "conditions")
+        for label, rare in zip(each.labels, each._ranking.estimates.rare, strict=True):
+            text = f"{label!r}: a few calls {name} took far longer than the rest, and they count."
+            yield from [ResultWarning(text, "conditions", [label])] * bool(rare.share)

@@ -28,7 +28,7 @@ from perfkit._measure.checks.answers import Witness
 from perfkit._measure.checks.outcomes import Outcome, Rerun, outcomes_differ, spoilt
 from perfkit._measure.checks.unfinished import check_commands
 from perfkit._measure.job import Job, checked_job, checked_seconds
-from perfkit._measure.scheduling.visits import describe_error
+from perfkit._measure.sampling.trust import describe_error
 from perfkit._measure.timing.bench import Failure, users_code
 from perfkit._measure.timing.local_bench import LocalBench
 
@@ -41,7 +41,6 @@ class Host:
         self, target: str, settings: dict[str, Any], overrides: dict[str, Any], is_plain: bool
     ) -> None:
         self._error = ""
-        self._marks: list[tuple[int, float]] = []  # the timer's totals, after each turn
         self._bench: LocalBench | None = None
         self._cores: set[int] = set()
         self._used: dict[str, str] = {}
@@ -49,8 +48,7 @@ class Host:
         try:
             if not is_plain:
                 sharing.seed()
-            # More garbage is a slowdown too, and both sides' heaps are alike but for the change.
-            self._arguments = {"gc": True, **_arguments_of(target, settings), **overrides}
+            self._arguments = {**_arguments_of(target, settings), **overrides}
             self._job = _job_of(self._arguments)
         except Exception as error:
             self._error = str(error).partition("\n")[0] or type(error).__name__
@@ -111,20 +109,13 @@ class Host:
         self._answer = {}
         warnings = self._begin(label, size, shared, partial(self._witness, expected))
         assert self._bench
-        seconds = self.time()
+        seconds = self._bench.time(0, 1, math.inf).batches[0].seconds
         warnings += self._bench.look_for_caches([0])
         return {**self._answer, "seconds": seconds, "warnings": [(w.kind, w[:]) for w in warnings]}
 
-    def time(self) -> float:
+    def time(self, count: int) -> list[tuple[Any, ...]]:
         assert self._bench
-        seconds = self._bench.time(0, 1, math.inf).batches[0].seconds
-        self._marks.append(self._bench.totals())
-        return seconds
-
-    def mean(self) -> float:
-        """Of every call since the first turn, which is cold. With no other turn, of that one."""
-        (calls, seconds), (all_calls, all_seconds) = self._marks[0], self._marks[-1]
-        return (all_seconds - seconds) / (all_calls - calls) if self._marks[1:] else seconds / calls
+        return list(map(tuple, self._bench.time(0, count, math.inf).batches))
 
     def origins(self, with_versions: bool) -> dict[str, Any]:
         """The file of each module that is neither Python's nor lent."""
@@ -174,7 +165,7 @@ class Host:
             kernels=(subject.kernels[subject.labels.index(label)],),
             setups=(partial(self._inputs, label, shared),),
         )
-        self._bench, self._marks = LocalBench(alone, witness), []
+        self._bench = LocalBench(alone, witness)
         self._bench.load(size)
         checked = self._bench.check(0, math.inf)
         self._used.update(checked.libraries)

@@ -1,90 +1,176 @@
-"""Timing in one new pair of workers after another, until each row is settled."""
+"""Timing in one new pair of workers after another, until each row is settled.
 
-import time
-from collections.abc import Callable, Iterable
+docs/diff.md says how the chance of a wrong answer is shared among the rows and the looks.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import cast
 
-from perfkit._diff.evidence import FEWEST_PAIRS, LOOKS, MOST_PAIRS, Judge, Times
-from perfkit._diff.pair import SIDES, Pair, SideFailed
-from perfkit._diff.survey import Row, Survey
-from perfkit._results.comparing.changes import Change
+from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
+from perfkit._diff.survey import FEWEST_PAIRS, Row, Survey
+from perfkit._measure.sampling.budget import Budget
+from perfkit._measure.sampling.sampler import Effort, Sampler
+from perfkit._measure.sampling.table import Table
+from perfkit._measure.sampling.trust import Trust
+from perfkit._measure.scheduling.advice import lost_process
+from perfkit._measure.timing.bench import Bench, Checked, Turn
+from perfkit._measure.timing.timer import Batch
+from perfkit._results import Process, ResultWarning, Samples
+from perfkit._results.comparing.changes import Change, change
+from perfkit._results.stats.estimates import Estimates
+from perfkit._results.stats.interval import MISS, mean
 
-_MOST_ROUNDS = 40
+# The numbers of pairs at which a row may be settled. These looks share half of the chance to miss,
+# and the last look, wherever the budget puts it, has the other half.
+LOOKS = (FEWEST_PAIRS, 6, 10, 16, 24, 36, 54)
+MOST_PAIRS, MOST_ROUNDS = 80, 100
 # Rounds get as much time as starting and setting up, unless fewer pairs than this would then fit.
 _WANTED_PAIRS = 9
 _RESERVE = 1.8  # a pair starts only if this many times its cost is left
 
 
-class Pairing:
-    def __init__(self, pair: Pair, survey: Survey, limit: float) -> None:
-        self._pair, self._survey = pair, survey
-        self._judge = Judge(survey.noise_band, limit, len(survey.rows), len(_kernels(survey.rows)))
-        self._open = list(survey.rows)
-        self.count = 0
+class _Sides:
+    """The bench for one row. Its two arms are the versions."""
 
-    def run(self, left: Callable[[], float], on_progress: Callable[[], None]) -> None:
-        """`left` gives the seconds that remain. The fewest pairs run in any case."""
-        start_s = 0.0
-        while self._open and self.count < MOST_PAIRS:
-            least_s = start_s + sum(row.cost_s for row in self._open)
-            if self.count >= FEWEST_PAIRS and left() < _RESERVE * least_s:
-                return
-            began = time.monotonic()
-            self._pair.start()
-            start_s = time.monotonic() - began
-            spare_s = left() / max(_WANTED_PAIRS - self.count, 1.1) - least_s
-            for row in self._open:
-                on_progress()
-                seconds = min(max(start_s / len(self._open), row.cost_s), spare_s / len(self._open))
-                try:
-                    self._time(row, seconds)
-                except SideFailed as failure:
-                    self._survey.lose(row, failure)
-            self.count += 1
-            self._open = [row for row in self._open if row in self._survey.rows]
-            if self.count in LOOKS:
-                self._open = self._unsettled()
+    def __init__(self, pair: Pair, row: Row) -> None:
+        self._pair, self._row = pair, row
+
+    def load(self, size: float) -> None:
+        for side in self._pair.order():
+            self._pair.ask(
+                side, self._row.patience, "prepare", self._row.label, size, self._row.shared
+            )
+
+    def check(self, side: int, within: float) -> Checked:
+        return Checked(self._row.before_s)  # the survey has done it
+
+    def time(self, side: int, count: int, within: float, waits: bool) -> Turn:
+        batches = self._pair.ask(side, count * self._row.patience, "time", count)
+        return Turn([Batch(*each) for each in batches])
+
+
+class Pairing:
+    def __init__(self, pair: Pair, survey: Survey, limit: float, budget: Budget) -> None:
+        self._pair, self._survey, self._budget = pair, survey, budget
+        self._band, self._limit = math.log1p(survey.noise_band), math.log1p(limit)
+        self._samplers = {
+            row.label: Sampler(Table(), Trust(), budget, lambda: None) for row in survey.rows
+        }
+        self._counts = len(survey.rows), len(self._samplers)
+        self._settled: set[Row] = set()
+        self.count = 0
+        self.notes: list[ResultWarning] = []
+
+    def run(self, on_progress: Callable[[], None]) -> None:
+        """A slow row costs only itself: far quicker ones have their share of the budget first."""
+        waiting = sorted(self._survey.rows, key=lambda row: row.cost_s)
+        for rows in _groups(list(waiting)):
+            share = len(rows) / len(waiting)
+            del waiting[: len(rows)]
+            seconds = share * (self._budget.left() + sum(row.checked_s for row in waiting))
+            in_order = [row for row in self._survey.rows if row in rows]
+            self._settle(in_order, Budget(seconds, whole=self._budget), on_progress)
+
+    def cell(self, row: Row, side: int) -> Samples:
+        return self._samplers[row.label].table.cell(side, row.size)
 
     def changes(self) -> tuple[tuple[Change, ...], tuple[Change, ...]]:
         """At each size, and for each kernel over all its sizes."""
         at_sizes, overall = [], []
         for rows in _kernels(self._survey.rows):
-            at_sizes += [self._change([row], row in self._open) for row in rows]
-            whole = self._change(rows, all(row in self._open for row in rows))
+            is_last = [row not in self._settled for row in rows]
+            *own, whole = self._changes(rows, [*is_last, all(is_last)])
+            at_sizes += own
             overall.append(replace(whole, size=None))
         return tuple(at_sizes), tuple(overall)
 
-    def uneven_rows(self) -> list[Row]:
-        """Those whose mean times changed otherwise than their usual ones."""
-        return [r for r in self._survey.rows if self._judge.uses_means(r.pairs, r in self._open)]
+    def _settle(self, rows: list[Row], budget: Budget, on_progress: Callable[[], None]) -> None:
+        """The fewest pairs run in any case."""
+        start_s, done = 0.0, 0
+        while rows and done < MOST_PAIRS:
+            least_s, began = start_s + _cost(rows), budget.elapsed()
+            if done >= FEWEST_PAIRS and budget.left() < _RESERVE * least_s:
+                return
+            try:
+                self._pair.start()
+            except RuntimeError as error:
+                if len(self.notes) == FEWEST_PAIRS:
+                    if done < FEWEST_PAIRS:
+                        raise
+                    return
+                self.notes.append(lost_process(error))
+                continue
+            start_s = budget.elapsed() - began
+            spare_s = budget.left() / max(_WANTED_PAIRS - done, 1.1) - least_s
+            for row in rows:
+                on_progress()
+                try:
+                    self._time(row, min(max(start_s / len(rows), row.cost_s), spare_s / len(rows)))
+                except SideFailed as failure:
+                    self._survey.lose(row, failure)
+            self.count, done = self.count + 1, done + 1
+            for own in _kernels(rows := [row for row in rows if row in self._survey.rows]):
+                self._settled.update(self._newly_settled(own) if done in LOOKS else ())
+            rows = [row for row in rows if row not in self._settled]
 
     def _time(self, row: Row, seconds: float) -> None:
-        pair, began = self._pair, time.monotonic()
-        for side in pair.order():
-            pair.ask(side, row.patience, "prepare", row.label, row.size, row.shared)
-        times: tuple[list[float], list[float]] = ([], [])
-        while not times[0] or (len(times[0]) < _MOST_ROUNDS and time.monotonic() < began + seconds):
-            for side in pair.order():
-                times[side].append(pair.ask(side, row.patience, "time"))
-            if len(times[0]) == 1:
-                row.cost_s, began = time.monotonic() - began, time.monotonic()
-                seconds -= row.cost_s / 4  # about what the next round will take
-        row.pairs.append(Times(*times, [pair.ask(side, row.patience, "mean") for side in SIDES]))
+        sampler = self._samplers[row.label]
+        sampler.begin(cast(Bench, _Sides(self._pair, row)), Process(f"p{self.count}", None))
+        sampler.load(row.size)
+        for side in SIDES:
+            sampler.check(side, row.size, math.inf)
+        sampler.time(row.size, SIDES, Effort(MOST_ROUNDS, 1, seconds), math.inf)
+        row.cost_s = sampler.setup_s[row.size] + 2 * sum(sampler.pace(s, row.size) for s in SIDES)
 
-    def _unsettled(self) -> list[Row]:
+    def _newly_settled(self, rows: list[Row]) -> list[Row]:
         """A kernel's sizes all go on while the change over all of them is not settled."""
-        going, is_settled = [], self._judge.is_settled
-        for rows in _kernels(self._survey.rows):
-            is_whole = all(row in self._open for row in rows)
-            if is_whole and not is_settled(self._change(rows, False)):
-                going += rows
-            else:
-                going += [row for row in rows if not is_settled(self._change([row], False))]
-        return [row for row in self._open if row in going]
+        if any(self._samplers[rows[0].label].table.rare_calls(side).is_open for side in SIDES):
+            return []
+        timed = [r for r in self._survey.rows if r.label == rows[0].label and self.cell(r, AFTER)]
+        *own, whole = map(self._is_settled, self._changes(timed, [False] * (len(timed) + 1)))
+        is_free = whole or any(row in self._settled for row in timed)
+        return [row for row, is_settled in zip(timed, own, strict=True) if is_settled and is_free]
 
-    def _change(self, rows: list[Row], is_last: bool) -> Change:
-        size = None if rows[1:] else rows[0].size
-        return self._judge.change(rows[0].label, size, [row.pairs for row in rows], is_last)
+    def _is_settled(self, found: Change) -> bool:
+        """The interval is narrow enough to quote, and on one side of every line that matters."""
+        low, value, high = map(math.log, (found.low, found.ratio, found.high))
+        straddles = any(low < line < high for line in (-self._band, self._band, self._limit))
+        return not straddles and high - value <= max(self._band, abs(value) / 4)
+
+    def _changes(self, rows: list[Row], is_last: list[bool]) -> list[Change]:
+        """Of one kernel at each size, and then over all of them."""
+        cells = [[self.cell(row, side) for row in rows] for side in SIDES]
+        estimates, found = Estimates(cells, range(len(rows)), self._survey.noise_band), []
+        ratios = [ratio for i in range(len(rows)) if (ratio := estimates.ratio(AFTER, BEFORE, i))]
+        before = [math.log(estimates.seconds(BEFORE, index)) for index in range(len(rows))]
+        sizes = [*(row.size for row in rows), None]
+        terms = zip(
+            sizes, [*before, sum(before) / len(rows)], [*ratios, mean(ratios)], is_last, strict=True
+        )
+        for size, before_log, ratio, last in terms:
+            count = self._counts[size is None and len(rows) > 1]
+            margin = ratio.margin(MISS / 2 / (1 if last else len(LOOKS)) / count)
+            each = change(rows[0].label, size, before_log, ratio.value, margin, self._band)
+            is_open = each.outcome == "same" and ratio.value + margin > self._limit
+            found.append(replace(each, outcome="unclear") if is_open else each)
+        return found
+
+
+def _cost(rows: Iterable[Row]) -> float:
+    return sum(row.cost_s for row in rows)
+
+
+def _groups(by_cost: list[Row]) -> Iterator[list[Row]]:
+    """A row begins a new group if it takes a second longer than all of the last together."""
+    group: list[Row] = []
+    for row in by_cost:
+        if group and row.cost_s > 1 + _cost(group):
+            yield group
+            group = []
+        group.append(row)
+    yield from filter(None, [group])
 
 
 def _kernels(rows: Iterable[Row]) -> list[list[Row]]:

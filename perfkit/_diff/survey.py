@@ -12,13 +12,14 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from perfkit._diff.evidence import FEWEST_PAIRS, Times
 from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
 from perfkit._diff.versions import NAMES
+from perfkit._measure.sampling.budget import Budget
 from perfkit._results import ResultWarning
 from perfkit._results.comparing.changes import Change
 from perfkit._results.wording.units import format_sizes, format_time, join_words
 
+FEWEST_PAIRS = 3
 _LEAST_PATIENCE_S, _SLACK = 5.0, 4
 # A row that is this many times slower, and would take this share of the budget, is cut off.
 _FAR_SLOWER, _MOST_SHARE = 3, 0.5
@@ -34,19 +35,18 @@ class Row:
     size: float
     before_s: float = inf  # of one call
     cost_s: float = 0.0  # of setting up and of one round, on both sides
+    checked_s: float = 0.0  # what this survey spent on it
     patience: float = inf
     shared: dict[int, bytes] = field(default_factory=dict)  # arguments that setup does not repeat
-    pairs: list[Times] = field(default_factory=list)
 
 
 class Survey:
     """The `other` pair is started only for a second opinion, from another process."""
 
-    def __init__(self, pair: Pair, other: Pair, budget: float) -> None:
+    def __init__(self, pair: Pair, other: Pair, budget: Budget) -> None:
         self._pair, self._other, self._budget = pair, other, budget
         self.rows: list[Row] = []
         self.failures: dict[Change, str] = {}
-        self.excluded_s = 0.0  # spent on hangs and on what was then cut off
         self.first_error = ""
         self._gaps: list[str] = []  # what perfkit itself could not time
         self._notes: dict[tuple[str, str, str], list[float]] = defaultdict(list)
@@ -71,14 +71,16 @@ class Survey:
         for row in (Row(label, size) for size in sizes for label in labels):
             on_progress()
             try:
+                start = self._budget.elapsed()
                 if self._examine(row):
+                    row.checked_s = self._budget.elapsed() - start
                     self.rows.append(row)
             except SideFailed as failure:
                 self.lose(row, failure)
 
     def lose(self, row: Row, failure: SideFailed) -> None:
         self.rows = [each for each in self.rows if each is not row]
-        self.excluded_s += failure.hung_s
+        self._budget.exclude(failure.hung_s)
         self.first_error = self.first_error or f"{self._pair.versions[failure.side]}: {failure}"
         if failure.hung_s or "MemoryError" in str(failure):
             self._ended[failure.side, row.label] = str(failure)
@@ -89,7 +91,7 @@ class Survey:
         start = time.monotonic()
         if not self._gaps and (evidence := self._our_fault(row, failure)):
             self._gap(row, f"time it, {evidence}: {failure}")
-        self.excluded_s += time.monotonic() - start
+        self._budget.exclude(time.monotonic() - start)
 
     def require_proof(self) -> None:
         """A diff that fails anyway can leave its gaps as warnings."""
@@ -131,7 +133,9 @@ class Survey:
         if cause := self._ended.get((AFTER, row.label)):
             self._fail(row, f"at a smaller size, {cause}")
             return False
-        row.patience = facts["timeout"] or max(self._budget / 3, _LEAST_PATIENCE_S) + _SLACK * took
+        row.patience = (
+            facts["timeout"] or max(self._budget.total / 3, _LEAST_PATIENCE_S) + _SLACK * took
+        )
         if self._share(row, inputs):
             before = pair.ask(BEFORE, patience, "examine", *cell, row.shared, None)
         resumed = time.monotonic()
@@ -144,7 +148,7 @@ class Survey:
             if kind in _UNTIMED and not facts["meant"].get(kind):
                 self._gap(row, f"time its work. {text} If that is meant, {_UNTIMED[kind]}")
         if cause := self._too_slow(row, after["seconds"]):
-            self.excluded_s += took_after
+            self._budget.exclude(took_after)
             self._ended[AFTER, row.label] = cause
             self._fail(row, cause)
             return False
@@ -156,7 +160,7 @@ class Survey:
         return True
 
     def _first_patience(self) -> float:
-        return float(self._facts["timeout"] or max(self._budget, _LEAST_PATIENCE_S))
+        return float(self._facts["timeout"] or max(self._budget.total, _LEAST_PATIENCE_S))
 
     def _our_fault(self, row: Row, failure: SideFailed) -> str:
         """What shows that a row which failed before is sound, if anything does."""
@@ -192,7 +196,7 @@ class Survey:
         return bool(row.shared)
 
     def _too_slow(self, row: Row, seconds: float) -> str:
-        is_costly = FEWEST_PAIRS * 2 * seconds > _MOST_SHARE * self._budget
+        is_costly = FEWEST_PAIRS * 2 * seconds > _MOST_SHARE * self._budget.total
         # Noise must not decide for a kernel that was always near max_time.
         is_past = row.before_s <= self._facts["max_time"] < seconds
         if (is_costly or is_past) and seconds > _FAR_SLOWER * row.before_s:

@@ -22,8 +22,7 @@ _PER_SIZE = ("work", "flops", "bytes")
 _NUMBERS = ("size", "seconds", "visit", "round", "error_s", *_PER_SIZE, "peak_bytes", "noise_band")
 COLUMNS = ("kernel", *_NUMBERS, "host")
 # Older files lack these. They come last, after a map's y, so that no other column has moved.
-_LATER_NUMBERS = ("process_started", *USAGE, "data_bytes")
-LATER_COLUMNS = ("process", *_LATER_NUMBERS, "dtype")
+LATER_COLUMNS = ("process", "process_started", *USAGE[:3], "data_bytes", "dtype", *USAGE[3:])
 _TEXTS = ("kernel", "host", "process", "dtype", "case")
 _CELL = ("kernel", "size")
 _PER_SAMPLE = ("seconds", "visit", "round", "process", "process_started", *USAGE)
@@ -83,7 +82,7 @@ def _rows(result: Result, *part: float | str) -> Iterator[list[Any]]:
             for place in range(max(len(cell), 1)):  # a skipped kernel keeps a row with no time
                 own = [v[place] if v else None for v in (cell.seconds, cell.visits, cell.rounds)]
                 used = [v[place] if (v := getattr(cell, name)) else None for name in USAGE]
-                used += [cell.data_bytes, as_text(cell.dtype or "")]
+                used[3:3] = [cell.data_bytes, as_text(cell.dtype or "")]
                 name, started = cell.processes[place] if cell.processes else ("", None)
                 yield [as_text(label), size, *own, *shared, *part, as_text(name), started, *used]
 
@@ -242,8 +241,8 @@ def _samples(blocks: list[_Block]) -> Samples:
             raise ValueError("process is empty or missing, although process_started is given")
         processes = column("process") and processes
         times, visits, rounds = column("seconds"), counts("visit"), counts("round")
-        used = [*map(column, USAGE), data_bytes, dtype]
-        return Samples(times, visits, rounds, error, processes, *used)
+        used = {name: column(name) for name in USAGE} | {"data_bytes": data_bytes, "dtype": dtype}
+        return Samples(times, visits, rounds, error, processes, **used)
     except ValueError as cause:
         first = blocks[0]
         where = f"{first['kernel']!r} at size {first['size']} (from line {first['line']})"

@@ -14,7 +14,7 @@ from perfkit._results.roofs import Roof, Roofs
 from perfkit._results.samples import USAGE
 
 FORMAT = "perfkit-result"
-VERSION = 3
+VERSION = 4
 
 _MACHINE = {
     "host": "text",
@@ -141,9 +141,7 @@ def _cell(size: float, cell: Samples, numbers: dict[Process, int]) -> dict[str, 
         "rounds": cell.rounds,
         "error_s": cell.error,
         "processes": cell.processes and [numbers[process] for process in cell.processes],
-        "cpu_seconds": cell.cpu_seconds,
-        "page_faults": cell.page_faults,
-        "gc_seconds": cell.gc_seconds,
+        **{name: getattr(cell, name) for name in USAGE},
         "data_bytes": cell.data_bytes,
         "dtype": cell.dtype,
     }
@@ -238,13 +236,16 @@ def _read_row(kernel: Fields, sizes: list[float], processes: list[Process]) -> l
         seconds, error = cell.many("seconds", "number"), cell.one("error_s", "number?")
         visits, rounds = (cell.many(key, "whole number", "list?") for key in ("visits", "rounds"))
         numbers = cell.many("processes", "whole number", "list?")
-        usage = [cell.many(key, "number", "list?") for key in USAGE]
-        usage += [cell.one("data_bytes", "number?"), cell.one("dtype", "text?")]
+        usage: dict[str, Any] = {key: cell.many(key, "number", "list?") for key in USAGE}
+        usage |= {
+            "data_bytes": cell.one("data_bytes", "number?"),
+            "dtype": cell.one("dtype", "text?"),
+        }
         try:
             if numbers and not 0 <= min(numbers) <= max(numbers) < len(processes):
                 raise ValueError(f"a process is not among the {len(processes)} that are listed")
             own = numbers and [processes[number] for number in numbers]
-            row.append(Samples(seconds, visits, rounds, error, own, *usage))
+            row.append(Samples(seconds, visits, rounds, error, own, **usage))
         except ValueError as cause:
             raise ValueError(f"in {cell.place}, {cause}") from None
     return row

@@ -106,7 +106,7 @@ def _question(found: Result | Map | Cases, results: Sequence[Result]) -> str:
 
 def _decision(found: Result | Cases) -> list[str]:
     if isinstance(found, Result):
-        return [found.advice, found._decision]
+        return [found.advice, found._answer]
     lines = (
         f"For '{case}': {each._findings} {advice(each, False)}" for case, each in found.items()
     )

@@ -1,23 +1,30 @@
-"""How much of the machine other programs are using."""
+"""What other programs take from this one. Linux reports it exactly, and other systems do not."""
 
+import os
 import time
-from collections.abc import Callable
+from functools import cache
 
-_SHORTEST_S = 0.2  # the system counts in ticks of about 10 ms
+from perfkit._machine.cpu import usable_cores
+
 _GLANCE_S, _QUIET_CORES = 0.05, 0.3
 
+own_cores = cache(usable_cores)  # finding a container's quota is too slow for every batch
 
-def watch_other_programs() -> Callable[[], float]:
-    """Returns a function that gives the cores left to this process since now, on average."""
-    import psutil
 
-    started, before, cores = time.perf_counter(), _others_s(), psutil.cpu_count() or 1
+@cache
+def reports_waiting() -> bool:
+    """Some sandboxes have the file, but count nothing in it."""
+    return bool(_number("/proc/self/schedstat", 2))
 
-    def free_cores() -> float:
-        elapsed = time.perf_counter() - started
-        return float(cores - (_others_s() - before) / elapsed if elapsed > _SHORTEST_S else cores)
 
-    return free_cores
+def waited_ns() -> int:
+    """How long this thread has been ready to run, and had no core."""
+    return _number("/proc/thread-self/schedstat", 1)
+
+
+def ready_threads() -> int:
+    """Those of all programs that run or wait for a core at this moment; 0 if that is unknown."""
+    return _number("/proc/loadavg", 3)
 
 
 def wait_for_other_programs(most_s: float) -> None:
@@ -35,3 +42,14 @@ def _others_s() -> float:
 
     system, names = psutil.cpu_times(), ("user", "nice", "system", "steal")
     return float(sum(getattr(system, name, 0) for name in names) - time.process_time())
+
+
+def _number(path: str, place: int) -> int:
+    try:
+        file = os.open(path, os.O_RDONLY)
+    except OSError:
+        return 0
+    try:
+        return int(os.read(file, 128).replace(b"/", b" ").split()[place])
+    finally:
+        os.close(file)

@@ -10,6 +10,8 @@ from functools import cache, partial
 from operator import sub
 from typing import Any, NamedTuple
 
+from perfkit._machine import load
+
 if sys.platform == "win32":
     import psutil
 
@@ -31,12 +33,18 @@ _FEWEST_TICKS = 8
 
 
 class Used(NamedTuple):
-    cpu_ns: int
-    page_faults: int | None  # None where the system does not count them
+    """Over a stretch of time, or since some earlier moment."""
+
+    own_ns: int  # on the wall, less `waited_ns`
+    waited_ns: int  # by this thread, for a core that other programs held
+    sleeps: int
+    page_faults: int
+    thread_ns: int  # CPU time of this thread
+    cpu_ns: int  # and of all threads
 
 
 class Collections:
-    """Counts and times the garbage collections within a `with` block."""
+    """Times the garbage collections within a `with` block."""
 
     def __enter__(self) -> "Collections":
         self._stamps: list[int] = []
@@ -52,11 +60,8 @@ class Collections:
             gc.callbacks.remove(self._callback)
 
     @property
-    def count(self) -> int:
-        return len(self._stamps) // 4  # two as it starts, and two as it stops
-
-    @property
     def ns(self) -> int:
+        """There are two stamps as a collection starts, and two as it stops."""
         return sum(map(sub, self._stamps[2::4], self._stamps[1::4]))
 
 
@@ -64,7 +69,7 @@ class Meter:
     """Reads the system's counts before and after a batch of calls."""
 
     def __init__(self) -> None:
-        self._counts_faults = _page_faults() > 0  # no process gets this far without one
+        self.counts_faults = _page_faults() > 0  # no process gets this far without one
         self._clocks: list[int] = []
         # Over a shorter stretch, the CPU time would only tell whether a tick fell into it.
         self.shortest_ns = _FEWEST_TICKS * _COARSE_TICK_NS if _cpu_clock_is_coarse() else 0
@@ -83,13 +88,22 @@ class Meter:
                 self._clocks = clocks
                 self._calibrate()
 
-    def before(self) -> tuple[int, int]:
-        """The CPU time is read nearest to what is measured."""
-        return _page_faults(), self._cpu_ns()
+    def before(self) -> Used:
+        """The wall is read first and last, so that all the waiting lies within its stretch."""
+        now, waited = time.perf_counter_ns(), load.waited_ns()
+        return Used(now, waited, _sleeps(), _page_faults(), time.thread_time_ns(), self._cpu_ns())
 
-    def since(self, start: tuple[int, int]) -> Used:
-        cpu_ns = max(self._cpu_ns() - start[1] - self._own_ns, 0)
-        return Used(cpu_ns, _page_faults() - start[0] if self._counts_faults else None)
+    def since(self, start: Used) -> Used:
+        cpu_ns = max(self._cpu_ns() - start.cpu_ns - self._own_ns, 0)
+        thread_ns = min(time.thread_time_ns() - start.thread_ns, cpu_ns)
+        faults, sleeps = _page_faults() - start.page_faults, _sleeps() - start.sleeps
+        # Waiting behind its own threads is a cost of the call. So is waiting behind a process that
+        # works for it, which is the likely cause if it slept and nobody else wants a core now.
+        waited = max(load.waited_ns() - start.waited_ns - (cpu_ns - thread_ns), 0)
+        wall_ns = time.perf_counter_ns() - start.own_ns
+        if waited and sleeps and load.ready_threads() <= load.own_cores():
+            waited = 0
+        return Used(max(wall_ns - waited, thread_ns), waited, sleeps, faults, thread_ns, cpu_ns)
 
     def _calibrate(self) -> None:
         self._own_ns = 0
@@ -102,6 +116,12 @@ class Meter:
             except OSError:  # the thread has ended
                 pass
         return time.process_time_ns()
+
+
+def _sleeps() -> int:
+    if sys.platform == "linux":
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+    return 0
 
 
 @cache

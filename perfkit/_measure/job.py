@@ -38,7 +38,7 @@ class Subject:
     inherits_pools: bool = False
     # Whether warming up goes on until the caches have refilled. A search cannot spare the time.
     warms_fully: bool = True
-    gc: bool = False
+    gc: bool | None = None
     # Whether each kernel must be able to take the first one's place in a program.
     is_strict: bool = False
 
@@ -92,7 +92,7 @@ def checked_job(
     timeout: float | None = None,
     processes: int | None = None,
     over: float | None = None,
-    gc: bool = False,
+    gc: bool | None = None,
 ) -> Job:
     """From the arguments that `sweep` and `sweep2d` share."""
     clock = checked_clock(clock)
@@ -126,7 +126,7 @@ def checked_job(
             fresh=checked_flag("fresh", fresh),
             sync=sync,
             clock=clock,
-            gc=bool(checked_flag("gc", gc)),
+            gc=checked_flag("gc", gc),
         ),
         grid=grid,
         budget=math.inf if endless else checked_seconds("budget", budget),

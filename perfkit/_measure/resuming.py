@@ -1,6 +1,5 @@
 """Measuring more of a sweep that ran in this process."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, pairwise
 from typing import Any
@@ -12,15 +11,15 @@ from perfkit._machine.threads import get_num_threads
 from perfkit._measure.events import Listener
 from perfkit._measure.job import Job
 from perfkit._measure.scheduling.engine import Engine
+from perfkit._measure.scheduling.planner import FINEST_GAP
 from perfkit._measure.scheduling.series import run_each
-from perfkit._results import Result, ResultWarning, Samples
+from perfkit._results import Result, ResultWarning
 from perfkit._results.stats.pooling import measured_by, pooled
 from perfkit._results.warning import reworded
 from perfkit._results.wording.units import format_ratio, format_size, format_sizes
 
 # Kept beside a result's fields, so that saving, pickling and `replace` all leave it behind.
 _ORIGIN = "_origin"
-_CLOSEST_SIZES = 0.02
 _MOST_DRIFT = 1.25
 
 
@@ -55,7 +54,7 @@ def measure_more(
             f"no kernel was timed at every size from {format_size(low)} to {format_size(high)}"
         )
     grid = Grid(tuple(sizes), job.grid.refine, job.grid.multiple_of)
-    added = (grid.between(a, b) for a, b in pairwise(sizes) if distance(a, b) > _CLOSEST_SIZES)
+    added = (grid.between(a, b) for a, b in pairwise(sizes) if distance(a, b) > FINEST_GAP)
     grid = replace(grid, given=tuple(sorted({*sizes, *(n for n in added if n is not None)})))
     chosen: dict[str, Any] = {
         name: tuple(getattr(job.subject, name)[k] for k in kernels)
@@ -93,7 +92,7 @@ def merged(old: Result, new: Result) -> Result:
         return old
     where = format_sizes(new.n_range[timed].tolist())
     notes = [reworded(each, f"Measuring more at {where}: {each}") for each in new.warnings]
-    drifts = _drifts(old.labels, _cells(old), _cells(new))
+    drifts = _drifts(old, new)
     both = pooled([old, _only_at(new, timed)])
     warnings = tuple(dict.fromkeys([*old.warnings, *notes, *drifts]))
     return replace(both, warnings=warnings, interrupted=old.interrupted)
@@ -109,29 +108,20 @@ def _only_at(result: Result, kept: Any) -> Result:
     )
 
 
-_Cells = dict[tuple[str, float], Samples]
-
-
-def _cells(result: Result) -> _Cells:
-    return {
-        (label, size): cell
-        for label, row in zip(result.labels, result.samples, strict=True)
-        for size, cell in zip(result.n_range.tolist(), row, strict=True)
-    }
-
-
-def _drifts(labels: Sequence[str], before: _Cells, after: _Cells) -> list[ResultWarning]:
+def _drifts(old: Result, new: Result) -> list[ResultWarning]:
     """The code or the machine may have changed since the first sweep."""
+    shared, before, after = np.intersect1d(old.n_range, new.n_range, return_indices=True)
     found = []
-    for label in labels:
-        shared = [
-            key for key, cell in after.items() if key[0] == label and cell and before.get(key)
-        ]
-        changes = [after[key].median / before[key].median for key in shared]
-        if changes and not 1 / _MOST_DRIFT < (change := float(np.median(changes))) < _MOST_DRIFT:
+    for label, row in zip(new.labels, new.timings_s, strict=True):
+        changes = row[after] / old.timings_s[old._index(label), before]
+        sizes = shared[timed := ~np.isnan(changes)].tolist()
+        if (
+            sizes
+            and not 1 / _MOST_DRIFT < (change := float(np.median(changes[timed]))) < _MOST_DRIFT
+        ):
             text = (
                 f"'{label}' took {format_ratio(change)} as long when measured again, so its times "
                 "mix two conditions. If its code or the machine's load has changed, sweep anew."
             )
-            found.append(ResultWarning(text, "conditions", [label], [size for _, size in shared]))
+            found.append(ResultWarning(text, "conditions", [label], sizes))
     return found

@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
     timeout: float | None
     processes: int | None
     over: float | None
-    gc: bool
+    gc: bool | None
 
 
 @overload
@@ -126,7 +126,7 @@ def sweep(
     timeout: float | None = None,
     processes: int | None = None,
     over: float | None = None,
-    gc: bool = False,
+    gc: bool | None = None,
     cases: Mapping[Any, Setup] | None = None,
 ) -> Any:
     """Time kernels over sizes, and find where the fastest one changes.
@@ -167,7 +167,7 @@ def sweep(
         processes: Share the sweep among this many new interpreters, one after another, so that
             the intervals hold in another process too. Starting them is not part of the budget.
         over: With `processes`, spread them over this many seconds, and idle in between.
-        gc: Leave the garbage collector on during timings.
+        gc: False turns the garbage collector off during timings, and True turns it on.
         cases: In place of `setup`, a dict with one for each kind of input. The answer is then a
             mapping from those names to results, which share the budget.
 

@@ -12,7 +12,6 @@ from perfkit._results import Result, ResultWarning
 from perfkit._results.result import ratios
 from perfkit._runtime import pool
 
-_BUSY_CORES = 0.4
 _LEAST_SPEEDUP, _CONVINCING_SIZES = 1.3, 3
 _PROBE_FLOPS = 10_000_000
 _NOISY_RATIO = 0.35
@@ -28,9 +27,9 @@ def second_core_speedup() -> float:
     return seconds[0] / seconds[-1]
 
 
-def machine_doubt(result: Result, free_cores: float, speedup: float) -> str:
+def machine_doubt(result: Result, speedup: float) -> str:
     """A passing state in which even a confirmed gain would not last; empty if there was none."""
-    if free_cores < min(result.machine.threads, result.machine.cores) - _BUSY_CORES:
+    if any(cell._lacked_cores for row in result.samples for cell in row):
         return "other programs were using the cores"
     high = ratios(result, "serial")[2]
     # The probe is brief, and also reads low where other tenants only load the arithmetic units.

@@ -8,25 +8,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
 from perfkit._machine.grid import make_grid, sizes
 from perfkit._machine.threads import get_num_threads
 from perfkit._ops.dispatch import rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._rules import book
-from perfkit._rules.fitting import TOLERANCE
+from perfkit._rules.fitting import TOLERANCE, fit
 from perfkit._rules.rule import Choice, Rule, leaves
 from perfkit._rules.timings import Timings
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import as_kernel, operation_study
-from perfkit._tuning.problem import Problem, fit_warily
+from perfkit._tuning.problem import Problem
 
-# Handing work over can cost a microsecond more once the scheduler has moved a thread further away.
-# Just past the crossover threads gain little and would then lose much, so they must save this.
-_HANDOVER_MARGIN_S = 3e-7
-# Within the noise, perfkit's own kernel and its own parameters stay.
-_PRICE_OF_OTHERS = 0.03
 _SIZES, _LEAST_BLOCKED_SIZE = 11, 200
 
 
@@ -122,17 +115,9 @@ def problem_of(
 def fit_operation(
     rows: Sequence[Timings], max_branches: int | None = None, tolerance: float = TOLERANCE
 ) -> Rule:
-    (timings,) = rows
-    logs = timings.logs.copy()
-    for row, (name, params) in zip(logs, timings.choices, strict=True):
-        row[:] = np.log(np.exp(row) + _HANDOVER_MARGIN_S * (name == "parallel"))
-        row += _PRICE_OF_OTHERS * (name not in OWN or bool(params))
-    rule, work = (
-        fit_warily([timings._replace(logs=logs)], max_branches, tolerance),
-        timings.x[timings.weights > 0],
-    )
+    """The fitted rule, with safe guesses for the work that was not measured."""
+    rule, work = fit(rows, max_branches, tolerance), rows[0].x[rows[0].weights > 0]
     first, last = rule.choice(0), rule.choice(work.max())
-    # Outside the measured range, the safe guesses are the serial kernel and the planner's blocks.
     unblocked = Choice(last.name, {k: v for k, v in last.params.items() if k == "threads"})
     beyond = float(f"{2 * work.max():.1g}")
     return Rule(

@@ -10,7 +10,7 @@ from perfkit._ops.dispatch import model_of, rule_for
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.choices import timings_of
-from perfkit._results.choosing.decision import Gain
+from perfkit._results.choosing.decision import Decided, Decision, undecided
 from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.units import MISSING, format_size, join_words
 from perfkit._rules.regret import cost
@@ -19,7 +19,7 @@ from perfkit._tuning.report import TuningReport
 
 
 @dataclass(frozen=True)
-class Tuned:
+class Tuned(Decided):
     """One operation and dtype.
 
     `interval` holds the 95% limits, in work, of where threads begin to pay. `gains` says how much
@@ -35,8 +35,7 @@ class Tuned:
     doubt: str
     replaced: bool
     result: Result
-    decision: str
-    gain: Gain
+    _decision: Decision
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,7 +133,5 @@ def judge(
         if crossover.above == "parallel" and low <= rule.threshold() < math.inf:
             interval = (low, high)
     replaced = (rule, rule.wake) != (before, before.wake)
-    decision = "undecided" if doubt else report.decision
-    return Tuned(
-        operation.name, dtype, rule, interval, gains, doubt, replaced, result, decision, report.gain
-    )
+    decision = undecided(doubt, report.gain) if doubt else report._decision
+    return Tuned(operation.name, dtype, rule, interval, gains, doubt, replaced, result, decision)

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from perfkit._machine.load import watch_other_programs
 from perfkit._machine.progress import Draw
 from perfkit._machine.threads import get_num_threads
+from perfkit._measure.sampling.budget import Budget
 from perfkit._op_tuning import doubts, problems, waking
 from perfkit._ops.operation import Operation
 from perfkit._rules.fitting import TOLERANCE
@@ -32,14 +32,12 @@ class Trial:
         self._visits, self._confirming_s = 0, 0.0
 
     def search(self, seconds: float) -> None:
-        free_cores = watch_other_programs()
         options = {**self._options, **({"processes": 1} if self._in_worker else {})}
         limits, threads = (None, TOLERANCE), get_num_threads()
         self.tuning_run = TuningRun(
             self._problem, seconds, limits, options, self._listen, threads, _POINTS
         )
         self.tuning_run.propose()
-        self.free_cores = free_cores()
 
     def visit(self) -> None:
         confirmation, self._visits = self.tuning_run.confirmation, self._visits + 1
@@ -76,7 +74,7 @@ class Schedule:
         self._again: deque[Subject] = deque()
         self._in_worker, self._draw, self._stack = in_worker, draw, stack
         self._waking_s = min(budget * _WAKING_SHARE, _MOST_WAKING_S) * (get_num_threads() > 1)
-        self._deadline = time.perf_counter() + budget - self._waking_s
+        self._budget = Budget(budget - self._waking_s)
 
     def try_again(self, subject: Subject) -> None:
         self._again.append(subject)
@@ -91,10 +89,10 @@ class Schedule:
     def finished(self) -> Iterator[Trial]:
         pending: list[Trial] = []
         with self.catching_interrupts():
-            while pending or self._queue or (self._again and self._left() > 2 * _LEAST_TRIAL_S):
+            while pending or self._has_next():
                 for trial in pending:
                     trial.visit()
-                if self._queue or (self._again and self._left() > 2 * _LEAST_TRIAL_S):
+                if self._has_next():
                     pending.append(self._search(len(pending)))
                     for _ in range(_FIRST_VISITS):
                         pending[-1].visit()
@@ -104,8 +102,8 @@ class Schedule:
                     yield ready
         yield from pending  # they are judged on the visits that they had
 
-    def _left(self) -> float:
-        return self._deadline - time.perf_counter()
+    def _has_next(self) -> bool:
+        return bool(self._queue or (self._again and self._budget.left() > 2 * _LEAST_TRIAL_S))
 
     def _search(self, pending: int) -> Trial:
         place, waiting = self._count - len(self._queue), list(self._queue or self._again)
@@ -118,11 +116,11 @@ class Schedule:
         show(0)
         if len(self.wakings) < turns and place * turns >= len(self.wakings) * self._count:
             self.wakings.append(waking.waking_time(self._waking_s / min(turns, self._count)))
-        self._deadline += time.perf_counter() - start
+        self._budget.exclude(time.perf_counter() - start)
         start = time.perf_counter()
         trial = Trial(subject, self._in_worker, show)
-        self._deadline += max(time.perf_counter() - start - _LEAST_TRIAL_S, 0)  # compilation
-        left = self._left() - _ENDING_S * (len(waiting) + 2 * pending)
+        self._budget.exclude(max(time.perf_counter() - start - _LEAST_TRIAL_S, 0))  # compilation
+        left = self._budget.left() - _ENDING_S * (len(waiting) + 2 * pending)
         share = left * _weight(operation) / sum(_weight(each) for each, _ in waiting)
         try:
             trial.search(min(max(share, _LEAST_TRIAL_S), _MOST_TRIAL_S))

@@ -60,7 +60,9 @@ def tune(
             report = trial.tuning_run.report()
             if not isinstance(report.result, Result):
                 continue
-            doubt = doubts.machine_doubt(report.result, trial.free_cores, median(trial.speedups))
+            doubt = ""
+            if not report.gain.low > get_num_threads():  # more than free cores could take back
+                doubt = doubts.machine_doubt(report.result, median(trial.speedups))
             if not doubt and report.decision == "undecided":
                 doubt = doubts.timing_doubt(report.result, report.warnings)
             if doubt and trial.subject not in done:

@@ -12,7 +12,7 @@ from perfkit._ops.operation import OWN, Operation
 from perfkit._ops.registry import OPERATIONS
 from perfkit._results import Result
 from perfkit._results.choosing.choices import fitted
-from perfkit._results.choosing.decision import decide_on_rule
+from perfkit._results.choosing.decision import confirm
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice
 from perfkit._studies.operations import operation_study
@@ -56,5 +56,5 @@ def is_gain(operation: Operation, problem: Problem, old: float, new: float) -> b
     amounts = np.geomspace(max(low, 1), high, 2 * _CONFIRMING_SIZES + 1)[1::2]
     n_range = sorted({size_for(operation, amount) for amount in amounts})
     kernels = {name: problem.kernels[Choice(name)] for name in (OWN if new < old else OWN[::-1])}
-    result = occasional_sweep(kernels, n_range, problem.setup, _CONFIRMING_ROUNDS)
-    return decide_on_rule(result, [1 / len(n_range)] * len(n_range), TOLERANCE).word == "change"
+    before, after = occasional_sweep(kernels, n_range, problem.setup, _CONFIRMING_ROUNDS).samples
+    return confirm(before, after, [1 / len(n_range)] * len(n_range), TOLERANCE).word == "change"

@@ -11,7 +11,7 @@ from perfkit._machine.grid import make_grid
 from perfkit._measure import sizes, sweep
 from perfkit._measure.events import Reporter
 from perfkit._measure.job import checked_job
-from perfkit._measure.scheduling.budget import Stopwatch
+from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.scheduling.engine import Engine
 from perfkit._measure.scheduling.series import Series
 from perfkit._measure.workers.worker import Worker, varied_environment
@@ -126,5 +126,5 @@ def _series(name: str) -> Series:
     below, above, setup, ends = PAIRS[name]
     grid = make_grid(sizes(*ends, SIZES), None, None)
     job = checked_job([below, above], grid, setup, ["below", "above"], processes=PROCESSES)
-    stopwatch = Stopwatch(job.subject.clock)
-    return Series(Engine, job, None, Reporter([], stopwatch.wall, False), stopwatch, None)
+    budget = Budget()
+    return Series(Engine, job, None, Reporter([], budget.wall, False), budget)

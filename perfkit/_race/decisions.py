@@ -26,7 +26,7 @@ class Decisions:
     undecided: int
 
 
-def simulate(slowdown: float, noise: float, samples: int, seeds: int = SEEDS) -> list[str | None]:
+def simulate(slowdown: float, noise: float, samples: int, seeds: int = SEEDS) -> list[str]:
     """Each kernel is `slowdown` times slower on the other's side of the crossover.
 
     The current constant lies two octaves too high, or beyond all sizes if the kernels are equal.

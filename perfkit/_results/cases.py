@@ -7,9 +7,10 @@ from functools import cached_property
 from itertools import permutations
 from typing import Any
 
-from perfkit._results.display_and_files import CasesMethods
+from perfkit._machine.services import serve
 from perfkit._results.explaining.cliffs import summary
 from perfkit._results.result import Result
+from perfkit._results.shown import Shown
 from perfkit._results.warning import ResultWarning, distrust, reworded
 from perfkit._results.wording.units import format_size, join_words
 
@@ -38,8 +39,10 @@ class Disagreement:
         return f"{f'From {low} to {high}' if low != high else f'At {low}'}, {'; '.join(wins)}."
 
 
-class Cases(CasesMethods, Mapping[str, Result]):
+class Cases(Shown, Mapping[str, Result]):
     """A result for each kind of input, as `cases["sorted"]`. `sweep(cases=...)` returns it."""
+
+    _kind = "cases"
 
     title: str
 
@@ -94,6 +97,10 @@ class Cases(CasesMethods, Mapping[str, Result]):
             cliffs = summary(each.cliffs(), each.crossovers())
             lines.append(" ".join([f"For '{case}':", each._findings, *cliffs]))
         return "\n".join(filter(None, [*lines, *self._scope]))
+
+    def plot(self, **options: Any) -> list[Any]:
+        """Draw a panel for each case, on shared scales, and return their matplotlib Axes."""
+        return list(serve("plot cases", self, **options))
 
     def disagreements(self) -> list[Disagreement]:
         """The stretches of sizes in which the kind of input decides the winner, beyond doubt."""

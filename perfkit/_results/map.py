@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from perfkit._machine.facts import Machine
-from perfkit._results.display_and_files import MapMethods
+from perfkit._machine.services import serve
 from perfkit._results.result import Result, checked_numbers, read_only
 from perfkit._results.samples import renumbered
+from perfkit._results.shown import Shown
 from perfkit._results.stats.map_winners import BoundaryPoint, MapWinners
 from perfkit._results.warning import ResultWarning, as_warnings, distrust
 from perfkit._results.wording.map_verdict import verdict
@@ -26,7 +27,7 @@ _VISITS_APART = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Map(MapMethods):
+class Map(Shown):
     """Timings of kernels over two parameters: one `Result` over x for each y. Frozen.
 
     `sweep2d` returns one.
@@ -37,6 +38,8 @@ class Map(MapMethods):
         warnings: What a reader should know before trusting the numbers, each with its cure.
         interrupted: Whether Ctrl-C or a listener stopped the sweep.
     """
+
+    _kind = "map"
 
     y_range: NDArray[Any]
     slices: tuple[Result, ...]
@@ -179,9 +182,11 @@ class Map(MapMethods):
         tolerance: float = TOLERANCE,
     ) -> str:
         """A short tree over x and y, as "python" or "c" source that needs no perfkit."""
-        from perfkit._results.choosing.exporting import export
+        return str(serve("export", self, language, name, "", max_branches, tolerance))
 
-        return export(self, language, name, "", max_branches, tolerance)
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the winner by colour, with the boundary, and return the matplotlib Axes."""
+        return serve("plot map", self, ax=ax, **options)
 
     def __repr__(self) -> str:
         lines = [

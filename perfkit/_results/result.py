@@ -14,13 +14,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from perfkit._machine.facts import Machine, is_this_machine
 from perfkit._machine.missing_numba import is_about_numba
-from perfkit._results.display_and_files import ResultMethods, roofs_of_this_machine
+from perfkit._machine.services import serve
 from perfkit._results.explaining.analysis import Analysis, analyse
 from perfkit._results.explaining.cliffs import Cliff, find_cliffs, summary
 from perfkit._results.explaining.limits import has_amounts
 from perfkit._results.roofs import Roofs
 from perfkit._results.samples import Process, Samples, processes_of
+from perfkit._results.shown import Shown
 from perfkit._results.stats.crossovers import Crossover, locate
+from perfkit._results.stats.estimates import Estimates
 from perfkit._results.stats.ranking import Ranking
 from perfkit._results.warning import ResultWarning, as_warnings, distrust
 from perfkit._results.wording.scope import scope
@@ -34,7 +36,7 @@ Cell = Samples | float | Iterable[float] | None
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Result(ResultMethods):
+class Result(Shown):
     """Timings of kernels over sizes. Frozen; `dataclasses.replace` makes a changed copy.
 
     `sweep` returns one. To build one from other timings, give `samples` as kernels x sizes, where
@@ -55,6 +57,8 @@ class Result(ResultMethods):
         roofs: The limits of the machine that measured, as a saved result keeps them. Without them,
             a result from this machine uses `perfkit.roofs()`.
     """
+
+    _kind = "sweep"
 
     labels: tuple[str, ...]
     n_range: NDArray[Any]
@@ -134,8 +138,9 @@ class Result(ResultMethods):
 
     @cached_property
     def timings_s(self) -> NDArray[np.float64]:
-        """Median seconds per call, kernels x sizes; NaN where a kernel was skipped."""
-        return read_only(np.array([[cell.median for cell in row] for row in self.samples]))
+        """The seconds that a call takes, kernels x sizes; NaN where a kernel was skipped."""
+        seconds, sizes = self._ranking.estimates.seconds, range(len(self.n_range))
+        return read_only(np.array([[seconds(k, i) for i in sizes] for k in self._ranking.kernels]))
 
     @cached_property
     def low_s(self) -> NDArray[np.float64]:
@@ -150,14 +155,12 @@ class Result(ResultMethods):
     @cached_property
     def verdict(self) -> str:
         """The answer in words: the crossovers, one winner, a tie, or unclear; then cliffs."""
-        return " ".join([self._decision, *summary(self.cliffs(), self.crossovers())])
+        return " ".join([self._answer, *summary(self.cliffs(), self.crossovers())])
 
     @cached_property
     def advice(self) -> str:
         """The thresholds that `export` and `dispatcher` use, in words; empty with no crossover."""
-        from perfkit._results.wording.recommendation import advice
-
-        return advice(self)
+        return str(serve("advice", self))
 
     @cached_property
     def processes(self) -> tuple[Process, ...]:
@@ -208,9 +211,19 @@ class Result(ResultMethods):
         tolerance: float = TOLERANCE,
     ) -> str:
         """The fitted rule, in work, as "python" or "c" source that needs no perfkit."""
-        from perfkit._results.choosing.exporting import export
+        return str(serve("export", self, language, name, unit, max_branches, tolerance))
 
-        return export(self, language, name, unit, max_branches, tolerance)
+    def plot(self, ax: Any = None, relative_to: str | int | None = None, **options: Any) -> Any:
+        """Draw the curves with their bands and crossovers, and return the matplotlib Axes."""
+        return serve("plot sweep", self, ax=ax, relative_to=relative_to, **options)
+
+    def show(self, *, relative_to: str | int | None = None, **options: Any) -> None:
+        """Draw as `plot` does, and show the figure."""
+        super().show(relative_to=relative_to, **options)
+
+    def to_perfplot(self) -> Any:
+        """The times as perfplot's own `PerfplotData`."""
+        return serve("to perfplot", self)
 
     def to_pandas(self, relative_to: str | int | None = None) -> Any:
         """The rows of `table` as a DataFrame, with each size's work, flops and bytes."""
@@ -237,14 +250,14 @@ class Result(ResultMethods):
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking.of(self.samples, self.n_range.tolist(), self.noise_band)
+        return Ranking(Estimates(self.samples, self.n_range.tolist(), self.noise_band))
 
     @cached_property
     def _cliffs(self) -> list[Cliff]:
         return find_cliffs(self)
 
     @property
-    def _decision(self) -> str:
+    def _answer(self) -> str:
         """The verdict without its cliffs."""
         return " ".join([*distrust(self.warnings, self.labels), self._findings, *self._scope])
 
@@ -252,7 +265,8 @@ class Result(ResultMethods):
         """Its own, or else this machine's if it was measured here and has flops or bytes."""
         if self.roofs or not has_amounts(self) or not is_this_machine(self.machine):
             return self
-        return replace(self, roofs=known) if (known := roofs_of_this_machine(measure)) else self
+        known = serve("measured roofs" if measure else "stored roofs")
+        return replace(self, roofs=known) if known else self
 
     @cached_property
     def _findings(self) -> str:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from perfkit._machine.services import serve
 from perfkit._results.choosing.choices import as_result
-from perfkit._results.display_and_files import load_file
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 
@@ -18,7 +18,7 @@ def load_run(given: Any, **options: Any) -> Result | Map:
 
 def loaded(given: Any, **options: Any) -> Any:
     """What a path holds. Anything else stays as it is."""
-    return load_file(given, **options) if isinstance(given, str | os.PathLike) else given
+    return serve("load", given, **options) if isinstance(given, str | os.PathLike) else given
 
 
 def refuse_repeats(name: str, runs: Sequence[Result]) -> None:

@@ -11,7 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-USAGE = ("cpu_seconds", "page_faults", "gc_seconds")
+USAGE = (
+    "cpu_seconds",
+    "page_faults",
+    "gc_seconds",
+    "helper_seconds",
+    "waited_seconds",
+    "load_seconds",
+)
 # The attributes that hold one entry for each time, or None.
 COLUMNS = ("visits", "rounds", "processes", *USAGE)
 
@@ -41,13 +48,18 @@ class Samples:
         seconds: One time per timed batch, in the order of measuring.
         visits: For each time, the visit (a set-up, or another tool's process) that it came from.
             Times from one visit are not taken as independent. None means that every time is.
-        rounds: For each time, its round. Times of two kernels at one size are compared in pairs
-            where the round is the same. None means that they are not paired.
+        rounds: For each time, its round. Kernels that have rounds took turns, and are compared
+            within each visit. None means that they are not paired.
         error: The standard error in seconds of a single value, where another tool states one.
             A single value with neither `error` nor `visits` has no known spread.
         processes: For each time, the `Process` that measured it, or None.
         cpu_seconds, page_faults, gc_seconds: For each time, what all threads of the process used
             per call in that batch, or None.
+        helper_seconds: The part of `cpu_seconds` that other threads than the caller used.
+        waited_seconds: What was taken out of each time, because other programs held the core.
+            None means that the system did not say, and so the times may include it.
+        load_seconds: The most of each time that other programs may have caused, by holding cores
+            that the call's threads needed. It is 0 for one thread, and for free cores.
         data_bytes, dtype: The size of a call's arguments and result together, and the dtype of the
             largest array among them; None where that is unknown.
     """
@@ -61,6 +73,9 @@ class Samples:
     cpu_seconds: tuple[float, ...] | None = None
     page_faults: tuple[float, ...] | None = None
     gc_seconds: tuple[float, ...] | None = None
+    helper_seconds: tuple[float, ...] | None = None
+    waited_seconds: tuple[float, ...] | None = None
+    load_seconds: tuple[float, ...] | None = None
     data_bytes: float | None = None
     dtype: str | None = None
 
@@ -71,11 +86,10 @@ class Samples:
         rounds: Iterable[int] | None = None,
         error: float | None = None,
         processes: Iterable[Process] | None = None,
-        cpu_seconds: Iterable[float] | None = None,
-        page_faults: Iterable[float] | None = None,
-        gc_seconds: Iterable[float] | None = None,
+        *,
         data_bytes: float | None = None,
         dtype: str | None = None,
+        **usage: Iterable[float] | None,
     ) -> None:
         times = tuple(map(float, seconds))
         if times and not (min(times) > 0 and math.isfinite(sum(times))):
@@ -93,9 +107,7 @@ class Samples:
             rounds=_column("rounds", rounds, len(times), operator.index),
             error=None if error is None else float(error),
             processes=_column("processes", processes, len(times)),
-            cpu_seconds=_amounts("cpu_seconds", cpu_seconds, len(times)),
-            page_faults=_amounts("page_faults", page_faults, len(times)),
-            gc_seconds=_amounts("gc_seconds", gc_seconds, len(times)),
+            **{name: _amounts(name, usage.get(name), len(times)) for name in USAGE},
             data_bytes=data_bytes and round(data_bytes),
             dtype=dtype or None,
         )
@@ -108,37 +120,29 @@ class Samples:
     @cached_property
     def median(self) -> float:
         """The median time in seconds; NaN without samples. Each process has one vote."""
-        if len(self._parts) > 1:
-            return statistics.median(part.median for part in self._parts.values())
-        return statistics.median(self.seconds) if self.seconds else math.nan
+        times: dict[Process | None, list[float]] = {}
+        for process, seconds in zip(
+            self.processes or [None] * len(self), self.seconds, strict=True
+        ):
+            times.setdefault(process, []).append(seconds)
+        return statistics.median(map(statistics.median, times.values())) if times else math.nan
 
     @cached_property
     def _undisturbed(self) -> float:
         return lower_quartile(self.seconds)
 
+    @cached_property
+    def _lacked_cores(self) -> bool:
+        """In most samples, since a few that were held up are trimmed like any others."""
+        return 2 * sum(map(bool, self.load_seconds or ())) > len(self)
+
     @property
     def _has_spread(self) -> bool:
         return len(self) > 1 or self.error is not None or self.visits is not None
 
-    @property
-    def _by_process(self) -> dict[Process, "Samples"]:
-        return self._parts or ({self.processes[0]: self} if self.processes else {})
-
     @cached_property
-    def _parts(self) -> dict[Process, "Samples"]:
-        """The times of each process if there are several. One would make a cycle of references."""
-        if not self.processes or self.processes.count(self.processes[0]) == len(self):
-            return {}
-        places: dict[Process, list[int]] = {}
-        for place, process in enumerate(self.processes):
-            places.setdefault(process, []).append(place)
-
-        def part(chosen: list[int]) -> Samples:
-            columns = {name: getattr(self, name) for name in ("seconds", *COLUMNS)}
-            kept: dict[str, Any] = {k: v and [v[i] for i in chosen] for k, v in columns.items()}
-            return Samples(**kept, data_bytes=self.data_bytes, dtype=self.dtype)
-
-        return {process: part(chosen) for process, chosen in places.items()}
+    def _each_process(self) -> tuple[Process, ...]:
+        return tuple(dict.fromkeys(self.processes or ()))
 
 
 def lower_quartile(seconds: Sequence[float]) -> float:
@@ -171,14 +175,14 @@ def renumbered(cell: Samples, visits: int, rounds: int) -> Samples:
 
 def processes_of(samples: Iterable[Iterable[Samples]]) -> tuple[Process, ...]:
     """Those that measured a table of samples, the earliest first."""
-    found = {process for row in samples for cell in row for process in cell._by_process}
+    found = {process for row in samples for cell in row for process in cell._each_process}
     return tuple(sorted(found, key=lambda process: (process.started or 0, process.interpreter)))
 
 
 def most_processes(samples: Iterable[Iterable[Samples]]) -> list[Process]:
     """Those of the cell that has the most. Others only timed other sizes, and repeat nothing."""
     cells = (cell for row in samples for cell in row)
-    return list(max(cells, key=lambda cell: len(cell._by_process))._by_process)
+    return list(max(cells, key=lambda cell: len(cell._each_process))._each_process)
 
 
 def _column(

@@ -1,33 +1,23 @@
 """What a kernel used at one size, besides time. A figure is NaN where nothing was recorded."""
 
 import math
-from statistics import fmean, median, stdev
+from operator import truediv
+from statistics import median
 
 from perfkit._results.samples import Samples, lower_quartile
 
-# A few short batches prove nothing: one interruption would decide them.
-_FEWEST_BATCHES, _LONG_S = 5, 0.02
-_HELD_UP = 1.5  # times the median
-_PLAIN_FAULTS, _PLAIN_CORES = 16, 0.6
+_PLAIN_FAULTS = 16
+HELPED_SHARE = 0.05  # of a call's time, from which other threads count as working for it
 
 
 def cores(cell: Samples) -> float:
-    """How many were busy on average."""
-    if not cell.cpu_seconds or (len(cell) < _FEWEST_BATCHES and cell.median < _LONG_S):
-        return math.nan
-    return fmean(_cores_in_quick_batches(cell))
+    """How many were busy in a typical call."""
+    return median(map(truediv, cell.cpu_seconds, cell.seconds)) if cell.cpu_seconds else math.nan
 
 
-def cores_error(cell: Samples) -> float:
-    """The standard error of `cores`."""
-    each = _cores_in_quick_batches(cell)
-    return stdev(each) / math.sqrt(len(each)) if each[1:] else 0.0
-
-
-def _cores_in_quick_batches(cell: Samples) -> list[float]:
-    """In a batch that was held up, the threads stood still for much of the time."""
-    batches = zip(cell.cpu_seconds or (), cell.seconds, strict=False)
-    return [cpu / wall for cpu, wall in batches if wall <= _HELD_UP * cell.median]
+def is_helped(cell: Samples) -> bool:
+    """By threads in most calls, even if they mostly sleep and so hardly raise the cores in use."""
+    return median(cell.helper_seconds or [0]) > HELPED_SHARE * cell.median
 
 
 def page_faults(cell: Samples) -> float:
@@ -38,7 +28,7 @@ def page_faults(cell: Samples) -> float:
 def changes(low: Samples, high: Samples) -> bool:
     """Whether page faults or threads plainly begin between two sizes."""
     begin_faults = page_faults(low) < 1 and lower_quartile(high.page_faults or [0]) >= _PLAIN_FAULTS
-    return begin_faults or cores(high) - max(cores(low), 1) > _PLAIN_CORES
+    return begin_faults or (is_helped(high) and not is_helped(low))
 
 
 def gc_seconds(cell: Samples) -> float:

@@ -1,8 +1,9 @@
 """A warning that a person can read and a program can sort."""
 
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
+from perfkit._results.samples import Samples
 from perfkit._results.wording.units import join_words
 
 # The times are not those of the kernel's work, so its wins mean nothing.
@@ -54,6 +55,25 @@ def reworded(
 ) -> ResultWarning:
     sizes = warning.sizes if sizes is None else sizes
     return ResultWarning(text, warning.kind, warning.kernels, sizes, warning.cause)
+
+
+def lacking_cores(
+    labels: Sequence[str], sizes: Sequence[Any], samples: Sequence[Sequence[Samples]]
+) -> list[ResultWarning]:
+    """For a table of kernels x sizes."""
+    cells = [
+        (label, size)
+        for label, row in zip(labels, samples, strict=True)
+        for size, cell in zip(sizes, row, strict=True)
+        if cell._lacked_cores
+    ]
+    kernels = list(dict.fromkeys(label for label, _ in cells))
+    names = join_words([f"'{label}'" for label in kernels]) if 0 < len(kernels) < 4 else "kernels"
+    text = (
+        f"Other programs were using the cores that the threads of {names} needed, so those times "
+        "may be too long. Close the programs, and measure again."
+    )
+    return [ResultWarning(text, "load", kernels, {size for _, size in cells})] if cells else []
 
 
 def falsely_timed(warnings: Iterable[ResultWarning], labels: Iterable[str]) -> list[str]:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from perfkit._machine.grid import Grid
+from perfkit._measure.sampling.trust import Drop
 from perfkit._rules.rule import Rule, leaves, way
 from perfkit._rules.timings import converted
 from perfkit._tuning.problem import Point
 from perfkit._tuning.search import Search
-from perfkit._tuning.trials import Drop, Trials
+from perfkit._tuning.trials import Trials
 
 _FIRST = 3  # of each branch's sizes are checked before any other's
 _FURTHEST = 1024  # times the range's end, for a threshold that was set beyond it

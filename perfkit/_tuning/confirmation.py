@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from perfkit._machine.grid import Grid
-from perfkit._results import Result, ResultWarning
-from perfkit._results.choosing.decision import Decision, Gain, decide_on_rule
+from perfkit._results import ResultWarning
+from perfkit._results.choosing.decision import Decision, Gain, confirm, undecided
 from perfkit._results.wording.units import format_sizes
 from perfkit._rules.rule import Rule
 from perfkit._rules.timings import converted, octave_widths
@@ -20,7 +20,6 @@ from perfkit._tuning.search import Search
 _SPOTS = (601, 23)  # for one size, and for each of two
 _POINTS_IN_A_VISIT, _CALLS_AT_A_POINT = 8, 12
 _NOTABLE_SHARE = 0.25
-SIDES = ("in force", "proposed")
 
 
 class Confirmation:
@@ -29,13 +28,12 @@ class Confirmation:
     def __init__(self, search: Search, proposal: Rule, seconds: float, points: int) -> None:
         self.proposal, self.warnings = proposal, list[ResultWarning]()
         self._search, self._trials = search, search.trials
-        self._since, self._seconds = self._trials.next_visit, seconds
+        self._since, self._seconds = self._trials.table.visit_count + 1, seconds
         self._pairs: dict[Point, tuple[int, int]] = {}
         self._durations: dict[Point, float] = {}
         self._weights: dict[Point, float] = {}  # the share of the range that each stands for
         self._is_sample, self._visits = False, 0
-        timed = {point for (_, point), taken in self._trials.samples.items() if taken}
-        seen = [point for point in search.points if point in timed]
+        seen = [point for point in search.points if point in self._trials.table.points()]
         self._choose_points(self._unseen(seen), seen, points)
         if not self._pairs:
             self._choose_points(seen, seen, points)
@@ -66,13 +64,9 @@ class Confirmation:
             start, calls = trials.now(), self._call_seconds(point, self._pairs[point])
             if self._durations.get(point, 2 * calls) < deadline - start:
                 rounds, references = 1 + 2 * (20 * calls < fair), search.references(point, fair)
+                pair = self._pairs[point]
                 trials.visit(
-                    point,
-                    self._pairs[point],
-                    rounds,
-                    deadline,
-                    references=references,
-                    is_strict=True,
+                    point, pair, rounds, deadline, references=references, is_confirming=True
                 )
                 self._durations[point], timed = trials.now() - start, True
         trials.release()
@@ -92,14 +86,14 @@ class Confirmation:
         return {new for p, (_, new) in self._pairs.items() if new and self._is_dropped(new, p)}
 
     def decide(self, tolerance: float) -> Decision:
-        trials, unknown = self._trials, Gain(math.nan, math.nan, math.nan)
+        trials = self._trials
         if not self._pairs:
             reason = "At the sizes that were timed, the best fit chooses the same."
             return Decision("keep", Gain(0.0, 0.0, 0.0), reason)
         if self.unreliable():
-            return Decision("undecided", unknown, "The proposed rule failed at a new size.")
+            return undecided("The proposed rule failed at a new size.")
         if reason := trials.distrust():
-            return Decision("undecided", unknown, reason)
+            return undecided(reason)
         cells = {p: [trials.cell(k, p, self._since) for k in ks] for p, ks in self._pairs.items()}
         if any(
             old and self._is_dropped(old, p) and (cells[p][1] or not new)
@@ -110,20 +104,22 @@ class Confirmation:
         paired = {point: both for point, both in cells.items() if all(both)}
         if not paired:
             if any(cells[p][1] and self._is_dropped(0, p) for p in cells):
-                return Decision("undecided", unknown, "The defaults fail where the rules differ.")
-            return Decision("undecided", unknown, "Nothing could be confirmed: raise the budget.")
+                return undecided("The defaults fail where the rules differ.")
+            return undecided("Nothing could be confirmed: raise the budget.")
         if missing := sorted(as_size(p) for p in cells.keys() - paired.keys()):
             text = f"The gain leaves out {format_sizes(missing)}, where a rule was not timed."
             self.warnings.append(ResultWarning(text, "budget", sizes=missing))
-        result = Result(SIDES, range(1, len(paired) + 1), zip(*paired.values(), strict=True))
+        olds, news = zip(*paired.values(), strict=True)
         weights = [self._weights.get(point, 0.0) for point in paired]
-        decision = decide_on_rule(result, weights, tolerance, self._is_sample)
+        decision = confirm(olds, news, weights, tolerance, self._is_sample)
         if missing and decision.word == "keep":
-            return Decision("undecided", decision.gain, "Not every size could be timed.")
+            return undecided("Not every size could be timed.", decision.gain)
         return decision
 
     def _call_seconds(self, point: Point, pair: Iterable[int]) -> float:
-        return sum(self._search.expected_seconds(k, point) for k in pair)
+        """One with rare slow calls is called many times in each turn."""
+        calls = {k: max(self._trials.table.rare_calls(k).gap / 3, 1) for k in pair}
+        return sum(count * self._search.expected_seconds(k, point) for k, count in calls.items())
 
     def _is_dropped(self, candidate: int, point: Point) -> bool:
         return (candidate, point) in self._trials.dropped or candidate in self._trials.banned

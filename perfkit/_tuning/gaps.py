@@ -47,7 +47,7 @@ def _untried(search: Search) -> list[ResultWarning]:
 def _shortfalls(search: Search, interrupted: bool) -> list[ResultWarning]:
     if interrupted:
         return [ResultWarning("Interrupted. The report holds what was known.", "interrupted")]
-    timed = {point for (_, point), taken in search.trials.samples.items() if taken}
+    timed = search.trials.table.points()
     failed = {point for _, point in search.trials.dropped}
     left = [as_size(p) for p in search.given if p not in timed | failed]
     if not left:

@@ -4,26 +4,22 @@ An allocator that has once served large blocks keeps them, so after the largest 
 pays for fresh pages any more. A program that only meets smaller sizes does pay, up to several times
 the call. Either may be the user's program, so later timings are charged half of the faults that
 were counted on the way up.
-A process that was never new shows none, so near ties also go to the one that takes less memory.
 """
 
 import math
 import mmap
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cache
 from statistics import fmean, median
 
 import numpy as np
 
 from perfkit._measure.timing.timer import Batch
-from perfkit._rules.timings import Floats
 from perfkit._tuning.problem import Point
 
 _PROBED_PAGES, _FEWEST_PAGES = 128, 16
 _CHARGED_SHARE = 0.5
-_TIE_SHARE = 0.03  # of what a candidate's peak memory would cost if all of it were fresh
 
 
 class PageFaults:
@@ -32,30 +28,30 @@ class PageFaults:
         self.peaks: dict[tuple[int, Point], int] = {}  # in bytes
         self._counts: dict[int, dict[Point, list[float]]] = defaultdict(dict)
 
-    def note(self, candidate: int, point: Point, batch: Batch) -> None:
-        if self.is_ascending and batch.page_faults is not None:
-            self._counts[candidate].setdefault(point, []).append(batch.page_faults)
+    def charged(self, candidate: int, point: Point, batches: list[Batch]) -> list[Batch]:
+        """On the way up their faults are counted, and later they pay for those that they lack."""
+        if self.is_ascending:
+            counts = [batch.page_faults for batch in batches if batch.page_faults is not None]
+            self._counts[candidate].setdefault(point, []).extend(counts)
+            return batches
+        return [b._replace(seconds=b.seconds + self._spared(candidate, point, b)) for b in batches]
 
     def extra_seconds(self, candidate: int, other: int, point: Point) -> float:
         """By how much a new process may change the gain of replacing `candidate` by `other`."""
-        own, others = (median(self._counts[k].get(point, [0])) for k in (candidate, other))
+        own, others = (median(self._counts[k].get(point) or [0]) for k in (candidate, other))
         peak, least = (self.peaks.get((k, point), math.nan) for k in (candidate, other))
         pages = float(np.fmax(abs(own - others), (peak - least) / mmap.PAGESIZE))
         return pages * _seconds_per_fault() if pages >= _FEWEST_PAGES else 0.0
 
-    def tie_seconds(self, candidates: Sequence[int], point: Point) -> Floats:
-        """One that was not weighed counts as the heaviest."""
-        pages = np.array([self.peaks.get((k, point), np.nan) for k in candidates]) / mmap.PAGESIZE
-        if not (most := np.fmax.reduce(pages)) >= _FEWEST_PAGES:
-            return np.zeros(len(pages))
-        pages = np.nan_to_num(pages, nan=most)
-        return np.asarray(_TIE_SHARE * (pages - pages.min()) * _seconds_per_fault())
-
-    def spared_seconds(self, candidate: int, point: Point, batch: Batch) -> float:
+    def _spared(self, candidate: int, point: Point, batch: Batch) -> float:
         """The charge for the faults that this batch's calls would have had on the way up."""
-        if self.is_ascending or batch.page_faults is None:
+        if batch.page_faults is None:
             return 0.0
-        row = {p: counts for p, counts in self._counts[candidate].items() if p[1:] == point[1:]}
+        row = {
+            p: counts
+            for p, counts in self._counts[candidate].items()
+            if p[1:] == point[1:] and counts
+        }
         below = max((p for p in row if p <= point), default=None)
         above = min((p for p in row if p >= point), default=None)
         if below is None or above is None:

@@ -13,11 +13,6 @@ Point = tuple[Any, ...]  # the sizes that `setup` is given: one, or two
 Limits = tuple[int | None, float]  # max_branches and tolerance
 
 
-def fit_warily(rows: Sequence[Timings], max_branches: int | None, tolerance: float) -> Rule:
-    """Among many candidates, the one that looks best on few samples is mostly the luckiest."""
-    return fit([row._replace(logs=row.logs + row.doubts) for row in rows], max_branches, tolerance)
-
-
 @dataclass(frozen=True)
 class Problem:
     name: str
@@ -28,7 +23,7 @@ class Problem:
     # The numbers that a rule tests, from a call's arguments or, where that is free, from a point.
     size_of: Callable[[tuple[Any, ...]], Point] | None = None
     work_at: Callable[[Any], float] | None = None
-    fit: Callable[[Sequence[Timings], int | None, float], Rule] = fit_warily
+    fit: Callable[[Sequence[Timings], int | None, float], Rule] = fit
     least_sizes: Mapping[Choice, float] = field(default_factory=dict)  # at which to try them
     allocates: bool = True  # whether the candidates may differ in their temporary memory
     # The setups on which a rule is checked: this one, then others that give the same kind of input.

@@ -11,21 +11,22 @@ from typing import Any
 from perfkit._machine.facts import Machine, in_full
 from perfkit._machine.privacy import anonymous
 from perfkit._machine.text import one_line
+from perfkit._measure.sampling.trust import Drop
 from perfkit._results import Result, ResultWarning
-from perfkit._results.choosing.decision import Gain
+from perfkit._results.choosing.decision import Decided, Decision, Gain
 from perfkit._results.map import Map
 from perfkit._results.wording.sheet import Sheet, bold_html
 from perfkit._results.wording.units import format_size, format_sizes
 from perfkit._rules.rule import Rule
 from perfkit._tuning.problem import as_size
 from perfkit._tuning.stored import coverage
-from perfkit._tuning.trials import BANNING, Drop, Trials
+from perfkit._tuning.trials import BANNING, Trials
 
 _MOST_LISTED = 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TuningReport:
+class TuningReport(Decided):
     """The outcome of a tunable's `tune`.
 
     Attributes:
@@ -41,8 +42,6 @@ class TuningReport:
     """
 
     name: str
-    decision: str
-    gain: Gain
     rule: Rule
     proposal: Rule | None
     dropped: tuple[ResultWarning, ...]
@@ -51,7 +50,7 @@ class TuningReport:
     machine: Machine
     interrupted: bool
     path: Path | None
-    _reason: str
+    _decision: Decision
     _tried: tuple[int, int]
     _processes: int
     cases: Mapping[str, "TuningReport"] = field(default_factory=dict)
@@ -76,7 +75,7 @@ class TuningReport:
         return " ".join([lead[self.decision], *self._reasons()])
 
     def _reasons(self) -> list[str]:
-        return list(filter(None, [self._gain_text(), self._reason]))
+        return list(filter(None, [self._gain_text(), self._decision.reason]))
 
     def _gain_text(self) -> str:
         if not (math.isfinite(self.gain.value) and (self.gain.low or self.gain.high)):

@@ -169,15 +169,22 @@ class Search:
         return group
 
     def hold_finals(self, deadline: float) -> None:
-        """The point that has had the least time goes next, until each is settled."""
+        """The point that has had the least time goes next, until each is settled.
+
+        The machine's state changes over seconds, so each point's visits are spread over them all.
+        """
         self._finalists = self._best_few()
         trials, spent = self.trials, dict.fromkeys(self._beliefs, 0.0)
         visits: Counter[Point] = Counter()
+        least_s = (deadline - trials.now()) / max(len(spent), 1) / _MOST_VISITS
         while spent:
             point, left = min(spent, key=spent.__getitem__), deadline - trials.now()
             fair = left / len(spent)
             group = self._entrants(point, visits[point], fair)
-            rounds = _ROUNDS if self._cost(point, group, _ROUNDS) < fair / 3 else 1
+            affordable = (
+                n for n in (_ROUNDS**2, _ROUNDS) if self._cost(point, group, n * n) < fair
+            )
+            rounds = next(affordable, 1)
             if (
                 not group
                 or visits[point] == _MOST_VISITS
@@ -187,12 +194,14 @@ class Search:
             else:
                 references = self.references(point, fair / 2)
                 trials.visit(point, group, rounds, deadline, references=references)
-                if not visits[point] and rounds == _ROUNDS:
+                if not visits[point] and rounds > 1:
                     trials.weigh(point, [*group, self._in_force(point)])
-                spent[point] += left - (deadline - trials.now())
+                spent[point] += max(left - (deadline - trials.now()), least_s)
                 visits[point] += 1
             is_known = {p for p in self._beliefs if p not in spent or visits[p] >= _FEWEST_VISITS}
-            spent |= dict.fromkeys(self._added_beside(point, is_known), 0.0)
+            spent |= dict.fromkeys(
+                self._added_beside(point, is_known), min(spent.values(), default=0) / 2
+            )
 
     def _entrants(self, point: Point, visits: int, seconds: float) -> list[int]:
         """The finalists that could be the choice here or next door. None once that is settled."""
@@ -205,7 +214,7 @@ class Search:
         missing = [
             k
             for k in able
-            if not self.trials.samples.get((k, point))
+            if (k, point) not in self.trials.table
             and (
                 k == self._finalists[0]
                 or self.expected_seconds(k, point)
@@ -215,8 +224,9 @@ class Search:
         if not visits:
             missing += self._lost_on_one_sample(point, set(able) - {*group, *missing}, seconds)
             group = list(dict.fromkeys(group + missing))
-            return group if missing or len(group) > 1 else []
-        return group if len(group) > 1 else []
+        # One that leads by far may yet have rare slow calls.
+        is_open = any(self.trials.table.rare_calls(k).is_open for k in group[:1])
+        return group if len(group) > 1 or is_open or (missing and not visits) else []
 
     def _lost_on_one_sample(self, point: Point, losers: set[int], seconds: float) -> list[int]:
         """The quickest of them. It may have been the machine that was slow."""

@@ -34,9 +34,9 @@ def finalists_timings(search: Search) -> list[tuple[Point, Result, Timings]]:
             work=numbers[0],
             xlabel=search.trials.problem.xlabel or None,
             title=search.trials.problem.name,
-            machine=this_machine(trials.libraries),
+            machine=this_machine(trials.trust.libraries),
         )
-        timings = timings_of(result, result.labels, cautious=False)
+        timings = timings_of(result, result.labels)
         # Where candidates failed and none was timed, only the default can be trusted.
         logs, lost = timings.logs, np.isnan(timings.logs).all(axis=0)
         logs[rivals.index(0), lost] = 0

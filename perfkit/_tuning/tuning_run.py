@@ -7,14 +7,15 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import checked_seconds
+from perfkit._measure.scheduling.advice import lost_process
+from perfkit._measure.workers.worker import NoWorker
 from perfkit._results import Result, ResultWarning
-from perfkit._results.choosing.decision import Decision, Gain
+from perfkit._results.choosing.decision import undecided
 from perfkit._results.map import Map
-from perfkit._results.warning import FALSE_TIMES
+from perfkit._results.warning import FALSE_TIMES, lacking_cores
+from perfkit._results.wording.scope import MEDIANS
 from perfkit._rules.fitting import NoRuleError, check_limits
 from perfkit._rules.rule import Rule
 from perfkit._rules.timings import Timings
@@ -39,7 +40,6 @@ _NO_WORKER = ResultWarning(
     "leaves that out, since the function could not be sent to a new process.",
     "memory",
 )
-_UNKNOWN = Gain(math.nan, math.nan, math.nan)
 
 
 class TuningRun:
@@ -111,11 +111,7 @@ class TuningRun:
         return [timings for _, _, timings in finalists_timings(self.search)]
 
     def fitted(self) -> Rule | None:
-        rivals, faults, rows = rivals_of(self.search), self.trials.faults, []
-        for y, result, timings in finalists_timings(self.search):
-            ties = [faults.tie_seconds(rivals, (n, *y)) for n in result.n_range.tolist()]
-            rows.append(timings._replace(logs=np.log(np.exp(timings.logs) + np.transpose(ties))))
-        if not (rows and any(self.trials.samples.values())):
+        if not ((rows := self.timings()) and self.trials.table):
             self._obstacle = "Nothing was timed: raise the budget."
             return None
         if reason := self.trials.distrust():
@@ -145,13 +141,13 @@ class TuningRun:
             self.trials.ban(confirmation.unreliable())
             confirmation, self._obstacle = None, "The proposed rule failed at a new size."
         proposal = confirmation.proposal if confirmation else self.fitted()
-        decision = Decision("undecided", _UNKNOWN, self._obstacle)
+        decision = undecided(self._obstacle)
         if confirmation:
             decision = confirmation.decide(self._limits[1])
         kinds = {drop.kind for drop in self.trials.dropped.values()}
         if decision.word == "keep" and kinds & {"unchecked", *FALSE_TIMES}:
             reason = "A candidate that could not be checked or timed is never chosen."
-            decision = Decision("undecided", _UNKNOWN, reason)
+            decision = undecided(reason)
         if interrupted and math.isnan(decision.gain.value):
             decision = decision._replace(reason="It was interrupted before a rule was confirmed.")
         warnings = gaps(self.search, proposal, interrupted)
@@ -161,21 +157,25 @@ class TuningRun:
             self.result(),
             {str(self.trials.choices[k]) for k in rivals_of(self.search)},
         )
-        warnings += [w for w in self.trials.notes.values() if labels.issuperset(w.kernels)]
+        warnings += [w for w in self.trials.trust.notes.values() if labels.issuperset(w.kernels)]
+        for row in result.slices[-1:] if isinstance(result, Map) else filter(None, [result]):
+            warnings += lacking_cores(row.labels, row.n_range.tolist(), row.samples)
+            warnings += [ResultWarning(MEDIANS, "conditions")] * (MEDIANS in row._scope)
         report = TuningReport(
             name=self.problem.name,
-            decision=decision.word,
-            gain=decision.gain,
             rule=in_force,
             proposal=proposal,
             dropped=dropped_warnings(self.trials),
             warnings=tuple(warnings),
             result=result,
-            machine=this_machine(self.trials.libraries),
+            machine=this_machine(self.trials.trust.libraries),
             interrupted=interrupted,
             path=None,
-            _reason=decision.reason,
-            _tried=(len(self.trials.ever_called), len(self.trials.choices)),
+            _decision=decision,
+            _tried=(
+                len({candidate for candidate, _ in self.trials.table.data}),
+                len(self.trials.choices),
+            ),
             _processes=confirmation.new_processes() if confirmation else 0,
         )
         if proposal is None or decision.word != "change":
@@ -185,9 +185,11 @@ class TuningRun:
 
     def _require_timings(self) -> None:
         self.trials.release()
-        if self.trials.first_error and not any(self.trials.samples.values()):
-            self.trials.first_error.add_note(f"No candidate of {self.problem.name} could be timed.")
-            raise self.trials.first_error
+        if self.trials.trust.first_error and not self.trials.table:
+            self.trials.trust.first_error.add_note(
+                f"No candidate of {self.problem.name} could be timed."
+            )
+            raise self.trials.trust.first_error
 
     def _listen(self) -> None:
         self._on_progress(min(self.trials.now() / self.budget, 1))
@@ -222,8 +224,11 @@ class TuningRun:
             if processes and (number or not is_moving):
                 # Each goes up through the sizes once, while its memory is new.
                 trials.new_process()
-            if not confirmation.visit(deadline, bool(processes)) or confirmation.unreliable():
-                return
+            try:
+                if not confirmation.visit(deadline, bool(processes)) or confirmation.unreliable():
+                    return
+            except NoWorker as error:
+                confirmation.warnings.append(lost_process(error))
 
     def _idle_until(self, moment: float) -> None:
         while self.trials.is_real and (left := moment - self.trials.now()) > 0:

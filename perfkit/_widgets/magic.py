@@ -55,7 +55,9 @@ def _parser() -> _Parser:
     add("--max-time", type=float, metavar="SECONDS", help="drop a statement once it takes this")
     add("--work", metavar="EXPRESSION", help="the number that your code tests, in terms of n")
     add("--no-check", action="store_true", help="do not compare the statements' results")
-    add("--gc", action="store_true", help="leave the garbage collector on during timings")
+    add(
+        "--gc", action=argparse.BooleanOptionalAction, help="time with the garbage collector or not"
+    )
     add("--title", help="for the plot")
     add("--xlabel", default="n", help="for the plot")
     return parser

@@ -295,9 +295,9 @@ class TunerModel(RuleModel):
 
     def _doubts(self, result: Result) -> list[ResultWarning]:
         doubts = [_OVERLAP] if self._overlap else []
-        # The sweep itself warns of other programs, so every core counts as free here.
-        if self._speedups and not result.interrupted:
-            doubt = machine_doubt(result, math.inf, median(self._speedups)) or timing_doubt(
+        is_named = any(each.kind == "load" for each in result.warnings)
+        if self._speedups and not (result.interrupted or is_named):
+            doubt = machine_doubt(result, median(self._speedups)) or timing_doubt(
                 result, result.warnings
             )
             text = f"A rule from this sweep is in doubt: {doubt}. Run again."

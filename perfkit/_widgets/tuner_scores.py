@@ -1,8 +1,6 @@
 """What one sweep of an operation's implementations says."""
 
-import math
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +10,6 @@ from perfkit._op_tuning.problems import fit_operation
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Crossover, Result
 from perfkit._results.choosing.choices import has_own_work, timings_of
-from perfkit._results.choosing.constant import best_threshold
 from perfkit._rules.rule import Choice, Rule
 from perfkit._rules.timings import measured
 from perfkit._widgets.scores import Scores
@@ -25,23 +22,17 @@ class SweepScores(Scores):
         self._operation, self.over_work = operation, result
         if has_own_work(result):
             self.over_work = replace(result, n_range=result.work, xlabel=operation.unit)
-        _, work, logs, doubts, *_ = timings_of(result, result.labels, cautious=False)
+        _, work, logs, doubts, *_ = timings_of(result, result.labels)
         # A stopped sweep has sizes at which only some kernels ran, and those say nothing.
         logs[:, np.isnan(logs[[label in OWN for label in result.labels]]).any(axis=0)] = np.nan
         super().__init__(result, measured(list(choices), work, logs, doubts))
 
     @cached_property
     def best(self) -> Rule | None:
-        """The implementations that `tune` would choose, at the thresholds of `best_threshold`."""
+        """The rule that `tune` would fit."""
         if self.result.interrupted or np.count_nonzero(self.timings.weights) < 2:
             return None
-        steps = [*fit_operation([self.timings]).branches, (math.inf, Choice(""))]
-        for place in range(1, len(steps) - 1):
-            (low, below), (_, above), (high, _) = steps[place - 1 : place + 2]
-            with suppress(ValueError):  # one of them was not timed
-                value = best_threshold(self.result, below=str(below), above=str(above)).value
-                steps[place] = (value, above) if low < value < high else steps[place]
-        return Rule(steps)
+        return Rule(fit_operation([self.timings]))
 
     @cached_property
     def to_threads(self) -> list[Crossover]:

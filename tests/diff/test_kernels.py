@@ -136,7 +136,7 @@ def use(made): spend(1e6 * len(made))
 
 
 def test_no_change_hides_behind_a_name_a_path_or_the_usual_call(repo, monkeypatch):
-    monkeypatch.setattr("perfkit._diff.pairing._MOST_ROUNDS", 8)
+    monkeypatch.setattr("perfkit._diff.pairing.MOST_ROUNDS", 8)
     repo.commit({"lib.py": library(more=PLAIN), "tool.py": library(more=PLAIN)})
     new = library(more=PLAIN + HIDING)
     repo.write({"lib.py": new, "tool.py": new, "bench.py": BENCH + HIDDEN})

@@ -102,15 +102,25 @@ def test_a_version_2_file_opens_whole(suffix):
 
 
 @pytest.mark.parametrize("suffix", [".json", ".csv"])
-def test_a_version_3_file_opens_whole_and_is_written_as_it_is(tmp_path, suffix):
-    sample = SAMPLE.with_name(f"cases-v3{suffix}")
-    loaded = load(sample)
+def test_a_version_3_file_opens_whole(suffix):
+    loaded = load(SAMPLE.with_name(f"cases-v3{suffix}"))
     assert list(loaded) == ["=random", "sorted"]
     cell = loaded["sorted"].samples[0][0]
     assert (cell.gc_seconds, cell.data_bytes, cell.dtype) == ((0, 2e-7), 160, "float32")
     if suffix == ".json":
         assert (loaded.title, loaded["sorted"].machine.caches) == ("Sorting", (32768, 1048576))
         assert loaded["sorted"].roofs.rows[0] == ("L1 cache", 1, 2e11, 32768)
+    assert (cell.waited_seconds, loaded["sorted"].timings_s[0, 0]) == (None, cell.median)
+    assert "times are medians" in loaded.verdict
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv"])
+def test_a_version_4_file_opens_whole_and_is_written_as_it_is(tmp_path, suffix):
+    loaded = load(sample := SAMPLE.with_name(f"result-v4{suffix}"))
+    (serial,), (threaded,) = loaded.samples
+    assert (serial.waited_seconds, loaded.timings_s[0, 0]) == ((0, 0.003, 0), pytest.approx(0.0012))
+    assert (threaded.helper_seconds, threaded.load_seconds) == ((0.0005,) * 3, (0.002,) * 3)
+    assert "other programs were using the cores" in loaded.verdict
     save(loaded, tmp_path / sample.name)
     assert (tmp_path / sample.name).read_text() == sample.read_text()
 
@@ -165,7 +175,7 @@ def test_csv_from_a_spreadsheet_that_took_exponents_for_text(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 4', "newer perfkit"),
+        ('"version": 1', '"version": 5', "newer perfkit"),
         ('"sizes"', '"sises"', "sizes is missing"),
         ("1.25e-06", '"fast"', "kernels[0].samples[0].seconds[1] holds 'fast'"),
         ("1.25e-06", "NaN", "kernels[0].samples[0], a time must be positive"),

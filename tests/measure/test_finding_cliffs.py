@@ -4,6 +4,7 @@ import gc
 import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -56,40 +57,47 @@ def test_page_faults_lead_the_way_to_a_low_jump(monkeypatch):
     assert result.cliffs() == []  # a cause alone is no cliff
 
 
-def test_the_collector_is_timed_only_on_request_and_left_as_it_was():
+def test_the_collector_is_timed_unless_it_is_off_and_is_left_as_it_was():
     def containers(n):
         return [[] for _ in range(n)]
 
+    def collecting_s(**options):
+        result = pk.sweep(
+            [containers], 5000, target_time_per_measurement=0.05, equality_check=None, **options
+        )
+        return np.median(result.samples[0][0].gc_seconds)
+
     callbacks = list(gc.callbacks)
-    options = {"target_time_per_measurement": 0.02, "equality_check": None}
-    off, on = (pk.sweep([containers], 20_000, gc=flag, **options) for flag in (False, True))
-    assert max(off.samples[0][0].gc_seconds) == 0 < min(on.samples[0][0].gc_seconds)
-    assert (gc.isenabled(), gc.callbacks) == (True, callbacks)
-
-
-def test_a_kernel_whose_collections_are_left_out_gets_a_warning():
-    def collecting(n):
-        for _ in range(6 * gc.isenabled()):
-            gc.collect(0)
-
-    def slow_collection(phase, info):
-        time.sleep(0.02 * (phase == "stop"))
-
-    gc.callbacks.insert(0, slow_collection)
+    assert collecting_s(gc=False) == 0 < collecting_s()
+    assert (gc.isenabled(), gc.callbacks, gc.get_freeze_count()) == (True, callbacks, 0)
+    gc.disable()
     try:
-        kernels = {"f": lambda n: (collecting(n), time.sleep(0.02))[1], "g": lambda n: None}
-        result = pk.sweep(kernels, 1, target_time_per_measurement=0.02)
+        assert collecting_s() == 0 < collecting_s(gc=True)
+        assert not gc.isenabled()
     finally:
-        gc.callbacks.remove(slow_collection)
-    (warning,) = [each for each in result.warnings if each.kind == "garbage"]
-    assert (warning.kernels, "pass gc=True" in warning) == (("f",), True)
+        gc.enable()
+
+
+def test_the_collector_meets_nothing_else_that_the_process_holds_and_frees_old_inputs():
+    class Node:
+        def __init__(self, n):
+            self.cycle = self
+            made.add(self)
+
+    def looks(node):
+        seen.add((any(each is held for each in gc.get_objects()), len(made) < 5))
+
+    held, made, seen = [[]], weakref.WeakSet(), set()
+    pk.sweep([looks], [1, 2], Node, budget=0.3, fresh=False, equality_check=None)
+    assert seen == {(False, True)}
+    assert any(each is held for each in gc.get_objects())
 
 
 def test_watching_collections_runs_no_python_that_could_lose_a_ctrl_c():
     with usage.Collections() as collections:
         assert not hasattr(gc.callbacks[-1].func, "__code__")
         gc.collect(0), gc.collect(0)
-    assert (collections.count, collections.ns > 0) == (2, True)
+    assert collections.ns > 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such clocks")

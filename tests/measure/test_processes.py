@@ -130,6 +130,24 @@ def test_new_interpreters_run_one_after_another(tmp_path, monkeypatch):
     assert [event.progress for event in events] == sorted(event.progress for event in events)
 
 
+@pytest.mark.slow
+def test_a_worker_that_is_killed_while_it_imports_loses_no_other_timings(tmp_path):
+    def rebuilt():
+        with (tmp_path / "starts").open("a") as file:
+            file.write("x")
+        return os._exit(9) if (tmp_path / "starts").read_text() == "xxx" else abs
+
+    class Kernel:
+        def __call__(self, n): ...
+
+        def __reduce__(self):
+            return rebuilt, ()
+
+    result = pk.sweep([Kernel()], [1], processes=4, target_time_per_measurement=0.1)
+    assert len(result.processes) == 3
+    assert any("One process is missing" in each for each in result.warnings)
+
+
 def test_a_sweep_can_be_stopped_while_it_idles():
     def stop_when_idle(event):
         if event.stage == "wait":

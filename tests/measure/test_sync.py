@@ -83,9 +83,9 @@ def test_real_jax_has_finished_whenever_the_clock_is_read():
     kernels = {"jax": kernel, "numpy": machine.taking(1e6, lambda a: {"y": np.tanh(a @ a) @ a})}
     setups = [jax.numpy.eye, np.eye]
     assert np.isfinite(machine.run(kernels, [400], setup=setups, budget=0.02).timings_s).all()
-    assert unfinished == []
+    assert all(each is results[0] for each in unfinished)  # the first call is never a sample
     machine.run([kernel], [400], setup=jax.numpy.eye, budget=0.02, sync=False)
-    assert unfinished
+    assert any(each is not results[0] for each in unfinished)
 
 
 def test_a_coroutine_is_refused_unless_something_runs_it():

@@ -10,6 +10,7 @@ import pytest
 import perfkit as pk
 from perfkit._machine.facts import Machine
 from perfkit._results import ResultWarning, Samples
+from perfkit._results.samples import USAGE
 
 MACHINE = Machine(caches=(32 << 10, 1 << 20, 32 << 20))
 DOUBLINGS = [2**k for k in range(8, 26)]
@@ -18,14 +19,16 @@ AROUND = [100, 300, 1000, 2000, 2040, 4000, 10_000, 30_000]
 
 def swept(sizes, nanoseconds, visits=5, slowed=lambda visit, n: 1, **counts):
     """As a sweep that goes through the sizes again and again. A count is a function of the size."""
-    given = {"cores": lambda n: 1, "faults": lambda n: 0, "gc": lambda n: 0, **counts}
+    given = {"cores": lambda n: 1, "faults": lambda n: 0, "gc": lambda n: 0}
+    given |= {"helpers": lambda n: 0, **counts}
     data, cells = given.get("data", lambda n: None), []
     for place, n in enumerate(sizes):
         order = [visit * len(sizes) + place for visit in range(visits) for _ in range(3)]
         times = np.array([1e-9 * nanoseconds(n) * slowed(visit, n) for visit in order])
         rounds = [3 * visit + k % 3 for k, visit in enumerate(order)]
         used = times * given["cores"](n), [given["faults"](n)] * len(order), times * given["gc"](n)
-        cells.append(Samples(times, order, rounds, None, None, *used, data(n)))
+        usage = dict(zip(USAGE, [*used, times * given["helpers"](n)], strict=False))
+        cells.append(Samples(times, order, rounds, data_bytes=data(n), **usage))
     return pk.Result(["f"], sizes, [cells], machine=MACHINE)
 
 
@@ -143,6 +146,12 @@ def test_bytes_stand_in_for_unknown_data_and_a_busy_thread_is_no_evidence():
     result = swept(AROUND, step(2020, 2), cores=above(2020, 2, 1))
     (cliff,) = replace(result, warnings=[ResultWarning("", "busy thread", sizes=[2040])]).cliffs()
     assert (cliff.cause, "nothing is known of cores in use" in str(cliff)) == (None, True)
+
+
+def test_threads_that_mostly_sleep_are_not_taken_for_a_cache():
+    counts = {"helpers": above(2020, 0.1), "cores": above(2020, 1.1, 1), "data": lambda n: 16 * n}
+    (cliff,) = swept(AROUND, step(2020, 2, lambda n: 10_000), **counts).cliffs()
+    assert (cliff.cause, "Threads start" in str(cliff)) == ("threads", True)
 
 
 def test_a_stalled_batch_does_not_hide_the_threads():

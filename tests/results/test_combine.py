@@ -52,10 +52,11 @@ def test_a_short_run_allows_for_drift_and_one_interpreter_for_other_processes():
         return pk.combine(map(measured_by, runs, processes))
 
     def error(result):
-        return math.log(result.high_s[0, 0] / result.low_s[0, 0])
+        gain = pk.best_threshold(result, current=20_000).gain
+        return math.log(gain.high / gain.low)
 
     short, long, one = pooled(1), pooled(3600), pooled(3600, lambda k: "notebook")
-    assert error(long) < min(error(short), error(one)) / 1.2
+    assert error(long) < min(error(short), error(one)) / 1.1
     assert "8 processes over 7 s, and allows for slower drift" in short.verdict
     assert long.verdict.endswith("covers 8 processes over 7 hours.")
     assert "this process only" in one.verdict

@@ -8,7 +8,7 @@ import pytest
 import perfkit as pk
 from perfkit._race.decisions import simulate
 from perfkit._results import Process, Samples
-from perfkit._results.choosing.decision import decide_on_rule
+from perfkit._results.choosing.decision import confirm
 from tests.simulation import LINEAR, SimulatedMachine
 
 
@@ -140,5 +140,4 @@ def test_a_rules_gain_varies_with_whole_processes_and_not_with_their_single_size
         return Samples(np.exp(logs), range(3), range(3), None, processes)
 
     old = [cell(0.4 + offsets + rng.normal(0, 0.3, 3)) for _ in range(32)]
-    result = pk.Result(["old", "new"], range(1, 33), [old, [cell(np.zeros(3))] * 32])
-    assert decide_on_rule(result, [1 / 32] * 32, 0.02).word == word
+    assert confirm(old, [cell(np.zeros(3))] * 32, [1 / 32] * 32, 0.02).word == word

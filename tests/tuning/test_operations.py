@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_info
 
 import perfkit as pk
 from perfkit._measure.timing.occasional import occasional_sweep
-from perfkit._op_tuning import doubts, problems, schedule, waking
+from perfkit._op_tuning import doubts, problems, waking
 from perfkit._ops.registry import OPERATIONS
 from perfkit._race.regret import chosen, fresh_sizes, measure_regret
+from perfkit._results import Samples
 from perfkit._rules.rule import Rule
 from perfkit._widgets.tuner_scores import SweepScores
 from tests.simulation import SimulatedMachine
@@ -26,7 +27,6 @@ def machine(monkeypatch):
     pk.set_num_threads(2)
     monkeypatch.setattr(waking, "waking_time", lambda budget: 401e-6)
     monkeypatch.setattr(waking, "is_gain", lambda *_: True)
-    monkeypatch.setattr(schedule, "watch_other_programs", lambda: lambda: 2.0)
     monkeypatch.setattr(doubts, "second_core_speedup", lambda: 2.0)
 
     def plant(costs, **noise):
@@ -106,7 +106,7 @@ def test_a_doubtful_measurement_does_not_replace_a_sound_rule(machine, monkeypat
     sound = tune().rows[0].rule
     machine({**PLANTED, "parallel": PLANTED["serial"]}, visit_noise=2.0 * (trouble == "noise"))
     if trouble == "neighbour":
-        monkeypatch.setattr(schedule, "watch_other_programs", lambda: lambda: 1.0)
+        monkeypatch.setattr(Samples, "_lacked_cores", property(bool))
     if trouble == "shared core":
         monkeypatch.setattr(doubts, "second_core_speedup", lambda: 1.0)
     (warning,) = tune().warnings
@@ -124,8 +124,8 @@ def test_a_doubtful_never_does_not_replace_the_heuristic(machine, monkeypatch):
 
 def test_what_was_in_doubt_is_measured_again(machine, monkeypatch):
     machine(PLANTED)
-    free_cores = iter([1.0, 2.0])
-    monkeypatch.setattr(schedule, "watch_other_programs", lambda: lambda: next(free_cores))
+    found = iter(["other programs were using the cores", ""])
+    monkeypatch.setattr(doubts, "machine_doubt", lambda *_: next(found))
     assert pk.tune("add", budget=30, dtypes="float32").warnings == ()
     assert pk.thresholds.get("add").threshold() == 200_000
 

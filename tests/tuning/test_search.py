@@ -269,11 +269,10 @@ def test_page_faults_from_the_way_up_are_charged_later(monkeypatch):
     monkeypatch.setattr(page_faults, "_seconds_per_fault", lambda: 1e-6)
     faults = page_faults.PageFaults()
     for size, each in [(10, 100), (1000, 300)]:
-        faults.note(1, (size,), Batch(1.0, 1.0, each))
-    faults.is_ascending, faults.peaks = False, {(0, (10,)): 0, (1, (10,)): 4096 * 1000}
-    spared = [faults.spared_seconds(1, (n,), Batch(1.0, 1.0, 50)) for n in (10, 100, 10**4)]
-    assert spared == pytest.approx([25e-6, 75e-6, 0])
-    assert list(faults.tie_seconds([0, 1], (10,)) > 0) == [False, True]
+        faults.charged(1, (size,), [Batch(1.0, 1.0, each)])
+    faults.is_ascending = False
+    later = [faults.charged(1, (n,), [Batch(1.0, 1.0, 50)])[0].seconds for n in (10, 100, 10**4)]
+    assert np.subtract(later, 1) == pytest.approx([25e-6, 75e-6, 0])
 
 
 @pytest.mark.slow

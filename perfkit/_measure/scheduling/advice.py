@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from statistics import median
 
 from perfkit._measure.scheduling.record import Record
 from perfkit._measure.timing.timer import UNSEEN_NS
 from perfkit._results import ResultWarning, usage
-from perfkit._results.stats.process_estimates import estimates_for
+from perfkit._results.stats.estimates import Estimates
+from perfkit._results.warning import lacking_cores
 from perfkit._results.wording.units import format_size, format_sizes, format_time, join_words
 
 # A time is called noisy when its 95% band reaches this far to either side.
 NOISY = 0.15
 # A kernel passes the thread limit when it uses this many cores more.
 EXTRA_CORES = 0.25
-GARBAGE_SHARE = 0.3
 
 _KEPT = "all that was measured until then is kept."
 INTERRUPTED = ResultWarning(f"Interrupted by Ctrl-C; {_KEPT}", "interrupted")
@@ -23,7 +22,11 @@ STOPPED = ResultWarning(f"Stopped early; {_KEPT}", "interrupted")
 
 def incidents(record: Record) -> Iterator[ResultWarning]:
     """What has happened so far."""
-    for who, causes in record.failures.items():
+    failures: dict[int | None, dict[float, str]] = {}
+    for (who, size), (kind, cause, holds_above) in record.trust.dropped.items():
+        if kind == "failed" and not holds_above:
+            failures.setdefault(who, {})[size] = cause
+    for who, causes in failures.items():
         name, labels = _name(record, who), _labels(record, [who])
         for cause in list(dict.fromkeys(causes.values()))[:3]:
             sizes = [size for size in causes if causes[size] == cause]
@@ -32,7 +35,8 @@ def incidents(record: Record) -> Iterator[ResultWarning]:
         if len(set(causes.values())) > 3:
             text = f"{name} failed in other ways too, in all{_at(record, causes)}."
             yield ResultWarning(text, "failed", labels, causes)
-    for who, (size, kind, cause) in record.limits.items():
+    for who, limits in record.trust.limits.items():
+        kind, cause, _ = record.trust.dropped[who, size := min(limits)]
         text = f"{_name(record, who)} {cause}{_at(record, [size])} and was skipped from there on."
         sizes = [n for n in record.sizes if n >= size]
         yield ResultWarning(text, kind, _labels(record, [who]), sizes, cause)
@@ -45,14 +49,14 @@ def incidents(record: Record) -> Iterator[ResultWarning]:
             "copy, made outside the timing. fresh=False turns that off."
         )
         yield ResultWarning(text, "changed input", _labels(record, kernels), changed)
-    if record.crowded:
+    if record.trust.crowded:
         text = (
             f"Another thread of this process kept running during timings"
-            f"{_at(record, record.crowded)}. Stop it; if it is an OpenMP pool, set "
+            f"{_at(record, record.trust.crowded)}. Stop it; if it is an OpenMP pool, set "
             "OMP_WAIT_POLICY=passive."
         )
-        yield ResultWarning(text, "busy thread", sizes=record.crowded)
-    yield from record.notes.values()
+        yield ResultWarning(text, "busy thread", sizes=record.trust.crowded)
+    yield from record.trust.notes.values()
 
 
 def nothing_timed(record: Record) -> str:
@@ -91,6 +95,12 @@ def too_short(budget: float, lack: str) -> ResultWarning:
     return ResultWarning(text, "budget")
 
 
+def lost_process(error: Exception) -> ResultWarning:
+    return ResultWarning(
+        f"One process is missing from the timings. {error}", "failed", cause=str(error)
+    )
+
+
 def too_few_processes(budget: float, done: int, count: int) -> ResultWarning:
     return too_short(budget, f"only {done} of the {count} processes ran")
 
@@ -105,7 +115,7 @@ def doubts(record: Record) -> Iterator[ResultWarning]:
             yield ResultWarning(f"{text} Use a finer clock=.", "clock", labels, unseen)
         if record.threads is None:
             continue
-        cores = {n: usage.cores(cell) for n, cell in cells.items() if n not in record.crowded}
+        cores = {n: usage.cores(cell) for n, cell in cells.items() if n not in record.trust.crowded}
         if over := [size for size in cores if cores[size] > record.threads + EXTRA_CORES]:
             used = max(cores[size] for size in over)
             text = (
@@ -114,7 +124,7 @@ def doubts(record: Record) -> Iterator[ResultWarning]:
                 "as with POLARS_MAX_THREADS or VECLIB_MAXIMUM_THREADS."
             )
             yield ResultWarning(text, "cores", labels, over)
-    yield from _garbage(record)
+    yield from lacking_cores(record.labels, record.sizes, record.samples())
     yield from _noise(record)
 
 
@@ -126,32 +136,14 @@ def refinement_failed(record: Record, who: int | None, size: float, cause: str) 
     return ResultWarning(text, "refinement", _labels(record, [who]), cause=cause)
 
 
-def _garbage(record: Record) -> Iterator[ResultWarning]:
-    """First calls run with the collector on, and so show what the timings leave out."""
-    found: dict[int, dict[float, float]] = {}
-    for (kernel, size), first in record.first_calls.items() if not record.job.subject.gc else ():
-        if first.gc_seconds and (times := record.times(kernel, size)):
-            is_compiling = first.seconds - first.gc_seconds > 3 * median(times)
-            if (share := first.gc_seconds / first.seconds) > GARBAGE_SHARE and not is_compiling:
-                found.setdefault(kernel, {})[size] = share
-    for kernel, shares in found.items():
-        if len(shares) >= min(2, len(record.sizes)):
-            share, name = median(shares.values()), _name(record, kernel)
-            text = (
-                f"The garbage collector is off during timings, but took {share:.0%} of a first "
-                f"call of {name}{_at(record, shares)}. To time it too, pass gc=True."
-            )
-            yield ResultWarning(text, "garbage", _labels(record, [kernel]), shares)
-
-
 def _noise(record: Record) -> Iterator[ResultWarning]:
     samples, sizes = record.samples(), record.sizes
-    estimates, wide = estimates_for(samples, sizes, 0), math.log1p(NOISY)
+    estimates, wide = Estimates(samples, sizes, 0), math.log1p(NOISY)
     noisy, kernels, shared = set(), set(), len(samples) > 1
-    for kernel in range(len(samples)):
+    for kernel, row in enumerate(samples):
         for index, size in enumerate(sizes):
             time = estimates.time(kernel, index)
-            if time and time.visits > 1 and time.margin() > wide:
+            if time and time.blocks > 1 and time.margin() > wide and not row[index]._lacked_cores:
                 noisy.add(size)
                 kernels.add(kernel)
                 # Its neighbours in the list stand for all, of which there may be hundreds.
@@ -162,10 +154,10 @@ def _noise(record: Record) -> Iterator[ResultWarning]:
         comfort = " Ratios are steadier, since the kernels were slowed alike." if shared else ""
         is_endless = record.job.budget == math.inf
         more = "processes" if is_endless or (record.job.processes or 1) > 1 else "budget"
-        text = (
-            f"Times{_at(record, noisy)} are uncertain by more than {NOISY:.0%}: the machine was "
-            f"noisy.{comfort} Close other programs, or raise {more}=."
-        )
+        why = f"the machine was noisy.{comfort} Close other programs, or raise"
+        if all(estimates.rare[kernel].share for kernel in kernels):
+            why = "a few calls took far longer than the rest, and they count. Raise"
+        text = f"Times{_at(record, noisy)} are uncertain by more than {NOISY:.0%}: {why} {more}=."
         yield ResultWarning(text, "noise", _labels(record, sorted(kernels)), noisy)
 
 

@@ -1,14 +1,14 @@
 """The steps of one sweep: survey each size, then spend the rest where it tells the most."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from perfkit._machine.grid import Grid
 from perfkit._measure.events import Reporter
 from perfkit._measure.job import Job
 from perfkit._measure.scheduling import advice
-from perfkit._measure.scheduling.budget import Budget, TimeAllowance
+from perfkit._measure.scheduling.allowance import SweepBudget, TimeAllowance
 from perfkit._measure.scheduling.planner import LaterPlanner, Planner
 from perfkit._measure.scheduling.record import Record
 from perfkit._measure.scheduling.share import Share
@@ -16,17 +16,14 @@ from perfkit._measure.scheduling.visits import SuspectFailed, Visitor
 from perfkit._results import Result, ResultWarning
 
 SURVEY_SHARE = 0.2
-# Time for routine visits, for each second of pressing ones.
-ROUTINE_PER_PRESSING = 0.5
-# The same for visits to cliffs; and routine visits for each second of those, once nothing presses.
-CLIFFS_PER_PRESSING, ROUTINE_PER_CLIFF = 0.3, 1.0
+# How the time after the survey is shared among the purposes that want visits.
+SHARES = {"pressing": 4, "routine": 2, "cliffs": 2}
 # However steady the first visits look, they may all lie in one burst of load. So visits go on for
 # this share of the budget, or up to this many.
 LEAST_SHARE = 0.5
 PLENTY_OF_VISITS = 400
 # Listeners hear of every visit, and this often during a long one.
 EVENT_INTERVAL_S = 0.1
-_SURVEY_PROGRESS = 0.25
 
 
 class Engine:
@@ -48,13 +45,13 @@ class Engine:
     @property
     def error(self) -> BaseException | None:
         """Why nothing could be timed; None if something was, or nothing failed."""
-        return self._record.first_error if self._record.is_empty else None
+        return None if self._record.table else self._record.trust.first_error
 
     def measure(self, share: Share, allowance: TimeAllowance) -> None:
         if self.error:
             return  # it would only fail again
         self._share = share
-        self._budget = budget = Budget(self._job, share.stopwatch, allowance)
+        self._budget = budget = SweepBudget(self._job, share.budget, allowance)
         self._bench = share.bench(self._job)
         self._survey_end = None
         try:
@@ -101,7 +98,7 @@ class Engine:
     def _visit_each(self, suspects: set[int | None], anew: Grid | None = None) -> None:
         if anew:
             self._record = Record(self._job, anew)
-        self._record.begin(self._share)
+        self._record.begin(self._share.threads)
         self._visitor = Visitor(self._record, self._bench, self._budget, self._share, self._pause)
         budget, given = self._budget, self._record.grid.given
         allowance = SURVEY_SHARE * budget.nominal / len(given)
@@ -116,35 +113,31 @@ class Engine:
     def _refine(self) -> None:
         budget = self._budget
         allowance = SURVEY_SHARE * budget.expected() / max(len(self._record.grid.given), 4)
-        backlog: list[float] = []
-        credit = cliff_credit = 0.0  # seconds that routine visits have earned, and those to cliffs
+        spent = dict.fromkeys(SHARES, 0.0)  # seconds for each share
         planning_s = 0.0  # the result takes about as long to analyse as a plan does
-        while budget.left() > 2 * planning_s and not self._record.is_empty:
+        while budget.left() > 2 * planning_s and self._record.table:
             start, planner = budget.elapsed(), self._planner()
-            pressing = self._feasible(planner.pressing())
-            is_cliffs_turn = self._narrows_cliffs and (cliff_credit > 0 or not pressing)
-            cliffs = self._feasible(planner.for_cliffs()) if is_cliffs_turn else []
-            if is_cliffs_turn and not cliffs:  # looking takes time too, so it waits for a while
-                cliff_credit = min(cliff_credit, -CLIFFS_PER_PRESSING * budget.elapsed() / 4)
-            routine_share = ROUTINE_PER_PRESSING
-            if not pressing:
-                pressing, cliffs, routine_share = cliffs, [], ROUTINE_PER_CLIFF
-            backlog = self._feasible(backlog) or self._feasible(planner.routine(precise=False))
-            if not pressing and not backlog:
-                pressing = self._feasible(planner.for_other_pairs())
-                backlog = self._feasible(planner.routine(precise=True)) or self._filler()
-            if not pressing and not backlog:
-                return
+            budget.make_room(planner.seconds_for_rare_calls())
+            cliffs = planner.for_cliffs if self._narrows_cliffs else list
+            plans: dict[str, Callable[[], list[float]]] = {
+                "pressing": planner.pressing,
+                "routine": planner.routine,
+                "cliffs": cliffs,
+            }
+            for purpose in sorted(spent, key=spent.__getitem__):
+                if sizes := self._feasible(plans[purpose]()):
+                    break
+                spent[purpose] = max(spent.values())  # it saves nothing up
+            else:
+                sizes = self._feasible(planner.for_other_pairs() + planner.routine(precise=True))
+                if not (sizes := sizes or self._filler()):
+                    return
             planning_s = budget.elapsed() - start
-            spent = sum(self._revisit(size, allowance, planning_s) for size in pressing)
-            credit += routine_share * spent
-            cliff_credit += CLIFFS_PER_PRESSING * spent
-            cliff_credit -= sum(self._revisit(size, allowance, planning_s) for size in cliffs)
-            backlog.sort(key=self._record.expected_duration, reverse=True)
-            while backlog and (
-                not pressing or self._record.expected_duration(backlog[-1]) < credit
-            ):
-                credit -= self._revisit(backlog.pop(), allowance, planning_s) * bool(pressing)
+            due = max(spent.values()) + allowance
+            for size in sizes:
+                spent[purpose] += self._revisit(size, allowance, planning_s) / SHARES[purpose]
+                if purpose == "routine" and spent[purpose] > due:
+                    break
 
     def _planner(self) -> Planner:
         if self._is_first:
@@ -154,7 +147,9 @@ class Engine:
     def _filler(self) -> list[float]:
         """Visits that only spread the samples over more time."""
         visits, sizes = self._record.visits.total(), self._feasible(self._record.sizes)
-        spare = LEAST_SHARE * self._budget.expected() - self._budget.elapsed()
+        kernels = range(len(self._record.labels))
+        share = 1 if any(self._record.table.rare_calls(k).is_open for k in kernels) else LEAST_SHARE
+        spare = share * self._budget.expected() - self._budget.elapsed()
         if not sizes or spare <= 0 or visits >= PLENTY_OF_VISITS:
             return []
         # A single size gets many visits between analyses, which would otherwise take all the time.
@@ -192,8 +187,8 @@ class Engine:
         elapsed, total = self._budget.elapsed(), self._budget.total
         if self._survey_end is None:
             surveyed = len(self._record.visits) / len(self._record.grid.given) * self._is_first
-            fraction = max(_SURVEY_PROGRESS * surveyed, elapsed / total)
+            fraction = max(SURVEY_SHARE * surveyed, elapsed / total)
         else:
             refined = (elapsed - self._survey_end) / max(total - self._survey_end, 1e-9)
-            fraction = _SURVEY_PROGRESS + (1 - _SURVEY_PROGRESS) * refined
+            fraction = SURVEY_SHARE + (1 - SURVEY_SHARE) * refined
         self._reporter.tell(self._stage, fraction, self._size)

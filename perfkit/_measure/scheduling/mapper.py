@@ -13,8 +13,9 @@ from perfkit._machine.grid import Grid
 from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.events import Reporter
 from perfkit._measure.job import Function, Job
+from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.scheduling import advice
-from perfkit._measure.scheduling.budget import TimeAllowance
+from perfkit._measure.scheduling.allowance import TimeAllowance
 from perfkit._measure.scheduling.engine import SURVEY_SHARE, Engine
 from perfkit._measure.scheduling.share import Share
 from perfkit._measure.scheduling.slices import merged_warnings, next_slice
@@ -51,7 +52,7 @@ class Mapper:
 
     def measure(self, share: Share, allowance: TimeAllowance) -> None:
         self._share, self._allotment = share, allowance
-        self._start = share.stopwatch.elapsed()
+        self._budget = Budget(allowance.planned or math.inf, whole=share.budget)
         if share.number:
             ys = sorted({*self._ys.given, *self._engines})
             for place, y in enumerate(ys):
@@ -103,7 +104,7 @@ class Mapper:
             y = next_slice(self.partial(), self._ys)
             if y is None:
                 return
-            if self._left() <= self._need(y):
+            if self._budget.left() <= self._need(y):
                 self._lacks["refine"] = f"refinement along {self._ylabel} was cut short"
                 return
             expected = set.intersection(*(_timed(self._slices[s]) for s in self._neighbours(y)))
@@ -124,8 +125,7 @@ class Mapper:
                 return
 
     def _measure(self, y: float, place: int, planned: int) -> None:
-        spent = self._share.stopwatch.elapsed() - self._start
-        if (limit := self._allotment.limit - spent) <= 0:
+        if (limit := self._allotment.limit - self._budget.elapsed()) <= 0:
             return
         seconds = self._seconds_for(y, place, planned)
         if self._share.count == 1 and seconds is not None:
@@ -161,7 +161,7 @@ class Mapper:
         """Equal shares, but a slow slice may borrow from those that might be added later."""
         if self._allotment.planned is None:
             return None
-        left, waiting = self._left(), max(len(self._ys.given) - place, 1)
+        left, waiting = self._budget.left(), max(len(self._ys.given) - place, 1)
         borrowed = 0 if self._share.number else min(self._need(y), left / waiting)
         return max(left / (planned - place), borrowed, 1e-9)
 
@@ -174,10 +174,6 @@ class Mapper:
     def _neighbours(self, y: float) -> list[float]:
         known = sorted(side for side in self._slices if not self._engines[side].error)
         return [side for side in known if side < y][-1:] + [side for side in known if side > y][:1]
-
-    def _left(self) -> float:
-        planned = math.inf if self._allotment.planned is None else self._allotment.planned
-        return planned - (self._share.stopwatch.elapsed() - self._start)
 
     def _at(self, y: float) -> str:
         return f"{self._ylabel} = {format_size(y)}"

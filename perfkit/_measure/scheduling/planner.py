@@ -1,35 +1,25 @@
 """Which sizes to measure next."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, combinations, islice, pairwise
+from itertools import chain, combinations, pairwise
 
 from perfkit._machine.grid import distance
 from perfkit._measure.scheduling.record import Record
 from perfkit._results import Samples, usage
 from perfkit._results.explaining import jumps, steps
+from perfkit._results.stats.estimates import Estimates
 from perfkit._results.stats.ranking import Bracket, Ranking
 
 # Visits for a size that a conclusion rests on, for any size, and for one that stays in doubt.
 CONFIRMING_VISITS = 3
 USUAL_VISITS = 5
 MOST_VISITS = 30
-# A gap at the end of a bracket is split until it is this small, or this share of the bracket.
-FINEST_GAP = 0.015
-GAP_SHARE = 1 / 10
-# How closely sizes are placed around a single win, to see whether it is a region.
-SPIKE_GAP = 0.10
+# No gap is split below the first. The second is fine enough at the ends of a bracket, as a share of
+# it, and around a single win.
+FINEST_GAP, FINE_ENOUGH = 0.015, 0.10
 MOST_ADDED_SIZES = 100
 # With more kernels than this, refining every pair would bury the sizes that matter.
 FEW_KERNELS = 4
-# Each later process visits a size this often if it lies in a bracket, or this near to its ends.
-LATER_VISITS = 3
-NEAR_THE_ENDS = 2
-# A cliff is narrowed to this gap. Pairs of visits to its ends: to split it, and to give up on it.
-CLIFF_GAP = 0.025
-PAIRS_TO_SPLIT, MOST_PAIRS = 2, 10
-# Cliffs must leave crossovers room to add their sizes.
-MOST_SIZES_FOR_CLIFFS = 60
-CLIFFS_AT_ONCE = 3
 
 
 class Planner:
@@ -40,7 +30,7 @@ class Planner:
         self._sizes = record.sizes
         self._visits = [record.visits[size] for size in self._sizes]
         self._samples = record.samples()
-        self._ranking = Ranking.of(self._samples, self._sizes, record.job.noise_band)
+        self._ranking = Ranking(Estimates(self._samples, self._sizes, record.job.noise_band))
 
     def pressing(self) -> list[float]:
         """Visits that bear on which kernel is fastest where."""
@@ -62,13 +52,9 @@ class Planner:
         hints = [(row, step) for row in self._samples for step in jumps.suspects(row, amounts)]
         hints.sort(key=lambda each: -abs(each[1].height))
         plans = filter(None, chain(self._follow_usage(), (self._close_in(*each) for each in hints)))
-        first, *others = [*islice(plans, CLIFFS_AT_ONCE)] or [[]]
-        # The highest must not wait for visits to much slower sizes.
-        longest = 2 * max(map(self._record.expected_duration, first), default=0)
-        quick = (plan for plan in others if self._record.expected_duration(max(plan)) <= longest)
-        return list(dict.fromkeys(chain(first, *quick)))
+        return next(plans, [])
 
-    def routine(self, precise: bool) -> list[float]:
+    def routine(self, precise: bool = False) -> list[float]:
         """Sizes with few visits or, if `precise`, with a band wider than the noise band."""
         ranking = self._ranking
 
@@ -79,12 +65,24 @@ class Planner:
             wide = (time.margin() > ranking.band / 2 for time in times if time)
             return precise and self._visits[index] < MOST_VISITS and any(wide)
 
-        return [self._sizes[index] for index in ranking.by_size if wanted(index)]
+        least_seen = sorted(filter(wanted, ranking.by_size), key=self._visits.__getitem__)
+        return [self._sizes[index] for index in least_seen]
+
+    def seconds_for_rare_calls(self) -> float:
+        """What the usual visits take, if each must hold a kernel's rare slow calls."""
+        estimates = self._ranking.estimates
+        return USUAL_VISITS * sum(
+            estimates.rare[k].in_a_visit
+            * (1 + estimates.rare[k].share)
+            * self._samples[k][index].median
+            for index, kernels in self._ranking.by_size.items()
+            for k in kernels
+        )
 
     def unrefined(self) -> bool:
         """Whether a bracket is still so coarse that one more size would shrink it a lot."""
         return any(
-            self._split(index, index + 1, SPIKE_GAP) is not None
+            self._split(index, index + 1, FINE_ENOUGH) is not None
             for bracket in self._ranking.brackets
             if bracket.high - bracket.low <= 2
             for index in range(bracket.low, bracket.high)
@@ -92,43 +90,41 @@ class Planner:
 
     def _follow_usage(self) -> Iterator[list[float]]:
         """Counts show where a cause begins without the noise that times have."""
-        for row in self._samples if self._has_room_for_cliffs else ():
+        for row in self._samples:
             for i, cells in enumerate(pairwise(row)):
-                if usage.changes(*cells) and (size := self._split(i, i + 1, CLIFF_GAP)) is not None:
+                if (
+                    usage.changes(*cells)
+                    and (size := self._split(i, i + 1, FINEST_GAP)) is not None
+                ):
                     # A size's first visit may fault only because the heap was still growing.
                     high = self._sizes[i + 1]
                     is_early = high in self._record.grid.given and self._visits[i + 1] < 2
                     yield [high] if is_early else [size]
                     break
 
-    @property
-    def _has_room_for_cliffs(self) -> bool:
-        return len(self._sizes) - len(self._record.grid.given) < MOST_SIZES_FOR_CLIFFS
-
     def _close_in(self, row: Sequence[Samples], step: steps.Step) -> list[float]:
         """Both ends are visited in a row, since the machine may have been slower at one of them."""
         height = steps.paired_height(row, step)
-        is_tested = height.visits >= PAIRS_TO_SPLIT
+        is_tested = height.blocks > 1
         if is_tested and height.value < steps.SUSPECT:
             return []
         is_likely = is_tested and height.value - height.error > steps.SUSPECT
-        if self._has_room_for_cliffs and (is_likely or abs(step.height) > steps.BEYOND_DRIFT):
-            splits = (self._split(i, i + 1, CLIFF_GAP) for i in range(step.low, step.high))
+        if is_likely or abs(step.height) > steps.BEYOND_DRIFT:
+            splits = (self._split(i, i + 1, FINEST_GAP) for i in range(step.low, step.high))
             if added := [size for size in splits if size is not None]:
                 return added
-        is_settled = height.visits >= steps.FEWEST_PAIRS and (
+        is_settled = height.blocks >= steps.FEWEST_PAIRS and (
             steps.is_beyond_doubt(height) or height.value < steps.LEAST
         )
-        is_spent = max(self._visits[step.low], self._visits[step.high]) >= MOST_VISITS + MOST_PAIRS
-        if is_settled or is_spent or height.visits >= MOST_PAIRS:
+        is_spent = min(self._visits[step.low], self._visits[step.high]) >= MOST_VISITS
+        if is_settled or is_spent or height.blocks >= 2 * USUAL_VISITS:
             return []
         return [self._sizes[step.low], self._sizes[step.high]]
 
     def _tighten(self, bracket: Bracket) -> Iterator[float]:
         """Move each end inward: by deciding the next size, or by adding one before it."""
         below, above, low, high = bracket
-        gap = max(FINEST_GAP, GAP_SHARE * distance(self._sizes[low], self._sizes[high]))
-        splitting = False
+        gap, splitting = self._fine_gap(bracket), False
         for end, inner, a, b in ((low, low + 1, below, above), (high, high - 1, above, below)):
             hopeful = low < inner < high and self._could_get_ahead(a, b, inner)
             if hopeful and self._visits[inner] < CONFIRMING_VISITS:
@@ -140,6 +136,10 @@ class Planner:
                 yield self._sizes[inner]
         if not splitting:
             yield from (self._sizes[i] for i in range(low, high + 1) if self._is_rough(bracket, i))
+
+    def _fine_gap(self, bracket: Bracket) -> float:
+        width = distance(self._sizes[bracket.low], self._sizes[bracket.high])
+        return max(FINEST_GAP, FINE_ENOUGH * width)
 
     def _is_rough(self, bracket: Bracket, index: int) -> bool:
         """Whether another visit would improve the estimate that rests on this size."""
@@ -154,7 +154,7 @@ class Planner:
         ratio = self._ranking.estimates.ratio(a, b, index)
         if ratio is None:
             return False
-        return ratio.value - ratio.error < -self._ranking.process_margin(ratio)
+        return ratio.value - ratio.error < -ratio._replace(error=0).margin(elsewhere=True)
 
     def _settle_doubts(self) -> Iterator[float]:
         """For each rival that looks faster than the leader but not clearly, its best size."""
@@ -175,7 +175,7 @@ class Planner:
                 continue
             for low in (index - 1, index):
                 inside = 0 <= low < len(self._sizes) - 1
-                if inside and (added := self._split(low, low + 1, SPIKE_GAP)) is not None:
+                if inside and (added := self._split(low, low + 1, FINE_ENOUGH)) is not None:
                     yield added
 
     def _split(self, low: int, high: int, gap: float) -> float | None:
@@ -192,7 +192,7 @@ class Planner:
 class LaterPlanner(Planner):
     """For each process after the first, which repeats the sizes that the earlier ones chose.
 
-    The process is the unit, so one visit to each size tells more than many visits to a few.
+    The process is the block, so one visit to each size tells more than many visits to a few.
     """
 
     def __init__(self, record: Record, may_add: bool) -> None:
@@ -201,16 +201,14 @@ class LaterPlanner(Planner):
 
     def pressing(self) -> list[float]:
         brackets = self._ranking.brackets
-        near = {
-            index
-            for _, _, low, high in brackets
-            for index in range(low - NEAR_THE_ENDS, high + NEAR_THE_ENDS + 1)
-            if index in self._ranking.by_size
-        }
-        if unseen := [self._sizes[index] for index in sorted(near) if not self._visits[index]]:
+        near = [i for _, _, low, high in brackets for i in range(low - 2, high + 3)]
+        if unseen := [
+            self._sizes[i] for i in near if i in self._ranking.by_size and not self._visits[i]
+        ]:
             return unseen
-        added = [size for bracket in brackets for size in self._splits(bracket)]
-        return added or [self._sizes[i] for i in sorted(near) if self._visits[i] < LATER_VISITS]
+        ends = ((start, b) for b in brackets if self._may_add for start in {b.low, b.high - 1})
+        added = (self._split(start, start + 1, self._fine_gap(bracket)) for start, bracket in ends)
+        return [size for size in added if size is not None]
 
     def for_other_pairs(self) -> list[float]:
         return []
@@ -219,16 +217,5 @@ class LaterPlanner(Planner):
         """The first process may have had no time for them. The last adds no size of its own."""
         return super().for_cliffs() if self._may_add and all(self._visits) else []
 
-    def routine(self, precise: bool) -> list[float]:
-        """The sizes that this process has visited the least."""
-        visits = {index: self._visits[index] for index in self._ranking.by_size}
-        visits = {i: count for i, count in visits.items() if self._record.runnable(self._sizes[i])}
-        least = min([*visits.values(), USUAL_VISITS - 1])
-        return [self._sizes[index] for index, count in visits.items() if count == least]
-
-    def _splits(self, bracket: Bracket) -> Iterator[float]:
-        _, _, low, high = bracket
-        gap = max(FINEST_GAP, GAP_SHARE * distance(self._sizes[low], self._sizes[high]))
-        for start in dict.fromkeys((low, high - 1)) if self._may_add else ():
-            if (added := self._split(start, start + 1, gap)) is not None:
-                yield added
+    def routine(self, precise: bool = False) -> list[float]:
+        return super().routine()

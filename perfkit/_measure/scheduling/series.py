@@ -12,9 +12,11 @@ from perfkit._measure.checks.outcomes import MismatchError
 from perfkit._measure.events import Listener, Reporter, Stopped
 from perfkit._measure.job import Job, require_function
 from perfkit._measure.progress import progress_bar
+from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.scheduling import advice
-from perfkit._measure.scheduling.budget import Stopwatch, TimeAllowance
+from perfkit._measure.scheduling.allowance import TimeAllowance
 from perfkit._measure.scheduling.share import Share
+from perfkit._measure.workers.worker import NoWorker
 from perfkit._results import ResultWarning
 
 # Without a budget, each of many processes gets at least this share of the default time.
@@ -51,13 +53,11 @@ class Series:
         job: Job,
         threads: int | None,
         reporter: Reporter,
-        stopwatch: Stopwatch,
-        budget: float | None,
+        budget: Budget,
     ) -> None:
         self._job, self._threads = job, threads
-        self._reporter, self._stopwatch = reporter, stopwatch
-        self._budget = budget
-        self._deadline = stopwatch.elapsed() + (math.inf if budget is None else budget)
+        self._reporter, self._budget = reporter, budget
+        self._notes: list[ResultWarning] = []
         self._count, self._done = job.processes or 1, 0
         with self._limited():  # so that the result records this thread count
             self._measurement = start(job, reporter)
@@ -67,7 +67,9 @@ class Series:
         began = time.monotonic()
         try:
             self.run_process()
-            while self._done < self._count and self._left() > 0 and not self._measurement.error:
+            while (
+                self._done < self._count and self._budget.left() > 0 and not self._measurement.error
+            ):
                 self._wait_until(began + over * self._done / (self._count - 1))
                 self.run_process()
         except KeyboardInterrupt:
@@ -85,26 +87,28 @@ class Series:
         with (
             self._limited(),
             self._reporter.part(number, self._count),
-            Share(self._job, self._threads, self._stopwatch, number) as share,
+            Share(self._job, self._threads, self._budget, number) as share,
         ):
-            self._measurement.measure(share, self._allotment(number))
+            try:
+                self._measurement.measure(share, self._allotment(number))
+            except NoWorker as error:
+                if not (number or self._measurement.partial()._scope):  # nothing was measured
+                    raise
+                self._notes.append(advice.lost_process(error))
 
     def result(self, ending: ResultWarning | None = None) -> Any:
-        notes = [ending] if ending else []
+        notes = [*filter(None, [ending]), *dict.fromkeys(self._notes)]
         if not ending and self._done < self._count:
-            notes.append(advice.too_few_processes(self._budget or 0, self._done, self._count))
+            notes.append(advice.too_few_processes(self._budget.total, self._done, self._count))
         return self._measurement.final(notes, interrupted=ending is not None)
 
     def _allotment(self, number: int) -> TimeAllowance:
         shares = 1 if number else FIRST_SHARES
-        if self._budget is None:
+        if self._job.budget is None:
             scale = shares * max(1 / (self._count - 1 + FIRST_SHARES), LEAST_SCALE)
             return TimeAllowance(None, math.inf, scale)
-        left = max(self._left(), 1e-9)
+        left = max(self._budget.left(), 1e-9)
         return TimeAllowance(left * shares / (self._count - number - 1 + shares), left)
-
-    def _left(self) -> float:
-        return self._deadline - self._stopwatch.elapsed()
 
     def _limited(self) -> Any:
         if self._threads is None:
@@ -117,7 +121,7 @@ class Series:
             self._reporter.tell("wait", self._done / self._count)
             time.sleep(min(left, _NAP_S))
         if moment > start:
-            self._stopwatch.exclude(time.monotonic() - start)
+            self._budget.exclude(time.monotonic() - start)
 
 
 def _with_caches_of(earlier: Sequence[Any], result: Any) -> Any:
@@ -150,18 +154,16 @@ def run_parts(
     """One measurement for each job and thread count. They share the budget, and `over`."""
     if listener is not None:
         require_function("on_event", listener)
-    stopwatch = Stopwatch(parts[0][0].subject.clock)
+    whole = Budget(clock=parts[0][0].subject.clock)
     found: list[Any] = []
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar()) if show_progress else None
-        reporter = Reporter([each for each in (listener, bar) if each], stopwatch.wall, is_map)
+        reporter = Reporter([each for each in (listener, bar) if each], whole.wall, is_map)
         for place, (job, threads) in enumerate(parts):
-            budget = job.budget
-            if budget is not None and place:
-                budget = max(budget - stopwatch.elapsed(), 1e-9)
+            left = max((job.budget or math.inf) - whole.elapsed() * bool(place), 1e-9)
             with reporter.part(place, len(parts)):
-                share = budget and budget / (len(parts) - place)
-                series = Series(start, job, threads, reporter, stopwatch, share)
+                share = Budget(left / (len(parts) - place), whole=whole)
+                series = Series(start, job, threads, reporter, share)
                 earlier = [each for each, (own, _) in zip(found, parts, strict=False) if own is job]
                 found.append(_with_caches_of(earlier, series.run(job.over / len(parts))))
             if found[-1].interrupted:

@@ -1,261 +1,159 @@
-"""One visit to a size: set up, check on the first occasion, then time the kernels in turns."""
+"""A sweep's visit to a size: every kernel is checked on the first occasion, and all take turns."""
 
-import random
-import traceback
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from statistics import median
 
-from perfkit._machine.privacy import without_home
 from perfkit._measure.checks.outcomes import MismatchError
+from perfkit._measure.sampling.sampler import GRACE, Effort, Sampler
+from perfkit._measure.sampling.trust import Drop, Who
 from perfkit._measure.scheduling import advice
-from perfkit._measure.scheduling.budget import Budget
+from perfkit._measure.scheduling.allowance import SweepBudget
 from perfkit._measure.scheduling.record import Record
 from perfkit._measure.scheduling.share import Share
 from perfkit._measure.timing.bench import Bench, Failure
-from perfkit._measure.timing.timer import Batch
+from perfkit._measure.timing.timer import BATCH_NS, Batch
 from perfkit._measure.workers.worker import Crash, Hang
 from perfkit._results import ResultWarning
-from perfkit._results.wording.units import format_time
 
-# Rounds in a visit. It takes more where setting up and waiting cost more than the rounds do.
-FEWEST_ROUNDS = 3
-ROUNDS = 7
-ROUNDS_IF_COSTLY = 21
+# Rounds in a visit. It takes three times as many where setting up costs more than the rounds do.
+FEWEST_ROUNDS, ROUNDS = 3, 9
 COSTLY_S = 0.01
 # A kernel this many times slower than the fastest is not worth much time.
 HOPELESS = 4
-_SHORTEST_SAMPLE_S = 0.0005
 
 
 class SuspectFailed(Exception):
     """A kernel, or setup (None), failed where the type of the sizes may be to blame."""
 
-    def __init__(self, who: int | None) -> None:
+    def __init__(self, who: Who) -> None:
         self.who = who
 
 
-def describe_error(error: BaseException) -> str:
-    # Only the machine that it happened on knows its home folder.
-    return without_home(f"{type(error).__name__}: {error}").strip(": ").partition("\n")[0][:200]
-
-
-class Visitor:
+class Visitor(Sampler):
     """Makes the visits of one process."""
 
+    budget: SweepBudget
+
     def __init__(
-        self, record: Record, bench: Bench, budget: Budget, share: Share, pause: Callable[[], None]
+        self,
+        record: Record,
+        bench: Bench,
+        budget: SweepBudget,
+        share: Share,
+        listen: Callable[[], None],
     ) -> None:
-        self.record = record
-        self.suspects: set[int | None] = set()  # whose failure raises SuspectFailed
-        self._bench = bench
-        self._budget = budget
-        self._share = share
-        self._pause = pause  # lets listeners run, and may end the sweep
-        self._random = random.Random(share.number)
-        self._last_kernel = 0
-        self._waits: deque[float] = deque([0.0], maxlen=2)  # the longest of each recent visit
-        self._spinners: set[int] = set()  # kernels after which there was a long wait
-        self._excluded: set[int] = set()  # kernels whose first call in this visit was not counted
+        super().__init__(record.table, record.trust, budget, listen)
+        self.begin(bench, share.process)
+        self.record, self._share = record, share
+        self.max_time = record.job.max_time or math.inf
+        self.suspects: set[Who] = set()  # whose failure raises SuspectFailed
+        self._earlier: dict[tuple[int, float], int] = {}  # how many samples other processes took
 
     def visit(self, size: float, allowance: float, ceiling: float) -> None:
         """Aim at `allowance` seconds of timing, and give up the fewest rounds at `ceiling`."""
-        record, start = self.record, self._budget.elapsed()
-        first = not record.visits[size]
+        record, first = self.record, not self.record.visits[size]
         record.visits[size] += 1
-        record.visit_count += 1
-        try:
-            self._bench.load(size)
-        except Failure as failure:
-            self._fail(None, size, failure.error)
+        if not self.load(size):
             return
-        overhead = self._budget.elapsed() - start
-        if first:
-            costs = self._check(size)
-        else:
-            costs = {k: median(record.times(k, size) or [0]) for k in record.runnable(size)}
-        checked = self._budget.elapsed()
-        first_calls = {k: costs[k] for k in costs if first and k not in self._excluded}
-        self._time(size, costs, first, overhead, allowance, ceiling)
-        record.durations[size] = overhead + self._budget.elapsed() - checked
-        for kernel, seconds in first_calls.items():
-            if (times := record.times(kernel, size)) and seconds > 5 * min(times):
-                self._budget.note_compilation(seconds)
+        counted = self._check_all(size) if first else []
+        kernels = record.runnable(size) * bool(record.visits[size])
+        if size not in record.sizes and not record.grid.refine:
+            return  # a kernel failed at an added size, which would only leave a hole
+        start, setup_s = self.budget.elapsed(), self.setup_s[size]
+        affordable = ceiling / (sum(self.pace(kernel, size) for kernel in kernels) or 1)
+        fewest = int(min(max(affordable, 1), FEWEST_ROUNDS))
+        most = ROUNDS * (FEWEST_ROUNDS if setup_s > COSTLY_S or self._is_waiting else 1)
+        self.time(
+            size, kernels, Effort(most, fewest, max(allowance, setup_s / 2)), self.budget.total
+        )
+        record.durations[size] = setup_s + self.budget.elapsed() - start
+        for kernel in counted:
+            if self.checked[kernel, size] > 5 * min(
+                self.table.times(kernel, size), default=math.inf
+            ):
+                self.budget.note_compilation(self.checked[kernel, size])
         if first:
             self._examine(size)
+
+    def goes_on(self, arm: int, point: float) -> bool:
+        """Not if a far slower kernel has had its share: twice the time of the fastest."""
+        if not self.may_run(arm, point):
+            return False
+        times, shortest = self._own_times(arm, point), 2e-9 * BATCH_NS
+        if len(times) < (FEWEST_ROUNDS if point in self.record.grid.given else 1):
+            return True
+        fastest = min(self.record.runnable(point), key=lambda kernel: self.pace(kernel, point))
+        best = self.pace(fastest, point) * (1 + self.table.rare_calls(fastest).share)
+        share = 2 * len(self._own_times(fastest, point)) * max(best, shortest)
+        return min(times) <= max(HOPELESS * best, 2 * shortest) or len(times) * min(times) <= share
+
+    def keep(self, point: float, arms: Sequence[int], taken: dict[int, list[Batch]]) -> None:
+        """A kernel that is missing at a size reads as one that cannot run there, so an opening
+        round that was cut short is dropped. A single size has no winner to change.
+        """
+        record = self.record
+        expected = [k for k in arms if self.may_run(k, point) or point not in record.grid.given]
+        if all(taken.get(k) or (k, point) in self.table for k in expected) or not record.sizes[1:]:
+            record.add_size(point)
+            super().keep(point, arms, taken)
+
+    def fail(self, who: Who, point: float, error: BaseException) -> None:
+        record = self.record
+        if who in self.suspects:
+            raise SuspectFailed(who)
+        if isinstance(error, Hang):
+            self.budget.exclude(error.seconds)
+        drop = self.trust.judge(error)
+        if point not in record.sizes:
+            self.note([advice.refinement_failed(record, who, point, drop.cause)], point)
+            record.grid = replace(record.grid, refine=False)
+            drop = Drop("refinement", drop.cause)
+        elif type(error) is Crash and any(who == other for other, _ in self.trust.dropped):
+            drop = Drop("failed", f"crashed again ({error})", True)  # each new worker costs time
+        elif self._share.number and record.has_worked(who, point) and not drop.holds_above:
+            drop = Drop("failed", f"{drop.cause} (in a later process)")
+        self.trust.drop(who, point, drop)
+
+    def _own_times(self, kernel: int, size: float) -> Sequence[float]:
+        """Those of this process."""
+        return self.table.times(kernel, size)[self._earlier.get((kernel, size), 0) :]
+
+    def _check_all(self, size: float) -> list[int]:
+        """Returns the kernels whose first call has counted against the budget."""
+        record, counted = self.record, []
+        for kernel in record.runnable(size):
+            if self.budget.left() <= 0:
+                record.visits[size] = 0  # so that nothing is ever timed here unchecked
+                return []
+            try:
+                checked = self.check(kernel, size, self.budget.total)
+            except MismatchError as error:
+                text = str(error).partition(" If that is expected")[0]
+                labels = [record.labels[each] for each in error._kernels]
+                self.note([ResultWarning(text, "mismatch", labels)], size)
+                raise
+            if checked is None:
+                continue
+            self._earlier[kernel, size] = len(self.table.times(kernel, size))
+            if not self._share.excuses(kernel, checked.seconds):
+                counted.append(kernel)
+            record.slowest_first_call = max(record.slowest_first_call, checked.seconds)
+            if checked.changes_input:
+                record.changed_input[kernel].add(size)
+        return counted
 
     def _examine(self, size: float) -> None:
         """What takes further, untimed calls."""
         record = self.record
-        timed = [kernel for kernel in record.runnable(size) if record.times(kernel, size)]
+        timed = [kernel for kernel in record.runnable(size) if self._own_times(kernel, size)]
         for kernel in timed if record.job.memory else ():
-            if (kernel, size) not in record.peak_bytes and self._budget.left_with_grace() > 0:
+            has_time = self.budget.elapsed() < (1 + GRACE) * self.budget.total
+            if (kernel, size) not in record.peak_bytes and has_time:
                 try:
-                    record.peak_bytes[kernel, size], warnings = self._bench.weigh(kernel)
-                    record.note(warnings, size)
+                    record.peak_bytes[kernel, size], warnings = self.bench.weigh(kernel)
+                    self.note(warnings, size)
                 except Failure as failure:
-                    self._fail(kernel, size, failure.error)
+                    self.fail(kernel, size, failure.error)
         if timed and not self._share.number:
-            with suppress(Failure):  # the next visit meets the same, and names the kernel
-                record.note(self._bench.look_for_caches(timed), size)
-
-    def _check(self, size: float) -> dict[int, float]:
-        """The seconds of each kernel's first call."""
-        record, seconds, self._excluded = self.record, {}, set()
-        for kernel in record.runnable(size):
-            if self._budget.left() <= 0:
-                record.visits[size] = 0  # so that nothing is ever timed here unchecked
-                return {}
-            try:
-                checked = self._bench.check(kernel, self._budget.left())
-            except Failure as failure:
-                self._fail(kernel, size, failure.error)
-                continue
-            except MismatchError as error:
-                text = str(error).partition(" If that is expected")[0]
-                labels = [record.labels[each] for each in error._kernels]
-                record.note([ResultWarning(text, "mismatch", labels)], size)
-                raise
-            seconds[kernel] = checked.seconds
-            if record.job.processes and kernel not in self._share.called:
-                self._budget.exclude(checked.seconds)  # it may have to compile anew
-                self._excluded.add(kernel)
-            self._share.called.add(kernel)
-            record.slowest_first_call = max(record.slowest_first_call, checked.seconds)
-            record.note(checked.warnings, size)
-            record.first_calls[kernel, size] = checked
-            record.libraries.update(checked.libraries)
-            if checked.changes_input:
-                record.changed_input[kernel].add(size)
-            self._pause()
-        if size not in record.grid.given and not record.grid.refine:
-            return {}  # a kernel failed at an added size, which would only leave a hole
-        return seconds
-
-    def _time(
-        self,
-        size: float,
-        costs: dict[int, float],
-        first: bool,
-        overhead: float,
-        allowance: float,
-        ceiling: float,
-    ) -> None:
-        """Run rounds of the kernels in `costs`, which holds their seconds per sample."""
-        wait, longest_wait, spent, done = max(self._waits), 0.0, 0.0, 0
-        while self._budget.left() > 0:
-            for kernel in [k for k in costs if self._has_enough(k, size)]:
-                del costs[kernel]
-            if not costs:
-                break
-            cost = sum(max(each, 1e-9) for each in costs.values())
-            most = ROUNDS_IF_COSTLY if overhead + wait > COSTLY_S else ROUNDS
-            affordable = int((max(allowance, (overhead + wait) / 2) - spent) / cost)
-            fewest = max(1 - done, min(FEWEST_ROUNDS - done, int((ceiling - spent) / cost)))
-            # Where switching kernels means waiting, each takes several rounds in one turn.
-            in_a_row = 1 + int(wait / max(cost / len(costs), _SHORTEST_SAMPLE_S))
-            count = min(in_a_row, most - done, max(fewest, affordable))
-            if count <= 0:
-                break
-            start = self._budget.elapsed()
-            waits = self._take_turns(size, costs, count, first and not done, in_a_row > 1)
-            spent += self._budget.elapsed() - start - sum(waits)
-            done += count
-            longest_wait = max([longest_wait, *waits])
-            wait = max(wait, longest_wait)
-            self._pause()
-            if wait > COSTLY_S and done >= FEWEST_ROUNDS:
-                break  # another wait is better spent on another visit
-            if first and size not in self.record.sizes:
-                break  # the first round at an added size was not completed
-        self._waits.append(longest_wait)
-
-    def _take_turns(
-        self, size: float, costs: dict[int, float], count: int, opening: bool, waiting: bool
-    ) -> list[float]:
-        """Give each kernel a turn of `count` rounds, and return the waits before the turns."""
-        record, max_time = self.record, self.record.job.max_time
-        order = list(costs)
-        self._random.shuffle(order)
-        if waiting and opening:
-            order.sort(key=self._spinners.__contains__)  # the checks have left their pools spinning
-        elif waiting:
-            order.sort(key=lambda kernel: kernel != self._last_kernel)
-        waits: list[float] = []
-        taken: dict[int, list[Batch]] = {}
-        try:
-            for kernel in order:
-                start = self._budget.elapsed()
-                if self._budget.left_with_grace() <= 0:
-                    break
-                suspect = opening and max_time is not None and costs[kernel] > max_time
-                try:
-                    turn = self._bench.time(
-                        kernel, 1 if suspect else count, self._budget.left_with_grace()
-                    )
-                except Failure as failure:
-                    self._fail(kernel, size, failure.error)
-                    del costs[kernel]
-                    continue
-                if turn.waited > COSTLY_S and waits:
-                    self._spinners.add(self._last_kernel)
-                self._last_kernel = kernel
-                waits.append(turn.waited)
-                taken[kernel] = turn.batches
-                if turn.crowded:
-                    record.crowded.add(size)
-                if not (seconds := [batch.seconds for batch in turn.batches]):
-                    continue
-                busy = self._budget.elapsed() - start - turn.waited
-                costs[kernel] = min(seconds) if opening else busy / len(seconds)
-                if suspect and max_time is not None and seconds[0] > max_time:
-                    cause = f"passed max_time ({format_time(max_time)})"
-                    record.limit(kernel, size, "too slow", cause)
-                    del costs[kernel]
-        finally:
-            # A kernel that is missing at a size reads as one that cannot run there, so an opening
-            # round that was cut short is dropped. A single size has no winner to change.
-            expected = costs if size in record.grid.given else order
-            complete = all(taken.get(kernel) for kernel in expected)
-            if complete or not opening or len(record.sizes) == 1:
-                for kernel, batches in taken.items():
-                    record.add(kernel, size, batches)
-            record.round_count += count
-        return waits
-
-    def _has_enough(self, kernel: int, size: float) -> bool:
-        """Whether a far slower kernel has had its share: twice the time of the fastest."""
-        times = self.record.times(kernel, size)
-        if len(times) < (FEWEST_ROUNDS if size in self.record.grid.given else 1):
-            return False
-        if times[-1] < 2 * _SHORTEST_SAMPLE_S:
-            return False
-        timed = filter(None, (self.record.times(k, size) for k in self.record.runnable(size)))
-        fastest = min(timed, key=median, default=times)
-        pace, best = min(times), median(fastest)
-        share = 2 * len(fastest) * max(best, _SHORTEST_SAMPLE_S)
-        return pace > HOPELESS * best and len(times) * pace > share
-
-    def _fail(self, who: int | None, size: float, error: BaseException) -> None:
-        record = self.record
-        if who in self.suspects:
-            raise SuspectFailed(who)
-        traceback.clear_frames(error.__traceback__)  # they hold the inputs
-        record.first_error = record.first_error or error
-        cause = describe_error(error)
-        if isinstance(error, Hang):
-            self._budget.exclude(error.seconds)
-        if size not in record.sizes:
-            record.note([advice.refinement_failed(record, who, size, cause)], size)
-            record.grid = replace(record.grid, refine=False)
-        elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
-            record.limit(who, size, "failed", f"ran out of memory ({cause})")
-        elif isinstance(error, Hang):
-            record.limit(who, size, "failed", f"hung ({error})")
-        elif isinstance(error, Crash) and record.failures.get(who):
-            # Each new worker costs time.
-            record.limit(who, size, "failed", f"crashed again ({error})")
-        else:
-            record.fail(who, size, cause)
+            self.look_for_caches(timed, size)

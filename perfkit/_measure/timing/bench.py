@@ -43,7 +43,6 @@ class Checked(NamedTuple):
     changes_input: bool = False
     warnings: tuple[ResultWarning, ...] = ()
     data: Data = Data()
-    gc_seconds: float = 0.0  # of that call, if it set off several collections
     libraries: Mapping[str, str] = {}  # the versions of those that it used
 
 
@@ -51,6 +50,7 @@ class Turn(NamedTuple):
     batches: list[Batch]
     waited: float = 0.0  # seconds spent waiting for other threads
     crowded: bool = False  # whether they ran on all the same
+    spins: bool = False  # whether the kernel leaves threads of its own running
 
 
 class Weighed(NamedTuple):
@@ -59,7 +59,7 @@ class Weighed(NamedTuple):
 
 
 class Bench(Protocol):
-    def load(self, size: float) -> None:
+    def load(self, size: Any) -> None:
         """Begin a visit: drop the inputs of the last one, and run `setup`."""
 
     def check(self, kernel: int, within: float) -> Checked:

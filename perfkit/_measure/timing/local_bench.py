@@ -9,7 +9,6 @@ from itertools import islice, tee
 from typing import Any
 
 from perfkit._machine.threads import limit_late_pools
-from perfkit._machine.usage import Collections
 from perfkit._measure.arguments.contents import items_in, objects_used
 from perfkit._measure.arguments.data_size import data_of
 from perfkit._measure.arguments.inputs import Changes, Inputs, elements, refuse_spent, streams_in
@@ -19,7 +18,9 @@ from perfkit._measure.checks.caches import CacheFinder, Pace
 from perfkit._measure.checks.outcomes import Outcome
 from perfkit._measure.job import Function, Subject
 from perfkit._measure.libraries import libraries_of
+from perfkit._measure.timing import heap
 from perfkit._measure.timing.bench import Checked, Turn, Weighed, users_code
+from perfkit._measure.timing.contest import Contest
 from perfkit._measure.timing.memory import peak_bytes, peak_or_reason
 from perfkit._measure.timing.other_threads import watch_threads
 from perfkit._measure.timing.sync import HiddenWork, Wait, finish, in_turn, user_wait
@@ -44,8 +45,6 @@ CALLS_AFTER_COMPILING = 20
 # An argument of this many elements that proved to be an output is not probed at further sizes.
 CONVINCING_ELEMENTS = 1000
 LONGEST_ITERATOR = 1_000_000
-# Fewer garbage collections in a call may have been set off by what came before it.
-SEVERAL_COLLECTIONS = 5
 
 
 @dataclass
@@ -54,8 +53,8 @@ class _KernelFacts:
 
     first_ns: float = math.inf
     call_ns: float = math.inf
+    usual_ns: float = math.inf  # the less of the last two, so that one slow call changes nothing
     best_ns: float = math.inf
-    gc_ns: float = 0.0  # of a first call
     timed: bool = False
     wait: Wait | None = None
     is_consumed: bool = False  # it returns an iterator, and `sync` runs through it
@@ -70,6 +69,7 @@ class LocalBench:
         self._subject, self._answers = subject, Answers(subject, self._rerun, witness)
         self._timer = Timer(subject.clock, subject.gc)
         self._others = watch_threads(self._timer.is_real)
+        self._contest = self._others and Contest(self._others)
         self._caches = CacheFinder(subject)
         self._facts: dict[tuple[float, int], _KernelFacts] = defaultdict(_KernelFacts)
         self._used_up: dict[float, set[int]] = defaultdict(set)  # argument positions, by size
@@ -82,7 +82,7 @@ class LocalBench:
         self._touched: set[int] = set()  # kernels that have run on these inputs
 
     def load(self, size: float) -> None:
-        same = size == self._size and type(size) is type(self._size) and self._inputs
+        same = size == self._size and type(size) is type(self._size) and bool(self._inputs)
         if same and self._used_up[size]:
             return  # every call gets newly allocated inputs as it is
         self._size = size
@@ -91,8 +91,8 @@ class LocalBench:
             self._used_up[size].update(*(range(len(each.arguments)) for each in self._inputs))
 
     def close(self) -> None:
-        self._inputs, self._touched = [], set()
-        self._answers.forget()
+        self._drop_inputs()
+        heap.reveal()
 
     def check(self, kernel: int, within: float) -> Checked:
         subject, facts = self._subject, self._facts[self._size, kernel]
@@ -128,7 +128,7 @@ class LocalBench:
         self._used_up[self._size].update(used_up)
         self._touched.add(kernel)
         notes = tuple(filter(None, warnings))
-        return Checked(facts.first_ns * 1e-9, bool(used_up), notes, data, facts.gc_ns * 1e-9, used)
+        return Checked(facts.first_ns * 1e-9, bool(used_up), notes, data, used)
 
     def time(self, kernel: int, count: int, within: float, waits: bool = True) -> Turn:
         facts = self._facts[self._size, kernel]
@@ -149,14 +149,18 @@ class LocalBench:
                 return Turn([], waited)
         if kernel not in self._touched or not facts.timed:  # once in a visit is enough
             self._timer.find_threads()
+        if self._contest:
+            self._contest.before_turn()
         with users_code():
             batches = self._warm_up(kernel, facts, waited, deadline)
             while len(batches) < count and self._timer.seconds() <= deadline:
                 batches.append(self._batch(kernel, facts))
         if self._others and waits and quiet and facts.pool is None:
             facts.pool = self._others.native_pool()
+        if self._contest:
+            batches = self._contest.marked(kernel, self._size, batches)
         facts.timed = True
-        return Turn(batches, waited, not quiet)
+        return Turn(batches, waited, not quiet, bool(facts.pool))
 
     def weigh(self, kernel: int) -> Weighed:
         self._activate(kernel)
@@ -172,13 +176,9 @@ class LocalBench:
         with users_code():
             return peak_bytes(self._ready_call(kernel))
 
-    def totals(self) -> tuple[int, float]:
-        """The calls that the timer has made so far, and their seconds."""
-        return self._timer.calls, 1e-9 * self._timer.total_ns
-
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         facts = {kernel: self._facts[self._size, kernel] for kernel in kernels}
-        paces = {k: Pace(own.first_ns, own.call_ns) for k, own in facts.items()}
+        paces = {k: Pace(own.first_ns, own.usual_ns) for k, own in facts.items()}
         suspects = [k for k in self._caches.suspects(self._size, paces) if not facts[k].needs_setup]
         if not suspects:
             return []
@@ -193,13 +193,21 @@ class LocalBench:
             ]
         return list(filter(None, found))
 
+    def _drop_inputs(self) -> None:
+        self._inputs, self._touched = [], set()
+        self._answers.forget()
+
     def _set_up_all(self) -> None:
-        self.close()
+        self._drop_inputs()
+        if self._timer.is_real:
+            heap.hide()
         made: dict[int, Inputs] = {}
         for setup in self._subject.setups:
             if id(setup) not in made:
                 made[id(setup)] = self._set_up(setup)
         self._inputs = [made[id(setup)] for setup in self._subject.setups]
+        if self._timer.is_real:
+            heap.age_inputs()
 
     def _set_up(self, setup: Function | None) -> Inputs:
         size = (self._size,) if self._subject.sized else ()
@@ -254,26 +262,21 @@ class LocalBench:
         """Also finds out how to wait for the kernel, and times the call with that wait."""
         sync = self._subject.sync
         facts, clock = self._facts[self._size, kernel], self._timer.clock
-        with users_code(), Collections() as collections:
+        with users_code():
             hidden = HiddenWork(clock) if sync in (None, True) else None
-            start = clock()
-            returned = self._subject.kernels[kernel](*arguments)
-            # Looking through a large result takes real time, which is not the kernel's.
-            looking = -clock() if self._timer.is_real else 0
-            if self._timer.is_real and collections.count >= SEVERAL_COLLECTIONS:
-                facts.gc_ns = facts.gc_ns or collections.ns
+            returned, call_ns = self._timer.once(self._subject.kernels[kernel], arguments)
             limit_late_pools()
             items = list(items_in(returned))
             wait = user_wait(sync) if callable(sync) else None
             if hidden:
                 unfinished.refuse_coroutine(items)
                 wait = hidden.wait_for(returned, arguments)
+                call_ns += hidden.waited_ns
             waited_for = returned
             if callable(sync) and unfinished.is_iterator(returned):
                 returned, waited_for = tee(returned)  # its items are the answer
-            looking += clock() if self._timer.is_real else 0
-            finished = wait(waited_for) if wait else None
-            facts.call_ns = max(clock() - start - looking, UNSEEN_NS)
+            finished, wait_ns = self._timer.once(wait, [waited_for]) if wait else (None, 0)
+            facts.call_ns = facts.usual_ns = max(call_ns + wait_ns, UNSEEN_NS)
             facts.first_ns = facts.call_ns if facts.first_ns == math.inf else facts.first_ns
             if unfinished.commands_in(items):
                 unfinished.check_commands(returned)
@@ -293,11 +296,9 @@ class LocalBench:
         return lambda: self._call(kernel, arguments)[0]
 
     def _call(self, kernel: int, arguments: Sequence[Any]) -> tuple[Any, float]:
-        wait, start = self._facts[self._size, kernel].wait, self._timer.clock()
-        returned = self._subject.kernels[kernel](*arguments)
-        if wait:
-            wait(returned)
-        return returned, self._timer.clock() - start
+        returned, call_ns = self._timer.once(self._subject.kernels[kernel], arguments)
+        wait = self._facts[self._size, kernel].wait
+        return returned, call_ns + (self._timer.once(wait, [returned])[1] if wait else 0)
 
     def _unfinished(
         self, kernel: int, returned: Any, items: list[Any]
@@ -366,37 +367,33 @@ class LocalBench:
             if not batches and second_ns >= (MEDIUM_NS if cold else SHORT_NS):
                 return [second]
             cold = second_ns < SHORT_NS  # the batch length is still finding its level
-        if facts.call_ns < SHORT_NS:
-            several = cold and facts.call_ns < self._timer.batch_ns
+        if facts.usual_ns < SHORT_NS:
+            several = cold and facts.usual_ns < self._timer.batch_ns
             batches = max(batches, COLD_BATCHES if several else 1)
-        elif cold and facts.call_ns < MEDIUM_NS:
+        elif cold and facts.usual_ns < MEDIUM_NS:
             batches = max(batches, 1)
-        self._timer.is_warming_up = True
-        try:
-            before_ns, until = math.inf, self._timer.seconds() + SHARE_OF_WAIT * waited
-            while batches and self._timer.seconds() <= deadline:
-                self._batch(kernel, facts)
-                now_ns, batches = facts.call_ns, batches - 1
-                if not batches and self._subject.warms_fully:
-                    is_falling = ABOVE_BEST * facts.best_ns < now_ns < STILL_FALLING * before_ns
-                    is_short = facts.best_ns < SHORT_NS
-                    batches = int((is_falling and is_short) or self._timer.seconds() < until)
-                before_ns = now_ns
-        finally:
-            self._timer.is_warming_up = False
+        before_ns, until = math.inf, self._timer.seconds() + SHARE_OF_WAIT * waited
+        while batches and self._timer.seconds() <= deadline:
+            self._batch(kernel, facts)
+            now_ns, batches = facts.call_ns, batches - 1
+            if not batches and self._subject.warms_fully:
+                is_falling = ABOVE_BEST * facts.best_ns < now_ns < STILL_FALLING * before_ns
+                is_short = facts.best_ns < SHORT_NS
+                batches = int((is_falling and is_short) or self._timer.seconds() < until)
+            before_ns = now_ns
         return []
 
     def _batch(self, kernel: int, facts: _KernelFacts) -> Batch:
         """Time one batch, of a length that suits the pace of the last."""
         function, inputs = self._subject.kernels[kernel], self._inputs[kernel]
-        calls, places = self._timer.calls_for(facts.call_ns), self._used_up[self._size]
+        calls, places = self._timer.calls_for(facts.usual_ns), self._used_up[self._size]
         if facts.needs_setup:  # one call, since kernels may rely on the latest setup
             batch = self._timer.each(function, facts.wait, [self._renew(kernel).arguments])
         elif not places:
             batch = self._timer.repeated(function, facts.wait, inputs.arguments, calls)
         else:
             # Copying lets caches cool and workers park, so one more copy serves to warm up again.
-            spare = [inputs.fresh(places)] if facts.call_ns < SHORT_NS else []
+            spare = [inputs.fresh(places)] if facts.usual_ns < SHORT_NS else []
             count = min(calls, inputs.copies_per_batch(places))
             copies = [inputs.fresh(places) for _ in range(count)]
             if self._subject.sync is not False and facts.wait:
@@ -404,6 +401,6 @@ class LocalBench:
             if spare:
                 self._timer.each(function, facts.wait, spare)
             batch = self._timer.each(function, facts.wait, copies)
-        facts.call_ns = batch.seconds * 1e9
+        facts.usual_ns, facts.call_ns = min(facts.call_ns, batch.seconds * 1e9), batch.seconds * 1e9
         facts.best_ns = min(facts.best_ns, facts.call_ns)
         return batch

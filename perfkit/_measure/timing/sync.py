@@ -37,6 +37,7 @@ class HiddenWork:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
+        self.waited_ns = 0.0  # for the call's work, while looking for it
         for synchronize in started_devices().values():
             synchronize()  # so that what is queued afterwards is the kernel's own
         self._jax_arrays = {id(array): array for array in _jax_arrays()}
@@ -60,6 +61,7 @@ class HiddenWork:
         for _ in range(2):
             synchronize()
             readings.append(self._clock())
+        self.waited_ns += readings[1] - readings[0]
         return readings[1] - readings[0] > 2 * (readings[2] - readings[1]) + _QUEUED_NS
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
-from perfkit._machine import usage
+from perfkit._machine import load, usage
 from perfkit._measure.job import Clock, Function
 from perfkit._measure.timing.sync import Wait
 
@@ -32,24 +32,27 @@ def loop(kernel, wait, clock, arguments, calls):
 
 
 class Batch(NamedTuple):
-    """Per call. On an injected clock the system's counts would mean nothing, and are None."""
+    """Per call, as `Samples` describes it. An injected clock has no counts, and no waiting."""
 
     seconds: float
     cpu_seconds: float | None = None
     page_faults: float | None = None
     gc_seconds: float | None = None
+    helper_seconds: float | None = None
+    waited_seconds: float | None = 0.0
+    load_seconds: float = 0.0
 
 
 class Timer:
-    def __init__(self, clock: Clock, collects: bool = False) -> None:
+    """`collects` turns the garbage collector on or off. None leaves it as the program has it."""
+
+    def __init__(self, clock: Clock, collects: bool | None = None) -> None:
         self.clock, self._collects = clock, collects
         self.is_real = clock is time.perf_counter_ns
         readings = [clock() for _ in range(16)]
         self._reading_ns = min(later - earlier for earlier, later in pairwise(readings))
         self._meter = usage.Meter() if self.is_real else None
-        self.is_warming_up = False  # nobody reads what such batches used
         self._grain_ns = 0
-        self.calls, self.total_ns = 0, 0.0  # of all batches, those of warm-up too
         self._loops: dict[tuple[int, int, bool, bool], Callable[..., float]] = {}
 
     def seconds(self) -> float:
@@ -68,6 +71,15 @@ class Timer:
 
     def calls_for(self, call_ns: float) -> int:
         return max(1, min(MOST_CALLS, round(self.batch_ns / call_ns)))
+
+    def once(self, function: Function, arguments: Sequence[Any]) -> tuple[Any, float]:
+        """What one call returns, and its nanoseconds."""
+        start, began = self._meter and self._meter.before(), self.clock()
+        returned = function(*arguments)
+        elapsed = self.clock() - began
+        if self._meter and start:
+            elapsed = min(elapsed, self._meter.since(start).own_ns)
+        return returned, elapsed
 
     def repeated(
         self, kernel: Function, wait: Wait | None, arguments: Sequence[Any], calls: int
@@ -90,9 +102,9 @@ class Timer:
         calls: object,
         count: int,
     ) -> Batch:
-        was_collecting, meter = gc.isenabled(), None if self.is_warming_up else self._meter
-        # Off as in timeit, since a collection costs what the rest of the process holds.
-        gc.enable() if self._collects else gc.disable()
+        was_collecting, meter = gc.isenabled(), self._meter
+        if self._collects is not None:
+            gc.enable() if self._collects else gc.disable()
         try:
             with usage.Collections() as collections:
                 start = meter and meter.before()
@@ -101,13 +113,19 @@ class Timer:
         finally:
             gc.enable() if was_collecting else gc.disable()
         self._grain_ns = math.gcd(self._grain_ns, int(elapsed))
-        seconds = 1e-9 * (max(0.0, float(elapsed - self._reading_ns)) / count or UNSEEN_NS)
-        self.calls, self.total_ns = self.calls + count, self.total_ns + 1e9 * seconds * count
+        own_ns, each = min(elapsed, used.own_ns) if used else elapsed, 1e-9 / count
+        seconds = 1e-9 * (max(0.0, float(own_ns - self._reading_ns)) / count or UNSEEN_NS)
         if not (meter and used):
             return Batch(seconds)
-        faults = None if used.page_faults is None else used.page_faults / count
-        cpu = None if elapsed < meter.shortest_ns else 1e-9 * used.cpu_ns / count
-        return Batch(seconds, cpu, faults, 1e-9 * collections.ns / count)
+        has_cpu = elapsed >= meter.shortest_ns
+        return Batch(
+            seconds,
+            cpu_seconds=each * used.cpu_ns if has_cpu else None,
+            page_faults=used.page_faults / count if meter.counts_faults else None,
+            gc_seconds=each * min(collections.ns, own_ns),
+            helper_seconds=each * (used.cpu_ns - used.thread_ns) if has_cpu else None,
+            waited_seconds=each * (elapsed - own_ns) if load.reports_waiting() else None,
+        )
 
     def _loop(self, kernel: Function, arity: int, waits: bool, fresh: bool) -> Callable[..., float]:
         key = id(kernel), arity, waits, fresh

@@ -12,11 +12,11 @@ from typing import Any
 from perfkit._machine.functions import pickled
 from perfkit._machine.threads import get_num_threads, limit_threads, set_num_threads
 from perfkit._measure.job import Job
-from perfkit._measure.scheduling.budget import Stopwatch
+from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.timing.bench import Checked, Failure, Turn, Weighed
 from perfkit._measure.timing.local_bench import LocalBench
 from perfkit._measure.timing.other_threads import LONGEST_WAIT_S, OtherThreads
-from perfkit._measure.workers.worker import Crash, Hang, Worker, varied_environment
+from perfkit._measure.workers.worker import Crash, Hang, NoWorker, Worker, varied_environment
 from perfkit._results import ResultWarning
 
 DEFAULT_PATIENCE_S = 20.0
@@ -60,7 +60,7 @@ class Workers:
 class IsolatedBench:
     """The `Bench` for `isolate=` and `processes=`."""
 
-    def __init__(self, job: Job, threads: int | None, workers: Workers, stopwatch: Stopwatch):
+    def __init__(self, job: Job, threads: int | None, workers: Workers, budget: Budget):
         self._option = "processes=" if job.processes else "isolate=True"
         try:
             subject = pickled(job.subject)
@@ -70,7 +70,7 @@ class IsolatedBench:
         self._greeting = (subject, get_num_threads(), threads)
         self._patience = patience_for(job)
         self._workers = workers
-        self._stopwatch = stopwatch
+        self._budget = budget
         self._start_is_free = job.processes is not None
         self._worker: Worker | None = None
         self._size = math.nan
@@ -117,19 +117,20 @@ class IsolatedBench:
         self._worker = None  # the share ends it
 
     def _start(self) -> None:
-        start = self._stopwatch.elapsed()
+        start = self._budget.elapsed()
         self._worker, self._known = self._workers.current(), set()
         try:
             self._worker.keep(_bench_for, *self._greeting)
         except Crash as crash:
-            raise RuntimeError(f"{self._option} could not start: {crash}") from None
+            self._worker = None
+            raise NoWorker(f"{self._option} could not start: {crash}") from None
         except Exception as error:
             raise TypeError(
                 f"{self._option} cannot rebuild the kernels or setup in a worker process: {error}. "
                 "Put them in a module that it can import"
             ) from error
         if self._start_is_free:
-            self._stopwatch.exclude(self._stopwatch.elapsed() - start)
+            self._budget.exclude(self._budget.elapsed() - start)
 
     def _catch_up(self) -> None:
         """A new worker has to learn again which kernels change their inputs or need a wait."""

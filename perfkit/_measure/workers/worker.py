@@ -55,6 +55,10 @@ class Hang(Crash):
         self.seconds = seconds
 
 
+class NoWorker(RuntimeError):
+    """It died as it started. What other workers have measured still holds."""
+
+
 class Worker:
     """A process that makes calls on request. It never outlives this one.
 

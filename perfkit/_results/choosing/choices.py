@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from perfkit._machine.services import serve
 from perfkit._results.cases import Cases
-from perfkit._results.display_and_files import from_perfplot
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.warning import require_right, unfit
@@ -30,17 +30,17 @@ def as_result(data: Any) -> Result:
         raise TypeError(
             f"expected one result of sweep(), load() or perfplot.bench(), got {type(data).__name__}"
         )
-    return from_perfplot(data)
+    return cast(Result, serve("from perfplot", data))
 
 
 def has_own_work(result: Result) -> bool:
     return not np.array_equal(result.work, result.n_range)
 
 
-def timings_of(result: Result, labels: Sequence[str], cautious: bool = True) -> Timings:
-    """Over work. Times are paired by round, so that a drift which kernels share cancels.
+def timings_of(result: Result, labels: Sequence[str]) -> Timings:
+    """Over work. Times are paired by visit, so that a drift which kernels share cancels.
 
-    A lag is in doubt by its standard error or, if `cautious`, by its margin unless it is a loss.
+    A lag is in doubt by its margin, unless it is a clear loss.
     """
     kernels = [result._index(label) for label in labels]
     ranking = result._ranking.among(kernels)
@@ -49,12 +49,12 @@ def timings_of(result: Result, labels: Sequence[str], cautious: bool = True) -> 
         cells = {kernel: result.samples[kernel][index] for kernel in ranked}
         base = max(ranked, key=lambda kernel: len(cells[kernel]))  # it shares the most rounds
         for row, kernel in enumerate(kernels):
-            if ratio := ranking.estimates.overall(kernel, base, index):
-                logs[row, index] = ratio.value + math.log(cells[base].median)
-                doubts[row, index] = ratio.margin(ranking.miss) if cautious else ratio.error
+            if ratio := ranking.estimates.ratio(kernel, base, index, of_all=True):
+                logs[row, index] = ratio.value + math.log(result.timings_s[base, index])
+                doubts[row, index] = ratio.margin(ranking.miss)
         doubts[:, index] = np.hypot(doubts[:, index], doubts[np.nanargmin(logs[:, index]), index])
-        if cautious:  # or a rule would pass over a crossover that the verdict names
-            doubts[[kernel in ranking.beaten[index] for kernel in kernels], index] = 0
+        # Or a rule would pass over a crossover that the verdict names.
+        doubts[[kernel in ranking.beaten[index] for kernel in kernels], index] = 0
     doubts[:, list(ranking.spikes)] = 100
     return measured([Choice(label) for label in labels], result.work, logs, doubts)
 

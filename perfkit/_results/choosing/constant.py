@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from perfkit._results.choosing.choices import as_result, fitted
+from perfkit._results.choosing.constant_decision import decide
 from perfkit._results.choosing.constant_report import Threshold
-from perfkit._results.choosing.decision import decide
 from perfkit._results.choosing.regret import checked_threshold, pair_timings, regret, sides
 from perfkit._results.result import Result
 from perfkit._results.warning import require_right

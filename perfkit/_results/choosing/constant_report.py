@@ -10,7 +10,7 @@ from perfkit._machine.facts import in_full
 from perfkit._machine.privacy import without_home
 from perfkit._machine.text import one_line
 from perfkit._results.choosing.choices import has_own_work
-from perfkit._results.choosing.decision import Decision, Gain
+from perfkit._results.choosing.decision import Decided
 from perfkit._results.choosing.regret import Regret, describe, in_work, pair_timings, regret
 from perfkit._results.result import Result
 from perfkit._results.wording.recommendation import difference
@@ -21,13 +21,13 @@ from perfkit._rules.fitting import TOLERANCE
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Threshold:
+class Threshold(Decided):
     """A constant for the code `above if work >= value else below`.
 
     Attributes:
         value: A round value on the plateau. `math.inf` is never, and 0 is always.
         plateau: The least and the greatest value that are about as good as the best.
-        current: The constant in use, if one was given.
+        current: The constant in use. Without one, `decision` and `gain` are None.
         regrets: What `value` costs in each result.
     """
 
@@ -39,17 +39,7 @@ class Threshold:
     regrets: tuple[Regret, ...]
     _results: Sequence[tuple[str, Result]]
     _tolerance: float
-    _decision: Decision | None
-
-    @property
-    def decision(self) -> str | None:
-        """Whether to replace `current`: "change", "keep" or "undecided". None without one."""
-        return self._decision and self._decision.word
-
-    @property
-    def gain(self) -> Gain | None:
-        """The mean regret that `value` saves against `current`. None without one."""
-        return self._decision and self._decision.gain
+    _decision: Any  # a Decision, or None without `current`
 
     def to_markdown(self) -> str:
         """For a pull request: old against new on each machine, and how to reproduce it."""
@@ -123,7 +113,9 @@ class Threshold:
             notes += [
                 f"Warning ({name}): {each}" for each in shared_warnings(result, result.machine)
             ]
-        scopes = [(name, text) for name, result in self._results for text in result._scope]
+        scopes = [
+            (name, text) for name, result in self._results if (text := " ".join(result._scope))
+        ]
         if len({text for _, text in scopes}) == 1:
             return [*notes, scopes[0][1]]
         return [*notes, *(f"{name}: {text}" for name, text in scopes)]

@@ -4,21 +4,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
-from statistics import NormalDist, fmean, geometric_mean, median
-from typing import NamedTuple
+from statistics import fmean, geometric_mean, median
 
 from perfkit._results.result import Result
-from perfkit._results.stats.estimates import (
-    ASSUMED_DEGREES,
+from perfkit._results.stats.interval import (
     MISS,
-    PROCESS_SHARE_OF_BAND,
-    PROCESS_SHARE_OF_VISITS,
-    SINGLE_SAMPLE_SPREAD,
-    welch_degrees,
+    SAMPLE_SPREAD,
+    Estimate,
+    difference,
+    equal_limit,
+    estimate,
+    mean,
+    moderated,
+    outcome,
 )
-from perfkit._results.stats.outcome import outcome
-from perfkit._results.stats.student import MOST_DEGREES, t_quantile
 
+# On a shared machine, one process can take this much longer than the next throughout.
+_ONE_PROCESS = math.log(2)
 _CUT_OFF = {
     "too slow": "cut off by max_time",
     "budget": "the budget ran out",
@@ -50,13 +52,14 @@ class Change:
     outcome: str
 
 
-class _Reading(NamedTuple):
-    """A log time from one run."""
-
-    value: float
-    variance: float  # what more visits would remove
-    degrees: int
-    process: float  # the variance allowed for another process
+def change(
+    label: str, size: float | None, before: float, ratio: float, margin: float, band: float
+) -> Change:
+    """From logs: of the time before, of the ratio and its margin, and of the noise band."""
+    margin, word = min(margin, 100.0), outcome(ratio, margin, band).replace("tie", "same")
+    logs = (before, before + ratio, ratio, ratio - margin, ratio + margin)
+    before_s, after_s, ratio, low, high = map(math.exp, logs)
+    return Change(label, size, before_s, after_s, ratio, low, high, word)
 
 
 def timed_sizes(runs: Sequence[Result], label: str) -> list[float]:
@@ -76,18 +79,22 @@ def find_changes(
     before: Sequence[Result], after: Sequence[Result], shared: dict[str, list[float]], band: float
 ) -> tuple[tuple[Change, ...], tuple[Change, ...]]:
     """The changes at each shared size, and each kernel's change over all of them."""
-    cells = sum(map(len, shared.values()))
-    at_sizes, overall = [], []
+    rows: dict[tuple[str, float | None], tuple[float, float, float]] = {}
     for label, sizes in shared.items():
-        old, new = (
-            [_readings(run, label, sizes, band) for run in runs] for runs in (before, after)
-        )
-        for place, size in enumerate(sizes):
-            pair = [run[place] for run in old], [run[place] for run in new]
-            at_sizes.append(_change(label, size, *pair, MISS / cells, band))
-        pair = list(map(_pooled, old)), list(map(_pooled, new))
-        overall.append(_change(label, None, *pair, MISS / len(shared), band))
-    return tuple(at_sizes), tuple(overall)
+        old, new = ([_times(run, label, sizes) for run in runs] for runs in (before, after))
+        for size in [*sizes, None]:
+            was, now = _of_runs([run[size] for run in old]), _of_runs([run[size] for run in new])
+            count = len(shared) if size is None else sum(map(len, shared.values()))
+            ratio = difference(now, was)
+            rows[label, size] = was.value, ratio.value, ratio.margin(MISS / count, elsewhere=True)
+    # One process can stand for others only on a machine that is seen to be steady.
+    has_one = any(len(runs) == 1 and len(runs[0].processes) < 2 for runs in (before, after))
+    is_steady = not rows or median(margin for *_, margin in rows.values()) <= equal_limit(band)
+    least = _ONE_PROCESS if has_one and not is_steady else 0.0
+    found = [
+        change(*row, was, r, max(margin, least), band) for row, (was, r, margin) in rows.items()
+    ]
+    return tuple(c for c in found if c.size is not None), tuple(c for c in found if c.size is None)
 
 
 def find_failures(before: Sequence[Result], after: Sequence[Result]) -> dict[Change, str]:
@@ -129,75 +136,20 @@ def _place(run: Result, size: float) -> int:
     return int(run.n_range.searchsorted(size))
 
 
-def _readings(run: Result, label: str, sizes: Sequence[float], band: float) -> list[_Reading]:
-    kernel = run.labels.index(label)
-    found: dict[float, tuple[float, float, int, float]] = {}
-    for index, size in enumerate(run.n_range.tolist()):
-        cell, time = run.samples[kernel][index], run._ranking.estimates.time(kernel, index)
-        if time is None:
-            continue
-        if not time.has_spread:
-            variance, visits = SINGLE_SAMPLE_SPREAD**2, (SINGLE_SAMPLE_SPREAD / 2) ** 2
-        elif len(run.processes) > 1:  # then the error may be one that all sizes share
-            variance = time.error**2
-            visits = (variance + time.drift**2) / PROCESS_SHARE_OF_VISITS
-        elif cell.visits and len(set(cell.visits)) < len(cell):
-            variance, visits = time.error**2, time.visit_variance
-        else:  # without repeats, nothing shows that any of the spread is mere jitter
-            variance, visits = time.error**2, time.error**2 * time.visits * 2 / math.pi
-        found[size] = time.value, variance, time.degrees, visits
+def _times(run: Result, label: str, sizes: Sequence[float]) -> dict[float | None, Estimate]:
+    """At each size, and under None their mean."""
+    found = [run._ranking.estimates.time(run._index(label), _place(run, size)) for size in sizes]
+    times = [t if t.has_spread else t._replace(error=SAMPLE_SPREAD) for t in found if t]
     # A size whose few visits happened to agree is as exposed to the machine as the others.
-    typical = median(visits for *_, visits in found.values())
-    floor = (PROCESS_SHARE_OF_BAND * band) ** 2
-    return [
-        _Reading(value, variance, degrees, floor + PROCESS_SHARE_OF_VISITS * max(visits, typical))
-        for value, variance, degrees, visits in (found[size] for size in sizes)
-    ]
+    typical = median(time.unseen for time in times)
+    times = [time._replace(unseen=max(time.unseen, typical)) for time in times]
+    return {**dict(zip(sizes, times, strict=True)), None: mean(times)}
 
 
-def _pooled(readings: Sequence[_Reading]) -> _Reading:
-    """The mean over sizes. Their errors average out, but a process shifts them all together."""
-    return _Reading(
-        fmean(each.value for each in readings),
-        sum(each.variance for each in readings) / len(readings) ** 2,
-        _welch(readings),
-        median(each.process for each in readings),
-    )
-
-
-def _welch(readings: Sequence[_Reading]) -> int:
-    return welch_degrees([(each.variance, each.degrees) for each in readings])
-
-
-def _change(
-    label: str,
-    size: float | None,
-    before: Sequence[_Reading],
-    after: Sequence[_Reading],
-    miss: float,
-    band: float,
-) -> Change:
-    old, new = (fmean(each.value for each in side) for side in (before, after))
-    margin = min(_margin(before, after, miss), 100.0)
-    value, low, high = new - old, new - old - margin, new - old + margin
-    word = outcome(value, margin, band).replace("tie", "same")
-    before_s, after_s, ratio, low, high = map(math.exp, (old, new, value, low, high))
-    return Change(label, size, before_s, after_s, ratio, low, high, word)
-
-
-def _margin(before: Sequence[_Reading], after: Sequence[_Reading], miss: float) -> float:
-    both = [*before, *after]
-    if len(both) == 2:
-        sampling = t_quantile(miss, _welch(both)) * math.sqrt(sum(r.variance for r in both))
-        process = -NormalDist().inv_cdf(miss / 2) * math.sqrt(sum(r.process for r in both))
-        return math.hypot(sampling, process)
-    # Repeated runs show the variation between processes. The allowance may only raise it.
-    squares = 0.0
-    for side in (before, after):
-        centre = fmean(each.value for each in side)
-        squares += sum((each.value - centre) ** 2 for each in side)
-    seen, degrees = len(both) - 2, len(both) - 2 + ASSUMED_DEGREES
-    allowed = fmean(each.variance + each.process for each in both)
-    variance = max(squares / seen, (squares + ASSUMED_DEGREES * allowed) / degrees)
-    error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
-    return t_quantile(miss, min(degrees, MOST_DEGREES)) * error
+def _of_runs(times: Sequence[Estimate]) -> Estimate:
+    """Repeated runs are blocks. What each allows for another may only raise their spread."""
+    if len(times) == 1:
+        return times[0]
+    seen = estimate(dict(enumerate(time.value for time in times)))
+    allowed = fmean(time.error**2 + time.unseen**2 for time in times)
+    return moderated(seen, allowed)._replace(slack=fmean(time.slack for time in times))

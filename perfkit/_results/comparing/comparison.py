@@ -69,15 +69,17 @@ class Comparison:
                 parts.append(f"{heading}: {join_words(found)}.")
         moved = {each.label for each in self.overall if each.outcome in ("slower", "faster")}
         cure = "raise the budget" if self.sides else "compare several runs of each side"
+        cure += ", or use a quieter machine"
         rows = [row for row in self._rows() if row.outcome == "unclear" and row.label not in moved]
         if rows:
             low, high = min(row.low for row in rows), max(row.high for row in rows)
             labels = {row.label for row in rows}
             who = repr(rows[0].label) if len(labels) == 1 else f"{len(labels)} kernels"
-            parts.append(
-                f"Too noisy to rule out {_percent(low)} to {_percent(high)} for {who}, so that is "
-                f"unclear: {cure}, or use a quieter machine."
-            )
+            span = f"{_percent(low)} to {_percent(high)} for {who}"
+            text = f"Too noisy to rule out {span}, so that is unclear: {cure}."
+            if labels <= {label for w in self.warnings if w.kind == "load" for label in w.kernels}:
+                text = f"Other programs were using the cores, so {span} cannot be ruled out."
+            parts.append(text)
         parts = parts or ["No change: all that both sides timed is shown to be the same."]
         if self.sides and any(warning.kind == "left out" for warning in self.warnings):
             parts.append("Some kernels or sizes were not compared: see the warnings.")

@@ -8,8 +8,7 @@ from itertools import product
 from perfkit._results.comparing.changes import timed_sizes
 from perfkit._results.result import Result
 from perfkit._results.stats.crossovers import Crossover
-from perfkit._results.stats.estimates import Estimate, difference
-from perfkit._results.stats.outcome import EQUAL_WITHIN, outcome
+from perfkit._results.stats.interval import EQUAL_WITHIN, Estimate, difference, outcome
 
 
 @dataclass(frozen=True)
@@ -61,17 +60,17 @@ def _is_unmoved(
     if not lower or not upper or not math.isclose(was.size, now.size, rel_tol=EQUAL_WITHIN):
         return False
 
-    def ratio(run: Result, size: float) -> Estimate | None:
+    def ratio(run: Result, size: float) -> Estimate:
         index = int(run.n_range.searchsorted(size))
-        return run._ranking.estimates.ratio(run._index(was.below), run._index(was.above), index)
+        found = run._ranking.estimates.ratio(run._index(was.below), run._index(was.above), index)
+        assert found
+        return found
 
     shifts = (
         (difference(ratio(new, size), ratio(old, size)), old._ranking.band)
         for old, new, size in product(before, after, (max(lower), min(upper)))
     )
-    return all(
-        s and outcome(s.value, s.margin(), band, s.has_spread) == "tie" for s, band in shifts
-    )
+    return all(outcome(s.value, s.margin(), band, s.has_spread) == "tie" for s, band in shifts)
 
 
 def _typical(runs: Sequence[Result], labels: Sequence[str]) -> list[Crossover]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from perfkit._results.comparing.changes import Change, timed_sizes
 from perfkit._results.result import Result
-from perfkit._results.stats.estimates import SINGLE_SAMPLE_SPREAD
+from perfkit._results.stats.interval import SAMPLE_SPREAD
 from perfkit._results.warning import ResultWarning, reworded
 from perfkit._results.wording.units import format_sizes, join_words
 
@@ -21,7 +21,7 @@ def find_notes(
         if not all(run._ranking.has_spread for run in runs):
             text = (
                 f"Some timings {name} are single values, so their spread is assumed to be "
-                f"{SINGLE_SAMPLE_SPREAD:.0%}. Repeat the benchmark for measured intervals."
+                f"{SAMPLE_SPREAD:.0%}. Repeat the benchmark for measured intervals."
             )
             notes.append(ResultWarning(text, "no spread"))
         if any(run.interrupted for run in runs):

@@ -1,6 +1,5 @@
 """Why a kernel's cost jumps, as far as what was recorded on the two sides can say."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -83,13 +82,15 @@ def _faults(sides: Sides) -> str:
 
 def _threads(sides: Sides) -> str:
     fast, slow = usage.cores(sides.fast), usage.cores(sides.slow)
-    doubt = 3 * math.hypot(usage.cores_error(sides.fast), usage.cores_error(sides.slow))
-    has_changed = abs(slow - fast) > max(_CORES_CHANGE, doubt) and max(fast, slow) > _SEVERAL_CORES
+    has_changed = abs(slow - fast) > _CORES_CHANGE and max(fast, slow) > _SEVERAL_CORES
     # More cores can only divide the time by their number. A far larger gap is a stall.
     fast_cpu_s = sides.growth * sides.fast._undisturbed * fast
     is_beyond_cores = slow < fast and fast_cpu_s < _LEAST_SHARE * sides.slow._undisturbed * slow
-    if sides.is_crowded or not has_changed or is_beyond_cores:
+    if sides.is_crowded or is_beyond_cores:
         return ""
+    if not has_changed:
+        has_begun = usage.is_helped(sides.slow) and not usage.is_helped(sides.fast)
+        return "Threads start on the slow side, and cost more than they save." * has_begun
     cure = (
         "Its threads cost more there than they save, so raise that threshold or use one thread."
         if slow > fast

@@ -19,7 +19,8 @@ from perfkit._results.explaining.steps import (
 )
 from perfkit._results.samples import Samples
 from perfkit._results.stats.curve import Curve
-from perfkit._results.stats.estimates import Estimate, Estimates, difference
+from perfkit._results.stats.estimates import Estimates
+from perfkit._results.stats.interval import Estimate, difference
 
 _SPANS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # in gaps
 _BACKED_MISS = 0.2
@@ -32,27 +33,28 @@ def jumps(
     """Those beyond doubt, by rising size. `amounts` rises, and has an entry for each cell."""
 
     def unpaired_height(step: Step) -> Estimate:
-        apart = difference(estimates.time(kernel, step.high), estimates.time(kernel, step.low))
-        assert apart is not None
+        apart = difference(
+            *filter(None, (estimates.time(kernel, i) for i in (step.high, step.low)))
+        )
         return apart._replace(value=math.copysign(1, step.height) * (apart.value - step.trend))
 
     def is_sure(step: Step) -> bool:
-        if (height := paired_height(row, step)).visits >= FEWEST_PAIRS:
+        if (height := paired_height(row, step)).blocks >= FEWEST_PAIRS:
             return height.value >= LEAST and is_beyond_doubt(height)
         height = unpaired_height(step)
         least = BEYOND_DRIFT if row[step.low].rounds else LEAST
-        return height.value >= least and is_beyond_doubt(height)
+        return height.value >= least and is_beyond_doubt(height, len(row))
 
     def is_backed(step: Step) -> bool:
         """Where a cause begins, the place was not picked for its times, and less proof will do."""
         if not usage.changes(row[step.low], row[step.high]):
             return False
         heights = paired_height(row, step), unpaired_height(step)
-        return any(each.visits and each.value > each.margin(_BACKED_MISS) for each in heights)
+        return any(each.blocks and each.value > each.margin(_BACKED_MISS) for each in heights)
 
     def as_jump(step: Step) -> Jump:
         height = paired_height(row, step)
-        is_paired = height.visits >= FEWEST_PAIRS
+        is_paired = height.blocks >= FEWEST_PAIRS
         return Jump((step,), math.copysign(height.value, step.height) if is_paired else step.height)
 
     curve = Curve(row, amounts)

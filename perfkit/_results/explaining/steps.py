@@ -3,19 +3,17 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from statistics import fmean
 from typing import NamedTuple
 
 from perfkit._results.samples import Samples, lower_quartile
-from perfkit._results.stats.estimates import Estimate, trimmed, winsorised_variance
+from perfkit._results.stats.interval import Estimate, estimate, moderated
 
 # Heights, as logs of a factor: worth a closer look, worth reporting, and beyond a machine's drift.
 SUSPECT, LEAST, BEYOND_DRIFT = math.log(1.2), math.log(1.3), math.log(2.5)
 FEWEST_PAIRS = 3
 
 SURELY_ABOVE, _MISS = math.log(1.1), 0.01
-# The deviation of a pair of visits that is assumed until the data can say, and its weight.
-_PAIR_SPREAD, _PAIR_DEGREES = 0.06, 3
+_PAIR_SPREAD = 0.06  # of a pair of visits, assumed until the data can say
 _BARE_MARGIN = 0.15  # for timings that have no spread
 
 
@@ -38,20 +36,19 @@ class Jump(NamedTuple):
 def paired_height(row: Sequence[Samples], step: Step) -> Estimate:
     """In the step's own direction, from visits to its two ends that followed each other.
 
-    The machine's speed drifts, and only those share it. `visits` counts the pairs.
+    The machine's speed drifts, and only those share it. `blocks` counts the pairs.
     """
     sign = math.copysign(1, step.height)
     heights = [sign * (rise - step.trend) for rise in _rises(row[step.low], row[step.high])]
     if not heights:
-        return Estimate(0.0, 0.0, 1, 0, has_spread=False)
-    kept, seen = trimmed(heights), winsorised_variance(heights)
-    degrees = len(kept) - 1 + _PAIR_DEGREES
-    blend = ((len(kept) - 1) * seen + _PAIR_DEGREES * _PAIR_SPREAD**2) / degrees
-    return Estimate(fmean(kept), math.sqrt(max(seen, blend) / len(heights)), degrees, len(heights))
+        return Estimate(0.0, blocks=0, has_spread=False)
+    return moderated(estimate(dict(enumerate(heights))), _PAIR_SPREAD**2, lent=1)
 
 
-def is_beyond_doubt(height: Estimate) -> bool:
-    margin = height.margin(_MISS) if height.has_spread else _BARE_MARGIN
+def is_beyond_doubt(height: Estimate, among: int = 1) -> bool:
+    """Bare values get no second look, so their chance to miss is shared `among` the sizes."""
+    is_bare = not height.has_spread
+    margin = max(height.margin(_MISS / among), _BARE_MARGIN) if is_bare else height.margin(_MISS)
     return height.value - margin > SURELY_ABOVE
 
 

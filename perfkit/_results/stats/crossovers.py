@@ -66,11 +66,11 @@ def _crossing(ranking: Ranking, bracket: Bracket, sizes: Sequence[float]) -> flo
     logarithmic = sizes[low] > 0
     points: list[Point] = []
     for index in range(low, high + 1):
-        ratio = ranking.estimates.overall(below, above, index)
+        ratio = ranking.estimates.ratio(below, above, index, of_all=True)
         if ratio and index not in ranking.spikes:
             x = math.log(sizes[index]) if logarithmic else sizes[index]
             # The floor keeps a size that happens to look exact from taking all the weight.
-            points.append((x, ratio.value, 1 / (ratio.error**2 + 0.002**2)))
+            points.append((x, ratio.value, 1 / ((ratio.error + ratio.slack) ** 2 + 0.002**2)))
     if len(points) < 2:
         return (sizes[low] + sizes[high]) / 2
     if high == low + 1 and (size := _crossing_of_lines(ranking, bracket, sizes)) is not None:
@@ -113,7 +113,8 @@ def _crossing_of_lines(ranking: Ranking, bracket: Bracket, sizes: Sequence[float
     On a coarse grid the choice matters: a fixed cost plus a cost per element is no power law.
     """
     below, above, low, high = bracket
-    rows = [[cell.median for cell in ranking.samples[kernel]] for kernel in (below, above)]
+    near = range(max(low - 1, 0), min(high + 2, len(sizes)))
+    rows = [{i: ranking.estimates.seconds(k, i) for i in near} for k in (below, above)]
     x0, x1 = sizes[low], sizes[high]
     line_error = power_error = 0.0
     for index in (low - 1, high + 1):

@@ -24,7 +24,10 @@ class Curve:
     def __init__(self, row: Sequence[Samples], amounts: Sequence[float]) -> None:
         self._row = row
         self._taken: list[int] = []  # gaps
-        self._indices = [i for i, cell in enumerate(row) if cell and amounts[i] > 0]
+        # Threads that lack cores make jumps of their own.
+        self._indices = [
+            i for i, c in enumerate(row) if c and amounts[i] > 0 and not c._lacked_cores
+        ]
         self._x = np.log([float(amounts[i]) for i in self._indices])
         self._y = np.log([row[i]._undisturbed for i in self._indices])
         self._keep(np.diff(self._x, prepend=-np.inf) > 0)  # huge sizes can share a logarithm
@@ -144,7 +147,7 @@ class Curve:
             low, high = self._indices[a], self._indices[b]
             whole = math.log(self._row[high]._undisturbed / self._row[low]._undisturbed)
             rise = paired_height(self._row, Step(low, high, sign, whole - (y[b] - y[a])))
-            most = rise.value + rise.error if rise.visits else sign * (y[b] - y[a])
+            most = rise.value + rise.error if rise.blocks else sign * (y[b] - y[a])
             slopes.append(most / (x[b] - x[a]))
         return sign * max(slopes)
 

@@ -1,284 +1,235 @@
-"""Log times and log ratios with their errors. docs/method.md gives the model."""
+"""Log times and log ratios for a table of samples. docs/method.md gives the model."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import combinations
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import Any
 
-from perfkit._results.samples import Samples
-from perfkit._results.stats.student import MOST_DEGREES, t_quantile
+import numpy as np
 
-MISS = 0.05
-NORMAL_95 = 1.96
+from perfkit._results.samples import Process, Samples, most_processes
+from perfkit._results.stats.blocks import RareCalls, blocks, rare_calls
+from perfkit._results.stats.interval import (
+    ASSUMED_DEGREES,
+    BLOCK_SPREAD,
+    SAMPLE_SPREAD,
+    Estimate,
+    difference,
+    equal_limit,
+    estimate,
+    moderated,
+    variance,
+)
 
-# Standard deviations of a log time, assumed until the data can say.
-VISIT_SPREAD = 0.02
-SINGLE_SAMPLE_SPREAD = 0.10
-ASSUMED_DEGREES = 4
+# Sizes on each side that lend their variance, and the most degrees of freedom that it counts for.
+NEIGHBOURS, LENT_DEGREES = 3, 4
+# The machine forgets its state over about this many seconds.
+DRIFT_S = 60.0
+# From this many sizes on, a curve of bare values bends by its noise alone.
+_MANY_SIZES = 32
+_MEDIAN_SQUARE = 0.455  # of a standard normal value
 
-# One process cannot see how the next would differ. Its log ratios are taken to vary by this share
-# of the noise band, plus this share of the variance that was seen between visits.
-PROCESS_SHARE_OF_BAND = 1 / 3
-PROCESS_SHARE_OF_VISITS = 1 / 2
-
-# Sizes on each side that lend their variance, and the degrees of freedom it may count for.
-NEIGHBOURS = 3
-LENT_DEGREES = 6
-
-_MEDIAN_INEFFICIENCY = math.pi / 2
-_MEDIAN_GAP_OF_NORMALS = 0.954  # median |x - y| of two standard normal values
-
-
-class Estimate(NamedTuple):
-    """A log time, or a log ratio of times."""
-
-    value: float
-    error: float  # standard error; 0 where the spread is unknown
-    degrees: int
-    visits: int
-    visit_variance: float = 0.0  # what revisits add to the noise of repeats
-    has_spread: bool = True
-    drift: float = 0.0  # the standard deviation that is allowed for what the processes shared
-
-    def margin(self, miss: float = MISS) -> float:
-        """Half the width of an interval that misses with probability `miss`.
-
-        A drift moves all sizes together, so many comparisons are no more exposed to it than one.
-        """
-        return math.hypot(t_quantile(miss, self.degrees) * self.error, NORMAL_95 * self.drift)
-
-    def band(self, miss: float = MISS) -> tuple[float, float, float]:
-        """The time or ratio itself and its 95% limits, which are NaN without a spread."""
-        margin = min(self.margin(miss), 100.0) if self.has_spread else math.nan
-        return math.exp(self.value), math.exp(self.value - margin), math.exp(self.value + margin)
-
-
-class _Summary(NamedTuple):
-    """What one size says without help from its neighbours."""
-
-    centre: float
-    visits: int
-    repeats: int  # samples beyond the first of each visit
-    between: float  # variance of the visits' medians
-    within: float  # the part of it that the noise of repeats explains
+Kernels = tuple[int, ...]  # one for its time, or two for their ratio
 
 
 class Estimates:
-    """Estimates for a table of samples (kernels x sizes) from one process, made on first use."""
+    """For kernels x sizes, made on first use. With several processes, each is a block."""
 
-    def __init__(self, samples: Sequence[Sequence[Samples]], band: float) -> None:
-        self.band = band  # the log of the noise band
-        self._samples = samples
-        self._summaries: dict[tuple[int, int | None, int], _Summary | None] = {}
-        self._ratios: dict[tuple[int, int, int], Estimate | None] = {}
+    def __init__(
+        self, samples: Sequence[Sequence[Samples]], sizes: Sequence[float], noise_band: float
+    ) -> None:
+        self.samples, self.band = samples, math.log1p(noise_band)
+        self._places = [math.log(size) for size in sizes] if sizes[0] > 0 else sizes
+        timed = (cell for row in samples for cell in row if cell)
+        self.by_process = len(most_processes(samples)) > 1 and all(c.processes for c in timed)
+        self.rare = [rare_calls(row) for row in samples]
+        self._found: dict[tuple[Kernels, int, bool], Estimate | None] = {}
+        self._known: dict[Any, Any] = {}
+
+    def seconds(self, kernel: int, index: int) -> float:
+        """What a call takes; NaN if the kernel was skipped. Without its waiting, the median."""
+        cell = self.samples[kernel][index]
+        seen = self._seen((kernel,), index) if cell.waited_seconds else None
+        return math.exp(seen.value) if seen else cell.median
 
     def time(self, kernel: int, index: int) -> Estimate | None:
-        """The log of a kernel's time at the size with this index; None if it was skipped."""
-        cell = self._samples[kernel][index]
-        if not cell:
+        """The log of that; None if the kernel was skipped."""
+        if not (cell := self.samples[kernel][index]):
             return None
-        value = math.log(cell.median)
+        value = math.log(self.seconds(kernel, index))
         if cell.error is not None:
-            return Estimate(value, cell.error / cell.median, MOST_DEGREES, 1)
+            return Estimate(value, cell.error / cell.median, unseen=self._unseen(0))
         if not cell._has_spread:
-            return Estimate(value, 0.0, MOST_DEGREES, 1, has_spread=False)
-        estimate = self._moderated(kernel, None, index)
-        return estimate and estimate._replace(value=value)
+            rough = self._roughness((kernel,)) if len(self._places) >= _MANY_SIZES else 0
+            return Estimate(value, math.sqrt(rough), has_spread=False, unseen=self._unseen(0))
+        found = self._estimate((kernel,), index, False)
+        return found and found._replace(value=value)
 
-    def ratio(self, a: int, b: int, index: int) -> Estimate | None:
-        """The log of a's time over b's, so negative where `a` is faster."""
-        if (a, b, index) not in self._ratios:
-            self._ratios[a, b, index] = self._ratio(a, b, index)
-        return self._ratios[a, b, index]
+    def ratio(self, a: int, b: int, index: int, of_all: bool = False) -> Estimate | None:
+        """The log of a's time over b's, so negative where `a` is faster.
 
-    def could_win(self, a: int, b: int, index: int, miss: float) -> bool:
-        """False if this size alone rules out a win for `a`, which takes far less work to see."""
-        if a == b or not (paired := self._summary(min(a, b), max(a, b), index)):
-            return True
-        least_error = math.sqrt(max(paired.between, paired.within) / paired.visits)
-        centre = paired.centre if a < b else -paired.centre
-        return centre + t_quantile(miss, MOST_DEGREES) * least_error < -self.band
-
-    def overall(self, a: int, b: int, index: int) -> Estimate | None:
-        """As `ratio`, but processes that timed only the sizes around this one count too."""
-        return self.ratio(a, b, index)
-
-    def unseen_variance(self, ratio: Estimate) -> float:
-        """What another process would add to a log ratio's error. No measuring here removes it."""
-        floor = (PROCESS_SHARE_OF_BAND * self.band) ** 2
-        return floor + PROCESS_SHARE_OF_VISITS * ratio.visit_variance
-
-    def split_error(self, ratio: Estimate) -> tuple[float, float]:
-        """The standard error that this size has by itself, and that which all sizes may share."""
-        return ratio.error, math.sqrt(self.unseen_variance(ratio))
+        With `of_all`, processes that timed only the sizes around this one count too.
+        """
+        key = (a, b), index, of_all and self.by_process
+        if key not in self._found:
+            self._found[key] = self._ratio(a, b, index, key[2])
+        return self._found[key]
 
     def groups(self, a: int, b: int, index: int) -> tuple[int, int] | None:
         """In how many processes `a` is the faster, and `b`, if they form groups that disagree."""
-        return None
-
-    def _ratio(self, a: int, b: int, index: int) -> Estimate | None:
-        if a > b:
-            mirror = self.ratio(b, a, index)
-            return mirror and Estimate(-mirror.value, *mirror[1:])
-        if a == b:
-            return Estimate(0.0, 0.0, MOST_DEGREES, 1) if self._samples[a][index] else None
-        return self._ordered_ratio(a, b, index)
-
-    def _ordered_ratio(self, a: int, b: int, index: int) -> Estimate | None:
-        paired = self._moderated(a, b, index)
-        return paired or difference(self.time(a, index), self.time(b, index))
-
-    def _moderated(self, a: int, b: int | None, index: int) -> Estimate | None:
-        own = self._summary(a, b, index)
-        if own is None:
+        values = sorted(self._filled((a, b), index).values()) if self.by_process else []
+        low, high = [x for x in values if x < 0], [x for x in values if x >= 0]
+        # One odd process among many is an outlier, which the estimate leaves out.
+        if min(len(low), len(high)) <= max(len(values) // 5, 1):
             return None
-        near = range(max(0, index - NEIGHBOURS), min(index + NEIGHBOURS + 1, len(self._samples[a])))
-        window = [(other, self._summary(a, b, other)) for other in near]
-        lenders = [summary for other, summary in window if summary and other != index]
-        centres = [summary.centre for _, summary in window if summary]
-        return _moderated(own, lenders, centres)
+        within = max(low[-1] - low[0], high[-1] - high[0])
+        is_apart = high[0] - low[-1] > max(equal_limit(self.band), 2 * within)
+        return (len(low), len(high)) if is_apart and min(-low[-1], high[0]) > self.band else None
 
-    def _summary(self, a: int, b: int | None, index: int) -> _Summary | None:
-        if (a, b, index) not in self._summaries:
-            cell = self._samples[a][index]
-            found = (
-                time_summary(cell) if b is None else ratio_summary(cell, self._samples[b][index])
+    def _ratio(self, a: int, b: int, index: int, of_all: bool) -> Estimate | None:
+        if not (self.samples[a][index] and self.samples[b][index]):
+            return None
+        if a == b:
+            return Estimate(0.0)
+        if a > b:
+            mirror = self.ratio(b, a, index, of_all)
+            return mirror and mirror.mirrored()
+        if paired := self._estimate((a, b), index, of_all):
+            return paired
+        first, second = self.time(a, index), self.time(b, index)
+        assert first
+        assert second
+        return difference(first, second)._replace(unseen=max(first.unseen, second.unseen))
+
+    def _estimate(self, kernels: Kernels, index: int, of_all: bool) -> Estimate | None:
+        if not (seen := self._seen(kernels, index)):
+            return None
+        alike, is_uneven = 1.0, self._terms(kernels, index)[2]
+        if self.by_process:
+            # The spread comes from all processes, so a size that few of them timed is no surer.
+            filled = self._filled(kernels, index)
+            every = estimate(filled, trims=not is_uneven)
+            error = math.sqrt(variance(every) / seen.blocks)
+            seen = every if of_all else seen._replace(error=error, degrees=every.degrees)
+            alike = _alike(tuple(filled))
+        found = moderated(seen, *self._assumed(kernels, index, seen))
+        cells = [(self.samples[kernel][index], kernel) for kernel in kernels]
+        doubts = [self._rare(k, index).doubt(cell) for cell, k in cells if is_uneven]
+        return found._replace(
+            error=math.hypot(found.error, *doubts),
+            unseen=self._unseen(variance(found), alike),
+            slack=sum(self._load(k, index) for cell, k in cells if cell._lacked_cores),
+        )
+
+    def _unseen(self, between_blocks: float, alike: float = 1.0) -> float:
+        """What blocks share cannot be seen. It is taken to be less than what they do not share."""
+        return math.sqrt(alike * ((0.4 * self.band) ** 2 + between_blocks / 4))
+
+    def _load(self, kernel: int, index: int) -> float:
+        """How much lower its log time might be with free cores."""
+        cell = self.samples[kernel][index]
+        least = min(np.subtract(cell.seconds, cell.load_seconds or 0))
+        return abs(math.log(self.seconds(kernel, index) / least)) if least > 0 else 100.0
+
+    def _rare(self, kernel: int, index: int) -> RareCalls:
+        """A size with few samples may not have met the slow calls that other sizes show."""
+        own = _own_rare_calls(self.samples[kernel][index])
+        return own if own.share else self.rare[kernel]
+
+    def _assumed(self, kernels: Kernels, index: int, seen: Estimate) -> tuple[float, int]:
+        """The variance of a block that other evidence suggests, and what that counts for."""
+        # A few blocks cannot agree better than the samples within them allow.
+        cells = [self.samples[kernel][index] for kernel in kernels if seen.blocks < 3]
+        least = seen.blocks * sum(map(_variance_of_mean, cells))
+        if self.by_process:  # a process shifts all sizes together, so they know no more
+            return max(least, BLOCK_SPREAD**2), 0
+        near = range(max(index - NEIGHBOURS, 0), min(index + NEIGHBOURS + 1, len(self._places)))
+        others = filter(None, (self._seen(kernels, other) for other in near if other != index))
+        lenders = [each for each in others if each.degrees]
+        if (degrees := sum(each.degrees for each in lenders)) <= LENT_DEGREES:
+            least = max(least, BLOCK_SPREAD**2)
+        if not lenders:
+            if len(self.samples[kernels[0]][index]) > 1:
+                return least, 0
+            return max(least, self._roughness(kernels)), ASSUMED_DEGREES
+        # The divisor is the median of chi-squared over its degrees (Wilson and Hilferty).
+        typical = median(variance(each) / (1 - 2 / (9 * each.degrees)) ** 3 for each in lenders)
+        return max(least, typical), min(degrees, LENT_DEGREES)
+
+    def _roughness(self, kernels: Kernels) -> float:
+        """The variance that would explain how far the curve departs from straight lines."""
+        if (key := ("roughness", kernels)) not in self._known:
+            logs = np.log([[cell.median for cell in self.samples[kernel]] for kernel in kernels])
+            curve = logs[0] - logs[1:].sum(axis=0)
+            squares = np.diff(curve[~np.isnan(curve)], 2) ** 2
+            # Each bend has six variances.
+            self._known[key] = (
+                float(np.median(squares)) / (6 * _MEDIAN_SQUARE) if len(squares) > 1 else 0.0
             )
-            self._summaries[a, b, index] = found
-        return self._summaries[a, b, index]
+        return float(self._known[key])
 
+    def _seen(self, kernels: Kernels, index: int) -> Estimate | None:
+        """What one size says by itself."""
+        if (kernels, index) not in self._known:
+            self._known[kernels, index] = _seen(*self._terms(kernels, index))
+        seen: Estimate | None = self._known[kernels, index]
+        return seen
 
-def difference(a: Estimate | None, b: Estimate | None) -> Estimate | None:
-    """a - b for independent estimates, with Welch's degrees of freedom."""
-    if a is None or b is None:
-        return None
-    return Estimate(
-        a.value - b.value,
-        math.hypot(a.error, b.error),
-        welch_degrees([(a.error**2, a.degrees), (b.error**2, b.degrees)]),
-        min(a.visits, b.visits),
-        a.visit_variance + b.visit_variance,
-        a.has_spread and b.has_spread,
-        math.hypot(a.drift, b.drift),
-    )
+    def _terms(self, kernels: Kernels, index: int) -> tuple[tuple[Samples, ...], bool, bool]:
+        """If one kernel's slow calls count, so must those of the other."""
+        cells = tuple(self.samples[kernel][index] for kernel in kernels)
+        is_uneven = any(self._rare(kernel, index).share for kernel in kernels)
+        cancels = len(kernels) > 1 and self.rare[kernels[0]].is_like(self.rare[kernels[1]])
+        return cells, self.by_process, is_uneven and not cancels
 
-
-def welch_degrees(terms: Sequence[tuple[float, int]]) -> int:
-    """The degrees of freedom of a sum of variances, each given with its own."""
-    doubt = sum(variance**2 / degrees for variance, degrees in terms)
-    total = sum(variance for variance, _ in terms)
-    return max(1, int(min(total**2 / doubt, MOST_DEGREES))) if doubt else MOST_DEGREES
-
-
-# A sweep analyses its samples after every few visits, and most are the same objects as before.
-@lru_cache(maxsize=1024)
-def time_summary(cell: Samples) -> _Summary | None:
-    return _summarise(map(math.log, cell.seconds), cell.visits) if cell else None
+    def _filled(self, kernels: Kernels, index: int) -> dict[Hashable, float]:
+        """A process that did not time this size counts by the line between its nearest ones."""
+        if (key := ("curves", kernels)) not in self._known:
+            curves: dict[Hashable, dict[float, float]] = {}
+            for other, place in enumerate(self._places):
+                terms = self._terms(kernels, other)
+                for process, value in blocks(*terms).items() if all(terms[0]) else ():
+                    curves.setdefault(process, {})[place] = value
+            self._known[key] = {
+                process: np.interp(self._places, [*curve], [*curve.values()], np.nan, np.nan)
+                for process, curve in curves.items()
+            }
+        found = {process: float(curve[index]) for process, curve in self._known[key].items()}
+        return {process: x for process, x in found.items() if not math.isnan(x)}
 
 
 @lru_cache(maxsize=4096)
-def ratio_summary(a: Samples, b: Samples) -> _Summary | None:
-    if not a.rounds or not b.rounds:
+def _seen(cells: tuple[Samples, ...], by_process: bool, is_uneven: bool) -> Estimate | None:
+    is_paired = by_process or not cells[1:] or all(cell.rounds for cell in cells)
+    if not (all(cells) and is_paired and (values := blocks(cells, by_process, is_uneven))):
         return None
-    partner = dict(zip(b.rounds, b.seconds, strict=True))
-    shared = [i for i, round_ in enumerate(a.rounds) if round_ in partner]
-    if not shared:
-        return None
-    ratios = [math.log(a.seconds[i] / partner[a.rounds[i]]) for i in shared]
-    return _summarise(ratios, a.visits and [a.visits[i] for i in shared])
+    found = estimate(values, trims=not is_uneven)  # which would cut off the very calls that count
+    # Visits to different sizes are independent, even where another tool gave them one number.
+    return found if by_process else found._replace(parts={})
 
 
-def _summarise(logs: Iterable[float], visits: Sequence[int] | None) -> _Summary:
-    values = list(logs)
-    groups: dict[int, list[float]] = {}
-    for visit, value in zip(visits or range(len(values)), values, strict=True):
-        groups.setdefault(visit, []).append(value)
-    # Gaps between successive repeats see neither a drift nor the odd outlier.
-    gaps = [abs(y - x) for group in groups.values() for x, y in pairwise(group)]
-    repeat_variance = (median(gaps) / _MEDIAN_GAP_OF_NORMALS) ** 2 if gaps else 0.0
-    return _Summary(
-        centre=median(values),
-        visits=len(groups),
-        repeats=len(gaps),
-        between=winsorised_variance([median(group) for group in groups.values()]),
-        within=_MEDIAN_INEFFICIENCY * repeat_variance * len(groups) / len(values),
-    )
+@lru_cache(maxsize=1024)
+def _own_rare_calls(cell: Samples) -> RareCalls:
+    return rare_calls([cell])
 
 
-def trimmed(values: list[float]) -> list[float]:
-    """In rising order, without a fifth of each tail."""
-    cut = len(values) // 5
-    return sorted(values)[cut : len(values) - cut]
+@lru_cache(maxsize=1024)
+def _variance_of_mean(cell: Samples) -> float:
+    if len(cell) < 3:
+        return max(SAMPLE_SPREAD**2 / 2 / len(cell), ((cell.error or 0) / cell.median) ** 2)
+    # Gaps between successive samples see neither a drift nor the odd outlier.
+    return float(np.median(np.diff(np.log(cell.seconds)) ** 2)) / (2 * _MEDIAN_SQUARE) / len(cell)
 
 
-def winsorised_variance(values: list[float]) -> float:
-    """The variance with a fifth of each tail pulled in, scaled as for Yuen's trimmed mean."""
-    count = len(values)
-    if count < 2:
-        return 0.0
-    cut, kept = count // 5, trimmed(values)
-    pulled_in = kept[:1] * cut + kept + kept[-1:] * cut
-    mean = sum(pulled_in) / count
-    return sum((x - mean) ** 2 for x in pulled_in) * count / (len(kept) * (len(kept) - 1))
+@lru_cache(maxsize=64)
+def _alike(processes: Iterable[Process]) -> float:
+    """Over all pairs, the mean correlation of what they met."""
 
+    def shared(a: Process, b: Process) -> float:
+        if a.started is None or b.started is None or a.interpreter == b.interpreter:
+            return 1.0
+        return math.exp(-abs(a.started - b.started) / DRIFT_S)
 
-def _degrees(summary: _Summary) -> int:
-    return summary.visits - 2 * (summary.visits // 5) - 1
-
-
-def _moderated(own: _Summary, lenders: list[_Summary], centres: list[float]) -> Estimate:
-    """The estimate at one size. Its neighbours may raise its variance, but never lower it."""
-    prior, prior_degrees = _prior(own, lenders, centres)
-    own_degrees = _degrees(own)
-    degrees = own_degrees + prior_degrees
-    blend = (own_degrees * own.between + prior_degrees * prior) / degrees
-    variance = max(own.between, own.within, blend)
-    excess = variance - own.within
-    # The centre is a median over visits too, which costs efficiency once there are three.
-    of_centre = variance + (_MEDIAN_INEFFICIENCY - 1) * excess * (own.visits > 2)
-    return Estimate(
-        value=own.centre,
-        error=math.sqrt(of_centre / own.visits),
-        degrees=min(degrees, MOST_DEGREES),
-        visits=own.visits,
-        visit_variance=_visit_variance(blend, [own, *lenders]) if own.repeats else 0.0,
-    )
-
-
-def _visit_variance(total: float, summaries: list[_Summary]) -> float:
-    """The part of a visit's variance that repeats do not explain.
-
-    Both terms are smoothed over sizes: their plain difference at one size is mostly noise.
-    """
-    return max(0.0, total - median([summary.within for summary in summaries]))
-
-
-def _prior(own: _Summary, near: list[_Summary], centres: list[float]) -> tuple[float, int]:
-    """The variance of one visit's median that other evidence suggests, and its weight."""
-    twos = [summary for summary in near if summary.visits == 2 and not summary.repeats]
-    if own.visits == 2 and not own.repeats and len(twos) >= ASSUMED_DEGREES:
-        return fmean(summary.between for summary in twos), len(twos)
-    if own.visits + own.repeats < 3:
-        single = max([SINGLE_SAMPLE_SPREAD**2, *(summary.between for summary in near)])
-        if all(summary.visits + summary.repeats == 1 for summary in (own, *near)):
-            single = max(single, _roughness(centres))
-        return single, ASSUMED_DEGREES
-    lenders = [(summary.between, _degrees(summary)) for summary in near if summary.visits > 1]
-    lent = sum(degrees for _, degrees in lenders)
-    if lent >= ASSUMED_DEGREES:
-        # The divisor is the median of chi-squared over its degrees (Wilson and Hilferty).
-        typical = median([variance / (1 - 2 / (9 * k)) ** 3 for variance, k in lenders])
-        return typical, min(lent, LENT_DEGREES)
-    repeated = [summary for summary in (own, *near) if summary.repeats]
-    noise = median([summary.within for summary in repeated]) if repeated else own.between
-    repeats = sum(summary.repeats for summary in repeated)
-    weight = max(2, min(repeats // 2, LENT_DEGREES))
-    return max(noise, own.within) + VISIT_SPREAD**2 * bool(own.repeats), weight
-
-
-def _roughness(values: list[float]) -> float:
-    """The variance that would explain how far a curve departs from straight lines."""
-    bends = [x - 2 * y + z for x, y, z in zip(values, values[1:], values[2:], strict=False)]
-    return sum(bend**2 for bend in bends) / (6 * len(bends) or 1)
+    return fmean([shared(*pair) for pair in combinations(processes, 2)] or [1])

@@ -7,10 +7,8 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from perfkit._results.samples import Samples
-from perfkit._results.stats.estimates import MISS, NORMAL_95, Estimate, Estimates
-from perfkit._results.stats.outcome import outcome
-from perfkit._results.stats.process_estimates import estimates_for
+from perfkit._results.stats.estimates import Estimates
+from perfkit._results.stats.interval import MISS, Estimate, outcome
 
 # At each size a kernel is tested against this many of the fastest. The rest hardly ever beat what
 # these do not, and would make the work grow with the square of the number of kernels.
@@ -36,32 +34,23 @@ class Bracket(NamedTuple):
 class Ranking:
     """The comparison of some of the kernels in a table of samples (kernels x sizes)."""
 
-    def __init__(
-        self, samples: Sequence[Sequence[Samples]], estimates: Estimates, kernels: Sequence[int]
-    ) -> None:
-        self.samples = samples
-        self.estimates = estimates
-        self.kernels = kernels
-        self.band = estimates.band
+    def __init__(self, estimates: Estimates, kernels: Sequence[int] | None = None) -> None:
+        self.estimates, self.band = estimates, estimates.band
+        self.samples = samples = estimates.samples
+        self.kernels = range(len(samples)) if kernels is None else kernels
         # For each size with any timing, the kernels that ran there, fastest first.
         self.by_size: dict[int, list[int]] = {}
         for index in range(len(samples[0])):
-            times = sorted((samples[k][index].median, k) for k in self.kernels if samples[k][index])
-            if times:
-                self.by_size[index] = [kernel for _, kernel in times]
+            if timed := [
+                (estimates.seconds(k, index), k) for k in self.kernels if samples[k][index]
+            ]:
+                self.by_size[index] = [kernel for _, kernel in sorted(timed)]
         pairs = len(self.kernels) * (len(self.kernels) - 1) // 2
         # Bonferroni's correction; a power of two keeps the quantiles cached as sizes are added.
         self.miss = MISS / (1 << max(0, pairs * len(self.by_size) - 1).bit_length())
 
-    @classmethod
-    def of(
-        cls, samples: Sequence[Sequence[Samples]], sizes: Sequence[float], noise_band: float
-    ) -> "Ranking":
-        estimates = estimates_for(samples, sizes, math.log1p(noise_band))
-        return cls(samples, estimates, range(len(samples)))
-
     def among(self, kernels: Sequence[int]) -> "Ranking":
-        return Ranking(self.samples, self.estimates, kernels)
+        return Ranking(self.estimates, kernels)
 
     def miss_for(self, ratio: Estimate) -> float:
         """How often the interval that judges this ratio may miss.
@@ -83,8 +72,8 @@ class Ranking:
 
     def beats(self, a: int, b: int, index: int) -> bool:
         """Whether `a` is faster than `b` by more than the noise band, beyond doubt."""
-        is_open = self.estimates.could_win(a, b, index, self.miss)
-        return is_open and self.outcome(a, b, index) == "faster"
+        ratio = self.estimates.ratio(a, b, index)
+        return bool(ratio and outcome(ratio.value, ratio.margin(self.miss), self.band) == "faster")
 
     def tie(self, kernels: Sequence[int], indices: Iterable[int]) -> bool:
         """Whether, at each size, those that were timed are shown to equal the fastest of them."""
@@ -98,16 +87,12 @@ class Ranking:
         cells = (self.samples[k][index] for index, ranked in self.by_size.items() for k in ranked)
         return all(cell._has_spread for cell in cells)
 
-    def process_margin(self, ratio: Estimate) -> float:
-        """The part of a log ratio's margin that more measuring in this process cannot remove."""
-        return NORMAL_95 * math.sqrt(self.estimates.unseen_variance(ratio))
-
     def ahead(self, a: int, b: int, index: int) -> bool:
         """Whether `a` is faster than `b` at all, and would be in another process."""
-        ratio = self.estimates.overall(a, b, index)
+        ratio = self.estimates.ratio(a, b, index, of_all=True)
         if ratio is None or self.estimates.groups(a, b, index):
             return False
-        return ratio.value + math.hypot(ratio.margin(), self.process_margin(ratio)) < 0
+        return ratio.value + ratio.margin(elsewhere=True) < 0
 
     def lead(self, leader: int, rival: int, indices: Iterable[int]) -> float:
         """The typical log of the rival's time over the leader's, where both ran."""
@@ -180,7 +165,7 @@ class Ranking:
 
     def _quickest(self, kernels: set[int], indices: list[int]) -> int:
         def total(kernel: int) -> float:
-            return sum(math.log(self.samples[kernel][index].median) for index in indices)
+            return sum(math.log(self.estimates.seconds(kernel, index)) for index in indices)
 
         return min(sorted(kernels), key=total)
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfkit._results.result import Result
+from perfkit._results.stats.interval import equal_limit
 from perfkit._results.stats.map_winners import BoundaryPoint, MapWinners
-from perfkit._results.stats.outcome import equal_limit
 from perfkit._results.wording.units import format_limits, format_percent, format_size, join_words
 from perfkit._results.wording.verdict import NO_SPREAD, disagreements
 

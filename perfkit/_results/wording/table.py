@@ -72,7 +72,7 @@ def tabulate(
         for kernel in [*ranked, *(k for k in ranking.kernels if k not in ranked)]:
             time = ranking.estimates.time(kernel, index)
             ratio = ranking.estimates.ratio(kernel, base, index)
-            seconds = ranking.samples[kernel][index].median
+            seconds = ranking.estimates.seconds(kernel, index)
             times = (seconds, *time.band()[1:]) if time else _UNKNOWN
             ratios = ratio.band(ranking.miss_for(ratio)) if ratio else _UNKNOWN
             added = _added(ratios, base_time.band()) if base_time else _UNKNOWN

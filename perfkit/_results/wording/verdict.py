@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import mode
 
 from perfkit._results.stats.crossovers import Crossover
-from perfkit._results.stats.estimates import Estimate
-from perfkit._results.stats.outcome import equal_limit
+from perfkit._results.stats.interval import Estimate, equal_limit, mean
 from perfkit._results.stats.ranking import LeaderRange, Ranking
 from perfkit._results.wording.units import (
     format_percent,
@@ -34,6 +33,7 @@ def verdict(
     else:
         sentences = _changes(ranking, labels, sizes, crossovers)
         sentences += _open_questions(ranking, labels, sizes)
+    sentences += lacking_cores(ranking, labels, sizes)
     sentences += disagreements(ranking, labels, sizes)
     sentences += [
         f"'{labels[kernel]}' also wins at {format_size(sizes[index])} alone, which the sizes "
@@ -49,7 +49,7 @@ def verdict(
 def _alone(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float], kernel: int) -> str:
     ends = sorted({min(ranking.by_size), max(ranking.by_size)})
     times = [
-        format_time(ranking.samples[kernel][index].median)
+        format_time(ranking.estimates.seconds(kernel, index))
         + (f" at {format_size(sizes[index])}" if len(sizes) > 1 else "")
         for index in ends
     ]
@@ -171,6 +171,17 @@ def _no_winner(
     ratios = [r for i in unclear for k in others if (r := ranking.estimates.ratio(k, first, i))]
     if not all(ratio.has_spread for ratio in ratios):
         return f"It is unclear whether {names} differ."
+    if any(ranking.samples[kernel][index]._lacked_cores for kernel in kernels for index in unclear):
+        return f"It is unclear whether {names} differ."
+    means = [
+        mean([r for i in indices if (r := ranking.estimates.ratio(k, first, i))]) for k in others
+    ]
+    if all(each.value - each.margin(ranking.miss, True) > ranking.band for each in means):
+        least = format_ratio(math.exp(min(each.value for each in means)))
+        return (
+            f"'{labels[first]}' is fastest on average over the sizes, by {least}, though the "
+            "timings of no single size show it."
+        )
     unseen = format_ratio(max(ratio.band(ranking.miss_for(ratio))[2] for ratio in map(_up, ratios)))
     where = f" at {format_sizes([sizes[i] for i in unclear])}" if len(ranking.by_size) > 1 else ""
     elsewhere = " At the other sizes they tie." if len(unclear) < len(indices) else ""
@@ -182,6 +193,21 @@ def _no_winner(
 
 def _up(ratio: Estimate) -> Estimate:
     return ratio._replace(value=abs(ratio.value))
+
+
+def lacking_cores(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float]) -> list[str]:
+    """Where other programs' load leaves a comparison open."""
+    cells = [
+        (kernel, sizes[index])
+        for index, ranked in ranking.by_size.items()
+        for kernel in ranked
+        if ranking.samples[kernel][index]._lacked_cores and ranking.beaten[index] < {*ranked[1:]}
+    ]
+    if not cells:
+        return []
+    where = f" at {format_sizes(sorted({size for _, size in cells}))}" if sizes[1:] else ""
+    names = _names(labels, {kernel for kernel, _ in cells})
+    return [f"Undecided{where}, since other programs were using the cores that {names} needed."]
 
 
 def disagreements(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float]) -> list[str]:

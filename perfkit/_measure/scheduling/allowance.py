@@ -1,38 +1,20 @@
-"""The time that a sweep may take."""
+"""The time that a sweep gets in one process, with or without a given budget."""
 
 import math
 import time
 from typing import NamedTuple
 
-from perfkit._measure.job import Clock, Job
+from perfkit._measure.job import Job
+from perfkit._measure.sampling.budget import Budget
+from perfkit._measure.sampling.sampler import GRACE
 
 # Without a budget: this long for up to this many kernels times sizes, and more in proportion.
 DEFAULT_S = 2.4
 DEFAULT_CELLS = 30
 # Slow kernels get further time: twice that of the survey, or after a long one just as much again.
 LONG_SURVEY_S = 10.0
-# The share of a budget by which a round may overrun, so that its pairs are complete.
-GRACE = 0.05
 # Analysing the result takes about this long for each kernel and size, which measuring leaves free.
 ANALYSIS_S = 1e-4
-
-
-class Stopwatch:
-    """The seconds that count against the budget of a whole sweep or map."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._started_ns = clock()
-        self._excluded = 0.0
-
-    def wall(self) -> float:
-        return float(self._clock() - self._started_ns) * 1e-9
-
-    def elapsed(self) -> float:
-        return self.wall() - self._excluded
-
-    def exclude(self, seconds: float) -> None:
-        self._excluded += seconds
 
 
 class TimeAllowance(NamedTuple):
@@ -43,12 +25,11 @@ class TimeAllowance(NamedTuple):
     scale: float = 1.0  # of the default
 
 
-class Budget:
+class SweepBudget(Budget):
     """A given budget is a hard limit. The default one is set once the survey shows the costs."""
 
-    def __init__(self, job: Job, stopwatch: Stopwatch, allowance: TimeAllowance) -> None:
-        self._stopwatch = stopwatch
-        self._start = stopwatch.elapsed()
+    def __init__(self, job: Job, whole: Budget, allowance: TimeAllowance) -> None:
+        super().__init__(allowance.limit, whole=whole)
         self._compiling_s = 0.0
         self._planned = allowance.planned
         self._in_new_process = job.processes is not None
@@ -58,18 +39,8 @@ class Budget:
             default = job.time_per_cell * cells
         is_finite = self._planned is not None and self._planned < math.inf
         self.nominal = self._planned if self._planned and is_finite else default * allowance.scale
-        self.total = allowance.limit
         if job.subject.clock is time.perf_counter_ns:
             self.total -= min(ANALYSIS_S * cells, GRACE * self.total)
-
-    def elapsed(self) -> float:
-        return self._stopwatch.elapsed() - self._start
-
-    def left(self) -> float:
-        return self.total - self.elapsed()
-
-    def left_with_grace(self) -> float:
-        return self.total * (1 + GRACE) - self.elapsed()
 
     def expected(self) -> float:
         """The total to plan with, which is finite."""
@@ -82,9 +53,10 @@ class Budget:
         else:
             self._compiling_s += seconds
 
-    def exclude(self, seconds: float) -> None:
-        """A hung call or a new process must not use up the time for measuring."""
-        self._stopwatch.exclude(seconds)
+    def make_room(self, seconds: float) -> None:
+        """The default stretches for a kernel whose rare slow calls take this long to measure."""
+        if self._planned is None:
+            self.total = max(self.total, min(seconds, LONG_SURVEY_S))
 
     def survey_done(self, is_first: bool) -> None:
         """Only the first process has to find the crossovers by itself."""

@@ -1,0 +1,1 @@
+"""Benchmarks of perfkit's own answers. Each module runs as `python -m tests.benchmarks.NAME`."""
