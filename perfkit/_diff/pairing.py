@@ -26,7 +26,7 @@ from perfkit._results.stats.interval import MISS, mean
 # and the last look, wherever the budget puts it, has the other half.
 LOOKS = (FEWEST_PAIRS, 6, 10, 16, 24, 36, 54)
 MOST_PAIRS, MOST_ROUNDS = 80, 100
-# Rounds get as much time as starting and setting up, unless fewer pairs than this would then fit.
+# Rounds get half the time of starting and setting up, unless fewer pairs than this would then fit.
 _WANTED_PAIRS = 9
 _RESERVE = 1.8  # a pair starts only if this many times its cost is left
 
@@ -60,7 +60,7 @@ class Pairing:
         }
         self._counts = len(survey.rows), len(self._samplers)
         self._settled: set[Row] = set()
-        self.count = 0
+        self.count, self._owed_s = 0, 0.0  # pairs so far, and the least that slower rows need
         self.notes: list[ResultWarning] = []
 
     def run(self, on_progress: Callable[[], None]) -> None:
@@ -70,6 +70,7 @@ class Pairing:
             share = len(rows) / len(waiting)
             del waiting[: len(rows)]
             seconds = share * (self._budget.left() + sum(row.checked_s for row in waiting))
+            self._owed_s = FEWEST_PAIRS * _cost(waiting)
             in_order = [row for row in self._survey.rows if row in rows]
             self._settle(in_order, Budget(seconds, whole=self._budget), on_progress)
 
@@ -96,18 +97,22 @@ class Pairing:
             try:
                 self._pair.start()
             except RuntimeError as error:
-                if len(self.notes) == FEWEST_PAIRS:
-                    if done < FEWEST_PAIRS:
-                        raise
-                    return
                 self.notes.append(lost_process(error))
-                continue
+                if len(self.notes) <= FEWEST_PAIRS:
+                    continue
+                if self.count < FEWEST_PAIRS:
+                    raise
+                for row in rows if done < FEWEST_PAIRS else ():
+                    self._survey.leave_out(row, f"no process would start for it: {error}")
+                return
             start_s = budget.elapsed() - began
             spare_s = budget.left() / max(_WANTED_PAIRS - done, 1.1) - least_s
             for row in rows:
                 on_progress()
                 try:
-                    self._time(row, min(max(start_s / len(rows), row.cost_s), spare_s / len(rows)))
+                    self._time(
+                        row, min(max(start_s / len(rows), row.cost_s) / 2, spare_s / len(rows))
+                    )
                 except SideFailed as failure:
                     self._survey.lose(row, failure)
             self.count, done = self.count + 1, done + 1
@@ -136,13 +141,18 @@ class Pairing:
     def _is_settled(self, found: Change) -> bool:
         """The interval is narrow enough to quote, and on one side of every line that matters."""
         low, value, high = map(math.log, (found.low, found.ratio, found.high))
+        if self._owed_s > max(self._budget.left(), 0):  # an answer will do, to overrun less
+            return found.outcome != "unclear" and not low < self._limit < high
         straddles = any(low < line < high for line in (-self._band, self._band, self._limit))
         return not straddles and high - value <= max(self._band, abs(value) / 4)
 
     def _changes(self, rows: list[Row], is_last: list[bool]) -> list[Change]:
         """Of one kernel at each size, and then over all of them."""
         cells = [[self.cell(row, side) for row in rows] for side in SIDES]
-        estimates, found = Estimates(cells, range(len(rows)), self._survey.noise_band), []
+        estimates, found = (
+            Estimates(cells, range(len(rows)), self._survey.noise_band, fills=False),
+            [],
+        )
         ratios = [ratio for i in range(len(rows)) if (ratio := estimates.ratio(AFTER, BEFORE, i))]
         before = [math.log(estimates.seconds(BEFORE, index)) for index in range(len(rows))]
         sizes = [*(row.size for row in rows), None]

@@ -93,6 +93,11 @@ class Survey:
             self._gap(row, f"time it, {evidence}: {failure}")
         self._budget.exclude(time.monotonic() - start)
 
+    def leave_out(self, row: Row, cause: str) -> None:
+        self.rows.remove(row)
+        self.note(row, "left out", f"It was not compared, since {cause}")
+        self._gap(row, f"time it, since {cause}")
+
     def require_proof(self) -> None:
         """A diff that fails anyway can leave its gaps as warnings."""
         if self._gaps and not self.failures:

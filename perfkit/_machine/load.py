@@ -27,14 +27,18 @@ def ready_threads() -> int:
     return _number("/proc/loadavg", 3)
 
 
+def others_use_cores() -> bool:
+    """By a glance at the processor's counts, which every system keeps."""
+    before = _others_s()
+    time.sleep(_GLANCE_S)
+    return _others_s() - before >= _QUIET_CORES * _GLANCE_S
+
+
 def wait_for_other_programs(most_s: float) -> None:
     """Until they have left the processor alone for a moment."""
     deadline = time.perf_counter() + most_s
-    while time.perf_counter() < deadline:
-        before = _others_s()
-        time.sleep(_GLANCE_S)
-        if _others_s() - before < _QUIET_CORES * _GLANCE_S:
-            return
+    while time.perf_counter() < deadline and others_use_cores():
+        pass
 
 
 def _others_s() -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from perfkit._kernels.probes import arithmetic_probe
+from perfkit._machine import load
 from perfkit._machine.threads import get_num_threads
 from perfkit._ops.operation import OWN
 from perfkit._results import Result, ResultWarning
@@ -29,7 +30,9 @@ def second_core_speedup() -> float:
 
 def machine_doubt(result: Result, speedup: float) -> str:
     """A passing state in which even a confirmed gain would not last; empty if there was none."""
-    if any(cell._lacked_cores for row in result.samples for cell in row):
+    # Where samples cannot tell, a few glances must.
+    is_busy = not load.reports_waiting() and all(load.others_use_cores() for _ in range(3))
+    if is_busy or any(cell._lacked_cores for row in result.samples for cell in row):
         return "other programs were using the cores"
     high = ratios(result, "serial")[2]
     # The probe is brief, and also reads low where other tenants only load the arithmetic units.

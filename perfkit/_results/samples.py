@@ -91,6 +91,8 @@ class Samples:
         dtype: str | None = None,
         **usage: Iterable[float] | None,
     ) -> None:
+        if unknown := usage.keys() - USAGE:
+            raise TypeError(f"Samples has no column {min(unknown)!r}")
         times = tuple(map(float, seconds))
         if times and not (min(times) > 0 and math.isfinite(sum(times))):
             bad = next((time for time in times if not 0 < time < math.inf), max(times))

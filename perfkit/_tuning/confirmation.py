@@ -118,8 +118,8 @@ class Confirmation:
 
     def _call_seconds(self, point: Point, pair: Iterable[int]) -> float:
         """One with rare slow calls is called many times in each turn."""
-        calls = {k: max(self._trials.table.rare_calls(k).gap / 3, 1) for k in pair}
-        return sum(count * self._search.expected_seconds(k, point) for k, count in calls.items())
+        each = ((k, self._search.expected_seconds(k, point)) for k in pair)
+        return sum(s * max(self._trials.table.rare_calls(k).at(s).gap / 3, 1) for k, s in each if s)
 
     def _is_dropped(self, candidate: int, point: Point) -> bool:
         return (candidate, point) in self._trials.dropped or candidate in self._trials.banned

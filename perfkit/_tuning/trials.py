@@ -26,6 +26,7 @@ from perfkit._measure.timing.local_bench import SHORT_NS
 from perfkit._measure.timing.timer import Batch
 from perfkit._measure.workers.worker import Hang
 from perfkit._results import ResultWarning, Samples
+from perfkit._results.stats.blocks import RareCalls
 from perfkit._results.warning import FALSE_TIMES, distrust
 from perfkit._results.wording.units import format_size
 from perfkit._rules.timings import Floats
@@ -69,7 +70,7 @@ class Trials(Sampler):
         self._threads, self._uncounted = threads, self.budget
         self._unknown = np.full(len(self.choices), np.nan)
         self._usual: dict[Point, Floats] = {}  # the seconds of most calls
-        self._with_rare_calls = np.ones(len(self.choices))  # a factor on those
+        self._rare: dict[int, RareCalls] = {}  # of the candidates that have them
         self._level: dict[tuple[int, Point], list[float]] = defaultdict(list)  # less the drift
         self._least = np.array([problem.least_sizes.get(c, -math.inf) for c in self.choices], float)
         self._features: dict[Point, Point] = {}
@@ -158,7 +159,10 @@ class Trials(Sampler):
 
     def seconds(self, point: Point) -> Floats:
         """For each candidate, a quick guess to steer the search by; NaN if it did not run here."""
-        return self._usual.get(point, self._unknown) * self._with_rare_calls
+        seconds = self._usual.get(point, self._unknown).copy()
+        for candidate, rare in self._rare.items():
+            seconds[candidate] *= 1 + rare.at(seconds[candidate]).share
+        return seconds
 
     def allowed(self, point: Point) -> NDArray[np.bool_]:
         allowed: NDArray[np.bool_] = point[0] >= self._least
@@ -287,7 +291,8 @@ class Trials(Sampler):
         for candidate, new in timed.items():
             self._level[candidate, point] += [seconds / drift for seconds in new]
             self._set_usual(candidate, point, median_low(self._level[candidate, point]))
-            self._with_rare_calls[candidate] = 1 + self.table.rare_calls(candidate).share
+            if (rare := self.table.rare_calls(candidate)).share or candidate in self._rare:
+                self._rare[candidate] = rare
 
     def note(self, warnings: Iterable[ResultWarning], point: Point) -> None:
         for warning in warnings:

@@ -228,7 +228,7 @@ class TuningRun:
                 if not confirmation.visit(deadline, bool(processes)) or confirmation.unreliable():
                     return
             except NoWorker as error:
-                confirmation.warnings.append(lost_process(error))
+                trials.trust.notes["lost"] = lost_process(error)
 
     def _idle_until(self, moment: float) -> None:
         while self.trials.is_real and (left := moment - self.trials.now()) > 0:
@@ -243,4 +243,8 @@ def run(tuning_run: TuningRun) -> TuningReport:
             tuning_run.confirm()
         except KeyboardInterrupt:
             return tuning_run.report(interrupted=True)
+        except NoWorker as error:
+            if not tuning_run.trials.table:
+                raise
+            tuning_run.trials.trust.notes["lost"] = lost_process(error)
         return tuning_run.report()

@@ -18,7 +18,7 @@ if __name__ == "__main__":
         lambda a, b: 2 * a + 3 * b * a,
         lambda a, b: numexpr.evaluate("2*a + 3*b*a", {"a": a, "b": b}),
         lambda n: tuple(np.random.default_rng(n).random((2, n))),
-        (1000, 2_000_000),
+        (50_000, 10_000_000),
     )
     runs = int(sys.argv[1]) if sys.argv[1:] else 20
     print_table(_coverage(measure_coverage("processes", runs, lambda *_: None)))

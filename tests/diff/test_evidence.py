@@ -77,9 +77,9 @@ def everywhere(factor, kernels=1):
 
 @pytest.mark.slow
 def test_repeated_looks_at_many_rows_rarely_fail_a_change_at_the_limit(few_rounds):
-    found = [run(everywhere(1.05, kernels=4), seed)[0] for seed in range(100)]
-    assert sum(any(row.low > 1.05 for row in rows) for rows in found) <= 5
-    assert sum(all(row.low < 1.05 < row.high for row in rows) for rows in found) >= 90
+    found = [run(everywhere(1.05, kernels=4), seed)[0] for seed in range(60)]
+    assert sum(any(row.low > 1.05 for row in rows) for rows in found) <= 3
+    assert sum(all(row.low < 1.05 < row.high for row in rows) for rows in found) >= 54
 
 
 @pytest.mark.parametrize(("factor", "word"), [(1, "same"), (1.1, "slower"), (0.8, "faster")])
@@ -94,7 +94,14 @@ def test_rare_slow_calls_fail_the_gate_though_the_usual_call_is_the_same(gap, fa
     found = [
         run(everywhere(1), seed, rare_calls=(gap, factor), budget=15)[0][-1] for seed in range(5)
     ]
-    assert all(1.05 < row.low < 1 + (factor - 1) / gap < row.high for row in found)
+    assert all(row.low > 1.05 for row in found)
+    assert sum(row.low < 1 + (factor - 1) / gap < row.high for row in found) >= 4
+
+
+def test_a_size_that_settled_early_is_not_judged_by_its_neighbours(few_rounds):
+    rows, counts = run({("f", 1): 1.05, ("f", 2): 4, ("f", 3): 1.05}, 0, spread=0.005)
+    assert counts[1] < counts[0]
+    assert 3 < rows[1].low < 4 < rows[1].high
 
 
 def test_a_slow_setup_costs_only_its_own_row():

@@ -49,6 +49,52 @@ def test_tuning_counts_it_too(gap, slow_ns, order):
     assert case.ways(10, 100, 1000) == "sss"
 
 
+def every(*costs):
+    """Each cost is the calls from one slow call to the next, its factor, and its only size."""
+    calls = itertools.count(1)
+
+    def cost(n):
+        k = next(calls)
+        return 1e6 * max([1, *(f for gap, f, size in costs if not k % gap and size in (n, None))])
+
+    return cost
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [([(10, 3, None)], [(10, 3, None), (50, 100, None)]), ([(10, 50, 1)], [(10, 50, 2)])],
+)
+def test_slow_calls_that_only_look_alike_do_not_cancel(a, b):
+    result = SimulatedMachine().sweep({"a": every(*a), "b": every(*b)}, [1, 2], budget=20)
+    assert result.table("a").rows[-1].outcome == "slower"
+
+
+def test_slow_calls_at_a_small_size_say_nothing_of_far_longer_calls():
+    rare = every((10, 50, 1))
+    costs = {"a": lambda n: rare(n) if n == 1 else 1e9, "b": lambda n: 2e6 if n == 1 else 2e9}
+    result = SimulatedMachine().sweep(costs, [1, 2], budget=30)
+    assert 0.5 < result.low_s[0, 1] < result.high_s[0, 1] < 2
+
+
+def test_without_waiting_they_count_beside_a_kernel_that_has_none():
+    result = SimulatedMachine().sweep({"uneven": uneven(10, 50e6), "steady": lambda n: 2e6}, [1])
+    cells = [[replace(cell, waited_seconds=None)] for (cell,) in result.samples]
+    assert replace(result, samples=cells).verdict.startswith("'steady' is fastest")
+    assert pk.Result(["uneven"], [1], cells[:1]).timings_s[0, 0] == pytest.approx(1e-3)
+
+
+def test_a_kernel_that_fails_while_it_is_timed_at_an_added_size_leaves_no_hole():
+    given, seen = pk.sizes(1e4, 1e6, 4), set()
+
+    def fails_later(n):
+        assert n in given or n not in seen
+        seen.add(n)
+        return LINEAR["B"](n)
+
+    result = SimulatedMachine().sweep({**LINEAR, "B": fails_later}, given, budget=0.3)
+    assert result.n_range.tolist() == list(given)
+
+
 def test_one_stall_is_no_such_cost():
     calls = itertools.count()
     result = SimulatedMachine().sweep({"a": lambda n: 3e8 if next(calls) == 40 else 1e6}, [1])

@@ -121,15 +121,14 @@ class Sampler:
         return self._waited_s > _WAITING_SHARE * self.budget.elapsed()
 
     def _meet_rare_calls(self, point: Any, arms: Sequence[int], done: int, deadline: float) -> None:
-        """A cost that few calls pay shows only in a visit with many calls."""
+        """A cost that few calls pay shows only in a long visit, so it is made to hold two."""
         found = {arm: self.table.rare_calls(arm) for arm in arms}
         for arm, rare in found.items():
-            if rare.share and not any(rare.is_like(found[other]) for other in arms if other != arm):
+            others = (found[other] for other in arms if other != arm and found[other].share)
+            if rare.share and not any(map(rare.is_like, others)) and self.may_run(arm, point):
+                here = rare.at(pace := self.pace(arm, point))
                 seconds = min(deadline - self.budget.elapsed(), self.budget.left()) / 4
-                count = min(
-                    rare.in_a_visit - done, seconds / (1 + rare.share) / self.pace(arm, point)
-                )
-                if count >= 1 and self.may_run(arm, point):
+                if (count := min(2 * here.gap - done, seconds / (1 + here.share) / pace)) >= 1:
                     self._take_turns(point, [arm], int(count), deadline)
 
     def _take_turns(self, point: Any, arms: Sequence[int], count: int, deadline: float) -> float:

@@ -70,14 +70,11 @@ class Planner:
 
     def seconds_for_rare_calls(self) -> float:
         """What the usual visits take, if each must hold a kernel's rare slow calls."""
-        estimates = self._ranking.estimates
-        return USUAL_VISITS * sum(
-            estimates.rare[k].in_a_visit
-            * (1 + estimates.rare[k].share)
-            * self._samples[k][index].median
-            for index, kernels in self._ranking.by_size.items()
-            for k in kernels
+        rows = zip(self._ranking.estimates.rare, self._samples, strict=True)
+        cells = (
+            (rare.at(c.median), c.median) for rare, row in rows if rare.share for c in row if c
         )
+        return USUAL_VISITS * sum(2 * rare.gap * (1 + rare.share) * usual for rare, usual in cells)
 
     def unrefined(self) -> bool:
         """Whether a bracket is still so coarse that one more size would shrink it a lot."""

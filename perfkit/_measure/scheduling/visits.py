@@ -58,8 +58,6 @@ class Visitor(Sampler):
             return
         counted = self._check_all(size) if first else []
         kernels = record.runnable(size) * bool(record.visits[size])
-        if size not in record.sizes and not record.grid.refine:
-            return  # a kernel failed at an added size, which would only leave a hole
         start, setup_s = self.budget.elapsed(), self.setup_s[size]
         affordable = ceiling / (sum(self.pace(kernel, size) for kernel in kernels) or 1)
         fewest = int(min(max(affordable, 1), FEWEST_ROUNDS))
@@ -78,6 +76,8 @@ class Visitor(Sampler):
 
     def goes_on(self, arm: int, point: float) -> bool:
         """Not if a far slower kernel has had its share: twice the time of the fastest."""
+        if not (self.record.grid.refine or point in self.record.sizes):
+            return False  # a kernel failed at this added size, which would only leave a hole
         if not self.may_run(arm, point):
             return False
         times, shortest = self._own_times(arm, point), 2e-9 * BATCH_NS
@@ -105,11 +105,12 @@ class Visitor(Sampler):
         if isinstance(error, Hang):
             self.budget.exclude(error.seconds)
         drop = self.trust.judge(error)
+        earlier = [(other, each.kind) for (other, _), each in self.trust.dropped.items()]
         if point not in record.sizes:
             self.note([advice.refinement_failed(record, who, point, drop.cause)], point)
             record.grid = replace(record.grid, refine=False)
             drop = Drop("refinement", drop.cause)
-        elif type(error) is Crash and any(who == other for other, _ in self.trust.dropped):
+        elif type(error) is Crash and (who, "failed") in earlier:
             drop = Drop("failed", f"crashed again ({error})", True)  # each new worker costs time
         elif self._share.number and record.has_worked(who, point) and not drop.holds_above:
             drop = Drop("failed", f"{drop.cause} (in a later process)")

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice, tee
 from typing import Any
 
+from perfkit._machine.load import reports_waiting
 from perfkit._machine.threads import limit_late_pools
 from perfkit._measure.arguments.contents import items_in, objects_used
 from perfkit._measure.arguments.data_size import data_of
@@ -69,7 +70,7 @@ class LocalBench:
         self._subject, self._answers = subject, Answers(subject, self._rerun, witness)
         self._timer = Timer(subject.clock, subject.gc)
         self._others = watch_threads(self._timer.is_real)
-        self._contest = self._others and Contest(self._others)
+        self._contest = Contest(self._others) if self._others and reports_waiting() else None
         self._caches = CacheFinder(subject)
         self._facts: dict[tuple[float, int], _KernelFacts] = defaultdict(_KernelFacts)
         self._used_up: dict[float, set[int]] = defaultdict(set)  # argument positions, by size
@@ -199,14 +200,14 @@ class LocalBench:
 
     def _set_up_all(self) -> None:
         self._drop_inputs()
-        if self._timer.is_real:
+        if not self._timer.is_simulated:
             heap.hide()
         made: dict[int, Inputs] = {}
         for setup in self._subject.setups:
             if id(setup) not in made:
                 made[id(setup)] = self._set_up(setup)
         self._inputs = [made[id(setup)] for setup in self._subject.setups]
-        if self._timer.is_real:
+        if not self._timer.is_simulated:
             heap.age_inputs()
 
     def _set_up(self, setup: Function | None) -> Inputs:

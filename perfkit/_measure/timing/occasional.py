@@ -3,18 +3,24 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import Clock, Function, Subject
 from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.sampling.sampler import Effort, Sampler
 from perfkit._measure.sampling.table import Table
-from perfkit._measure.sampling.trust import Trust
+from perfkit._measure.sampling.trust import Trust, Who
 from perfkit._measure.timing.bench import Turn
 from perfkit._measure.timing.local_bench import LocalBench
 from perfkit._results import Process, Result
 
 PAUSE_S = 0.002
+
+
+class _Strict(Sampler):
+    def fail(self, who: Who, point: int, error: BaseException) -> None:
+        raise error
 
 
 def occasional_sweep(
@@ -29,7 +35,7 @@ def occasional_sweep(
 
     class Pausing(LocalBench):
         def time(self, kernel: int, count: int, within: float, waits: bool = True) -> Turn:
-            pause(PAUSE_S)
+            pause(PAUSE_S)  # and only one call follows it, however many were asked for
             return Turn(
                 [self._timer.repeated(functions[kernel], None, self._inputs[kernel].arguments, 1)]
             )
@@ -37,9 +43,9 @@ def occasional_sweep(
     subject = Subject(
         tuple(kernels), functions, (setup,) * len(arms), True, False, False, False, clock
     )
-    sampler = Sampler(table := Table(), Trust(), Budget(clock=clock), lambda: None)
+    sampler = _Strict(table := Table(), Trust(), Budget(clock=clock), lambda: None)
     sampler.begin(Pausing(subject), Process("", None))
-    try:
+    with closing(sampler.bench):
         for size in n_range:
             sampler.load(size)
             for arm in arms:
@@ -47,9 +53,5 @@ def occasional_sweep(
             for _ in range(visits):
                 table.visit_count += 1  # after a pause, no call shares much with the last
                 sampler.time(size, arms, Effort(1), math.inf)
-    finally:
-        sampler.bench.close()
-    if sampler.trust.first_error:
-        raise sampler.trust.first_error
     cells = [[table.cell(arm, size) for size in n_range] for arm in arms]
     return Result(kernels, n_range, cells, machine=this_machine())

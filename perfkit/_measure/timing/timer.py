@@ -32,7 +32,7 @@ def loop(kernel, wait, clock, arguments, calls):
 
 
 class Batch(NamedTuple):
-    """Per call, as `Samples` describes it. An injected clock has no counts, and no waiting."""
+    """Per call, as `Samples` describes it. An injected clock has no counts."""
 
     seconds: float
     cpu_seconds: float | None = None
@@ -49,6 +49,7 @@ class Timer:
     def __init__(self, clock: Clock, collects: bool | None = None) -> None:
         self.clock, self._collects = clock, collects
         self.is_real = clock is time.perf_counter_ns
+        self.is_simulated = not isinstance(clock, types.BuiltinFunctionType)
         readings = [clock() for _ in range(16)]
         self._reading_ns = min(later - earlier for earlier, later in pairwise(readings))
         self._meter = usage.Meter() if self.is_real else None
@@ -116,7 +117,7 @@ class Timer:
         own_ns, each = min(elapsed, used.own_ns) if used else elapsed, 1e-9 / count
         seconds = 1e-9 * (max(0.0, float(own_ns - self._reading_ns)) / count or UNSEEN_NS)
         if not (meter and used):
-            return Batch(seconds)
+            return Batch(seconds, waited_seconds=0.0 if self.is_simulated else None)
         has_cpu = elapsed >= meter.shortest_ns
         return Batch(
             seconds,

@@ -79,7 +79,7 @@ def confirm(
 
     `is_sample` says that the sizes stand for a range, over which they are evenly spaced in order.
     """
-    estimates = Estimates([old, new], range(len(old)), noise_band=tolerance)
+    estimates = Estimates([old, new], range(len(old)), tolerance, fills=False)
     ratios = [ratio for index in range(len(old)) if (ratio := estimates.ratio(0, 1, index))]
     lows = np.array([ratio.value - ratio.margin(elsewhere=True) for ratio in ratios])
     gain = gain_of(_widened(ratios) if is_sample and ratios[1:] else ratios, weights)

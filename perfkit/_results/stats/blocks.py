@@ -7,11 +7,11 @@ from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 from perfkit._results.samples import Samples
-from perfkit._results.stats.interval import equal_limit
 
 # A sample is slow if it takes this many times the usual. Slow ones are the kernel's own if they
 # add this share to its time even without the slowest. An idle machine's stalls add about 0.2%.
 SLOW, OWN_SHARE = 2, 0.05
+_ALIKE = math.log(1.25)
 ENOUGH_SAMPLES = 200  # to meet a cost that one call in 50 pays
 
 
@@ -20,18 +20,18 @@ class RareCalls(NamedTuple):
 
     share: float = 0.0  # what they add to its usual time
     gap: float = 0.0  # samples from one to the next
-    typical: float = 0.0  # as `share`, were each as slow as the middle one of them
+    most_s: float = 0.0  # what they would add to a call, were each like the slowest
+    recurring: float = 0.0  # the log of their factor on its time, without the slowest
     is_open: bool = False  # whether more samples may yet show some
 
-    @property
-    def in_a_visit(self) -> int:
-        """The samples that a visit should take, so that it meets about two of them."""
-        return math.ceil(2 * self.gap)
+    def at(self, usual_s: float) -> "RareCalls":
+        """For a size that has not shown them. A slow call there is unlikely to add more seconds."""
+        share = min(self.share, self.most_s / usual_s)
+        return self._replace(share=share) if share > OWN_SHARE else RareCalls()
 
     def is_like(self, other: "RareCalls") -> bool:
         """Slow calls that two kernels meet alike are the machine's, and cancel in their ratio."""
-        apart = abs(math.log1p(self.typical) - math.log1p(other.typical))
-        return bool(self.share and other.share) and apart < equal_limit(0)
+        return abs(self.recurring - other.recurring) < _ALIKE
 
     def doubt(self, cell: Samples) -> float:
         """As a standard error: half of what one slow sample more or fewer does to its log time."""
@@ -42,13 +42,16 @@ class RareCalls(NamedTuple):
 
 
 def rare_calls(cells: Iterable[Samples]) -> RareCalls:
-    """In cells of one kernel. Where waiting is in the times, it would pass for such a cost."""
-    known = [cell for cell in cells if cell.waited_seconds and not cell._lacked_cores]
+    """In cells of one kernel that perfkit timed."""
+    known = [cell for cell in cells if cell.rounds and not cell._lacked_cores]
     added, count = [each for c in known for each in _slow(c).values()], sum(map(len, known))
-    if sum(added) - max(added, default=0) > OWN_SHARE * count:
-        return RareCalls(sum(added) / count, count / len(added), median(added) * len(added) / count)
-    # One slow sample may be a stall, and only more calls can tell.
-    return RareCalls(is_open=0 < count < ENOUGH_SAMPLES or sum(added) > OWN_SHARE * count)
+    if (recurring := sum(added) - max(added, default=0)) <= OWN_SHARE * count:
+        # One slow sample may be a stall, and only more calls can tell.
+        return RareCalls(is_open=0 < count < ENOUGH_SAMPLES or sum(added) > OWN_SHARE * count)
+    # The slower ones make up most of the cost, so the gap is weighed by it.
+    gap = count * sum(each**2 for each in sorted(added)[:-1]) / recurring / sum(added)
+    most_s = max(c.seconds[i] for c in known for i in _slow(c)) * len(added) / count
+    return RareCalls(sum(added) / count, gap, most_s, math.log1p(recurring / count))
 
 
 # A sweep analyses its samples after every few visits, and most are the same objects as before.

@@ -38,20 +38,35 @@ class Estimates:
     """For kernels x sizes, made on first use. With several processes, each is a block."""
 
     def __init__(
-        self, samples: Sequence[Sequence[Samples]], sizes: Sequence[float], noise_band: float
+        self,
+        samples: Sequence[Sequence[Samples]],
+        sizes: Sequence[float],
+        noise_band: float,
+        fills: bool = True,
     ) -> None:
+        """`fills` says that a process may be interpolated at a size that it lacks."""
         self.samples, self.band = samples, math.log1p(noise_band)
         self._places = [math.log(size) for size in sizes] if sizes[0] > 0 else sizes
         timed = (cell for row in samples for cell in row if cell)
         self.by_process = len(most_processes(samples)) > 1 and all(c.processes for c in timed)
-        self.rare = [rare_calls(row) for row in samples]
+        self._fills, self.rare = fills, [rare_calls(row) for row in samples]
+        # Waiting that is left in looks like rare slow calls, unless some kernel shows none.
+        even = [
+            sum(map(len, row)) for row, r in zip(samples, self.rare, strict=True) if not r.share
+        ]
+        is_steady = max(even, default=0) > 3 * max(rare.gap for rare in self.rare)
+        self._counts_rare = (is_steady and len(even) < len(samples)) or all(
+            c.waited_seconds for row in samples for c in row if c
+        )
+        self.rare = self.rare if self._counts_rare else [RareCalls()] * len(samples)
         self._found: dict[tuple[Kernels, int, bool], Estimate | None] = {}
         self._known: dict[Any, Any] = {}
 
     def seconds(self, kernel: int, index: int) -> float:
         """What a call takes; NaN if the kernel was skipped. Without its waiting, the median."""
         cell = self.samples[kernel][index]
-        seen = self._seen((kernel,), index) if cell.waited_seconds else None
+        is_mean = cell.waited_seconds or self._rare(kernel, index).share
+        seen = self._seen((kernel,), index) if is_mean else None
         return math.exp(seen.value) if seen else cell.median
 
     def time(self, kernel: int, index: int) -> Estimate | None:
@@ -117,15 +132,18 @@ class Estimates:
         found = moderated(seen, *self._assumed(kernels, index, seen))
         cells = [(self.samples[kernel][index], kernel) for kernel in kernels]
         doubts = [self._rare(k, index).doubt(cell) for cell, k in cells if is_uneven]
+        slack = sum(self._load(k, index) for cell, k in cells if cell._lacked_cores)
+        if self._cancel(kernels, index):  # but not exactly
+            slack += abs(self.rare[kernels[0]].recurring - self.rare[kernels[1]].recurring)
         return found._replace(
             error=math.hypot(found.error, *doubts),
             unseen=self._unseen(variance(found), alike),
-            slack=sum(self._load(k, index) for cell, k in cells if cell._lacked_cores),
+            slack=slack,
         )
 
     def _unseen(self, between_blocks: float, alike: float = 1.0) -> float:
         """What blocks share cannot be seen. It is taken to be less than what they do not share."""
-        return math.sqrt(alike * ((0.4 * self.band) ** 2 + between_blocks / 4))
+        return math.sqrt(alike * ((0.4 * self.band) ** 2 + between_blocks / 3))
 
     def _load(self, kernel: int, index: int) -> float:
         """How much lower its log time might be with free cores."""
@@ -135,8 +153,10 @@ class Estimates:
 
     def _rare(self, kernel: int, index: int) -> RareCalls:
         """A size with few samples may not have met the slow calls that other sizes show."""
-        own = _own_rare_calls(self.samples[kernel][index])
-        return own if own.share else self.rare[kernel]
+        if not ((cell := self.samples[kernel][index]) and self._counts_rare):
+            return RareCalls()
+        own, row = _own_rare_calls(cell), self.rare[kernel]
+        return row.at(cell.median) if row.share and not own.share else own
 
     def _assumed(self, kernels: Kernels, index: int, seen: Estimate) -> tuple[float, int]:
         """The variance of a block that other evidence suggests, and what that counts for."""
@@ -181,11 +201,18 @@ class Estimates:
         """If one kernel's slow calls count, so must those of the other."""
         cells = tuple(self.samples[kernel][index] for kernel in kernels)
         is_uneven = any(self._rare(kernel, index).share for kernel in kernels)
-        cancels = len(kernels) > 1 and self.rare[kernels[0]].is_like(self.rare[kernels[1]])
-        return cells, self.by_process, is_uneven and not cancels
+        return cells, self.by_process, is_uneven and not self._cancel(kernels, index)
+
+    def _cancel(self, kernels: Kernels, index: int) -> bool:
+        rows = [self.rare[kernel] for kernel in kernels]
+        here = [_own_rare_calls(self.samples[kernel][index]) for kernel in kernels]
+        both = len(kernels) > 1 and all(row.share for row in rows)
+        return both and RareCalls.is_like(*rows) and RareCalls.is_like(*here)
 
     def _filled(self, kernels: Kernels, index: int) -> dict[Hashable, float]:
         """A process that did not time this size counts by the line between its nearest ones."""
+        if not self._fills:
+            return blocks(*self._terms(kernels, index))
         if (key := ("curves", kernels)) not in self._known:
             curves: dict[Hashable, dict[float, float]] = {}
             for other, place in enumerate(self._places):

@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
     blocks: int = 1
     has_spread: bool = True
     unseen: float = 0.0  # the standard deviation allowed for another process, or a later minute
-    slack: float = 0.0  # what load may have added, which no number of blocks shows
+    slack: float = 0.0  # what the machine may have added, which no number of blocks shows
     parts: Mapping[Hashable, float] = {}  # of the error that was seen, by block
 
     def margin(self, miss: float = MISS, elsewhere: bool = False) -> float:

@@ -7,7 +7,7 @@ from perfkit._results.samples import Samples, most_processes
 _MINUTES_S = 120
 MEDIANS = (
     "No waiting for a core was recorded, so times are medians: they include a steady load, and "
-    "leave out a cost that few calls pay."
+    "can miss a cost that few calls pay."
 )
 
 
