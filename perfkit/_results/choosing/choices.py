@@ -10,6 +10,7 @@ from perfkit._machine.services import serve
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
 from perfkit._results.result import Result
+from perfkit._results.stats.interval import MISS
 from perfkit._results.warning import require_right, unfit
 from perfkit._rules.fitting import TOLERANCE, fit
 from perfkit._rules.rule import Choice, Rule
@@ -40,7 +41,7 @@ def has_own_work(result: Result) -> bool:
 def timings_of(result: Result, labels: Sequence[str]) -> Timings:
     """Over work. Times are paired by visit, so that a drift which kernels share cancels.
 
-    A lag is in doubt by its margin, unless it is a clear loss.
+    A lag behind the fastest is in doubt by a margin that holds at all sizes, unless it is a loss.
     """
     kernels = [result._index(label) for label in labels]
     ranking = result._ranking.among(kernels)
@@ -51,8 +52,10 @@ def timings_of(result: Result, labels: Sequence[str]) -> Timings:
         for row, kernel in enumerate(kernels):
             if ratio := ranking.estimates.ratio(kernel, base, index, of_all=True):
                 logs[row, index] = ratio.value + math.log(result.timings_s[base, index])
-                doubts[row, index] = ratio.margin(ranking.miss)
-        doubts[:, index] = np.hypot(doubts[:, index], doubts[np.nanargmin(logs[:, index]), index])
+        best = kernels[int(np.nanargmin(logs[:, index]))]
+        for row, kernel in enumerate(kernels):
+            if ratio := ranking.estimates.ratio(kernel, best, index, of_all=True):
+                doubts[row, index] = ratio.margin(MISS / len(ranking.by_size))
         # Or a rule would pass over a crossover that the verdict names.
         doubts[[kernel in ranking.beaten[index] for kernel in kernels], index] = 0
     doubts[:, list(ranking.spikes)] = 100
