@@ -26,7 +26,7 @@ from perfkit._results.stats.interval import MISS, mean
 # and the last look, wherever the budget puts it, has the other half.
 LOOKS = (FEWEST_PAIRS, 6, 10, 16, 24, 36, 54)
 MOST_PAIRS, MOST_ROUNDS = 80, 100
-# Rounds get half the time of starting and setting up, unless fewer pairs than this would then fit.
+# Rounds get about as long as starting and setting up, unless fewer pairs than this would then fit.
 _WANTED_PAIRS = 9
 _RESERVE = 1.8  # a pair starts only if this many times its cost is left
 
@@ -111,7 +111,7 @@ class Pairing:
                 on_progress()
                 try:
                     self._time(
-                        row, min(max(start_s / len(rows), row.cost_s) / 2, spare_s / len(rows))
+                        row, min(max(start_s / len(rows) / 2, 2 * row.cost_s), spare_s / len(rows))
                     )
                 except SideFailed as failure:
                     self._survey.lose(row, failure)
