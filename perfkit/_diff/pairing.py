@@ -111,7 +111,7 @@ class Pairing:
                 on_progress()
                 try:
                     self._time(
-                        row, min(max(start_s / len(rows) / 2, 2 * row.cost_s), spare_s / len(rows))
+                        row, min(max(start_s / len(rows) / 2, row.cost_s), spare_s / len(rows))
                     )
                 except SideFailed as failure:
                     self._survey.lose(row, failure)

@@ -118,7 +118,7 @@ calls = 0
 def g(n):
     global calls
     calls += 1
-    spend(1e5 * (1 + 40 * (calls % 4 == 0)))
+    spend(1e5 * (1 + 100 * (calls % 10 == 0)))
 def other(n): spend(2e5 * n)
 f = other
 def h(n): spend(3e6)
@@ -135,8 +135,7 @@ def use(made): spend(1e6 * len(made))
 """
 
 
-def test_no_change_hides_behind_a_name_a_path_or_the_usual_call(repo, monkeypatch):
-    monkeypatch.setattr("perfkit._diff.pairing.MOST_ROUNDS", 8)
+def test_no_change_hides_behind_a_name_a_path_or_the_usual_call(repo):
     repo.commit({"lib.py": library(more=PLAIN), "tool.py": library(more=PLAIN)})
     new = library(more=PLAIN + HIDING)
     repo.write({"lib.py": new, "tool.py": new, "bench.py": BENCH + HIDDEN})
@@ -146,7 +145,7 @@ def test_no_change_hides_behind_a_name_a_path_or_the_usual_call(repo, monkeypatc
     assert [warning[:28] for warning in found.warnings] == [
         "'f' is compared with 'other'",
         "'use': The sides' setups gav",
-        "'g': Some calls took far lon",
+        "'g': a few calls after took ",
     ]
 
 
