@@ -100,7 +100,7 @@ def weighted(terms: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
     return Estimate(
         sum(weight * term.value for term, weight in shares),
         error,
-        max(int(degrees), 1),
+        max(int(round(degrees, 6)), 1),
         min(term.blocks for term in terms),
         all(term.has_spread for term in terms),
         unseen,
