@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from perfkit._rules.regret import regrets
 from perfkit._rules.rule import FEATURES, Choice, Rule, feature
-from perfkit._rules.timings import Floats, Timings, filled, round_numbers
+from perfkit._rules.timings import Floats, Timings, filled, round_numbers, stacked
 
 TOLERANCE = 0.02
 MOST_BRANCHES = 64
 _USUAL_BRANCHES, _POOR_MEAN, _POOR_WORST = (8, 12, 24), 0.03, 0.25  # the next, while rules are poor
 _WORST_PER_MEAN = 4  # the worst regret gets this many times the tolerance
+_ERRORS = 3  # and not 2, since the other rule is the best of many
 _LINE_BINS, _MAP_BINS, _MAP_CUTS = 200, 48, 400
 _MOST_REGRET, _FORBIDDEN = 1e4, 1e6
 
@@ -53,7 +54,9 @@ def fit(
             "failed or was not timed; raise max_branches"
         )
     limits = np.add(scores[-1], [tolerance, _WORST_PER_MEAN * tolerance])
-    rule = next(rule for rule, score in zip(rules, scores, strict=True) if (score <= limits).all())
+    points = rows[0] if table.y is None else stacked(rows)
+    close = (rule for rule, score in zip(rules, scores, strict=True) if (score <= limits).all())
+    rule = next(rule for rule in close if _shown_loss(rule, rules[-1], points) <= tolerance)
     rule = _rounded(rule, table, losses, np.ones(len(table.x), bool), tolerance)
     return rule if isinstance(rule, Rule) else Rule([(0, rule)], on="x")
 
@@ -161,6 +164,14 @@ def _under(rule: Rule | Choice, table: Timings, losses: Floats) -> Floats:
     )
     each = np.array([_under(to, table, losses) for _, to in rule.branches])
     return np.asarray(each[places, np.arange(len(places))])
+
+
+def _shown_loss(rule: Rule | Choice, other: Rule | Choice, points: Timings) -> float:
+    """Lags that no one size shows may add up to one that is shown, since errors partly cancel."""
+    behind = np.nan_to_num(_under(rule, points, points.logs) - _under(other, points, points.logs))
+    errors = np.hypot(*(_under(each, points, points.errors) for each in (rule, other)))
+    weights = points.weights / points.weights.sum()
+    return float(weights @ behind - _ERRORS * np.linalg.norm((weights * errors)[behind != 0]))
 
 
 def _rounded(

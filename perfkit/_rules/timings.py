@@ -16,12 +16,13 @@ _LINE_POINTS, _MAP_COLUMNS, _MAP_ROWS = 2000, 128, 48
 
 
 class Timings(NamedTuple):
-    """`logs` and `doubts` are choices x points. Only differences between choices matter."""
+    """`logs`, `doubts` and `errors` are choices x points. Only differences in `logs` matter."""
 
     choices: Sequence[Choice]
     x: NDArray[Any]
     logs: Floats  # of times; NaN where a choice failed or was not timed
     doubts: Floats  # how much of a choice's lag may be noise
+    errors: Floats  # the standard error of that lag
     weights: Floats
     y: NDArray[Any] | None = None
 
@@ -35,16 +36,16 @@ class Timings(NamedTuple):
             return _blend(knots, np.array(means), xs)
 
         y = self.y if self.y is None else along(self.y[None])[0]
-        return Timings(
-            self.choices, xs, along(self.logs), along(self.doubts), _widths(knots, xs), y
-        )
+        logs, doubts, errors = map(along, (self.logs, self.doubts, self.errors))
+        return Timings(self.choices, xs, logs, doubts, errors, _widths(knots, xs), y)
 
 
-def measured(choices: Sequence[Choice], x: Any, logs: Floats, doubts: Any = 0.0) -> Timings:
-    """Along one number, of which each octave weighs the same."""
+def measured(choices: Sequence[Choice], x: Any, logs: Floats, *noise: Floats) -> Timings:
+    """Along one number, of which each octave weighs the same. `noise` is doubts and errors."""
     timed, weights = ~np.isnan(logs).all(axis=0), np.zeros(len(x))
     weights[timed] = octave_widths(x[timed])
-    return Timings(choices, x, logs, np.broadcast_to(doubts, logs.shape), weights)
+    doubts, errors = noise or np.zeros((2, *logs.shape))
+    return Timings(choices, x, logs, doubts, errors, weights)
 
 
 def stacked(rows: Sequence[Timings]) -> Timings:
@@ -72,9 +73,10 @@ def filled(rows: Sequence[Timings]) -> Timings:
     y = np.repeat(ys, len(xs))
     if levels.all() and any(np.ptp(np.asarray(row.y)) for row in rows):  # as a real density does
         y = y * across([[np.asarray(r.y) / at] for r, at in zip(lines, levels, strict=True)])[0]
-    logs, doubts = across([line.logs for line in lines]), across([line.doubts for line in lines])
+    tables = zip(*((line.logs, line.doubts, line.errors) for line in lines), strict=True)
+    logs, doubts, errors = map(across, tables)
     weights = np.outer(_widths(levels, ys), _widths(np.unique(every_x), xs)).ravel()
-    return Timings(rows[0].choices, np.tile(xs, len(ys)), logs, doubts, weights, y)
+    return Timings(rows[0].choices, np.tile(xs, len(ys)), logs, doubts, errors, weights, y)
 
 
 def fine_values(values: NDArray[Any], count: int = _LINE_POINTS) -> NDArray[Any]:

@@ -19,7 +19,6 @@ from perfkit._tuning.search import Search
 
 _SPOTS = (601, 23)  # for one size, and for each of two
 _POINTS_IN_A_VISIT, _CALLS_AT_A_POINT = 8, 12
-_NOTABLE_SHARE = 0.25
 
 
 class Confirmation:
@@ -32,24 +31,17 @@ class Confirmation:
         self._pairs: dict[Point, tuple[int, int]] = {}
         self._durations: dict[Point, float] = {}
         self._weights: dict[Point, float] = {}  # the share of the range that each stands for
-        self._is_sample, self._visits = False, 0
-        seen = [point for point in search.points if point in self._trials.table.points()]
+        self._is_sample, self._visits, self.in_workers = False, 0, False
+        seen = sorted(self._trials.table.points().intersection(search.points))
         self._choose_points(self._unseen(seen), seen, points)
         if not self._pairs:
             self._choose_points(seen, seen, points)
             text = "The rules differ at no new size, so the confirmation timed known sizes again."
             if self._pairs:
                 self.warnings.append(ResultWarning(text, "unchecked"))
-        # A size at which the gain depends on page faults, which only a new process still pays.
-        self.faulting: Point | None = None
-        for point, pair in (
-            (p, pair) for p in sorted(search.points, reverse=True) if (pair := self._pair(p))
-        ):
-            if pair[0] and self._is_dropped(pair[0], point):
+        for point in search.points:
+            if (pair := self._pair(point)) and pair[0] and self._is_dropped(pair[0], point):
                 self._pairs[point] = pair  # a rule in force that has come to fail must not stay
-            extra = self._trials.faults.extra_seconds(*pair, point)
-            if extra > _NOTABLE_SHARE * self._trials.seconds(point)[pair[1]]:
-                self.faulting = point
 
     @property
     def is_needed(self) -> bool:
@@ -69,17 +61,13 @@ class Confirmation:
                     point, pair, rounds, deadline, references=references, is_confirming=True
                 )
                 self._durations[point], timed = trials.now() - start, True
+                self.in_workers = trials.job.in_worker
         trials.release()
         return timed
 
     def new_processes(self) -> int:
-        cells = (
-            self._trials.cell(new, point, self._since) for point, (_, new) in self._pairs.items()
-        )
-        return (
-            len({each for cell in cells for each in cell.processes or ()})
-            * self._trials.job.in_worker
-        )
+        cells = (self._trials.cell(k, p, self._since) for p, (_, k) in self._pairs.items())
+        return len({each for cell in cells for each in cell.processes or ()}) * self.in_workers
 
     def unreliable(self) -> set[int]:
         """Those that the proposal chose, and that then failed."""

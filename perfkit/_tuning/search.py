@@ -1,7 +1,7 @@
 """The search for the best candidate at each size. docs/method.md describes it.
 
 Screening goes up through the sizes, and at each tries the most promising candidates first. The
-finals then time the few that matter at every size, in pairs, and add sizes where the lead changes.
+finals then time the few that matter at every size in turns, here or in new processes.
 """
 
 import itertools
@@ -43,10 +43,6 @@ class Search:
         self._beliefs: dict[Point, Floats] = {}  # lags, measured or guessed
         self._finalists: list[int] = []
 
-    def run(self, deadline: float) -> None:
-        self.screen(deadline)
-        self.hold_finals(deadline)
-
     def screen(self, deadline: float) -> None:
         trials = self.trials
         screened_by = trials.now() + _SCREENING_SHARE * (deadline - trials.now())
@@ -55,7 +51,6 @@ class Search:
         for place, point in enumerate(self.given):
             share = (screened_by - trials.now()) / (len(self.given) - place)
             self._screen(point, trials.now() + share, deadline)
-        trials.faults.is_ascending = False
 
     def finalists(self) -> list[int]:
         """A few that between them are about the best everywhere. The first is the best alone."""
@@ -139,6 +134,9 @@ class Search:
             count //= 2
         lags = self._lags(point)
         self._beliefs[point] = np.where(np.isnan(lags), self._beliefs[point], lags)
+        group = [self._in_force(point), *(k for k in _ranked(lags)[:_GROUP] if lags[k] < _NEAR)]
+        if self._cost(point, group, _ROUNDS**2) < due - start:  # tracing slows a call down
+            trials.weigh(point, group)
 
     def _trend(self, point: Point) -> Floats:
         """One that gained on the leader over the last two sizes is expected to go on gaining."""
@@ -194,14 +192,31 @@ class Search:
             else:
                 references = self.references(point, fair / 2)
                 trials.visit(point, group, rounds, deadline, references=references)
-                if not visits[point] and rounds > 1:
-                    trials.weigh(point, [*group, self._in_force(point)])
                 spent[point] += max(left - (deadline - trials.now()), least_s)
                 visits[point] += 1
             is_known = {p for p in self._beliefs if p not in spent or visits[p] >= _FEWEST_VISITS}
             spent |= dict.fromkeys(
                 self._added_beside(point, is_known), min(spent.values(), default=0) / 2
             )
+
+    def line_up(self, deadline: float) -> dict[Point, list[int]]:
+        """Check and time the finalists once, also halfway between the sizes. Returns who passed."""
+        self._finalists, trials, known = self._best_few(), self.trials, set(self._beliefs)
+        for point in sorted(known):
+            list(self._added_beside(point, known, only_at_changes=False))
+        fair = (deadline - trials.now()) / len(self._beliefs)
+        groups = {point: self._entrants(point, 0, fair) for point in sorted(self._beliefs)}
+        for point, group in groups.items():
+            trials.visit(point, group, 1, deadline, references=self.references(point, fair / 2))
+        groups = {p: [k for k in self._entrants(p, 0, 0) if trials.cell(k, p)] for p in groups}
+        return {point: group for point, group in groups.items() if group[1:]}
+
+    def ascend(self, groups: dict[Point, list[int]], deadline: float) -> None:
+        """A new process must go up through the sizes, while its memory is new."""
+        fair = (deadline - self.trials.now()) / max(len(groups), 1)
+        for point, group in groups.items():
+            rounds = _ROUNDS if self._cost(point, group, _ROUNDS**3) < fair else 1
+            self.trials.visit(point, group, rounds, deadline)
 
     def _entrants(self, point: Point, visits: int, seconds: float) -> list[int]:
         """The finalists that could be the choice here or next door. None once that is settled."""
@@ -238,7 +253,9 @@ class Search:
         row = sorted(p for p in self._beliefs if p[1:] == point[1:])
         return row[max(row.index(point) - 1, 0) : row.index(point) + 2]
 
-    def _added_beside(self, point: Point, known: set[Point]) -> Iterator[Point]:
+    def _added_beside(
+        self, point: Point, known: set[Point], only_at_changes: bool = True
+    ) -> Iterator[Point]:
         """Halfway between two sizes, where the leader of each clearly loses at the other."""
         for low, high in pairwise(self._around(point)):
             size = self.trials.problem.grids[0].between(low[0], high[0])
@@ -246,7 +263,9 @@ class Search:
                 continue
             new, lags = (size, *low[1:]), np.array([self._lags(low), self._lags(high)])
             is_full = len(self.points) >= 2 * len(self.given)
-            one_serves_both = (lags[:, self._finalists] < _WORTH_A_SIZE).all(axis=0).any()
+            one_serves_both = (
+                only_at_changes and (lags[:, self._finalists] < _WORTH_A_SIZE).all(axis=0).any()
+            )
             if is_full or one_serves_both or new in self.points or np.isnan(lags).all(axis=1).any():
                 continue
             self.points.append(new)

@@ -40,7 +40,7 @@ def finalists_timings(search: Search) -> list[tuple[Point, Result, Timings]]:
         # Where candidates failed and none was timed, only the default can be trusted.
         logs, lost = timings.logs, np.isnan(timings.logs).all(axis=0)
         logs[rivals.index(0), lost] = 0
-        timings = measured(choices, timings.x, logs, timings.doubts)
+        timings = measured(choices, timings.x, logs, timings.doubts, timings.errors)
         rows.append((y, result, timings._replace(y=numbers[1] if y else None)))
     return rows
 

@@ -1,10 +1,11 @@
 """Timing chosen candidates at chosen points, and keeping what that shows."""
 
 import math
+import mmap
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -20,17 +21,18 @@ from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.sampling.sampler import Effort, Sampler
 from perfkit._measure.sampling.table import Table
 from perfkit._measure.sampling.trust import Drop, Trust, Who
+from perfkit._measure.scheduling.advice import lost_process
 from perfkit._measure.scheduling.share import Share
 from perfkit._measure.timing.bench import Failure, users_code
 from perfkit._measure.timing.local_bench import SHORT_NS
 from perfkit._measure.timing.timer import Batch
-from perfkit._measure.workers.worker import Hang
+from perfkit._measure.workers.worker import Hang, NoWorker
 from perfkit._results import ResultWarning, Samples
 from perfkit._results.stats.blocks import RareCalls
 from perfkit._results.warning import FALSE_TIMES, distrust
 from perfkit._results.wording.units import format_size
 from perfkit._rules.timings import Floats
-from perfkit._tuning.page_faults import PageFaults
+from perfkit._tuning.page_faults import could_decide
 from perfkit._tuning.problem import Point, Problem, as_size
 
 # A larger change of pace is that candidate's own, and must not make the others look quick.
@@ -63,7 +65,7 @@ class Trials(Sampler):
         super().__init__(Table(), Trust(), Budget(job.budget or math.inf, subject.clock), listen)
         self.dropped, self.now = self.trust.dropped, self.budget.elapsed
         self.banned: set[int] = set()
-        self.faults = PageFaults()
+        self.depends_on_memory, self._compares = False, True
         # Those whose answer is known to be the default's, and those that matched any other's.
         self.agreed: dict[Point, set[int]] = defaultdict(set)
         self.compared: dict[Point, set[int]] = defaultdict(set)
@@ -75,7 +77,6 @@ class Trials(Sampler):
         self._least = np.array([problem.least_sizes.get(c, -math.inf) for c in self.choices], float)
         self._features: dict[Point, Point] = {}
         self._processes, self._hung_s, self._is_confirming = 0, 0.0, False
-        self._share: Share | None = None
         for choice, (point, kind, cause) in problem.wrong.items():
             if choice in problem.kernels:
                 self.exclude(self.choices.index(choice), point, Drop(kind, cause))
@@ -91,29 +92,40 @@ class Trials(Sampler):
 
     def new_process(self) -> None:
         """In a worker, the next visit starts another one."""
-        self.close()
+        if self._processes:
+            self.close()
         self._share = Share(self.job, self._threads, self._uncounted, self._processes)
         self.begin(self._share.bench(self.job), self._share.process)
         self._processes += 1
 
-    def move_to_workers(self, processes: int, point: Point) -> bool:
-        """If the default runs in one. Nobody asked for them, so starting them is counted."""
-        before = self.job, self._uncounted
-        self.job = replace(self.job, processes=processes)
-        self._uncounted = Budget()
+    @contextmanager
+    def in_workers(self, processes: int, compares: bool = True) -> Iterator[bool]:
+        """Gives whether the first has started and run the default. Otherwise nothing has moved.
+
+        Comparing answers takes large blocks of memory, after which no process is like a new one.
+        """
+        own, uncounted = self.job, self._uncounted
+        if not own.processes:  # nobody asked for them, so starting them is counted
+            self._uncounted = Budget()
+        subject = own.subject if compares else replace(own.subject, equality_check=False)
+        self.job = replace(own, subject=subject, processes=own.processes or processes)
+        self._compares = compares
         try:
+            try:
+                self.new_process()
+                self.bench.load(min(point for arm, point in self.table.data if not arm))
+                self.bench.check(0, math.inf)
+            except (TypeError, ValueError, RuntimeError, Failure):
+                self.job, self._compares = own, True
+                self.new_process()
+            yield self.job.processes is not None
+        finally:
+            self.job, self._uncounted, self._compares = own, uncounted, True
             self.new_process()
-            self.bench.load(point)
-            self.bench.check(0, math.inf)
-        except (TypeError, RuntimeError, Failure):
-            self.job, self._uncounted = before
-            self.new_process()
-        return self.job.processes is not None
 
     def close(self) -> None:
-        if self._share is not None:
-            self.bench.close()
-            self._share.close()
+        self.bench.close()
+        self._share.close()
 
     def release(self) -> None:
         """Drop the inputs, until the next visit."""
@@ -201,19 +213,36 @@ class Trials(Sampler):
         if not entrants or self.features(point) is None or not self.may_run(None, point):
             return
         self._listen()
-        if not self.load(point):
-            return
-        assert self._share
+        self._is_confirming = is_confirming
+        try:
+            if self.load(point):
+                self._visit(point, entrants, rounds, deadline, references, hopeless)
+        except NoWorker as error:
+            if not self.table:
+                raise
+            self.trust.notes["lost"] = lost_process(error)
+
+    def _visit(
+        self,
+        point: Point,
+        entrants: list[int],
+        rounds: int,
+        deadline: float,
+        references: Sequence[int],
+        hopeless: float,
+    ) -> None:
         new = [k for k in entrants if (k, point) not in self.checked]
-        warm, self._is_confirming = self._share.called & {*new}, is_confirming
-        if new:
+        warm = self._share.called & {*new}
+        if new and self._compares:
             self._check(point, new, references, deadline)
+        for candidate in () if self._compares else new:
+            self.check(candidate, point, deadline)
         entrants = [k for k in entrants if (k, point) in self.checked and self.may_run(k, point)]
         seconds = self.seconds(point)
         too_slow = max(hopeless * seconds[entrants].min(initial=math.inf), SHORT_NS * 1e-9)
         entrants = [k for k in entrants if k not in warm or seconds[k] <= too_slow]
         self.time(point, entrants, Effort(rounds), deadline)
-        if is_confirming and new and (timed := [k for k in entrants if self.cell(k, point)]):
+        if self._is_confirming and new and (timed := [k for k in entrants if self.cell(k, point)]):
             self.look_for_caches(timed, point)
 
     def try_out(self, point: Point, candidate: int, witnesses: Sequence[int]) -> None:
@@ -229,11 +258,16 @@ class Trials(Sampler):
                 del self.dropped[cell]
 
     def weigh(self, point: Point, entrants: Sequence[int]) -> None:
-        """Right after a visit to the point."""
-        for candidate in entrants if self.is_real and self.problem.allocates else ():
-            if (candidate, point) in self.checked and self.may_run(candidate, point):
+        """Right after a visit to the point, find out whether the ranking depends on memory."""
+        if self.depends_on_memory or not (self.is_real and self.problem.allocates):
+            return
+        peaks = []
+        for candidate in dict.fromkeys(entrants):
+            if (candidate, point) in self.checked and (cell := self.cell(candidate, point)):
+                faulted = mmap.PAGESIZE * median(cell.page_faults or [0])
                 with suppress(Failure):  # its next turn meets the same
-                    self.faults.peaks[candidate, point] = self.bench.traced_bytes(candidate)
+                    peaks.append(max(self.bench.traced_bytes(candidate), faulted))
+        self.depends_on_memory = could_decide(peaks, np.fmin.reduce(self.seconds(point)))
 
     def _check(
         self, point: Point, new: list[int], references: Sequence[int], deadline: float
@@ -269,7 +303,6 @@ class Trials(Sampler):
             reference = candidate if reference is None else reference
             if is_sure or not is_compared:
                 self.agreed[point].add(candidate)
-            assert self._share
             self._share.excuses(candidate, checked.seconds)
             if (candidate, point) not in self.table and self.may_run(candidate, point):
                 self._set_usual(candidate, point, checked.seconds)
@@ -279,8 +312,6 @@ class Trials(Sampler):
 
     def keep(self, point: Point, arms: Sequence[int], taken: dict[int, list[Batch]]) -> None:
         """The machine's pace drifts. Those that were timed here before show by how much."""
-        if not self._is_confirming:
-            taken = {k: self.faults.charged(k, point, batches) for k, batches in taken.items()}
         super().keep(point, arms, taken)
         timed = {k: [batch.seconds for batch in own] for k, own in taken.items() if own}
         before = self._usual.get(point, self._unknown)

@@ -3,14 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import checked_seconds
-from perfkit._measure.scheduling.advice import lost_process
-from perfkit._measure.workers.worker import NoWorker
 from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.decision import undecided
 from perfkit._results.map import Map
@@ -36,8 +34,8 @@ _LONGEST_S = 1e9
 _SCREENING_S = 3.0  # for a rule that is only checked, and as long again for the less needed sizes
 CONFIRMING_PROCESSES = 5
 _NO_WORKER = ResultWarning(
-    "The two rules differ in their need for fresh memory, which this process now reuses. The gain "
-    "leaves that out, since the function could not be sent to a new process.",
+    "The candidates differ in their need for fresh memory, which this process now reuses. The "
+    "timings leave that out, since the function could not be sent to a new process.",
     "memory",
 )
 
@@ -68,8 +66,7 @@ class TuningRun:
         self._obstacle = ""
 
     def propose(self) -> None:
-        self.search.run(self.budget * (1 - CONFIRMING_SHARE))
-        self._require_timings()
+        self._search(self.budget * (1 - CONFIRMING_SHARE))
         self._prepare_confirmation()
 
     def confirm(self) -> None:
@@ -86,7 +83,8 @@ class TuningRun:
 
     def check(self, rule: Rule) -> Confirmation:
         """Confirm a rule that was chosen elsewhere. A short search finds how long calls take."""
-        self.search.run(self.budget * CONFIRMING_SHARE)
+        self.search.screen(self.budget * CONFIRMING_SHARE)
+        self.search.hold_finals(self.budget * CONFIRMING_SHARE)
         self._require_timings()
         confirmation = Confirmation(self.search, rule, self._left(), self._points)
         if confirmation.is_needed:
@@ -183,6 +181,24 @@ class TuningRun:
         rule = Rule(proposal, "tuned", proposal.wake, evidence(report), proposal.on)
         return replace(report, rule=rule)
 
+    def _search(self, deadline: float) -> None:
+        trials, count = self.trials, 0
+        self.search.screen(deadline)
+        if trials.depends_on_memory:
+            groups = self.search.line_up(deadline)
+            with trials.in_workers(CONFIRMING_PROCESSES, compares=False) as has_started:
+                began = trials.now()
+                while has_started and count < 3 * CONFIRMING_PROCESSES:
+                    if (trials.now() - began) / (count or 1) >= deadline - trials.now():
+                        break  # it would not reach the large sizes
+                    if count:
+                        trials.new_process()
+                    self.search.ascend(groups, deadline)
+                    count += 1
+        if not count:
+            self.search.hold_finals(deadline)
+        self._require_timings()
+
     def _require_timings(self) -> None:
         self.trials.release()
         if self.trials.trust.first_error and not self.trials.table:
@@ -209,26 +225,20 @@ class TuningRun:
         return max(self.budget - self.trials.now(), CONFIRMING_SHARE * self.budget / 2)
 
     def _visit_over_time(self, confirmation: Confirmation) -> None:
-        trials, point = self.trials, confirmation.faulting
-        is_moving = point is not None and not trials.job.processes
-        if point and is_moving and not trials.move_to_workers(CONFIRMING_PROCESSES, point):
-            confirmation.warnings.append(_NO_WORKER)
-        processes = trials.job.processes
-        deadline = trials.now() + self._left()
-        count, began = processes or _VISITS, trials.now()
-        span = min(deadline - began, _LONGEST_SPREAD_S)
-        for number in range(count):
-            self._idle_until(began + span * number / count)
-            if trials.now() >= deadline:
-                return
-            if processes and (number or not is_moving):
-                # Each goes up through the sizes once, while its memory is new.
-                trials.new_process()
-            try:
+        trials = self.trials
+        moves = trials.depends_on_memory or trials.job.processes
+        with trials.in_workers(CONFIRMING_PROCESSES) if moves else nullcontext() as has_started:
+            confirmation.warnings += [_NO_WORKER] if moves and not has_started else []
+            processes, began = trials.job.processes, trials.now()
+            deadline, count = began + self._left(), processes or _VISITS
+            for number in range(count):
+                self._idle_until(began + min(deadline - began, _LONGEST_SPREAD_S) * number / count)
+                if trials.now() >= deadline:
+                    return
+                if processes and number:
+                    trials.new_process()  # each goes up through the sizes while its memory is new
                 if not confirmation.visit(deadline, bool(processes)) or confirmation.unreliable():
                     return
-            except NoWorker as error:
-                trials.trust.notes["lost"] = lost_process(error)
 
     def _idle_until(self, moment: float) -> None:
         while self.trials.is_real and (left := moment - self.trials.now()) > 0:
@@ -243,8 +253,4 @@ def run(tuning_run: TuningRun) -> TuningReport:
             tuning_run.confirm()
         except KeyboardInterrupt:
             return tuning_run.report(interrupted=True)
-        except NoWorker as error:
-            if not tuning_run.trials.table:
-                raise
-            tuning_run.trials.trust.notes["lost"] = lost_process(error)
         return tuning_run.report()

@@ -22,10 +22,10 @@ class SweepScores(Scores):
         self._operation, self.over_work = operation, result
         if has_own_work(result):
             self.over_work = replace(result, n_range=result.work, xlabel=operation.unit)
-        _, work, logs, doubts, *_ = timings_of(result, result.labels)
+        _, work, logs, doubts, errors, *_ = timings_of(result, result.labels)
         # A stopped sweep has sizes at which only some kernels ran, and those say nothing.
         logs[:, np.isnan(logs[[label in OWN for label in result.labels]]).any(axis=0)] = np.nan
-        super().__init__(result, measured(list(choices), work, logs, doubts))
+        super().__init__(result, measured(list(choices), work, logs, doubts, errors))
 
     @cached_property
     def best(self) -> Rule | None:

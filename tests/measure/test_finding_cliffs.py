@@ -132,3 +132,14 @@ def test_the_size_of_a_calls_data(arguments, returned, size, dtype):
 
 def test_data_that_is_not_in_the_arguments_is_unknown():
     assert data_of([1000, object()], X) == (None, None)
+
+
+def test_a_sweep_leaves_the_programs_own_freeze_as_it_was():
+    gc.freeze()
+    try:
+        made_later = [[]]
+        pk.sweep([len], [1, 2], lambda n: [0] * n, budget=0.05, show_progress=False)
+        tracked = set(map(id, gc.get_objects()))
+    finally:
+        gc.unfreeze()
+    assert (id(made_later) in tracked, id(globals()) in tracked) == (True, False)

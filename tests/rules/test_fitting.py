@@ -14,9 +14,10 @@ from perfkit._rules.timings import measured, stacked
 WORK = np.geomspace(100, 1e7, 35).round().astype(int)
 
 
-def line(*times, x=WORK, doubt=0.0):
+def line(*times, x=WORK, doubt=0.0, error=0.0):
     choices = [Choice(name) for name in "ABCDEF"[: len(times)]]
-    return measured(choices, x, np.log(np.array(times, float)), doubt)
+    logs = np.log(np.array(times, float))
+    return measured(choices, x, logs, np.full_like(logs, doubt), np.full_like(logs, error))
 
 
 def plane(*costs, xs=WORK[::3], ys=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)):
@@ -37,7 +38,13 @@ def test_a_planted_crossover_survives_one_wild_size():
 def test_a_tie_gives_the_simpler_rule_and_a_loser_is_never_chosen():
     noise = np.random.default_rng(0).lognormal(0, 0.01, (3, len(WORK)))
     assert len(fit([line(*noise)])) == 1
-    assert len(fit([line(*noise**30, doubt=1.0)])) == 1
+    assert len(fit([line(*noise**30, doubt=1.0, error=0.3)])) == 1
+
+
+def test_a_lag_that_no_one_size_shows_earns_a_branch_where_many_have_it():
+    times = np.where(WORK < 30_000, 1, 1.3), np.where(WORK < 30_000, 1.3, 1)
+    assert len(fit([line(*times, doubt=0.5, error=0.05)])) == 2
+    assert len(fit([line(*times, doubt=0.9, error=0.3)])) == 1
     assert names(fit([line(WORK, WORK + 500)])) == "A"
 
 

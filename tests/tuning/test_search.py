@@ -12,10 +12,9 @@ import numpy as np
 import pytest
 
 import perfkit as pk
-from perfkit._measure.timing.timer import Batch
 from perfkit._race import landscapes
 from perfkit._rules.rule import leaves
-from perfkit._tuning import page_faults, tuning_run
+from perfkit._tuning import tuning_run
 from perfkit._tuning.functions import problem_of
 from perfkit._tuning.trials import Trials
 from tests.simulation import SimulatedMachine
@@ -265,19 +264,24 @@ def test_a_failed_save_keeps_the_report(tmp_path, monkeypatch):
     assert "was not saved" in report.warnings[-1]
 
 
-def test_page_faults_from_the_way_up_are_charged_later(monkeypatch):
-    monkeypatch.setattr(page_faults, "_seconds_per_fault", lambda: 1e-6)
-    faults = page_faults.PageFaults()
-    for size, each in [(10, 100), (1000, 300)]:
-        faults.charged(1, (size,), [Batch(1.0, 1.0, each)])
-    faults.is_ascending = False
-    later = [faults.charged(1, (n,), [Batch(1.0, 1.0, 50)])[0].seconds for n in (10, 100, 10**4)]
-    assert np.subtract(later, 1) == pytest.approx([25e-6, 75e-6, 0])
+@pytest.mark.slow
+def test_a_cost_that_only_a_new_process_pays_decides_the_rule(ample, monkeypatch):
+    monkeypatch.setattr(tuning_run, "CONFIRMING_PROCESSES", 2)
+    home = os.getpid()
+
+    def work(n, way="plain"):
+        naps = {"plain": 12, "frugal": 2.2, "wasteful": 2 if os.getpid() == home else 8}
+        time.sleep(naps[way] / 2000)
+        return np.empty(10**9 if way == "wasteful" else 1, np.uint8).ndim
+
+    f = pk.tunable(params={"way": ["frugal", "wasteful"]}, n_range=[10, 20])(work)
+    assert f.tune(ample).proposal.choice(15).params == {"way": "frugal"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("can_be_sent", [True, False])
-def test_a_gain_in_memory_is_confirmed_in_new_processes(can_be_sent, ample):
+def test_a_gain_in_memory_is_confirmed_in_new_processes(can_be_sent, ample, monkeypatch):
+    monkeypatch.setattr(tuning_run, "CONFIRMING_PROCESSES", 2)
     held = None if can_be_sent else threading.Lock()
 
     def work(n, way="wasteful"):

@@ -123,6 +123,7 @@ class IsolatedBench:
             self._worker.keep(_bench_for, *self._greeting)
         except Crash as crash:
             self._worker = None
+            self._workers.discard()
             raise NoWorker(f"{self._option} could not start: {crash}") from None
         except Exception as error:
             raise TypeError(

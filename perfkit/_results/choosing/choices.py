@@ -45,7 +45,8 @@ def timings_of(result: Result, labels: Sequence[str]) -> Timings:
     """
     kernels = [result._index(label) for label in labels]
     ranking = result._ranking.among(kernels)
-    logs, doubts = np.full((2, len(kernels), len(result.work)), [[[np.nan]], [[0.0]]])
+    logs = np.full((len(kernels), len(result.work)), np.nan)
+    doubts, errors = noise = np.zeros((2, *logs.shape))
     for index, ranked in ranking.by_size.items():
         cells = {kernel: result.samples[kernel][index] for kernel in ranked}
         base = max(ranked, key=lambda kernel: len(cells[kernel]))  # it shares the most rounds
@@ -56,10 +57,11 @@ def timings_of(result: Result, labels: Sequence[str]) -> Timings:
         for row, kernel in enumerate(kernels):
             if ratio := ranking.estimates.ratio(kernel, best, index, of_all=True):
                 doubts[row, index] = ratio.margin(MISS / len(ranking.by_size))
+                errors[row, index] = ratio.error + ratio.slack
         # Or a rule would pass over a crossover that the verdict names.
         doubts[[kernel in ranking.beaten[index] for kernel in kernels], index] = 0
-    doubts[:, list(ranking.spikes)] = 100
-    return measured([Choice(label) for label in labels], result.work, logs, doubts)
+    noise[..., list(ranking.spikes)] = 100
+    return measured([Choice(label) for label in labels], result.work, logs, *noise)
 
 
 def rows_of(found: Result | Map, labels: Sequence[str]) -> list[Timings]:
@@ -68,11 +70,11 @@ def rows_of(found: Result | Map, labels: Sequence[str]) -> list[Timings]:
         rows = [timings_of(found, labels)]
     else:
         rows = [
-            measured(over_work.choices, row.n_range, over_work.logs, over_work.doubts)._replace(
+            measured(own.choices, row.n_range, own.logs, own.doubts, own.errors)._replace(
                 y=np.full(len(row.n_range), y)
             )
             for y, row in zip(found.y_range, found.slices, strict=True)
-            for over_work in [timings_of(row, labels)]
+            for own in [timings_of(row, labels)]
         ]
     if not (rows := [row for row in rows if row.weights.any()]):
         raise ValueError(f"there are no timings of {list(labels)}")
