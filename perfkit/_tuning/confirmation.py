@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from perfkit._machine.grid import Grid
-from perfkit._results import ResultWarning
+from perfkit._results import ResultWarning, Samples
 from perfkit._results.choosing.decision import Decision, Gain, confirm, undecided
 from perfkit._results.wording.units import format_sizes
 from perfkit._rules.rule import Rule
@@ -19,6 +19,8 @@ from perfkit._tuning.search import Search
 
 _SPOTS = (601, 23)  # for one size, and for each of two
 _POINTS_IN_A_VISIT, _CALLS_AT_A_POINT = 8, 12
+
+Cells = dict[Point, list[Samples]]  # of the old rule's choice, and of the new one's
 
 
 class Confirmation:
@@ -73,6 +75,25 @@ class Confirmation:
         """Those that the proposal chose, and that then failed."""
         return {new for p, (_, new) in self._pairs.items() if new and self._is_dropped(new, p)}
 
+    def give_up_losing_branches(self, tolerance: float) -> None:
+        """Where the proposal is shown to be slower, it follows the rule in force instead."""
+        old, rule = self._trials.problem.in_force, self.proposal
+        if not rule[1:] or self._trials.problem.grids[1:]:
+            return
+        for (start, _), (end, _) in itertools.pairwise([*rule, (math.inf, None)]):
+            cells = {
+                point: both
+                for point, both in self._cells().items()
+                if all(both) and start <= (self._trials.features(point) or point)[0] < end
+            }
+            if cells and self._compare(cells, tolerance, False).gain.high < 0:
+                others = (b for b in self.proposal.branches if not start <= b[0] < end)
+                kept = (b for b in old.branches if start < b[0] < end)
+                steps = [*others, (start, old.choice(start)), *kept]
+                self.proposal = Rule(sorted(steps), rule.source, rule.wake, on=rule.on)
+        if self.proposal is not rule:
+            self._pairs = {p: pair for p in self._pairs if (pair := self._pair(p))}
+
     def decide(self, tolerance: float) -> Decision:
         trials = self._trials
         if not self._pairs:
@@ -82,7 +103,7 @@ class Confirmation:
             return undecided("The proposed rule failed at a new size.")
         if reason := trials.distrust():
             return undecided(reason)
-        cells = {p: [trials.cell(k, p, self._since) for k in ks] for p, ks in self._pairs.items()}
+        cells = self._cells()
         if any(
             old and self._is_dropped(old, p) and (cells[p][1] or not new)
             for p, (old, new) in self._pairs.items()
@@ -97,12 +118,18 @@ class Confirmation:
         if missing := sorted(as_size(p) for p in cells.keys() - paired.keys()):
             text = f"The gain leaves out {format_sizes(missing)}, where a rule was not timed."
             self.warnings.append(ResultWarning(text, "budget", sizes=missing))
-        olds, news = zip(*paired.values(), strict=True)
-        weights = [self._weights.get(point, 0.0) for point in paired]
-        decision = confirm(olds, news, weights, tolerance, self._is_sample)
+        decision = self._compare(paired, tolerance, self._is_sample)
         if missing and decision.word == "keep":
             return undecided("Not every size could be timed.", decision.gain)
         return decision
+
+    def _cells(self) -> Cells:
+        cell = self._trials.cell
+        return {p: [cell(k, p, self._since) for k in pair] for p, pair in self._pairs.items()}
+
+    def _compare(self, cells: Cells, tolerance: float, is_sample: bool) -> Decision:
+        olds, news = zip(*cells.values(), strict=True)
+        return confirm(olds, news, [self._weights.get(p, 0.0) for p in cells], tolerance, is_sample)
 
     def _call_seconds(self, point: Point, pair: Iterable[int]) -> float:
         """One with rare slow calls is called many times in each turn."""

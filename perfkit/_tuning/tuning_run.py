@@ -138,6 +138,8 @@ class TuningRun:
         if confirmation and (self.trials.distrust() or confirmation.unreliable()):
             self.trials.ban(confirmation.unreliable())
             confirmation, self._obstacle = None, "The proposed rule failed at a new size."
+        if confirmation:
+            confirmation.give_up_losing_branches(self._limits[1])
         proposal = confirmation.proposal if confirmation else self.fitted()
         decision = undecided(self._obstacle)
         if confirmation:

@@ -69,6 +69,21 @@ def test_a_planted_crossover_is_found_confirmed_and_stored():
     assert case.tune().decision == "keep"
 
 
+def test_a_branch_that_the_confirmation_shows_to_be_slower_is_given_up(monkeypatch):
+    is_confirming, confirm = [], tuning_run.TuningRun.confirm
+    monkeypatch.setattr(
+        tuning_run.TuningRun, "confirm", lambda run: is_confirming.append(1) or confirm(run)
+    )
+    costs = {
+        "a": lambda n: 20 * n,
+        "b": lambda n: (10 if n < 30_000 else 40) * n,
+        "c": lambda n: (10 if n > 30_000 and not is_confirming else 40) * n,
+    }
+    report = (case := Case(costs)).tune()
+    assert (report.decision, case.ways(2000, 10**6)) == ("change", "ba")
+    assert report.gain.value == pytest.approx(0.5, abs=0.1)
+
+
 def test_the_confirmation_times_sizes_that_the_fit_did_not_see():
     # It wins only at the listed sizes, as a block does that suits powers of two.
     costs = {"a": lambda n: 20 * n, "b": lambda n: (10 if n in N_RANGE else 30) * n}
