@@ -170,6 +170,7 @@ _NAMES_BY_MODULE = {
 _PUBLIC_MODULES = ("perfplot", "thresholds")
 _SERVICES = {
     "advice": "_results.wording.recommendation:advice",
+    "answer": "_results.choosing.answering:answer_of",
     "export": "_results.choosing.exporting:export",
     "load": "_formats.loading:load",
     "save": "_formats.saving:save",

@@ -9,7 +9,6 @@ from perfkit._machine.facts import Machine, with_versions
 from perfkit._machine.text import html_text
 from perfkit._plots import cases as case_plots
 from perfkit._plots import maps
-from perfkit._plots.display import words
 from perfkit._plots.render import render
 from perfkit._plots.series import why_not
 from perfkit._results import Result
@@ -17,12 +16,11 @@ from perfkit._results.cases import Cases
 from perfkit._results.explaining.analysis import analyse
 from perfkit._results.explaining.cliffs import described
 from perfkit._results.map import Map
-from perfkit._results.wording.recommendation import advice
+from perfkit._results.wording.answer import folded, words
 from perfkit._results.wording.sharing import shared_warnings
 from perfkit._results.wording.units import format_bytes, format_size, join_words
 
 _MOST_NAMED = 4  # kernels in the question
-_MOST_UNFOLDED = 8  # paragraphs
 _SHOWS_CAUSE = {"page faults": "faults", "threads": "cores"}
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -56,21 +54,20 @@ def report(
     parts = {name: each._with_roofs(measure=False) for name, each in _parts(found).items()}
     results = list(parts.values())
     if isinstance(found, Map):
-        decision = [found.verdict]
         plots = _image(picture(found, "png", **options), "Map of the fastest kernel")
     else:
-        decision = _decision(found)
         plots = _plots(found, results, relative_to, options)
     machine = found.machine if isinstance(found, Map) else results[0].machine
     machine = with_versions(machine, (each.machine for each in results))
-    warnings = shared_warnings(found, machine)
+    answer = found._answer._replace(warnings=shared_warnings(found, machine))
+    causes = "" if isinstance(found, Map) else _causes(parts)
     sections = {
-        "Decision": words(decision) + _facts(machine, results),
+        "Answer": answer.open_html() + _facts(machine, results),
         "Plots": plots,
-        "Causes": "" if isinstance(found, Map) else _causes(parts),
-        "Warnings": _folded_if_long(warnings, words([], warnings), "warnings"),
-        "Details": _details(parts, relative_to)
-        + _folded("The machine", _machine(machine, results)),
+        "Details": folded(answer.fold_title.replace("Details", "Findings"), answer.folded_html())
+        + (causes and folded("Cliffs and their causes", causes))
+        + _details(parts, relative_to)
+        + folded("The machine", _machine(machine, results)),
     }
     return _page(title, _question(found, results), sections)
 
@@ -102,15 +99,6 @@ def _question(found: Result | Map | Cases, results: Sequence[Result]) -> str:
     if isinstance(found, Cases):
         question += ", and does that depend on the kind of input"
     return f"{question}?"
-
-
-def _decision(found: Result | Cases) -> list[str]:
-    if isinstance(found, Result):
-        return [found.advice, found._answer]
-    lines = (
-        f"For '{case}': {each._findings} {advice(each, False)}" for case, each in found.items()
-    )
-    return [" ".join(found._opening), *lines, *found._scope]
 
 
 def _facts(machine: Machine, results: Sequence[Result]) -> str:
@@ -149,7 +137,7 @@ def _plots(
     for view in ("roofline", "memory") if all(each.roofs for each in results) else ("memory",):
         if not any(why_not(each, view) for each in results):
             more[view] = image(view)
-    return "".join(shown + [_folded(f"Plot of {view}", png) for view, png in more.items()])
+    return "".join(shown + [folded(f"Plot of {view}", png) for view, png in more.items()])
 
 
 def _causes(parts: Mapping[str, Result]) -> str:
@@ -160,8 +148,7 @@ def _causes(parts: Mapping[str, Result]) -> str:
         for name, each in parts.items()
         for text in described(each.cliffs(), each.crossovers())
     ]
-    sentences = cliffs or ["No kernel's cost was seen to jump at any size."]
-    return _folded_if_long(sentences, words(sentences), "cliffs")
+    return words(cliffs or ["No kernel's cost was seen to jump at any size."])
 
 
 def _details(parts: Mapping[str, Result], relative_to: str | int | None) -> str:
@@ -169,20 +156,10 @@ def _details(parts: Mapping[str, Result], relative_to: str | int | None) -> str:
     for name, each in parts.items():
         analysis, table = analyse(each)._repr_html_(), each.table(relative_to)._repr_html_()
         if name:
-            folds.append(_folded(name, words([each._findings]) + analysis + table))
+            folds.append(folded(name, words([each._findings]) + analysis + table))
         else:
-            folds += [_folded("Overhead, growth and limits", analysis), _folded("Timings", table)]
+            folds += [folded("Overhead, growth and limits", analysis), folded("Timings", table)]
     return "".join(folds)
-
-
-def _folded(summary: str, content: str) -> str:
-    return f"<details><summary>{html_text(summary)}</summary>{content}</details>"
-
-
-def _folded_if_long(entries: Sequence[str], content: str, name: str) -> str:
-    if len(entries) > _MOST_UNFOLDED:
-        return _folded(f"All {len(entries)} {name}", content)
-    return content if entries else ""
 
 
 def _image(png: bytes, description: str) -> str:

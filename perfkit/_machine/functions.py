@@ -11,6 +11,10 @@ from collections.abc import Callable
 from functools import cache
 from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
+
+# Functions that another process must make anew, each with the callable and arguments that do so.
+remade: WeakKeyDictionary[object, tuple[Any, ...]] = WeakKeyDictionary()
 
 _LENIENT: dict[str, Any] = {}
 if sys.version_info >= (3, 14):
@@ -41,6 +45,8 @@ def _pickler() -> Any:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: object) -> Any:
+            if isinstance(value, FunctionType) and value in remade:
+                return remade[value]
             try:
                 return super().reducer_override(value)
             except Exception:  # an annotation is any expression, so it may raise anything

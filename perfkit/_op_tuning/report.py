@@ -11,6 +11,7 @@ from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.choices import timings_of
 from perfkit._results.choosing.decision import Decided, Decision, undecided
+from perfkit._results.wording.answer import Answer
 from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.units import MISSING, format_size, join_words
 from perfkit._rules.regret import cost
@@ -64,10 +65,18 @@ class Tuning:
         return tuple(found)
 
     def __repr__(self) -> str:
-        return repr(self._sheet())
+        return "\n".join(self._answer.lines(repr(self._sheet())))
 
     def _repr_html_(self) -> str:
-        return self._sheet()._repr_html_()
+        return self._answer.html(self._sheet()._repr_html_())
+
+    @property
+    def _answer(self) -> Answer:
+        words = [row.decision for row in self.rows]
+        lead = f"{words.count('change')} of {len(words)} rules were replaced by faster ones."
+        if doubts := words.count("undecided"):
+            lead += f" {doubts} stay since the timings could not tell, and more budget may decide."
+        return Answer(lead, (), self.warnings)
 
     def _sheet(self) -> Sheet:
         head = [
@@ -77,12 +86,11 @@ class Tuning:
             "crossover (95%)",
             "occasional calls",
             "fitted rule",
-            "its gain (95%)",
+            "against the old rule",
         ]
         notes = [
             f"Measured on {in_full(self.machine)}.",
-            "Gains are in mean regret, on new timings at new sizes.",
-            *(f"Warning: {warning}" for warning in self.warnings),
+            "Each gain is from new timings at new sizes.",
             f"Saved to {self.path}" if self.path else "Nothing was saved.",
         ]
         return Sheet([head, *map(_cells, self.rows)], notes)
@@ -102,7 +110,7 @@ def _cells(row: Tuned) -> list[str]:
         " to ".join(map(format_size, row.interval)) if row.interval else MISSING,
         f"from {format_size(wake)}" if threaded and wake and wake < math.inf else MISSING,
         outcome,
-        f"{gain.value:z.1%} ({gain.low:z.1%} to {gain.high:z.1%})" if is_known else MISSING,
+        gain._in_brief() if is_known else MISSING,
     ]
 
 

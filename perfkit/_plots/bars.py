@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from perfkit._plots import scales, style
+from perfkit._plots.names import short_names
 from perfkit._plots.series import Series
 from perfkit._results import Result
 from perfkit._results.wording.units import format_ratio, format_size
@@ -41,7 +42,8 @@ def draw_bars(
             fontsize=style.SMALL_FONT_SIZE,
         )
 
-    names = [style.printable(result.labels[kernel], style.NAME_WIDTH) for kernel in ranked]
+    short = short_names(result.labels)
+    names = [short[result.labels[kernel]] for kernel in ranked]
     ax.set_yticks(range(len(ranked)), names, **style.LITERAL)
     ax.set_ylim(len(ranked) - 0.4, -0.6)
     ax.margins(x=0.25)

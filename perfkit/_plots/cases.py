@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from perfkit._plots import scales, style
-from perfkit._plots.display import PIXELS_PER_INCH, bundle, words
-from perfkit._plots.names import short_names
+from perfkit._plots.display import PIXELS_PER_INCH, bundle
+from perfkit._plots.names import contenders_first, short_names
 from perfkit._plots.panels import Look, Panel, columns_for, draw_panels
 from perfkit._plots.render import DPI, saved
 from perfkit._plots.series import series
@@ -50,7 +50,8 @@ def plot(
     if len(axes := list(axes)) != len(cases) or not all(isinstance(ax, Axes) for ax in axes):
         raise TypeError(f"axes must be {len(cases)} matplotlib Axes, one for each case")
 
-    look = Look(short_names(cases.labels), 0, view=view, time_unit=time_unit, rate=rate)
+    names = short_names(contenders_first(list(cases.values())))
+    look = Look(names, 0, view=view, time_unit=time_unit, rate=rate)
     look = look._replace(logx=logx, logy=logy, baseline=baseline, is_relative=is_relative)
     draw_panels(axes, list(map(Panel, cases, results)), look, title_width=36)
     figure: Any = axes[0].figure
@@ -59,8 +60,9 @@ def plot(
     if legend:
         handles = [Line2D([], [], **style.line_style(k)) for k in range(len(look.names))]
         place = "outside right upper" if figure.get_constrained_layout() else "upper right"
-        names = list(look.names.values())
-        style.legend(figure, handles, names, loc=place, labelcolor=style.ink(axes[0]))
+        style.legend(
+            figure, handles, list(names.values()), loc=place, labelcolor=style.ink(axes[0])
+        )
     return axes
 
 
@@ -85,9 +87,9 @@ def render(
 
 
 def mimebundle(cases: Cases) -> dict[str, str]:
-    below = words(cases.verdict.splitlines(), cases.warnings)
+    alt = "Plot of the timings in each case"
     inches = min(_size(cases)[0], 1100 / PIXELS_PER_INCH)
-    return bundle(render(cases), inches, "Plot of the timings in each case", below, repr(cases))
+    return bundle(render(cases), inches, alt, cases._answer, repr(cases))
 
 
 def _shape(count: int) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from matplotlib.patheffects import withStroke
 from perfkit._plots import marks, style
 from perfkit._plots.series import Series
 from perfkit._results import Result
-from perfkit._results.wording.units import format_bytes, format_ratio
+from perfkit._results.wording.units import format_bytes
 from perfkit._rules.timings import converted
 
 _HALO: dict[str, Any] = {"lw": 8, "ls": "-", "marker": "", "alpha": 0.3, "solid_capstyle": "round"}
@@ -48,7 +48,7 @@ def _mark_cliffs(ax: Axes, result: Result, shown: Series, looks: Sequence[int]) 
             continue
         named.append((x, y))
         ax.annotate(
-            ", ".join(filter(None, [format_ratio(cliff.factor), cliff.cause])),
+            ", ".join(filter(None, [cliff._change, cliff.cause])),
             place,
             xytext=(-7 if x > 0.4 else 7, 3),
             zorder=4,

@@ -64,7 +64,7 @@ def plot(
 
     ax = given_or_new(ax, figure_size(result))
     if shown.intensity is not None:
-        lines = draw_roofline(ax, result, shown, range(len(result.labels)), title)
+        lines = draw_roofline(ax, result, shown, overlay.looks([], result), title)
         if legend:
             add_legend(ax, lines, result.labels)
         return ax
@@ -85,15 +85,17 @@ def plot(
     lines = draw_curves(ax, result, shown, looks)
     overlay.remember(lines, result)
     ax.margins(x=0.03, y=0.13)  # room for the winners above and the crossovers below
-    labels = result.labels
+    _, lines, labels = map(
+        list, zip(*sorted(zip(looks, lines, result.labels, strict=True)), strict=True)
+    )
     if earlier:
         lines = overlay.tell_apart(ax)
-        labels = tuple(str(line.get_label()) for line in lines)
+        labels = [str(line.get_label()) for line in lines]
     else:
         marks.mark_crossovers(ax, result.crossovers())
         marks.mark_sizes(ax, result, result.marks)
         mark_causes(ax, result, shown, looks)
-        marks.mark_winners(ax, result, looks)
+        marks.mark_winners(ax, result, looks, short_names(result.labels))
     if legend:
         add_legend(ax, lines, labels)
     return ax
@@ -109,7 +111,7 @@ def show(result: Result, relative_to: str | int | None = None, **keywords: Any) 
 
 def figure_size(result: Result) -> tuple[float, float]:
     """Inches that leave room for every kernel's name."""
-    lines = style.name_lines(result.labels)
+    lines = style.name_lines(short_names(result.labels).values())
     rows, width = len(lines), 7.4 + 0.075 * max(map(len, lines))
     if len(result.n_range) == 1:
         return width, 1.2 + 0.18 * (rows + len(result.labels))
@@ -123,8 +125,8 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> No
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.3}
     else:
         place["bbox_to_anchor"] = (0, 0, 1, 1 - marks.STRIP_HEIGHT)
-    if len({style.printable(label, style.NAME_WIDTH) for label in labels}) < len(set(labels)):
-        labels = [*map(short_names(labels).__getitem__, labels)]
+    short = short_names(label for label in labels if len(label) > style.NAME_WIDTH)
+    labels = [short.get(label, label) for label in labels]
     style.legend(ax, handles, labels, labelcolor=style.ink(ax), handlelength=2.8, **place)
 
 

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from perfkit._plots import scales, style
 from perfkit._plots.curves import add_legend, given_or_new
-from perfkit._plots.display import bundle, words
+from perfkit._plots.display import bundle
+from perfkit._plots.names import contenders_first
 from perfkit._plots.render import DPI, image_of
 from perfkit._results.map import Map
 from perfkit._results.stats.map_winners import WinnerTables
@@ -68,7 +69,8 @@ def plot(
         found.ylabel if ylabel is None else ylabel,
         found.title if title is None else title,
     )
-    kernels, others, _ = draw_map(ax, found, range(len(found.labels)), logs, points)
+    looks = list(map(contenders_first(found.slices).index, found.labels))
+    kernels, others, _ = draw_map(ax, found, looks, logs, points)
     if legend and (entries := kernels + others):
         add_legend(ax, [handle for handle, _ in entries], [name for _, name in entries])
     return ax
@@ -124,9 +126,8 @@ def render(
 
 
 def mimebundle(found: Map) -> dict[str, str]:
-    """How a notebook shows a map: the plot, the verdict in words, and any warnings."""
-    alt, below = "Map of the fastest kernel", words([found.verdict], found.warnings)
-    return bundle(render(found), figure_size(found)[0], alt, below, repr(found))
+    alt = "Map of the fastest kernel"
+    return bundle(render(found), figure_size(found)[0], alt, found._answer, repr(found))
 
 
 def figure_size(found: Map) -> tuple[float, float]:

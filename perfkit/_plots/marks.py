@@ -80,9 +80,7 @@ def mark_sizes(ax: Axes, result: Result, named: Iterable[tuple[str, float]]) -> 
             )
 
 
-def mark_winners(
-    ax: Axes, result: Result, looks: Sequence[int], names: Mapping[str, str] | None = None
-) -> None:
+def mark_winners(ax: Axes, result: Result, looks: Sequence[int], names: Mapping[str, str]) -> None:
     """A strip along the top, in the colour and with the name of the fastest kernel."""
     along_x, in_view = ax.get_xaxis_transform(), sorted(ax.get_xlim())
     for region in regions(result) if len(looks) > 1 else ():
@@ -102,7 +100,7 @@ def mark_winners(
         )
         ax.add_artist(strip)
         left, right = _points_at(ax, start), _points_at(ax, stop)
-        captions = _captions_for(result, region, names or {})
+        captions = _captions_for(result, region, names)
         fitting = [text for text in captions if len(text) * _CHARACTER_WIDTH <= right - left]
         if fitting:
             scale = ax.xaxis.get_transform()

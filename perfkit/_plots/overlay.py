@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from perfkit._plots import marks, style
+from perfkit._plots.names import contenders_first
 from perfkit._results import Result
 from perfkit._results.wording.sharing import distinct_names
 
@@ -27,7 +28,7 @@ def results_on(ax: Axes) -> list[Result]:
 
 def looks(results: Sequence[Result], result: Result) -> list[int]:
     """The style of each of `result`'s kernels: the same wherever the label is the same."""
-    labels = list(dict.fromkeys(label for each in (*results, result) for label in each.labels))
+    labels = list(dict.fromkeys(k for each in (*results, result) for k in contenders_first([each])))
     return [labels.index(label) for label in result.labels]
 
 

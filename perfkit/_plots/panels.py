@@ -11,6 +11,7 @@ from perfkit._plots.bars import draw_bars
 from perfkit._plots.cliff_marks import mark_causes
 from perfkit._plots.curves import BAND_IN_VIEW, also_in_view, draw_curves, is_wide
 from perfkit._plots.maps import Window
+from perfkit._plots.names import short_names
 from perfkit._plots.roofline import draw_roofline
 from perfkit._plots.series import Series, series
 from perfkit._results import Result
@@ -79,8 +80,9 @@ def draw_panels(
             ax.text(0.5, 0.5, note, ha="center", color=style.INK, transform=ax.transAxes)
             continue
         shown = series(result, look.view, baseline, look.time_unit, rate)
-        if baseline is not None:
-            shown = shown._replace(name=shown.name.replace(baseline, look.names[baseline]))
+        if baseline is not None:  # hiding a kernel must not change how another is shortened
+            short = short_names(result.labels)[baseline]
+            shown = shown._replace(name=shown.name.removesuffix(short) + look.names[baseline])
         if shown.intensity is not None:
             draw_roofline(ax, result, shown, look.styles(result.labels), title)
         elif len(result.n_range) == 1:

@@ -54,7 +54,15 @@ def regions(result: Result) -> list[Region]:
         edge = sizes[last.indices[-1 - len(tied)]]
         tie = _undecided(result, last.leader, tied[::-1])._replace(start=edge)
         found[-1:] = [found[-1]._replace(stop=edge), tie]
-    return found
+    return [_with_faster(result, region) for region in found]
+
+
+def _with_faster(result: Result, region: Region) -> Region:
+    """Noise can leave a slow kernel unbeaten. That is no win while another is usually faster."""
+    ranking, leader = result._ranking, region.kernels[0]
+    inside = [i for i in ranking.by_size if region.start <= result.n_range[i] <= region.stop]
+    faster = [k for k in ranking.kernels if ranking.lead(leader, k, inside) < -ranking.band]
+    return region._replace(kernels=list(dict.fromkeys([*region.kernels, *faster])))
 
 
 def _region(result: Result, leader: int, indices: list[int]) -> Region:

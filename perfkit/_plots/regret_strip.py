@@ -33,7 +33,7 @@ def draw_strip(ax: Axes, strip: Strip, above: Curves) -> None:
     ax.set(xlim=above.ax.get_xlim(), ylim=(-0.02, 1.3 * min(np.fmax(worst, 1), _TICKS[-1])))
     is_whole = above.result.n_range.dtype.kind == "i"
     scales.set_ticks(ax.xaxis, format_count, scale == "log", is_whole)
-    style.dress(ax, strip.xlabel, "regret", "")
+    style.dress(ax, strip.xlabel, "time lost", "")
     _mark_landmarks(ax, strip.landmarks)
 
 

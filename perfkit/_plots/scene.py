@@ -14,7 +14,7 @@ from perfkit._plots import maps, style
 from perfkit._plots.panels import Curves, Look
 from perfkit._plots.picture import Picture
 from perfkit._plots.pointers import LOOKS, Pointers, sizes_at
-from perfkit._results.wording.table import with_interval
+from perfkit._results.wording.table import why_ratios_differ, with_interval
 from perfkit._results.wording.units import format_ratio, format_size, format_time, join_words
 
 _DASHES = {"--": "6 2.5", "-.": "9 2.2 1.4 2.2"}
@@ -92,6 +92,7 @@ def _panel(picture: Picture, ax: Axes, curves: Curves) -> dict[str, Any]:
         title = f"{result.xlabel or 'size'} = {format_size(size)}"
         if (work := result.work[index].item()) != size:
             title += f", work {format_size(work)}"
+        note = "".join(why_ratios_differ(here))
         against = f"ratio to {look.names[here[0].relative_to]}"
         here = tuple(row for row in here if row.label not in look.hidden)
         head, lines = [title, "time (95%)", against], [_reading(row, look) for row in here]
@@ -99,7 +100,7 @@ def _panel(picture: Picture, ax: Axes, curves: Curves) -> dict[str, Any]:
             head.append(shown.name.partition(" (")[0])
             for line, row in zip(lines, here, strict=True):
                 line.append(shown.format(shown.values[result._index(row.label), index]))
-        readings.append({"size": size, "head": head, "rows": lines})
+        readings.append({"size": size, "head": head, "rows": lines, "note": note})
     return {**_frame(picture, ax), "readings": readings}
 
 

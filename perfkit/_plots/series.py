@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfkit._machine.facts import is_this_machine
+from perfkit._plots.names import short_names
 from perfkit._results import Result, usage
 from perfkit._results.choosing.choices import has_own_work
 from perfkit._results.explaining.limits import (
@@ -142,7 +143,7 @@ def _throughput(result: Result, rate: str | None) -> Series:
 
 def _relative(result: Result, view: str, relative_to: str | int) -> Series:
     values, low, high = ratios(result, relative_to)
-    baseline = result.labels[result._index(relative_to)]
+    baseline = short_names(result.labels)[result.labels[result._index(relative_to)]]
     if view == "throughput":
         values, low, high = 1 / values, 1 / high, 1 / low
     name = f"{'throughput' if view == 'throughput' else 'time'} relative to {baseline}"

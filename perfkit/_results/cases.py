@@ -122,8 +122,7 @@ class Cases(Shown, Mapping[str, Result]):
 
     def __repr__(self) -> str:
         tables = [f"{case}\n{result.table()!r}\n" for case, result in self.items()]
-        warnings = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join(filter(None, [self.title, *tables, self.verdict, *warnings]))
+        return self._printed("\n".join(tables))
 
     @property
     def _opening(self) -> list[str]:

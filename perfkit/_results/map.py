@@ -18,7 +18,7 @@ from perfkit._results.samples import renumbered
 from perfkit._results.shown import Shown
 from perfkit._results.stats.map_winners import BoundaryPoint, MapWinners
 from perfkit._results.warning import ResultWarning, as_warnings, distrust
-from perfkit._results.wording.map_verdict import verdict
+from perfkit._results.wording.map_verdict import Borders, borders_of, verdict
 from perfkit._results.wording.scope import scope
 from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
@@ -105,7 +105,7 @@ class Map(Shown):
     @cached_property
     def verdict(self) -> str:
         """The answer in words: who wins where, a tie, or too noisy to say."""
-        found = verdict(self._map_winners, self.boundary(), self.x_range, self.xlabel, self.ylabel)
+        found = verdict(self._map_winners, self._borders, self.xlabel, self.ylabel)
         return " ".join([*distrust(self.warnings, self.labels), found, *self._scope])
 
     def boundary(self, a: str | None = None, b: str | None = None) -> list[BoundaryPoint]:
@@ -193,8 +193,7 @@ class Map(Shown):
             f"{self.ylabel} = {format_size(y)}: {row._findings}"
             for y, row in zip(self.y_range.tolist(), self.slices, strict=True)
         ]
-        warnings = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join(filter(None, [self.title, *lines, self.verdict, *warnings]))
+        return self._printed("\n".join(lines))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -205,6 +204,10 @@ class Map(Shown):
     @cached_property
     def _map_winners(self) -> MapWinners:
         return MapWinners(self.y_range, self.slices)
+
+    @cached_property
+    def _borders(self) -> Borders:
+        return borders_of(self.boundary(), self.x_range, self.y_range)
 
     @cached_property
     def _scope(self) -> list[str]:

@@ -154,8 +154,11 @@ class Result(Shown):
 
     @cached_property
     def verdict(self) -> str:
-        """The answer in words: the crossovers, one winner, a tie, or unclear; then cliffs."""
-        return " ".join([self._answer, *summary(self.cliffs(), self.crossovers())])
+        """The findings in words: the crossovers, one winner, a tie, or unclear; then cliffs."""
+        opening, cliffs = distrust(self.warnings, self.labels), self.cliffs()
+        return " ".join(
+            [*opening, self._findings, *self._scope, *summary(cliffs, self.crossovers())]
+        )
 
     @cached_property
     def advice(self) -> str:
@@ -238,9 +241,7 @@ class Result(Shown):
         return frame
 
     def __repr__(self) -> str:
-        warnings = [f"Warning: {warning}" for warning in self.warnings]
-        parts = [self.title, repr(self.table()), self.verdict, self.advice, *warnings]
-        return "\n".join(filter(None, parts))
+        return self._printed(repr(self.table()))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -255,11 +256,6 @@ class Result(Shown):
     @cached_property
     def _cliffs(self) -> list[Cliff]:
         return find_cliffs(self)
-
-    @property
-    def _answer(self) -> str:
-        """The verdict without its cliffs."""
-        return " ".join([*distrust(self.warnings, self.labels), self._findings, *self._scope])
 
     def _with_roofs(self, measure: bool) -> "Result":
         """Its own, or else this machine's if it was measured here and has flops or bytes."""

@@ -10,7 +10,14 @@ import numpy as np
 
 from perfkit._machine.grid import Grid
 from perfkit._results import ResultWarning, Samples
-from perfkit._results.choosing.decision import Decision, Gain, confirm, undecided
+from perfkit._results.choosing.decision import (
+    BEST_FIT,
+    NO_CORES,
+    Decision,
+    Gain,
+    confirm,
+    undecided,
+)
 from perfkit._results.wording.units import format_sizes
 from perfkit._rules.rule import Rule
 from perfkit._rules.timings import converted, octave_widths
@@ -75,30 +82,34 @@ class Confirmation:
         """Those that the proposal chose, and that then failed."""
         return {new for p, (_, new) in self._pairs.items() if new and self._is_dropped(new, p)}
 
-    def give_up_losing_branches(self, tolerance: float) -> None:
-        """Where the proposal is shown to be slower, it follows the rule in force instead."""
-        old, rule = self._trials.problem.in_force, self.proposal
-        if not rule[1:] or self._trials.problem.grids[1:]:
+    def give_up_doubtful_branches(self, tolerance: float) -> None:
+        """Those that are shown to be slower, or that load leaves open, if the rest is a gain."""
+        old, whole, pairs = self._trials.problem.in_force, self.proposal, self._pairs
+        if not whole[1:] or self._trials.problem.grids[1:]:
             return
-        for (start, _), (end, _) in itertools.pairwise([*rule, (math.inf, None)]):
-            cells = {
-                point: both
-                for point, both in self._cells().items()
-                if all(both) and start <= (self._trials.features(point) or point)[0] < end
+        timed = {point: both for point, both in self._cells().items() if all(both)}
+        steps = []
+        for (start, to), (end, _) in itertools.pairwise([*whole.branches, (math.inf, whole)]):
+            own = {
+                p: c for p, c in timed.items() if start <= (self._trials.features(p) or p)[0] < end
             }
-            if cells and self._compare(cells, tolerance, False).gain.high < 0:
-                others = (b for b in self.proposal.branches if not start <= b[0] < end)
-                kept = (b for b in old.branches if start < b[0] < end)
-                steps = [*others, (start, old.choice(start)), *kept]
-                self.proposal = Rule(sorted(steps), rule.source, rule.wake, on=rule.on)
-        if self.proposal is not rule:
-            self._pairs = {p: pair for p in self._pairs if (pair := self._pair(p))}
+            found = self._compare(own, tolerance, False) if own else BEST_FIT
+            if found.gain.high < 0 or found.reason == NO_CORES:
+                steps += [
+                    (start, old.choice(start)),
+                    *(b for b in old.branches if start < b[0] < end),
+                ]
+            else:
+                steps.append((start, to))
+        self.proposal = Rule(steps, whole.source, whole.wake, on=whole.on)
+        self._pairs = {point: pair for point in pairs if (pair := self._pair(point))}
+        if self.proposal == whole or self.decide(tolerance).word != "change":
+            self.proposal, self._pairs = whole, pairs
 
     def decide(self, tolerance: float) -> Decision:
         trials = self._trials
         if not self._pairs:
-            reason = "At the sizes that were timed, the best fit chooses the same."
-            return Decision("keep", Gain(0.0, 0.0, 0.0), reason)
+            return BEST_FIT
         if self.unreliable():
             return undecided("The proposed rule failed at a new size.")
         if reason := trials.distrust():

@@ -31,13 +31,20 @@ class Recursion(BaseException):
 class Version:
     """A function's code as it is now, and what running its candidates shows about that code."""
 
-    def __init__(self, function: Tunable) -> None:
+    def __init__(self, function: Tunable, options: Mapping[str, Any] = {}) -> None:
+        """`options` are those of `sweep`. Later checks of a rule keep to them."""
         self._function, self._lessons = function, function._lessons
         self._digest, self._code = function._digest, function._fingerprint()
         self._kinds: set[str] = set()
         self._least: list[float] = []
         if not self._is(*self._lessons.code):
             self._lessons.wrong = {}
+        if options:
+            before, own = self.options["equality_check"], function._sizing.equality_check
+            check = options.get("equality_check", True)
+            self._lessons.options = {**options, "equality_check": own if check is True else check}
+            if self.options["equality_check"] is not before:
+                self._lessons.wrong = {}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -139,16 +146,11 @@ def _tuned(
     options: Mapping[str, Any],
     listen: Callable[[float], None],
 ) -> TuningReport:
-    lessons, options = function._lessons, dict(options)
-    if options["equality_check"] is True:
-        options["equality_check"] = function._sizing.equality_check
-    version = Version(function)
-    if options["equality_check"] is not version.options["equality_check"]:
-        lessons.wrong = {}
-    tuning_run = TuningRun(version.problem(), budget, limits, options, listen)
     # An assigned rule is checked in the same way, in one process.
     isolate = bool(options["isolate"] or options["processes"])
-    lessons.options = {**options, "processes": None, "isolate": isolate}
+    version = Version(function, {**options, "processes": None, "isolate": isolate})
+    options = {**options, "equality_check": version.options["equality_check"]}
+    tuning_run = TuningRun(version.problem(), budget, limits, options, listen)
     report = run(tuning_run)
     is_new = report.decision == "change"
     is_withdrawn = version.learn(tuning_run.trials, report.rule if is_new else None)

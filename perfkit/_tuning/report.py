@@ -10,19 +10,23 @@ from typing import Any
 
 from perfkit._machine.facts import Machine, in_full
 from perfkit._machine.privacy import anonymous
-from perfkit._machine.text import one_line
 from perfkit._measure.sampling.trust import Drop
 from perfkit._results import Result, ResultWarning
-from perfkit._results.choosing.decision import Decided, Decision, Gain
+from perfkit._results.choosing.decision import Decided, Decision
 from perfkit._results.map import Map
-from perfkit._results.wording.sheet import Sheet, bold_html
+from perfkit._results.warning import reworded
+from perfkit._results.wording.answer import Answer, merged
+from perfkit._results.wording.recommendation import in_words
+from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.units import format_size, format_sizes
 from perfkit._rules.rule import Rule
 from perfkit._tuning.problem import as_size
 from perfkit._tuning.stored import coverage
 from perfkit._tuning.trials import BANNING, Trials
 
-_MOST_LISTED = 8
+# The options of `sweep` that `tune` has too.
+_SHARED = ("budget", "processes", "equality_check", "fresh", "sync", "clock", "isolate", "timeout")
+OPTIONS = {name: name + "={}" for name in _SHARED}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,57 +57,53 @@ class TuningReport(Decided):
     _decision: Decision
     _tried: tuple[int, int]
     _processes: int
+    _old: str  # the rule that was in force, as in "the defaults"
     cases: Mapping[str, "TuningReport"] = field(default_factory=dict)
 
+    @property
+    def answer(self) -> str:
+        """What became of the rule and why, in a sentence."""
+        (word, gain, reason), old, name = self._decision, self._old, self.name.rpartition(":")[2]
+        why = f"{reason[:1].lower()}{reason[1:]}"
+        if word == "change":
+            return f"{name} now runs {in_words(self.rule)}; {why or f'that {gain._in_words(old)}.'}"
+        if word == "keep":
+            return f"{name} keeps {old}; {why}"
+        return f"Cannot tell whether a rule is better, so {name} keeps {old}; {why}"
+
     def __repr__(self) -> str:
-        return "\n\n".join(f"{one_line(r._headline())}\n{r._sheet()!r}" for r in self._distinct())
+        return "\n\n".join("\n".join(r._answer.lines(repr(r._sheet()))) for r in self._distinct())
 
     def _repr_html_(self) -> str:
-        return "".join(
-            bold_html(r._headline()) + r._sheet()._repr_html_() for r in self._distinct()
-        )
+        return "".join(r._answer.html(r._sheet()._repr_html_()) for r in self._distinct())
 
     def _distinct(self) -> list["TuningReport"]:
         return list(dict.fromkeys(self.cases.values())) or [self]
 
-    def _headline(self) -> str:
-        lead = {
-            "change": f"{self.name} has a new rule.",
-            "keep": f"{self.name} keeps its {self.rule.source} rule.",
-            "undecided": f"Undecided, so {self.name} keeps its {self.rule.source} rule.",
-        }
-        return " ".join([lead[self.decision], *self._reasons()])
-
-    def _reasons(self) -> list[str]:
-        return list(filter(None, [self._gain_text(), self._decision.reason]))
-
-    def _gain_text(self) -> str:
-        if not (math.isfinite(self.gain.value) and (self.gain.low or self.gain.high)):
-            return ""
-        where = ["this process", "a new process", f"{self._processes} new processes"][
-            min(self._processes, 2)
-        ]
-        return f"On new timings in {where}, the fitted rule saves {format_gain(self.gain)}."
+    @property
+    def _answer(self) -> Answer:
+        notes = [*self._notes(), f"Saved to {self.path}" if self.path else "Nothing was saved."]
+        return Answer(self.answer, notes, self._shared_warnings()).for_options(OPTIONS)
 
     def _notes(self) -> list[str]:
-        notes = [f"Dropped: {each}" for each in self.dropped[:_MOST_LISTED]]
-        if more := len(self.dropped[_MOST_LISTED:]):
-            notes.append(f"The report's `dropped` names {more} more.")
-        notes += [f"Warning: {each}" for each in self.warnings]
-        labels = [label for each in (*self.dropped, *self.warnings) for label in each.kernels]
-        return [anonymous(note, [self.machine.host], labels) for note in notes]
-
-    def _sheet(self) -> Sheet:
-        notes = ["{} of {} candidates ran".format(*self._tried) + f" on {in_full(self.machine)}."]
-        notes = [*filter(None, [coverage(self.rule)]), *notes]
+        notes = [coverage(self.rule)]
         if self.proposal and self.proposal != self.rule:
             notes.append(f"The fitted rule, which is not in force: {self.proposal}.")
-        notes += [*self._notes(), f"Saved to {self.path}" if self.path else "Nothing was saved."]
-        return Sheet([["where", "runs"], *rule_lines(self.rule)], notes)
+            if math.isfinite(self.gain.value) and (self.gain.low or self.gain.high):
+                notes.append(f"It {self.gain._in_words(self._old)}.")
+        if math.isfinite(self.gain.value) and (self.gain.low or self.gain.high):
+            places = ["this process", "a new process", f"{self._processes} new processes"]
+            notes.append(f"The gain rests on new timings in {places[min(self._processes, 2)]}.")
+        tried = "{} of {} candidates ran".format(*self._tried)
+        return list(filter(None, [*notes, f"{tried} on {in_full(self.machine)}."]))
 
+    def _shared_warnings(self) -> list[ResultWarning]:
+        every = (*self.dropped, *self.warnings)
+        labels = [label for each in every for label in each.kernels]
+        return [reworded(each, anonymous(each, [self.machine.host], labels)) for each in every]
 
-def format_gain(gain: Gain) -> str:
-    return f"{gain.value:z,.1%} of mean regret (95% interval {gain.low:z,.1%} to {gain.high:z,.1%})"
+    def _sheet(self) -> Sheet:
+        return Sheet([["where", "runs"], *rule_lines(self.rule)])
 
 
 def rule_lines(rule: Rule) -> list[list[str]]:
@@ -124,12 +124,13 @@ def evidence(report: TuningReport) -> dict[str, Any]:
     rows = report.result.slices if isinstance(report.result, Map) else [report.result]
     work = sorted({amount for row in rows for amount in row.work.tolist()})
     date, gain = time.strftime("%Y-%m-%d"), report.gain
+    why = report._decision.reason or f"It {gain._in_words(report._old)}."
     about = [
+        f"Run {in_words(report.proposal or report.rule)}. {why}",
+        *(f"Warning: {each}" for each in merged(report._shared_warnings())),
         f"Tuned on {date}. Machine: {in_full(report.machine)}.",
         f"Measured for x from {format_size(work[0])} to {format_size(work[-1])}. The last branch "
         "also holds above that.",
-        *report._reasons(),
-        *report._notes(),
     ]
     limits = [each if math.isfinite(each) else None for each in (gain.value, gain.low, gain.high)]
     return {"date": date, "gain": limits, "work": work, "about": "\n".join(about)}

@@ -174,12 +174,12 @@ class Tunable:
         """The rule in force, as "python" or "c" source that needs no perfkit."""
         rule = stored.from_least(self.rule, self._default)
         about = rule.evidence.get("about", f"This is the {rule.source} rule, and was not measured.")
-        notes = [f"Function: {self._name}. Pass what its size_of returns."]
+        notes = anonymous(str(about), labels=self._variants).split("\n")
+        notes += ["", f"Function: {self._name}. Pass what its size_of returns."]
         if kinds := stored.kinds_of(rule):
             notes.append(f"Use it only for calls with {' or '.join(kinds)}, as it was checked.")
         elif coverage := stored.coverage(rule):
             notes.append(coverage)
-        notes += anonymous(str(about), labels=self._variants).split("\n")
         choices, parameters = list(dict.fromkeys(leaves(rule))), ["x", "y"][: 1 + self._is_map]
         return source(rule, choices, language, name, parameters, notes, True)
 

@@ -13,6 +13,7 @@ from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.decision import undecided
 from perfkit._results.map import Map
 from perfkit._results.warning import FALSE_TIMES, lacking_cores
+from perfkit._results.wording.recommendation import called
 from perfkit._results.wording.scope import MEDIANS
 from perfkit._rules.fitting import NoRuleError, check_limits
 from perfkit._rules.rule import Rule
@@ -139,7 +140,7 @@ class TuningRun:
             self.trials.ban(confirmation.unreliable())
             confirmation, self._obstacle = None, "The proposed rule failed at a new size."
         if confirmation:
-            confirmation.give_up_losing_branches(self._limits[1])
+            confirmation.give_up_doubtful_branches(self._limits[1])
         proposal = confirmation.proposal if confirmation else self.fitted()
         decision = undecided(self._obstacle)
         if confirmation:
@@ -152,7 +153,7 @@ class TuningRun:
             decision = decision._replace(reason="It was interrupted before a rule was confirmed.")
         warnings = gaps(self.search, proposal, interrupted)
         if confirmation:
-            warnings += confirmation.warnings
+            warnings += dict.fromkeys(confirmation.warnings)
         result, labels = (
             self.result(),
             {str(self.trials.choices[k]) for k in rivals_of(self.search)},
@@ -176,6 +177,7 @@ class TuningRun:
                 len({candidate for candidate, _ in self.trials.table.data}),
                 len(self.trials.choices),
             ),
+            _old=called(in_force),
             _processes=confirmation.new_processes() if confirmation else 0,
         )
         if proposal is None or decision.word != "change":

@@ -1,5 +1,6 @@
 """When notebook cells run. They compete for the processor with what a widget times or draws."""
 
+import signal
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from perfkit._widgets import turns
 _QUIET_S = 0.3
 
 after_each: WeakSet[Any] = WeakSet()  # models whose `refresh` shows what a cell has changed
+at_interrupt: list[Callable[[], object]] = []  # they stop what measures in the background
 
 _running = False
 _changes = 0
@@ -28,6 +30,10 @@ def watch() -> None:
         _running = True  # the cell that makes the first widget
         shell.events.register("pre_run_cell", _started)
         shell.events.register("post_run_cell", _ended)
+        # An idle kernel ignores an interrupt. It puts this handler in place after each request.
+        kernel = getattr(shell, "kernel", None)
+        if kernel and getattr(kernel, "saved_sigint_handler", None) is signal.SIG_IGN:
+            kernel.saved_sigint_handler = _interrupted
 
 
 def when_idle(job: Callable[[], None]) -> None:
@@ -63,6 +69,11 @@ def _catch_up() -> None:
         turns.draw(job)
 
 
+def _interrupted(*_: object) -> None:
+    for stop in at_interrupt:
+        stop()
+
+
 def _started(info: object) -> None:
     global _running, _changes
     _catch_up()
@@ -72,6 +83,8 @@ def _started(info: object) -> None:
 def _ended(result: object) -> None:
     global _running, _changes
     _running, _changes = False, _changes + 1
+    if isinstance(getattr(result, "error_in_exec", None), KeyboardInterrupt):
+        _interrupted()
     for model in list(after_each):
         model.refresh()
     _catch_up()

@@ -5,8 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from perfkit._results import Result
+from perfkit._results.cases import Cases
+from perfkit._results.choosing.answering import answer_of, for_all
 from perfkit._results.choosing.choices import as_result
 from perfkit._results.map import Map
+from perfkit._results.warning import reworded
+from perfkit._results.wording.answer import Answer
 from perfkit._results.wording.sharing import by_name
 
 MOST_RESULTS = 12
@@ -26,6 +30,25 @@ def named_results(data: Any) -> dict[str, Result]:
     if isinstance(data, Mapping):
         return by_name(results, data)
     return by_name(results) if results[1:] else {results[0].title: results[0]}
+
+
+def answer_for(results: Mapping[str, Result], map_: Map | None, are_cases: bool) -> Answer:
+    """For the results in view. With a map, that is one slice of it."""
+    if not results:
+        return Answer("")
+    if are_cases:
+        return answer_of(Cases(results))
+    name, first = next(iter(results.items()))
+    if map_ is not None:
+        lead, details, *_ = answer_of(first)
+        return Answer(
+            f"{name}: {lead}", [*details, f"The whole map: {map_.verdict}"], map_.warnings
+        )
+    if len(results) == 1:
+        return answer_of(first)
+    details = [f"{name}: {each.verdict}" for name, each in results.items()]
+    warnings = [reworded(w, f"{name}: {w}") for name, r in results.items() for w in r.warnings]
+    return Answer(for_all(results, "sweep"), details, warnings)
 
 
 def only(result: Result, labels: Collection[str]) -> Result | None:

@@ -2,15 +2,18 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from perfkit._machine.files import write_atomically
-from perfkit._measure import resuming
+from perfkit._measure import Event, resuming
+from perfkit._measure.events import Listener
 from perfkit._plots.maps import Window
 from perfkit._plots.names import contenders_first, short_names
 from perfkit._plots.panels import Look, Panel
@@ -19,11 +22,12 @@ from perfkit._plots.pointers import Pointers, nearest
 from perfkit._plots.regret_strip import Strip
 from perfkit._plots.scene import scene
 from perfkit._plots.series import VIEWS, why_not
-from perfkit._results import Result, ResultWarning
+from perfkit._results import Result
 from perfkit._results.cases import Cases
 from perfkit._results.choosing.constant_report import Threshold
 from perfkit._results.choosing.exporting import export
 from perfkit._results.map import Map
+from perfkit._results.wording.answer import Answer, spelled
 from perfkit._results.wording.table import Table
 from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
@@ -32,14 +36,13 @@ from perfkit._tuning.tuning_run import CONFIRMING_PROCESSES
 from perfkit._widgets import explorer_pair as pairs
 from perfkit._widgets import explorer_spots as spots
 from perfkit._widgets import turns
-from perfkit._widgets.explorer_data import map_of_only, named_results, only
+from perfkit._widgets.explorer_data import answer_for, map_of_only, named_results, only
+from perfkit._widgets.model import OVERLAP, Stopped
 from perfkit._widgets.threshold_scale import Scale
 from perfkit._widgets.trial import Trial
-from perfkit._widgets.trial_model import TrialModel
+from perfkit._widgets.trial_model import OPTIONS, TrialModel
 
-_OVERLAP = ResultWarning(
-    "Another cell ran while more was measured, and may have slowed it. Sweep anew.", "noise"
-)
+_WITH_CONFIRMING = {**OPTIONS, "processes=8": "the button below"}
 _NO_PAIR = "a threshold needs two kernels in view, and more than one size"
 
 
@@ -63,6 +66,7 @@ class ExplorerModel(TrialModel):
         self.trial = self._no_trial()
 
         self._moved: Trial | None = None  # by a person; it returns when its pair is in view again
+        self._is_ordered = False  # whether a person has said which kernel comes first
         self._slice_moved = False
         self._read_hidden()
         self.size = self.spots[0].crossover.size if self.spots else self.sizes[-1]
@@ -90,18 +94,21 @@ class ExplorerModel(TrialModel):
         return None if isinstance(found, str) else pairs.rule_of(self._require_pair(), found.value)
 
     @property
-    def advice(self) -> str:
-        if isinstance(found := self._best, str):
-            return f"Use best is off: {found}."
-        value = format_size(found.value) if found.value < math.inf else "never"
-        return f"Recommended threshold: {value}. {found._difference()}"
+    def answer(self) -> Answer:
+        options = OPTIONS if self.why_no_confirming else _WITH_CONFIRMING
+        is_off = self.pair and isinstance(self._best, str)
+        notes = [f"Use best is off: {self._best}."] * bool(is_off)
+        notes += [f"Measuring is off. {self.obstacle}"] * bool(self.obstacle)
+        answer = self._answer
+        return answer._replace(details=[*notes, *answer.details]).for_options(options)
 
     @property
     def costs(self) -> list[str]:
         if self.pair and not self.trial.scores:
-            return ["Regret unknown: the two kernels were not both timed at any size."]
-        rest = ["Only these two kernels count."] if len(self.visible) > 2 else []
-        return super().costs + rest if self.pair else []
+            return ["The two kernels were not both timed at any size."]
+        rest = " Only these two kernels count." * (len(self.visible) > 2)
+        costs = super().costs if self.pair else []
+        return costs[:-1] + [each + rest for each in costs[-1:]]
 
     @property
     def why_no_confirming(self) -> str:
@@ -134,24 +141,6 @@ class ExplorerModel(TrialModel):
         return Scale(work.min().item(), work.max().item())
 
     @property
-    def findings(self) -> list[str]:
-        several = self.map is not None or len(self.results) > 1
-        own = [
-            (f"{name}: " if several else "") + result.verdict for name, result in self.shown.items()
-        ]
-        own[:0] = Cases(self.shown)._agreement() if self._are_cases else []
-        return [*own, f"The whole map: {self._shown_map.verdict}"] if self._shown_map else own
-
-    @property
-    def warnings(self) -> list[str]:
-        if self.map is not None:
-            return list(self.map.warnings)
-        several = len(self.results) > 1
-        return [
-            (f"{n}: " if several else "") + w for n, r in self.results.items() for w in r.warnings
-        ]
-
-    @property
     def readings(self) -> dict[str, Table]:
         """For each result, its rows at the measured size that is nearest to `size`."""
         found = {}
@@ -171,12 +160,11 @@ class ExplorerModel(TrialModel):
         """Why no more can be measured; empty if it can."""
         if self.map is not None:
             return "A map cannot be added to: run sweep2d over a smaller range."
-        candidates = [self.results[self.spot.name]] if self.spot else self.results.values()
-        if not any(map(resuming.can_resume, candidates)):
+        if not self._in_hand:
             return (
                 "Loaded or copied timings come without their kernels: sweep here to measure more."
             )
-        return "" if self.spot or len(self.results) == 1 else "Choose a crossover under Zoom first."
+        return ""
 
     def hide(self, labels: Iterable[str]) -> None:
         self._require_idle()
@@ -208,7 +196,7 @@ class ExplorerModel(TrialModel):
         if _known(label, self.visible) == pair[1 - side]:
             pair[1 - side] = pair[side]
         pair[side] = label
-        self._moved = _trial_of((pair[0], pair[1]), self.threshold)
+        self._moved, self._is_ordered = _trial_of((pair[0], pair[1]), self.threshold), True
         self._read()
         self._changed(curves=self.window is not None)
 
@@ -242,7 +230,7 @@ class ExplorerModel(TrialModel):
         turned, self.held = held != self.held, _known(held, ("x", "y"))
         self.cut = self.cuts[len(self.cuts) // 2] if value is None else value
         self.results = self._slice()
-        self.spot = self.window = None
+        self.spot, self.window, self._is_ordered = None, None, False
         if turned:  # the threshold counted something else
             self.trial, self._moved = self._no_trial(), None
         self._read()
@@ -305,6 +293,9 @@ class ExplorerModel(TrialModel):
         trials = ((each, _pair_of(each)) for each in (self._moved, self.trial) if each)
         kept = next((each for each, pair in trials if pair and self.hidden.isdisjoint(pair)), None)
         pair = _pair_of(kept) if kept else self._first_pair()
+        if pair and not self._is_ordered and pairs.is_backward(self.results, pair):
+            kept, pair = None, (pair[1], pair[0])
+        self._answer = answer_for(self.shown, self._shown_map, self._are_cases)
         self._best: Threshold | str = _NO_PAIR  # or why there is none
         try:
             if pair:
@@ -375,47 +366,65 @@ class ExplorerModel(TrialModel):
 
     def _measure(self) -> None:
         """Add timings at the sizes in view."""
-        old, (low, high) = self.results[self._name_in_hand], self._in_view
-        outcome = "Nothing was added."
-        try:
-            with turns.timing():
-                self.status = "Measuring…"
-                new = self._timed(
-                    lambda: resuming.measure_more(old, low, high, self.budget, self._attend)
-                )
-            outcome = self._replace(old, new)
-        finally:
-            self.status = outcome
+        low, high = self._in_view
+
+        def more(old: Result, budget: float | None, listen: Listener) -> Result:
+            return resuming.measure_more(old, low, high, budget, listen)
+
+        self._replace(self._each_in_hand(more, "Measuring…", "Nothing was added."))
 
     def _confirm(self) -> None:
         """Sweep again in new processes, and judge the threshold by those timings alone."""
-        old, outcome = self.results[self._name_in_hand], "Nothing was confirmed."
-        try:
-            with turns.timing():
-                self.status = f"Timing in {CONFIRMING_PROCESSES} new processes…"
-                fresh = self._timed(
-                    lambda: resuming.repeat(old, CONFIRMING_PROCESSES, self.budget, self._attend)
-                )
-            if not fresh.interrupted:
-                finding = pairs.confirmation(fresh, self._require_pair(), self.threshold)
-                self.trial.confirm(
-                    (f"{self._name_in_hand}: " if len(self.results) > 1 else "") + finding
-                )
-                outcome = self._replace(old, resuming.inherit(resuming.merged(old, fresh), old))
-        finally:
-            self.status = outcome
+
+        def again(old: Result, budget: float | None, listen: Listener) -> Result:
+            return resuming.repeat(old, CONFIRMING_PROCESSES, budget, listen)
+
+        doing = f"Timing in {CONFIRMING_PROCESSES} new processes…"
+        fresh = self._each_in_hand(again, doing, "Nothing was confirmed.")
+        if not (self._stopping or any(each.interrupted for each in fresh.values())):
+            finding = pairs.confirmation(fresh, self._require_pair(), self.threshold)
+            self.trial.confirm(spelled(finding, OPTIONS))
+            olds = {name: self.results[name] for name in fresh}
+            self._replace(
+                {n: resuming.inherit(resuming.merged(r, fresh[n]), r) for n, r in olds.items()}
+            )
 
     @property
-    def _name_in_hand(self) -> str:
-        return self.spot.name if self.spot else next(iter(self.results))
+    def _in_hand(self) -> list[str]:
+        """The results that are measured: that of the crossover in view, or else all."""
+        names = [self.spot.name] if self.spot else self.results
+        return [name for name in names if resuming.can_resume(self.results[name])]
 
-    def _replace(self, old: Result, new: Result) -> str:
-        if self._overlap and new is not old:
-            new = resuming.inherit(replace(new, warnings=(*new.warnings, _OVERLAP)), new)
-        self.results = {**self.results, self._name_in_hand: new}
+    def _each_in_hand(
+        self, step: Callable[[Result, float | None, Listener], Result], doing: str, otherwise: str
+    ) -> dict[str, Result]:
+        """They share the budget, and the progress bar."""
+        names, found = self._in_hand, dict[str, Result]()
+        budget = self.budget and self.budget / len(names)
+
+        def listen(event: Event) -> None:
+            self._attend(event, len(found), len(names))
+
+        try:
+            with turns.timing():
+                self.status = doing
+                for name in takewhile(lambda _: not self._stopping, names):
+                    found[name] = self._timed(partial(step, self.results[name], budget, listen))
+        except Stopped:
+            if not found:
+                raise
+        finally:
+            self.status = otherwise
+        return found
+
+    def _replace(self, found: dict[str, Result]) -> None:
+        added = sum(_count(new) - _count(self.results[name]) for name, new in found.items())
+        for name, new in found.items() if self._overlap and added else ():
+            found[name] = resuming.inherit(replace(new, warnings=(*new.warnings, OVERLAP)), new)
+        self.results = {**self.results, **found}
         self._read()
         self._changed(curves=True)
-        return f"Added {_count(new) - _count(old):,} timings."
+        self.status = f"Added {added:,} timings."
 
 
 def _trial_of(pair: pairs.Pair, threshold: float) -> Trial:

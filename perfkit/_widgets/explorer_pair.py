@@ -10,12 +10,12 @@ from perfkit._results.choosing.choices import fitted
 from perfkit._results.choosing.constant import best_threshold
 from perfkit._results.choosing.constant_report import Threshold
 from perfkit._results.choosing.exporting import unit_of_work
-from perfkit._results.choosing.regret import describe, pair_timings, regret
+from perfkit._results.choosing.regret import describe, in_work, pair_timings, regret
 from perfkit._results.warning import falsely_timed, require_right
+from perfkit._results.wording.answer import merged
 from perfkit._results.wording.sharing import shared_warnings
 from perfkit._rules.export import comment, literal
 from perfkit._rules.rule import Rule
-from perfkit._tuning.report import format_gain
 from perfkit._widgets.scores import Scores
 
 Pair = tuple[str, str]
@@ -34,6 +34,13 @@ def first_pair(shown: Mapping[str, Result], visible: Sequence[str]) -> tuple[str
     with suppress(ValueError):  # nothing was timed
         winner = fitted(first, first.labels)[0][1]
     return winner, next(label for label in visible if label != winner)
+
+
+def is_backward(results: Mapping[str, Result], pair: Pair) -> bool:
+    """Whether the two cross only the other way round, so that no threshold could serve."""
+    having = (result for result in results.values() if set(pair) <= set(result.labels))
+    orders = {in_work(each, found)[:2] for each in having for found in each.crossovers(*pair)}
+    return orders == {pair[::-1]}
 
 
 def scores(results: Mapping[str, Result], pair: Pair) -> dict[str, Scores]:
@@ -56,15 +63,12 @@ def best(results: Mapping[str, Result], pair: Pair) -> Threshold:
     return best_threshold(having, below=pair[0], above=pair[1])
 
 
-def confirmation(fresh: Result, pair: Pair, threshold: float) -> str:
+def confirmation(fresh: Mapping[str, Result], pair: Pair, threshold: float) -> str:
     """What timings that played no part in choosing the threshold say of it."""
     found = best_threshold(fresh, current=threshold, below=pair[0], above=pair[1])
-    assert found._decision is not None
-    word, gain, reason = found._decision
-    cost = Scores(fresh, pair_timings(fresh, *pair)).sentence(rule_of(pair, threshold))
-    lead = {"keep": "Confirmed", "change": "Not confirmed", "undecided": "Undecided"}[word]
-    reason = reason or f"Another threshold saves {format_gain(gain)}."
-    return f"{lead} in {len(fresh.processes)} new processes. {cost} {reason}"
+    lead = {"keep": "Confirmed", "change": "Not confirmed", "undecided": "Timed"}[found.decision]
+    count = min(len(each.processes) for each in fresh.values())
+    return f"{lead} in {count} new processes. {found.answer}"
 
 
 def _costs(results: Mapping[str, Result], threshold: float, below: str, above: str) -> list[str]:
@@ -73,7 +77,7 @@ def _costs(results: Mapping[str, Result], threshold: float, below: str, above: s
         try:
             text = repr(regret(result, threshold, below=below, above=above)).rpartition(": ")[2]
         except ValueError as error:
-            text = f"no regret can be given: {error}"
+            text = f"its cost is unknown, since {error}"
         lines.append(f"{name if len(results) > 1 else 'On these timings'}: {text}.")
     return lines
 
@@ -86,15 +90,16 @@ def source(
     machines = [f"Machine ({name})" if len(results) > 1 else "Machine" for name in results]
     # Python reads an encoding from the first two lines, so those hold no text of the user's.
     notes = ["A threshold, and its cost as measured by perfkit.", ""]
-    notes += dict.fromkeys(f"Sweep: {each.title}" for each in results.values() if each.title)
+    warnings = (w for each in results.values() for w in shared_warnings(each, each.machine))
     notes += [
         *_costs(results, threshold, below, above),
+        *(f"Warning: {warning}" for warning in merged(warnings)),
+        "",
+        *dict.fromkeys(f"Sweep: {each.title}" for each in results.values() if each.title),
         *(f"{m}: {in_full(r.machine)}" for m, r in zip(machines, results.values(), strict=True)),
     ]
     notes += [f"Unit of work: {u}." for u in dict.fromkeys(map(unit_of_work, results.values()))]
     notes += dict.fromkeys(sentence for each in results.values() for sentence in each._scope)
-    warnings = (w for each in results.values() for w in shared_warnings(each, each.machine))
-    notes += dict.fromkeys(f"Warning: {warning}" for warning in warnings)
     lines, number = comment(language, notes), literal(threshold)
     if language == "python":
         lines += ["THRESHOLD = " + number.replace("inf", 'float("inf")'), "", ""]

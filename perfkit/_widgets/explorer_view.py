@@ -5,8 +5,9 @@ from functools import partial
 
 import ipywidgets as widgets
 
-from perfkit._plots.display import LITERAL, words
 from perfkit._results.choosing.regret import describe
+from perfkit._results.wording.answer import Answer, words
+from perfkit._results.wording.sheet import LITERAL
 from perfkit._results.wording.units import format_size
 from perfkit._widgets.explorer_model import ExplorerModel
 from perfkit._widgets.trial_view import TrialView
@@ -36,7 +37,7 @@ class ExplorerView(TrialView):
         self.baseline = self._choice("Baseline", model.set_baseline)
         self.zoom = self._choice("Zoom", self._zoom_to)
         more = self._measuring(model.start)
-        self.more = self._button("Measure more", "Add timings at the sizes in view", more)
+        self.more = self._button("Measure more", "", more)
 
         axes = [(model.map.ylabel, "y"), (model.map.xlabel, "x")] if model.map else []
         self.held = self._choice("Hold", model.slice_at, axes)
@@ -60,41 +61,37 @@ class ExplorerView(TrialView):
         self.save = self._button(
             "Save figure", "As .png or .svg", lambda: model.save(self.file.value, overwrite=False)
         )
-        self.readings, self.code, self.verdict, self.obstacle = (widgets.HTML() for _ in range(4))
+        self.readings, self.code = widgets.HTML(), widgets.HTML()
         sides = self._line(self.below, self.above, self.only_pair)
-        buttons = self._line(self.use_best, self.confirm)
-        self._trial = widgets.VBox([sides, self._step_lines, self.regret, buttons, self.advice])
+        self._trial = widgets.VBox([sides, self._step_lines, self.regret])
+        measuring = (self.budget.text, self.more, self.stop, self.progress)
+        if model.map is not None or model.labels[2:]:  # or a click would move the next one's target
+            self.answer.layout = {"height": "4.8em", "overflow": "auto"}
         self.box.children = [
-            self._line(self.view, self.baseline, self.zoom),
+            self.answer,
+            self._line(self.view, self.baseline, self.zoom, is_upper=True),
+            self._upper_errors,
             self._plot_line,
             *([self._line(self.held, self.cut, self.cut_text)] if model.map is not None else []),
             self._trial,
-            self._line(self.budget.text, self.more, self.stop, self.progress, self.status),
-            self.obstacle,
+            self._line(self.use_best, self.confirm, *measuring),
+            self._errors,
+            self.status,
             self._line(self.size, self.size_text),
             self.readings,
             self._line(self.language, self.file, self.save),
             self.code,
-            self.verdict,
+            self._fold,
         ]
         self._link()
 
-    def text(self) -> str:
-        model = self._model
-        warnings = [f"Warning: {warning}" for warning in model.warnings]
-        return "\n".join([*model.findings, *self._trial_lines(), *warnings])
-
-    def _trial_lines(self) -> list[str]:
-        model = self._model
-        if model.pair is None:
-            return []
-        rule = f"On trial: {describe(model.threshold, *model.pair)}."
-        return list(filter(None, [rule, *model.costs, model.advice, model.trial.confirmation]))
-
-    def _words(self) -> tuple[str, str]:
-        shown = (self.readings, self.verdict)
-        at = words([f"Values at {format_size(self._model.size)}:"])
-        return words(self._trial_lines()) + at + "".join(e.value for e in shown), self.text()
+    def _summary(self) -> Answer:
+        model, answer = self._model, super()._summary()
+        trial = [f"On trial: {describe(model.threshold, *model.pair)}."] if model.pair else []
+        details = [*trial, *model.costs, model.trial.confirmation, *answer.details]
+        tables = [table._sheet() for table in model.readings.values()]
+        at = f"Values at {format_size(model.size)}:"
+        return answer._replace(details=[*details, at], tables=tables)
 
     def _step_name(self, label: str) -> str:
         return "Threshold"
@@ -109,11 +106,10 @@ class ExplorerView(TrialView):
             control.disabled = model.running
         self.only_pair.disabled = model.running or len(model.visible) < 3
         self.more.disabled = model.running or bool(model.obstacle)
-        self.obstacle.value = words([model.obstacle and f"Measuring is off. {model.obstacle}"])
+        self.more.tooltip = model.obstacle or "Add timings at the sizes in view"
         self._trial.layout.display = None if model.pair else "none"
         self.readings.value = self._readings()
         self.code.value = self._code()
-        self.verdict.value = words(model.findings, model.warnings)
 
     def _follow_choices(self) -> None:
         model, names = self._model, self._model.names

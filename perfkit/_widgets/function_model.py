@@ -15,8 +15,8 @@ from perfkit._plots.pointers import Pointers, nearest
 from perfkit._plots.regret_strip import Strip
 from perfkit._results import Result
 from perfkit._results.choosing.choices import has_own_work
+from perfkit._results.choosing.decision import Decision, undecided
 from perfkit._results.map import Map
-from perfkit._results.wording.recommendation import recommend
 from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule, leaves
@@ -24,36 +24,39 @@ from perfkit._rules.timings import stacked
 from perfkit._tuning.edits import redefined
 from perfkit._tuning.functions import Version, problem_of
 from perfkit._tuning.problem import Problem
+from perfkit._tuning.report import OPTIONS as TUNE_OPTIONS
 from perfkit._tuning.report import TuningReport
 from perfkit._tuning.tunable import Tunable
 from perfkit._tuning.tuning_run import TuningRun, run
-from perfkit._widgets import cells, turns
+from perfkit._widgets import turns
 from perfkit._widgets.explorer_data import map_of_only, only
+from perfkit._widgets.model import OVERLAP
 from perfkit._widgets.rule_model import RuleModel
 from perfkit._widgets.scores import Scores
 from perfkit._widgets.threshold_scale import Scale
 from perfkit._widgets.trial import Trial
+from perfkit._widgets.trial_model import OPTIONS
 
 _MOST_CURVES = 7
 _OUT_OF_DATE = "The function has changed since the last run. Press Run to check it again."
-_OVERLAP = "Another cell ran meanwhile and may have slowed the timings. Press Run again."
 
 
 class FunctionModel(RuleModel):
     """Run does what `tune` does, but leaves it to Use best and Apply to change the rule."""
 
-    def __init__(self, function: Tunable, budget: float) -> None:
+    def __init__(self, function: Tunable, budget: float, options: Mapping[str, Any]) -> None:
         super().__init__(budget)
-        self._function = function
+        self._function, self._given = function, options
+        self._options = {**TUNE_OPTIONS, **OPTIONS, "processes": ""}
         self._sizes = problem_of(function).grids[0].given
         self._report: TuningReport | None = None
+        self._rival: Rule | None = None  # which was in force during that run
         self._finalists: Result | Map | None = None  # the few that are drawn
         self._cut = math.nan  # the y of a map's slice
         self._was_disturbed, self._notice = False, ""
         self._version: Version | None = None  # the code that the last run checked
         self.trial = Trial(function._standing.rule, has_thresholds=not function._is_map)
         self._follow_rules()
-        cells.after_each.add(self)
 
     @property
     def title(self) -> str:
@@ -66,20 +69,8 @@ class FunctionModel(RuleModel):
         return report.rule if report.decision == "change" else report.proposal
 
     @property
-    def advice(self) -> str:
-        report, best = self._report, self.best
-        if not (report and best and report.decision == "change"):
-            return ""
-        return (
-            recommend(best, report.result.crossovers()) if isinstance(report.result, Result) else ""
-        )
-
-    @property
     def findings(self) -> list[str]:
-        if (report := self._report) is None:
-            return [_OUT_OF_DATE] * bool(self._version)
-        is_taken = report.decision == "change" and self.best == self.trial.in_force
-        return [_VERDICTS["taken" if is_taken else report.decision], *report._reasons()]
+        return self._report._notes() if self._report else []
 
     @property
     def scale(self) -> Scale:
@@ -88,9 +79,9 @@ class FunctionModel(RuleModel):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        found = (*self._report.dropped[:5], *self._report.warnings) if self._report else ()
+        found = (*self._report.dropped, *self._report.warnings) if self._report else ()
         notices = [f"It runs on its defaults, because {self._notice}."] * bool(self._notice)
-        return (*notices, *found, *([_OVERLAP] if self._was_disturbed else []))
+        return (*notices, *found, *([OVERLAP] if self._was_disturbed else []))
 
     @property
     def names(self) -> dict[str, str]:
@@ -106,32 +97,35 @@ class FunctionModel(RuleModel):
         self._cut, self.window = cuts[nearest(cuts, y)].item(), None
         self._changed(curves=True)
 
-    def apply(self) -> None:
-        self._require_idle()
+    def _put_in_force(self) -> None:
         self._require_current()
-        try:
-            with turns.timing():
-                self._function.rule = self.rule
-        finally:
-            self.refresh()  # the check may have withdrawn the rule in force
-        self._follow_rules()
-        self._tell_other_tuners()
-        self.status = "Applied in this process. Save makes it last."
+        Version(self._function, self._given)  # the check follows its options
+        with turns.timing():
+            self._function.rule = self.rule
 
-    def save(self) -> Path:
-        self.apply()
-        path = self._function.save()
-        self.status = "Saved. New processes on this machine follow it too."
-        return path
+    def _store(self) -> Path:
+        return self._function.save()
 
-    def reset(self) -> None:
-        self._require_idle()
+    def _withdraw(self) -> None:
         self._follow_code()
         self._version = self._version if self._report else None  # the defaults need no run
         self._function.reset(save=False)
-        self._follow_rules(always=True)
-        self._tell_other_tuners()
-        self.status = "Back to the defaults in this process. Save makes it last."
+
+    @property
+    def _said_of_rules(self) -> str:
+        return self._notice
+
+    def _lead(self) -> str:
+        return _OUT_OF_DATE if self._version and not self._report else super()._lead()
+
+    def _decision(self) -> tuple[Decision, str]:
+        assert self._report
+        found, in_force = self._report._decision, self.trial.in_force
+        if found.word == "change" and self.best == in_force:
+            found = Decision("keep", found.gain, f"It {found.gain._in_words(self._report._old)}.")
+        elif in_force != self._rival:
+            found = undecided("It has changed since the run: press Confirm, or Run again.")
+        return found, self._report._old
 
     def refresh(self) -> None:
         if not self.running:
@@ -168,7 +162,7 @@ class FunctionModel(RuleModel):
 
     def _problem(self, rule: Rule) -> tuple[Problem, Mapping[str, Any], int | None]:
         self._require_current()
-        version = Version(self._function)
+        version = Version(self._function, self._given)
         return version.problem(), version.options, None
 
     @property
@@ -204,7 +198,7 @@ class FunctionModel(RuleModel):
         try:
             with turns.timing():
                 self.status = "Measuring…"
-                version, budget = Version(self._function), self.budget or math.inf
+                version, budget = Version(self._function, self._given), self.budget or math.inf
                 problem, limits = version.problem(), (None, TOLERANCE)
                 self._sizes = problem.grids[0].given
                 hear = self._hear_fraction
@@ -216,7 +210,7 @@ class FunctionModel(RuleModel):
                 rows = tuning_run.timings()
                 timings = stacked(rows) if self._function._is_map else rows[0]
                 self._report, self._was_disturbed = report, bool(self._overlap)
-                self._version = version
+                self._version, self._rival = version, self._read_rules()
                 self._keep(Scores(report.result, timings))
         finally:
             self.trial.lay_out(self.rule, self._worth_trying())
@@ -239,11 +233,3 @@ class FunctionModel(RuleModel):
             self._finalists = only(found, labels) or found
         self.trial.scores = {"": scores}
         self.window, self.hidden, self._is_stale = None, frozenset(), True
-
-
-_VERDICTS = {
-    "change": "The best rule here is confirmed: press Use best, then Apply or Save.",
-    "taken": "The best rule here is confirmed, and in force.",
-    "keep": "Keep the rule in force.",
-    "undecided": "The best rule here is not shown to beat the one in force.",
-}

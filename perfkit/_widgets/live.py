@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import ipywidgets as widgets
-
-from perfkit._plots.display import words
 from perfkit._plots.names import short_names
 from perfkit._plots.panels import Panel
 from perfkit._plots.picture import Picture
 from perfkit._results import Result
+from perfkit._results.wording.answer import Answer
 from perfkit._widgets import turns
 from perfkit._widgets.plot_model import PlotModel
 from perfkit._widgets.view import View
@@ -32,6 +30,12 @@ class LiveModel(PlotModel):
     @property
     def measured_sizes(self) -> list[float]:
         return list(self.result.n_range.tolist()) if self.result else []
+
+    @property
+    def answer(self) -> Answer:
+        """Conclusions wait for the end. The front door prints the warnings."""
+        is_done = self.result and not self.running
+        return self.result._answer._replace(warnings=()) if self.result and is_done else Answer("")
 
     def show(self, result: Result) -> None:
         """Only the timing thread calls this, between two timings."""
@@ -55,18 +59,8 @@ class LiveModel(PlotModel):
 class LiveView(View):
     def __init__(self, model: LiveModel) -> None:
         super().__init__(model)
-        self._model, self.verdict = model, widgets.HTML()
-        self.box.children = [self._plot_line, self.verdict]
+        self.box.children = [self.answer, self._plot_line, self._errors, self._fold]
         self._link()
-
-    def _follow_controls(self) -> None:
-        self.verdict.value = self._words()[0]
-
-    def _words(self) -> tuple[str, str]:
-        """Conclusions wait for the end. The front door prints the warnings."""
-        result = self._model.result
-        sentences = [result.verdict, result.advice] if result and not self._model.running else []
-        return words(sentences), "\n".join(sentences)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import argparse
 import keyword
 import re
 import shlex
+import sys
 import traceback
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -13,9 +14,11 @@ from IPython.display import display
 
 from perfkit._measure import MismatchError, sizes, sweep
 from perfkit._results import Result, ResultWarning
-from perfkit._widgets.magic_cell import FILE, compiled, sendable
+from perfkit._widgets import threshold_text
+from perfkit._widgets.magic_cell import FILE, compiled
 
 _DEFAULT_RANGE = (10, 100_000)
+_OPTIONS = {name: f"--{name} {{}}" for name in ("budget", "processes", "over")}
 _ABOUT = """Compare statements over a range of n, and find where the fastest one changes.
 
     %%sweep 10 1e5 -v result
@@ -43,7 +46,7 @@ def _parser() -> _Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("range", nargs="*", type=float, help="START STOP, or one size; 10 100000 by default")
+    add("range", nargs="*", help="START STOP, or one size; 10 100000 by default")
     add("-n", "--sizes", metavar="EXPRESSION", help="the sizes, in place of START STOP")
     add("-b", "--budget", type=float, metavar="SECONDS", help="for the whole sweep")
     add("-t", "--threads", type=int, help="the thread count")
@@ -79,11 +82,11 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result | None:
             raise ValueError(f"-v needs the name of a variable, got {name!r}")
         n_range = _sizes(options, namespace)
         work = options.work and eval(f"lambda n: ({options.work})", namespace)
-        setup, kernels = (sendable if options.processes else compiled)(cell, namespace)
+        setup, kernels = compiled(cell, namespace)
     except SyntaxError as error:
         where = f"line {error.lineno} of the cell" if error.filename == FILE else repr(line)
         raise UsageError(f"{where}: {error.msg}") from None
-    except (ValueError, NameError) as error:
+    except ValueError as error:
         raise UsageError(str(error)) from None
     try:
         result: Result = sweep(
@@ -120,9 +123,13 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result | None:
 
 
 def _hand_over(result: Result, name: str | None, namespace: dict[str, Any], shows: bool) -> None:
-    if name is not None:
+    vars(result)["_options"] = _OPTIONS
+    earlier = namespace.get(name or "")
+    if result.interrupted and isinstance(earlier, Result) and not earlier.interrupted:
+        print(f"This sweep did not finish, so {name} keeps its earlier result.", file=sys.stderr)
+    elif name is not None:
         namespace[name] = result
-    if shows:
+    if shows and any(map(any, result.samples)):
         display(result)  # type: ignore[no-untyped-call]
 
 
@@ -130,7 +137,13 @@ def _sizes(options: argparse.Namespace, namespace: dict[str, Any]) -> Any:
     if options.sizes is not None:
         if options.range:
             raise ValueError("give START STOP or --sizes, not both")
-        return eval(options.sizes, namespace)
+        try:
+            return eval(options.sizes, namespace)
+        except SyntaxError:
+            raise
+        except Exception as error:
+            raise ValueError(f"in --sizes: {type(error).__name__}: {error}") from None
     if len(options.range) > 2:
         raise ValueError('give START STOP, or list the sizes as --sizes "[10, 100, 1000]"')
-    return options.range if len(options.range) == 1 else sizes(*options.range or _DEFAULT_RANGE)
+    ends = [threshold_text.parse(each, "a size") for each in options.range]
+    return ends if len(ends) == 1 else sizes(*ends or _DEFAULT_RANGE)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from perfkit._machine.functions import remade
+
 Function = Callable[..., Any]
 
 FILE = "<%%sweep>"
@@ -126,15 +128,30 @@ def compiled(cell: str, namespace: dict[str, Any]) -> tuple[Function, dict[str, 
             raise ValueError(f"line {statement.line} of the cell: {label!r} is used twice")
         label = f"{label} (line {statement.line})" if label in kernels else label
         kernels[label] = _function(body, arguments, scope)
+    # Pickled one by one, the setup and the kernels would no longer share their variables.
+    whole = _Sent(cell, namespace)
+    remade[setup] = operator.getitem, (whole, 0)
+    remade.update({kernel: (_kernel_of, (whole, label)) for label, kernel in kernels.items()})
     return setup, kernels
 
 
-def sendable(cell: str, namespace: dict[str, Any]) -> tuple[Function, dict[str, Function]]:
-    """As `compiled`, for a worker process, which compiles the cell again.
+@dataclass(eq=False)
+class _Sent:
+    """A worker process compiles the cell again."""
 
-    Pickled one by one, the setup and the kernels would no longer share their variables. Only the
-    notebook's variables that the cell reads go along: the rest may be large, or impossible to send.
-    """
+    cell: str
+    namespace: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compiled, (self.cell, _read_by(self.cell, self.namespace))
+
+
+def _kernel_of(whole: tuple[Function, dict[str, Function]], label: str) -> Function:
+    return whole[1][label]
+
+
+def _read_by(cell: str, namespace: dict[str, Any]) -> dict[str, Any]:
+    """Only these of the notebook's variables are sent: the rest may be large, or impossible to."""
     preamble, statements = _split(cell)
     read = {name for each in statements for name in _names(each.body(), ast.Load)}
     read |= {name for each in statements for name in _updated(each.body())}
@@ -149,29 +166,7 @@ def sendable(cell: str, namespace: dict[str, Any]) -> tuple[Function, dict[str, 
     words = set(re.findall(r"\w+", cell))
     roots = tuple(f"{each.__name__}." for each in used.values() if inspect.ismodule(each))
     modules = (name for name in list(sys.modules) if name.startswith(roots))
-    used |= {name: sys.modules[name] for name in modules if words >= set(name.split(".")[1:])}
-    setup, kernels = compiled(cell, namespace)
-    whole = _Sent(None, compiled, (cell, used))
-    labelled = _Sent(None, operator.getitem, (whole, 1))
-    return _Sent(setup, operator.getitem, (whole, 0)), {
-        label: _Sent(kernel, operator.getitem, (labelled, label))
-        for label, kernel in kernels.items()
-    }
-
-
-@dataclass(eq=False)
-class _Sent:
-    """It is `here` in this process, and arrives in another as `make(*arguments)`."""
-
-    here: Any
-    make: Function
-    arguments: tuple[Any, ...]
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.here(*arguments)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.make, self.arguments
+    return used | {n: sys.modules[n] for n in modules if words >= set(n.split(".")[1:])}
 
 
 def _names(tree: ast.AST, use: type) -> set[str]:

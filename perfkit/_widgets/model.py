@@ -11,11 +11,16 @@ import traitlets
 
 from perfkit._measure import Event
 from perfkit._measure.job import checked_seconds
+from perfkit._results import ResultWarning
 from perfkit._widgets import cells, turns
 from perfkit._widgets.plot_model import PlotModel
 
 PROGRESS_STEP = 0.02
 _PATIENCE_S = 0.3  # after Stop, for the step in hand to end with its timings
+
+OVERLAP = ResultWarning(
+    "Another cell ran meanwhile and may have slowed the timings, so measure anew.", "busy thread"
+)
 
 T = TypeVar("T")
 
@@ -72,10 +77,7 @@ class Model(PlotModel):
 
     def stop(self, wait: bool = False) -> None:
         """Stop whichever widget measures, since that one may have left the page."""
-        models = [model for model in open_models if model.running]
-        for model in models:
-            model._stopping = True
-            model._woken.set()
+        models = _stop_all()
         if wait:
             for model in models:
                 model.wait()
@@ -159,17 +161,28 @@ class Model(PlotModel):
     def _moves_progress(self, done: float) -> bool:
         return done - self.progress >= PROGRESS_STEP
 
-    def _attend(self, event: Event) -> None:
+    def _attend(self, event: Event, part: int = 0, parts: int = 1) -> None:
         """Pass Stop on to the sweep, and its progress on to the view."""
         if self._stopping or self._is_left_behind():
             event.stop()
         else:
-            self._show_progress(event.progress)
+            self._show_progress((part + event.progress) / parts)
 
     def _show_progress(self, done: float) -> None:
         if self._moves_progress(done):
             self.progress = done
         turns.pause()
+
+
+def _stop_all() -> list[Model]:
+    models = [model for model in open_models if model.running]
+    for model in models:
+        model._stopping = True
+        model._woken.set()
+    return models
+
+
+cells.at_interrupt.append(_stop_all)
 
 
 def _tell_who_measures() -> None:

@@ -8,6 +8,8 @@ from perfkit._widgets import threshold_text
 from perfkit._widgets.threshold_scale import NEVER, Scale
 from perfkit._widgets.view import View, text_box
 
+_TRACK_EM = 18
+
 
 class NumberBox:
     """Text that was refused stays to be mended, and blocks what would act on the old number."""
@@ -54,6 +56,7 @@ class ThresholdSlider:
     def show(self, name: str, work: float, scale: Scale, unit: str, em: float) -> None:
         """`em` is the width for the name."""
         self._scale, self.slider.style.description_width = scale, f"{em:.0f}em"
+        self.slider.layout.flex = f"1 1 {em + _TRACK_EM:.0f}em"  # the row wraps before it is less
         # A slider that already means this threshold may be under a moving mouse.
         if scale.work_at(self.slider.value) != work:
             self.slider.value = scale.notch_of(work)

@@ -30,7 +30,7 @@ function keep(elements, count, make) {
 }
 
 // One wish is under way at a time, and a newer one of its kind replaces one that waits. So a drag
-// is never more than one step behind.
+// is never more than one step behind. Every click on the legend counts.
 function sender(model) {
   const waiting = new Map();
   let isBusy = false;
@@ -44,8 +44,10 @@ function sender(model) {
   };
   model.on("msg:custom", next);
   return (action, ...values) => {
-    const kind = action === "drag" || action === "nudge" ? `${action} ${values[0]}` : action;
+    const own = { drag: `drag ${values[0]}`, nudge: `nudge ${values[0]}`, toggle: Symbol() };
+    const kind = own[action] ?? action;
     if (action === "nudge") values[1] += waiting.get(kind)?.[2] ?? 0;
+    waiting.delete(kind); // so that it comes after the others
     waiting.set(kind, [action, ...values]);
     if (!isBusy) next();
   };
@@ -87,8 +89,10 @@ class Plot {
   }
 
   draw() {
-    const scene = this.model.get("scene"), still = `.${this.model.get("still")}`;
-    const rule = `${still}, .jp-OutputArea-child:has(${still}) {display: none !important}`;
+    const scene = this.model.get("scene"), still = `.${this.model.get("still").name}`;
+    const isLive = !this.rule.closest(".jupyter-widgets-disconnected");
+    const hiding = `${still}, .jp-OutputArea-child:has(${still}) {display: none !important}`;
+    const rule = isLive ? hiding : "";
     if (this.rule.textContent !== rule) this.rule.textContent = rule;
     if (scene !== this.scene) this.drawScene((this.scene = scene));
     if (scene.image) this.drawOverlay(this.model.get("overlay"));
@@ -153,9 +157,9 @@ class Plot {
   newKey(index) {
     const key = add(this.layers[2], "button", { class: "key" });
     key.onclick = ({ shiftKey }) => {
-      const isHidden = ({ shown }, place) =>
-        shiftKey ? place !== index : place === index ? shown : !shown;
-      this.send("hide", this.scene.keys.filter(isHidden).map(({ label }) => label));
+      const labels = this.scene.keys.map(({ label }) => label);
+      if (shiftKey) this.send("hide", labels.filter((_, place) => place !== index));
+      else this.send("toggle", labels[index]);
     };
     return key;
   }
@@ -305,7 +309,7 @@ class Plot {
       add(this.tip, "div", {}, `${panel.xs[column]}, ${panel.ys[row]}`);
       this.place(this.cursor, [left + x * width, top + (1 - spot.y) * height]);
     } else {
-      const { size, head, rows } = panel.readings[this.nearest(spot)];
+      const { size, head, rows, note } = panel.readings[this.nearest(spot)];
       const table = add(this.tip, "table"), titles = add(table, "tr");
       for (const text of head) add(titles, "th", {}, text);
       for (const [colour, name, ...cells] of rows) {
@@ -314,6 +318,7 @@ class Plot {
         first.append(name);
         for (const text of cells) add(line, "td", {}, text);
       }
+      if (note) add(this.tip, "div", { class: "hint" }, note);
       x = shareOf(panel.x, size);
       this.place(this.cursor, [left + x * width, top, 0, height]);
     }
@@ -342,6 +347,7 @@ class Plot {
 function render({ model, el }) {
   const plot = new Plot(model, el);
   for (const name of ["scene", "overlay", "is_locked"]) model.on(`change:${name}`, () => plot.draw());
+  model.on("comm_live_update", () => setTimeout(() => plot.draw())); // once its class has changed
   plot.draw();
   // Python draws for the width that there is, so that text keeps its size in a narrow window.
   let reported = 0;
@@ -357,4 +363,22 @@ function render({ model, el }) {
   };
 }
 
-export default { render };
+// JupyterLab forgets on a reload which output a display id stands for, so it is found by its text.
+function writeStill(model) {
+  const { name, data } = model.get("still");
+  for (const { outputs } of (data && model.widget_manager?.context?.model?.cells) ?? []) {
+    for (let place = 0; place < (outputs?.length ?? 0); place++) {
+      const page = `${outputs.get(place).data["text/html"]}`;
+      if (page.includes(name) && page !== data["text/html"]) {
+        outputs.set(place, { output_type: "display_data", data, metadata: {} });
+      }
+    }
+  }
+}
+
+function initialize({ model }) {
+  model.on("change:still", () => writeStill(model));
+  writeStill(model);
+}
+
+export default { initialize, render };

@@ -13,7 +13,8 @@ from perfkit._widgets.plot_model import PlotModel
 _HERE = Path(__file__).parent
 
 # The methods that plot.js may call. Those for thresholds exist only where there are some.
-_ACTIONS = {"hide", "zoom", "zoom_map", "zoom_out", "pick_size", "pick_slice", "drag", "nudge"}
+_ACTIONS = {"hide", "toggle", "zoom", "zoom_map", "zoom_out", "pick_size", "pick_slice"}
+_ACTIONS |= {"drag", "nudge"}
 
 
 class Plot(anywidget.AnyWidget):
@@ -24,7 +25,7 @@ class Plot(anywidget.AnyWidget):
     scene = traitlets.Dict().tag(sync=True)
     overlay = traitlets.Dict().tag(sync=True)
     is_locked = traitlets.Bool().tag(sync=True)  # thresholds stay while the model measures
-    still = traitlets.Unicode().tag(sync=True)  # the class of the output that this one replaces
+    still = traitlets.Dict().tag(sync=True)  # the output that this one hides: its class and data
 
     def __init__(self, model: PlotModel, attempt: Callable[[Callable[[], object]], None]) -> None:
         super().__init__(layout={"width": "100%", "margin": "0"})

@@ -11,13 +11,14 @@ from perfkit._plots.panels import Look
 from perfkit._plots.picture import Picture
 from perfkit._plots.pointers import Pointers
 from perfkit._plots.scene import overlay, scene
+from perfkit._results.wording.answer import Answer
 from perfkit._widgets import cells, turns
 
 WIDEST, NARROWEST = 960, 320  # pixels
 
 
 class PlotModel(traitlets.HasTraits):
-    """A subclass gives its `name`, `names`, `measured_sizes` and `_new_picture`.
+    """A subclass gives its `name`, `names`, `measured_sizes`, `answer` and `_new_picture`.
 
     `revision` rises with every change, once `scene` and `overlay` show it.
     """
@@ -51,6 +52,10 @@ class PlotModel(traitlets.HasTraits):
     def measured_sizes(self) -> Sequence[float]:
         raise NotImplementedError
 
+    @property
+    def answer(self) -> Answer:
+        raise NotImplementedError
+
     def attempt(self, action: Callable[[], object]) -> None:
         """Run an action that has no caller to raise to, and keep its error for display."""
         self.error = ""
@@ -67,6 +72,9 @@ class PlotModel(traitlets.HasTraits):
         self.hidden = hidden
         self._read_hidden()
         self._changed(curves=True)
+
+    def toggle(self, label: str) -> None:
+        self.hide(self.hidden ^ {label})
 
     def zoom(self, low: float = -math.inf, high: float = math.inf) -> None:
         """Out to the nearest measured sizes, so that there is always a curve to see."""

@@ -8,29 +8,32 @@ from pathlib import Path
 from typing import Any
 
 from perfkit._plots.panels import Panel
+from perfkit._results.choosing.decision import Decision
 from perfkit._results.map import Map
 from perfkit._results.result import Result
-from perfkit._results.wording.sheet import Sheet
+from perfkit._results.wording.answer import Answer, Options, spelled
+from perfkit._results.wording.recommendation import called, in_words
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Rule, leaves
 from perfkit._tuning.problem import Problem
-from perfkit._tuning.report import format_gain
 from perfkit._tuning.tuning_run import CONFIRMING_PROCESSES, TuningRun
-from perfkit._widgets import turns
-from perfkit._widgets.model import open_models
+from perfkit._widgets import cells, turns
+from perfkit._widgets.model import OVERLAP, open_models
 from perfkit._widgets.scores import Scores, comparison
 from perfkit._widgets.trial import same
-from perfkit._widgets.trial_model import TrialModel
+from perfkit._widgets.trial_model import OPTIONS, TrialModel
 
-_CONFIRMATIONS = {"change": "Confirmed.", "keep": "Not confirmed.", "undecided": "Undecided."}
-_OVERLAP = "Another cell ran meanwhile and may have slowed the timings."
+_CONFIRMATIONS = {"change": "Confirmed.", "keep": "Not confirmed.", "undecided": "Cannot tell."}
 
 
 class RuleModel(TrialModel):
     name = "tuner"
-    note = ""
-
+    _options: Options = OPTIONS
     _latest: Any = None  # even if it was stopped too early to keep
+
+    def __init__(self, budget: float) -> None:
+        super().__init__(budget)
+        cells.after_each.add(self)
 
     @property
     def result(self) -> Result | Map | None:
@@ -41,11 +44,15 @@ class RuleModel(TrialModel):
         return [] if self._is_growing else super().costs
 
     @property
-    def comparison(self) -> Sheet | None:
-        """This rule beside others."""
+    def answer(self) -> Answer:
+        if self._is_growing:
+            return Answer("")
         in_force = self.trial.in_force
-        ours = {"sliders": self.rule, f"in force ({in_force.source})": in_force}
-        return None if self._is_growing else comparison({**ours, **self._others()}, self._scores)
+        rules = {"sliders": self.rule, f"in force ({in_force.source})": in_force, **self._others()}
+        table = comparison(rules, self._scores)
+        return Answer(self._lead(), self.findings, self.warnings, [table]).for_options(
+            self._options
+        )
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -62,14 +69,57 @@ class RuleModel(TrialModel):
             self.measure()
         return self._latest
 
+    def apply(self) -> None:
+        self._require_idle()
+        self.refresh()
+        try:
+            self._put_in_force()
+        finally:
+            self.refresh()  # a check may also have withdrawn the rule in force
+        self._follow_rules()
+        self._tell_other_tuners()
+        self.status = self._done("Applied", "in this process") + " Save makes it last."
+
+    def save(self) -> Path:
+        self.apply()
+        path = self._store()
+        self.status = self._done("Saved", "for this machine")
+        return path
+
+    def reset(self) -> None:
+        self._require_idle()
+        self._withdraw()
+        self._follow_rules(always=True)
+        self._tell_other_tuners()
+        self.status = f"Back to {called(self.trial.in_force)} in this process. Save makes it last."
+
     def refresh(self) -> None:
         """Read the rules again, since a cell or another tuner may have changed them."""
         if self.running:
             return
-        before, status = self.trial.in_force, self.status
-        self._follow_rules()
-        if same(before, self.trial.in_force):
-            self.status = status
+        before, status, said = self.trial.in_force, self.status, self._said_of_rules
+        is_same = same(before, now := self._read_rules())
+        if not (is_same and before.source == now.source and said == self._said_of_rules):
+            self._follow_rules()
+            self.status = status if is_same else self.status
+
+    def _lead(self) -> str:
+        if (best := self.best) is None:
+            return "Cannot tell from a part of a run; press Run again." if self.result else ""
+        (word, gain, reason), old = self._decision()
+        if word == "change":
+            why = reason or f"It {gain._in_words(old)}."
+            press = "Apply or Save" if self.rule == best else "Use best, then Apply or Save,"
+            return f"Press {press} to run {in_words(best)}. {why}"
+        if word == "keep":
+            return f"Keep the rule in force, {in_words(self.trial.in_force)}. {reason}"
+        return f"Cannot tell whether another rule is better, so keep the one in force. {reason}"
+
+    def _done(self, verb: str, where: str) -> str:
+        rule = self.trial.in_force
+        is_behind = self.best and self._decision()[0].word == "change"
+        hint = " That is not the recommended rule, for which you press Use best first."
+        return f"{verb} {called(rule)} {where}: {in_words(rule)}." + hint * bool(is_behind)
 
     def _follow_rules(self, always: bool = False) -> None:
         self.trial.follow(self._read_rules(), self._worth_trying(), always)
@@ -119,7 +169,7 @@ class RuleModel(TrialModel):
                 self.status = f"Timing in {CONFIRMING_PROCESSES} new processes…"
                 finding = self._timed(lambda: self._check(rule, problem, options, threads))
             if finding:
-                self.trial.confirm(finding + (f" {_OVERLAP}" if self._overlap else ""))
+                self.trial.confirm(finding + (f" {OVERLAP}" if self._overlap else ""))
             outcome = "" if finding else "Stopped."
         finally:
             self._try_rule()
@@ -140,16 +190,10 @@ class RuleModel(TrialModel):
         if not confirmation.is_needed:
             return "Not confirmed. At the sizes that can be timed, both rules choose the same."
         word, gain, reason = confirmation.decide(TOLERANCE)
-        saving = (
-            (
-                f"In {confirmation.new_processes()} new processes, this rule saves "
-                f"{format_gain(gain)} against {problem.in_force}."
-            )
-            if math.isfinite(gain.value)
-            else ""
-        )
-        parts = [_CONFIRMATIONS[word], saving, reason, *confirmation.warnings]
-        return " ".join(filter(None, parts))
+        where = f"In {confirmation.new_processes()} new processes"
+        saving = f"{where}, this rule {gain._in_words(called(problem.in_force))}."
+        parts = [_CONFIRMATIONS[word], saving * math.isfinite(gain.value), reason]
+        return spelled(" ".join(filter(None, [*parts, *confirmation.warnings])), self._options)
 
     # A subclass gives the rest.
     @property
@@ -161,13 +205,22 @@ class RuleModel(TrialModel):
         """What the measurements say."""
         raise NotImplementedError
 
-    def apply(self) -> None:
+    @property
+    def _said_of_rules(self) -> str:
+        """What the view shows of the last `_read_rules`, besides the rule."""
         raise NotImplementedError
 
-    def save(self) -> Path:
+    def _decision(self) -> tuple[Decision, str]:
+        """On `best`, and what it is compared with."""
         raise NotImplementedError
 
-    def reset(self) -> None:
+    def _put_in_force(self) -> None:
+        raise NotImplementedError
+
+    def _store(self) -> Path:
+        raise NotImplementedError
+
+    def _withdraw(self) -> None:
         raise NotImplementedError
 
     def _read_rules(self) -> Rule:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from perfkit._results import Result
+from perfkit._results.choosing.regret import loss_in_words
 from perfkit._results.map import Map
 from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.units import MISSING, format_size, format_sizes
@@ -46,16 +47,16 @@ class Scores:
 
     def sentence(self, rule: Rule) -> str:
         if (found := self._cost(rule)) is None:
-            return "Regret unknown: too little was measured."
+            return "Too little was measured to judge the sliders."
+        where = self._where(found)
         if found.mean == math.inf:
-            where = self._where(found)
-            return f"Regret unknown: at {where} this rule chooses what failed or was not timed."
-        return "Regret: mean {}, worst {}.".format(*self.mean_and_worst(rule))
+            return f"At {where}, the sliders choose what failed or was not timed."
+        return f"As set, it {loss_in_words(found.mean, found.worst, where)}."
 
     def scope(self) -> str:
         x = self.timings.x[self.timings.weights > 0].tolist()
         sizes = format_sizes(x) if self.timings.y is None else f"{len(x)} points"
-        return f"Regret is the time lost against the fastest choice in a hot loop, over {sizes}."
+        return f"Time is lost against the fastest choice in a hot loop, over {sizes}."
 
     def _cost(self, rule: Rule) -> Cost | None:
         if not self.timings.weights.any():
@@ -72,7 +73,7 @@ class Scores:
 
 
 def comparison(rules: Mapping[str, Rule], scores: Scores | None) -> Sheet:
-    lines = [["", "rule", *(["mean regret", "worst regret"] if scores else [])]]
+    lines = [["", "rule", *(["time lost on average", "at worst"] if scores else [])]]
     for name, rule in rules.items():
         lines.append([name, str(rule), *(scores.mean_and_worst(rule) if scores else ())])
     return Sheet(lines, [scores.scope()] if scores and scores.timings.weights.any() else [])

@@ -1,7 +1,7 @@
 """A widget's last picture and numbers, in an ordinary output that a saved notebook keeps.
 
 A notebook that is opened without its kernel cannot show a widget. So each is followed by this
-output. A live plot hides it, and it hides a widget that has not come to life.
+output. A live plot hides it, and it hides a widget that has not come to life or lost its kernel.
 """
 
 import uuid
@@ -11,23 +11,24 @@ from typing import Any
 import IPython.display
 
 from perfkit._plots.display import PIXELS_PER_INCH, bundle
+from perfkit._results.wording.answer import Answer
 from perfkit._widgets import cells, turns
+from perfkit._widgets.plot import Plot
 from perfkit._widgets.plot_model import PlotModel
 
 _HIDING = (
     "<style>.jp-OutputArea-child:has(+ .jp-OutputArea-child .perfkit-still)"
-    ":not(:has(.perfkit-widget)) {display: none}</style>"
+    ":not(:has(.perfkit-widget:not(.jupyter-widgets-disconnected))) {display: none}</style>"
 )
 
 _display: Any = IPython.display.display
 
 
 class Still:
-    """`words` gives the widget's numbers as HTML, and as plain text."""
-
-    def __init__(self, model: PlotModel, words: Callable[[], tuple[str, str]]) -> None:
+    def __init__(self, model: PlotModel, plot: Plot, summary: Callable[[], Answer]) -> None:
         self.name = f"perfkit-still-{uuid.uuid4().hex}"
-        self._model, self._words = model, words
+        self._model, self._plot, self._summary = model, plot, summary
+        plot.still = {"name": self.name}
         self._is_shown = False
 
     def show_after(self, widget: Any) -> None:
@@ -43,13 +44,15 @@ class Still:
             cells.when_idle(self.update)
 
     def update(self) -> None:
-        _display(self._bundle(), raw=True, display_id=self.name, update=True)
+        _display(data := self._bundle(), raw=True, display_id=self.name, update=True)
+        # A reloaded page no longer routes that update, so the plot writes it into the notebook too.
+        self._plot.still = {"name": self.name, "data": data}
 
     def _bundle(self) -> dict[str, str]:
-        (html, text), png = self._words(), self._model.png()
-        found = {"text/html": html, "text/plain": text}
+        answer, png = self._summary(), self._model.png()
+        found = {"text/html": answer.html(), "text/plain": (text := "\n".join(answer.lines()))}
         if png and (picture := self._model.picture):
             inches = picture.look.width / PIXELS_PER_INCH
-            found = bundle(png, inches, "Plot of the timings", html, text)
+            found = bundle(png, inches, "Plot of the timings", answer, text)
         page = f'<div class="perfkit-still {self.name}">{_HIDING}{found["text/html"]}</div>'
         return {**found, "text/html": page}

@@ -10,7 +10,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _EXPONENTS = {"k": "e3", "K": "e3", "M": "e6", "G": "e9", "T": "e12"}  # as on the axes
 
 
-def parse(text: str) -> float:
+def parse(text: str, what: str = "a threshold") -> float:
     """50,000 or 50_000 or 50k or 5e4, or never."""
     typed = text.strip()
     exponent = _EXPONENTS.get(typed[-1:], "")
@@ -19,8 +19,9 @@ def parse(text: str) -> float:
     try:
         work = math.inf if typed + exponent == "never" else float(digits + exponent)
     except ValueError:
+        never = ", or 'never'" * (what == "a threshold")
         raise ValueError(
-            f"a threshold is a number such as 50,000, 50k or 5e4, or 'never'; got {text!r}"
+            f"{what} is a number such as 50,000, 50k or 5e4{never}; got {text!r}"
         ) from None
     return int(work) if work.is_integer() else work
 

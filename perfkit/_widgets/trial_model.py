@@ -10,6 +10,8 @@ from perfkit._widgets.model import Model
 from perfkit._widgets.threshold_scale import Scale
 from perfkit._widgets.trial import Trial
 
+OPTIONS = {"budget=": "the budget"}  # those of `sweep` that every such widget has
+
 
 class TrialModel(Model):
     """A subclass sets `trial`, and gives the members at the end."""
@@ -23,7 +25,7 @@ class TrialModel(Model):
 
     @property
     def costs(self) -> list[str]:
-        """The regret of the rule on trial, in a sentence for each result."""
+        """What the rule on trial loses, in a sentence for each result."""
         scores, rule = self.trial.scores, self.rule
         several = len(scores) > 1
         return [
@@ -82,11 +84,6 @@ class TrialModel(Model):
     @property
     def best(self) -> Rule | None:
         """The recommended rule. A part of a sweep supports none."""
-        raise NotImplementedError
-
-    @property
-    def advice(self) -> str:
-        """That rule in words, and why its thresholds are not the crossovers."""
         raise NotImplementedError
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from perfkit._plots.display import words
+from perfkit._results.wording.answer import words
 from perfkit._widgets.number_controls import NumberBox, ThresholdSlider
 from perfkit._widgets.trial_model import TrialModel
 from perfkit._widgets.view import View
@@ -23,17 +23,14 @@ class TrialView(View):
         self.budget.text.layout.width = "9em"
         self.stop = self._button("Stop", "Stop, and keep what was measured", model.stop)
         self.progress = widgets.FloatProgress(max=1, layout={"flex": "1 1 3em", "width": "auto"})
-        self.status = widgets.HTML(layout={"flex": "1 1 10em", "margin": "0 0 0 8px"})
+        self.status = widgets.HTML(layout={"min_height": "3.3em"})  # room for an error over it
 
         self.steps: list[ThresholdSlider] = []
         self._step_lines = widgets.VBox()
         self.use_best = self._button("Use best", "Move to the recommended rule", model.use_best)
         confirm = partial(model.confirm, in_background=True)
         self.confirm = self._button("Confirm in new processes", "", self._guarded(confirm, True))
-        self.regret, self.advice = widgets.HTML().add_class("perfkit-regret"), widgets.HTML()
-
-    def text(self) -> str:
-        raise NotImplementedError
+        self.regret = widgets.HTML().add_class("perfkit-regret")
 
     def _link(self) -> None:
         self._trial_model.observe(self._follow_news, ["progress", "status", "can_stop"])
@@ -42,7 +39,7 @@ class TrialView(View):
     def _follow_controls(self) -> None:
         model = self._trial_model
         starts, scale = model.trial.starts, model.scale
-        self.regret.value = words([" ".join(model.costs)] if model.costs[2:] == [] else model.costs)
+        self.regret.value = words(model.costs)
         for index in range(len(self.steps), len(starts)):
             self.steps.append(ThresholdSlider(partial(model.move, index), self))
         for step, (choice, work) in zip(self.steps, starts, strict=False):
@@ -55,7 +52,6 @@ class TrialView(View):
         self.use_best.disabled = model.running or model.best is None
         self.confirm.disabled = model.running or bool(model.why_no_confirming)
         self.confirm.tooltip = model.why_no_confirming or "Judge this rule on new timings"
-        self.advice.value = words([model.advice, model.trial.confirmation])
         self._follow_news()
 
     def _follow_news(self, _change: object = None) -> None:
@@ -63,7 +59,8 @@ class TrialView(View):
         self.stop.disabled = not model.can_stop
         self.progress.value = model.progress
         self.progress.layout.visibility = "visible" if model.running else "hidden"
-        self.status.value = f'<div role="status">{words([model.status])}</div>'
+        news = words([model.trial.confirmation, model.status])
+        self.status.value = f'<div role="status">{news}</div>'
 
     def _guarded(self, action: Callable[[], Any], measures: bool = False) -> Callable[[], None]:
         """It does nothing while a box that it depends on holds refused text."""
@@ -77,8 +74,9 @@ class TrialView(View):
 
     def _measuring(self, action: Callable[[], Any]) -> Callable[[], None]:
         def measuring() -> None:
-            self.budget.require_accepted()
-            action()
+            if not self._trial_model.running:  # a second click comes before the button is off
+                self.budget.require_accepted()
+                action()
 
         return measuring
 

@@ -21,6 +21,11 @@ class TrialWidget:
     def budget(self, seconds: float) -> None:
         self._model.set_budget(seconds)
 
+    @property
+    def answer(self) -> str:
+        """What to do, as the widget says it above the plot; empty before there are timings."""
+        return self._model.answer.lead
+
     def use_best(self) -> None:
         """Move to the recommended thresholds."""
         self._model.use_best()

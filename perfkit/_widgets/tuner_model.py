@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from perfkit._machine.cpu import usable_cores
 from perfkit._machine.threads import checked_count, get_num_threads, libraries_use
 from perfkit._measure import Event
-from perfkit._op_tuning.doubts import machine_doubt, second_core_speedup, timing_doubt
+from perfkit._op_tuning.doubts import machine_doubt, second_core_speedup
 from perfkit._op_tuning.problems import candidates, problem_of
 from perfkit._ops import rulebook
 from perfkit._ops.checks import name_of
@@ -25,15 +25,16 @@ from perfkit._plots.picture import Picture
 from perfkit._plots.pointers import Pointers
 from perfkit._plots.regret_strip import Strip
 from perfkit._results import Result, ResultWarning
+from perfkit._results.choosing.decision import Decision
 from perfkit._results.result import so_far
-from perfkit._results.wording.recommendation import recommend
+from perfkit._results.wording.recommendation import called
 from perfkit._rules import book
 from perfkit._rules.book import at_threads
 from perfkit._rules.rule import Choice, Rule, checked_work, leaves
 from perfkit._studies.definition import Study
 from perfkit._tuning.problem import Problem
 from perfkit._widgets import turns
-from perfkit._widgets.model import Stopped, T
+from perfkit._widgets.model import OVERLAP, Stopped, T
 from perfkit._widgets.rule_model import RuleModel
 from perfkit._widgets.threshold_scale import Scale
 from perfkit._widgets.trial import Trial, same
@@ -43,10 +44,6 @@ from perfkit._widgets.tuner_scores import SweepScores
 # A drawing waits this many times its own duration. The sweep's clock runs on meanwhile, so the
 # budget is raised by that share.
 _TIMING_PER_DRAWING = 3
-
-_OVERLAP = ResultWarning(
-    "Another cell ran during this sweep and may have slowed it. Press Run again.", "noise"
-)
 
 
 class TunerModel(RuleModel):
@@ -94,14 +91,12 @@ class TunerModel(RuleModel):
         return self._scores.best if self._scores else None
 
     @property
-    def advice(self) -> str:
-        if (scores := self._scores) is None or scores.best is None:
-            return ""
-        return recommend(scores.best, scores.over_work.crossovers() or scores.to_threads)
+    def findings(self) -> list[str]:
+        return self._scores.findings if self._scores else []
 
     @property
-    def findings(self) -> list[str]:
-        return self._scores.findings if self._scores and not self._is_growing else []
+    def warnings(self) -> tuple[str, ...]:
+        return (*filter(None, [self.note]), *super().warnings)
 
     @property
     def dtypes(self) -> tuple[str, ...]:
@@ -135,31 +130,27 @@ class TunerModel(RuleModel):
         self.trial.wake = self.trial.in_force.wake if work == self._rules.wake else work
         self._try_rule()
 
-    def apply(self) -> None:
-        self._require_idle()
-        rule = self.rule
+    def _put_in_force(self) -> None:
         with at_threads(self.threads):
             # Unmoved sliders leave a tuned rule its evidence, and a heuristic its freedom.
-            if not same(rule, rulebook.get(self.operation, self.dtype)):
-                rulebook.set(self.operation, self.dtype, rule)
-        self.refresh()
-        self._tell_other_tuners()
-        self.status = "Applied in this process. Save makes it last."
+            if not same(self.rule, self.trial.in_force):
+                rulebook.set(self.operation, self.dtype, self.rule)
 
-    def save(self) -> Path:
-        self.apply()
+    def _store(self) -> Path:
         with at_threads(self.threads):
-            path = book.save((self.operation, self.dtype))
-        self.status = "Saved. New processes on this machine follow it too."
-        return path
+            return book.save((self.operation, self.dtype))
 
-    def reset(self) -> None:
-        self._require_idle()
+    def _withdraw(self) -> None:
         with at_threads(self.threads):
             rulebook.reset(self.operation, self.dtype)
-        self._follow_rules(always=True)
-        self._tell_other_tuners()
-        self.status = "Back to the heuristic in this process. Save makes it last."
+
+    @property
+    def _said_of_rules(self) -> str:
+        return f"{self.overview!r}{self.note}"
+
+    def _decision(self) -> tuple[Decision, str]:
+        assert self._scores
+        return self._scores.decision(self.trial.in_force), called(self.trial.in_force)
 
     @traitlets.validate("operation", "dtype", "threads")
     def _valid(self, proposal: Any) -> Any:
@@ -267,8 +258,12 @@ class TunerModel(RuleModel):
                     kept = kept if is_finished else self._scores
                     raise
                 if _has_curves(result) and not (result.interrupted and is_finished):
-                    result = replace(result, warnings=(*result.warnings, *self._doubts(result)))
-                    kept = SweepScores(result, self._timed_choices, self._operation)
+                    doubt = machine_doubt(result, median(self._speedups or [2]))
+                    notes = [OVERLAP] if self._overlap else []
+                    if doubt and not any(each.kind == "load" for each in result.warnings):
+                        notes.append(ResultWarning(f"During this sweep, {doubt}.", "noise"))
+                    result = replace(result, warnings=(*result.warnings, *notes))
+                    kept = SweepScores(result, self._timed_choices, self._operation, doubt)
             sizes = sum(map(any, zip(*result.samples, strict=True)))
             outcome = f"{'Stopped after' if result.interrupted else 'Measured'} {sizes} sizes."
             if result.interrupted and is_finished:
@@ -292,18 +287,6 @@ class TunerModel(RuleModel):
         if not self._in_background:
             return {"threads": self.threads}
         return {} if libraries_use(self.threads) else {"threads": self.threads, "processes": 1}
-
-    def _doubts(self, result: Result) -> list[ResultWarning]:
-        doubts = [_OVERLAP] if self._overlap else []
-        is_named = any(each.kind == "load" for each in result.warnings)
-        if self._speedups and not (result.interrupted or is_named):
-            doubt = machine_doubt(result, median(self._speedups)) or timing_doubt(
-                result, result.warnings
-            )
-            text = f"A rule from this sweep is in doubt: {doubt}. Run again."
-            if doubt:
-                doubts.append(ResultWarning(text, "noise"))
-        return doubts
 
     def _hear(self, event: Event) -> None:
         """Called by the sweep between two timings: the only place where a sweep draws."""

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from perfkit._op_tuning.problems import fit_operation
 from perfkit._ops.operation import OWN, Operation
-from perfkit._results import Crossover, Result
+from perfkit._results import Crossover, Result, Samples
 from perfkit._results.choosing.choices import has_own_work, timings_of
+from perfkit._results.choosing.decision import BEST_FIT, Decision, confirm, undecided
+from perfkit._results.stats.interval import MISS
+from perfkit._results.wording.recommendation import difference
+from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule
 from perfkit._rules.timings import measured
 from perfkit._widgets.scores import Scores
@@ -18,8 +22,12 @@ from perfkit._widgets.scores import Scores
 class SweepScores(Scores):
     result: Result
 
-    def __init__(self, result: Result, choices: Iterable[Choice], operation: Operation) -> None:
-        self._operation, self.over_work = operation, result
+    def __init__(
+        self, result: Result, choices: Iterable[Choice], operation: Operation, doubt: str = ""
+    ) -> None:
+        """`doubt` is a passing state of the machine, in which a gain would not last."""
+        self._operation, self.over_work, self._doubt = operation, result, doubt
+        self.decision = cache(self._decision)  # each step of a drag asks again
         if has_own_work(result):
             self.over_work = replace(result, n_range=result.work, xlabel=operation.unit)
         _, work, logs, doubts, errors, *_ = timings_of(result, result.labels)
@@ -33,6 +41,24 @@ class SweepScores(Scores):
         if self.result.interrupted or np.count_nonzero(self.timings.weights) < 2:
             return None
         return Rule(fit_operation([self.timings]))
+
+    def _decision(self, in_force: Rule) -> Decision:
+        """As `tune` decides, but allowing for `best` being fitted to these very timings."""
+        assert self.best
+        rows = dict(zip(self.timings.choices, self.result.samples, strict=True))
+        work, weights = self.timings.x.tolist(), self.timings.weights / self.timings.weights.sum()
+        pairs = [(in_force.choice(amount), self.best.choice(amount)) for amount in work]
+        moved = [i for i, (old, new) in enumerate(pairs) if weights[i] and old != new]
+        cells = [[rows[k][i] if k in rows else Samples() for k in pairs[i]] for i in moved]
+        if not all(map(all, cells)):
+            return undecided("It was not timed at every size: raise the budget, and press Run.")
+        found = BEST_FIT
+        if moved:
+            old, new = zip(*cells, strict=True)
+            found = confirm(old, new, weights[moved].tolist(), TOLERANCE, miss=MISS / len(work))
+        if self._doubt and not found.gain.low > self.result.machine.threads:
+            return undecided(f"{self._doubt.capitalize()}, so press Run again when it is quiet.")
+        return found
 
     @cached_property
     def to_threads(self) -> list[Crossover]:
@@ -50,7 +76,8 @@ class SweepScores(Scores):
         if result is not self.result:
             size = f"; warnings give sizes ({operation.size_name})" if result.warnings else ""
             findings.append(f"These numbers count {operation.unit}{size}.")
-        return findings
+        cuts = [start for start, _ in self.best[1:]] if self.best else []
+        return [*findings, difference(cuts, result.crossovers() or self.to_threads)]
 
     def scope(self) -> str:
         return super().scope() + (

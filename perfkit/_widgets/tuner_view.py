@@ -5,8 +5,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from perfkit._plots.display import words
-from perfkit._results.wording.sheet import Sheet
+from perfkit._results.wording.answer import Answer, words
 from perfkit._widgets.number_controls import ThresholdSlider
 from perfkit._widgets.rule_model import RuleModel
 from perfkit._widgets.trial_view import TrialView
@@ -31,33 +30,28 @@ class RuleView(TrialView):
         self.apply = self._button("Apply", "Use this rule in this process", apply)
         self.save = self._button("Save", "Apply, and store it for this machine", save)
         self.reset = self._button("Reset", "Return to the untuned rule", model.reset)
-        self.rules, self.verdict = widgets.HTML(), widgets.HTML()
         choices, sliders, extras = self._own_controls()
+        running = (self.budget.text, self.run, self.stop, self.progress)
         self.box.children = [
-            self._line(*choices, self.budget.text, self.run, self.stop, self.progress),
+            self._line(*choices, *running, is_upper=True),
+            self._upper_errors,
+            self.answer,
             self._plot_line,
             self._step_lines,
             *sliders,
             self.regret,
-            self._line(self.use_best, self.confirm, self.apply, self.save, self.reset, self.status),
-            self.advice,
-            self.verdict,
-            self.rules,
+            self._line(self.use_best, self.confirm, self.apply, self.save, self.reset),
+            self._errors,
+            self.status,
+            self._fold,
             *extras,
         ]
         self._link()
 
-    def text(self) -> str:
-        model = self._rule_model
-        parts = [f"Tuner for {model.title}", *model.findings, model.advice]
-        parts += [model.trial.confirmation, *(f"Warning: {text}" for text in model.warnings)]
-        parts += [repr(model.comparison) if model.comparison else "", model.note]
-        return "\n".join(filter(None, parts))
-
-    def _words(self) -> tuple[str, str]:
-        shown = (self.regret, self.advice, self.verdict, self.rules)
-        title = words([f"Tuner for {self._rule_model.title}"])
-        return title + "".join(each.value for each in shown), self.text()
+    def _summary(self) -> Answer:
+        model, answer = self._rule_model, super()._summary()
+        lead = f"Tuner for {model.title}. {answer.lead}".rstrip()
+        return answer._replace(lead=lead, details=[model.trial.confirmation, *answer.details])
 
     def _own_controls(self) -> tuple[list[Any], list[Any], list[Any]]:
         """Those before Run, below the sliders, and at the end."""
@@ -68,8 +62,6 @@ class RuleView(TrialView):
         model = self._rule_model
         for control in (self.run, self.apply, self.save, self.reset):
             control.disabled = model.running
-        self.rules.value = _table(model.comparison) + words([model.note])
-        self.verdict.value = words(model.findings, model.warnings)
 
 
 class TunerView(RuleView):
@@ -118,8 +110,4 @@ class TunerView(RuleView):
         self.wake.line.layout.display = None if model.threads > 1 else "none"
         for control in (self.operation, self.dtype, self.threads):
             control.disabled = model.running
-        self.overview.value = _table(model.overview) if self.all_rules.value else ""
-
-
-def _table(sheet: Sheet | None) -> str:
-    return sheet._repr_html_() if sheet else ""
+        self.overview.value = model.overview._repr_html_() if self.all_rules.value else ""

@@ -6,8 +6,10 @@ from typing import Any, overload
 
 from numpy.typing import DTypeLike
 
+from perfkit._ops.registry import OPERATIONS
 from perfkit._ops.rulebook import Op
 from perfkit._rules.rule import Rule
+from perfkit._tuning.report import OPTIONS
 from perfkit._tuning.tunable import Tunable
 from perfkit._widgets.function_model import FunctionModel
 from perfkit._widgets.rule_model import RuleModel
@@ -84,13 +86,18 @@ class Tuner(RuleTuner):
 
 
 @overload
-def tuner(op: Tunable, *, budget: float = ...) -> RuleTuner: ...  # type: ignore[overload-overlap]
+def tuner(op: Tunable, *, budget: float = ..., **options: Any) -> RuleTuner: ...  # type: ignore[overload-overlap]
 @overload
 def tuner(
     op: Op = ..., dtype: DTypeLike = ..., *, threads: int | None = ..., budget: float = ...
 ) -> Tuner: ...
 def tuner(
-    op: Op = "add", dtype: DTypeLike = "float32", *, threads: int | None = None, budget: float = 10
+    op: Op = "add",
+    dtype: DTypeLike = "float32",
+    *,
+    threads: int | None = None,
+    budget: float = 10,
+    **options: Any,
 ) -> RuleTuner:
     """A widget that measures an operation or a tunable function, and sets its rule.
 
@@ -98,12 +105,23 @@ def tuner(
         op, dtype, threads: What is chosen at first; by default the thread count in force.
             A tunable function takes neither `dtype` nor `threads`.
         budget: Seconds of timing for one Run. Drawing adds up to a third.
+        options: For a function, `equality_check`, `fresh`, `sync`, `clock`, `isolate` and
+            `timeout`, as for its `tune`.
     """
     op = op.__func__ if isinstance(op, MethodType) else op
     if isinstance(op, Tunable):
         if threads is not None or dtype != "float32":
             raise TypeError("dtype= and threads= are for perfkit's operations, not for a function")
-        own = FunctionModel(op, budget)
+        if unknown := options.keys() - (OPTIONS.keys() - {"processes"}):
+            raise TypeError(f"tuner() got an unexpected keyword argument {min(unknown)!r}")
+        own = FunctionModel(op, budget, options)
         return RuleTuner(own, RuleView(own))
+    if callable(op) and all(op is not each.function for each in OPERATIONS.values()):
+        raise TypeError(
+            f"{getattr(op, '__name__', op)} has nothing to tune yet: put "
+            "@pk.tunable(params=..., n_range=..., setup=...) above its definition"
+        )
+    if options:
+        raise TypeError(f"{min(options)}= is for a tunable function, not for an operation")
     model = TunerModel(op, dtype, threads, budget)
     return Tuner(model, TunerView(model))

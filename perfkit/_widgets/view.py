@@ -8,7 +8,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from perfkit._plots.display import LITERAL
+from perfkit._results.wording.answer import Answer
+from perfkit._results.wording.sheet import LITERAL
 from perfkit._widgets.plot import Plot
 from perfkit._widgets.plot_model import WIDEST, PlotModel
 from perfkit._widgets.still import Still
@@ -26,11 +27,14 @@ class View:
         self._lines: list[tuple[Any, Any]] = []  # each row, and the place for its errors
         self.box = widgets.VBox(layout={"max_width": f"{WIDEST}px"})
         self.box.add_class("perfkit-widget").add_class(f"perfkit-{model.name}")
-        self.still = Still(model, self._words)
+        # An error lies over the text that follows its place, so that no button moves.
+        self._upper_errors, self._errors = (widgets.HTML().add_class("errors") for _ in "12")
+        self.error = self._errors  # the place of the control that was used last
+        self.answer, self.details = widgets.HTML().add_class("answer"), widgets.HTML()
+        self._fold = widgets.Accordion([self.details])
         self.plot = Plot(model, lambda action: self._attempt(self.plot, action))
-        self.plot.still = self.still.name
+        self.still = Still(model, self.plot, self._summary)
         self._plot_line = self._line(self.plot)
-        self.error = self._lines[0][1]  # the place below the control that was used last
 
     def show(self) -> None:
         self.still.show_after(self.box)
@@ -47,16 +51,26 @@ class View:
         self._following.add(get_ident())  # its changes must not pass for a person's
         try:
             self._follow_controls()
+            self._follow_answer()
         finally:
             self._following.discard(get_ident())
         self.still.follow()
 
     def _follow_controls(self) -> None:
-        raise NotImplementedError
+        """For a view that has some."""
 
-    def _words(self) -> tuple[str, str]:
-        """What a saved notebook keeps below the picture, as HTML and as text."""
-        raise NotImplementedError
+    def _follow_answer(self) -> None:
+        answer = self._linked.answer
+        self.answer.value, self.details.value = answer.open_html(), answer.folded_html()
+        self._fold.titles = (answer.fold_title,)
+        self._fold.layout.display = None if answer.has_more else "none"
+
+    def _summary(self) -> Answer:
+        """What a saved notebook keeps beside the picture."""
+        return self._linked.answer
+
+    def text(self) -> str:
+        return "\n".join(self._summary().lines())
 
     def _follow_error(self, _change: object = None) -> None:
         self.error.value = alert(self._linked.error) if self._linked.error else ""
@@ -66,11 +80,11 @@ class View:
         self.error = next(place for line, place in self._lines if control in line.children)
         self._linked.attempt(action)
 
-    def _line(self, *controls: Any) -> Any:
-        """A row of controls, with room for their errors below it."""
+    def _line(self, *controls: Any, is_upper: bool = False) -> Any:
+        """A row of controls. That above the plot has its own place for errors."""
         line = widgets.HBox(controls, layout={"flex_flow": "row wrap", "align_items": "center"})
-        self._lines.append((line, widgets.HTML(layout={"margin": "0 2px"})))
-        return widgets.VBox(self._lines[-1])
+        self._lines.append((line, self._upper_errors if is_upper else self._errors))
+        return line
 
     def _on_input(self, control: Any, action: Callable[[Any], None]) -> None:
         def changed(change: Any) -> None:

@@ -196,6 +196,6 @@ def test_the_verdict_and_the_report_tie_a_crossover_to_its_cliff(tmp_path):
     assert result.verdict.endswith("lies on this cliff.")
     result.save(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    parts = ["Which of", "Recommended", "Machine:", "<img", "lies on this", "<summary>Timings"]
+    parts = ["Which of", "<strong>", "Machine:", "<img", "lies on this", "<summary>Timings"]
     assert [page.index(part) for part in parts] == sorted(map(page.index, parts))
     assert "<a>" not in page

@@ -58,7 +58,7 @@ def test_keep_undecided_and_no_question():
     best = pk.best_threshold(rough, current=math.inf, below="A")
     assert best.decision == "undecided"
     assert best.gain.low < 0 < best.gain.high
-    assert repr(best).startswith("Undecided")
+    assert repr(best).startswith("Cannot tell")
     assert "To decide, measure size" in repr(best)
 
 

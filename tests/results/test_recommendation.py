@@ -23,7 +23,8 @@ def test_advice_best_threshold_dispatcher_and_export_agree(kernels, seed):
     result = noisy([SIZES + 50, 437 + SIZES / 2, 9000 + SIZES / 4][:kernels], seed=seed)
     best = pk.best_threshold(result, below="A", above="B")
     assert best.plateau[0] <= best.value <= best.plateau[1]
-    assert f"'B' from {best.value:,}" in result.advice
+    words = f"'A' below {best.value:,} and" if kernels == 2 else f"'B' from {best.value:,}"
+    assert all(words in text for text in (result.advice, result.answer, result.export()))
     exec(result.export(), exported := {})
     functions = {label: lambda n, label=label: label for label in result.labels}
     for choose in (exported["choose"], pk.dispatcher(functions, result, size_of=lambda n: n)):
@@ -41,7 +42,9 @@ def test_a_crossover_that_saves_too_little_gets_no_threshold_anywhere():
     result = noisy([SIZES, SIZES * np.where(SIZES > 2e5, 0.94, 1.5)], noise=0.001)
     assert result.crossovers()
     assert pk.best_threshold(result).value == math.inf
-    assert result.advice.startswith("Recommended: always 'A'. A threshold at the crossover is not")
+    assert result.advice.startswith(
+        "Recommended: 'A' at every size. A threshold at the crossover is not"
+    )
 
 
 def test_a_part_of_a_sweep_or_one_with_no_crossover_gives_no_advice():

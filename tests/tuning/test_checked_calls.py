@@ -191,7 +191,7 @@ def test_each_kind_of_case_gets_its_own_rule():
     report = (names := Notebook(DOT, definition=SQUARES.format(cases))).tune(2)
     decisions = {name: each.decision for name, each in report.cases.items()}
     assert decisions == {"ones": "change", "int8": "keep", "single": "change", "twos": "change"}
-    assert repr(report).count("has a new rule") == 2
+    assert repr(report).count("now runs") == 2
     pk.thresholds.load()
     f = names["f"]
     assert [names.ran(np.ones(99, t)) for t in ("f8", "i1", "f4", "f2")] == [

@@ -3,9 +3,9 @@
 import pytest
 
 from perfkit._race import lab
-from perfkit._race.lab import command, run_cell
+from perfkit._race.lab import command, run_cell, wait_for_kernel
 
-__all__ = ["command", "run_cell"]
+__all__ = ["command", "run_cell", "wait_for_kernel"]
 
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
 expect = playwright.expect

@@ -51,10 +51,10 @@ def test_a_cell_that_runs_while_the_explorer_measures_is_flagged(monkeypatch):
 
     result = SimulatedMachine().sweep({**LINEAR, "A": interrupted}, [10**4, 10**6], budget=0.1)
     explorer = pk.explore(result)
-    assert not any("Another cell" in warning for warning in explorer._model.warnings)
+    assert not any("Another cell" in warning for warning in explorer._model.answer.warnings)
     explorer._view.more.click()
     explorer._model._worker.join()
-    assert any("Another cell" in warning for warning in explorer._model.warnings)
+    assert any("Another cell" in warning for warning in explorer._model.answer.warnings)
 
 
 @pytest.mark.slow
@@ -78,7 +78,7 @@ def test_a_live_sweep_stays_in_its_widget_while_another_cell_runs(jupyter_enviro
         tuner._model._worker.join()
         print("only this")
         """,
-        "print(tuner._view.verdict.value)",
+        "print(tuner._view.text())",
     )
     assert ["application/vnd.jupyter.widget-view+json" in o.data for o in started] == [True, False]
     assert [output.get("text") for output in meanwhile] == ["only this\n"]

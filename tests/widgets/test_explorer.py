@@ -55,8 +55,7 @@ def many_kernels():
 
 def toggle(view, label):
     """As a click on the legend does."""
-    hidden = {key["label"] for key in view.plot.scene["keys"] if not key["shown"]}
-    view.plot.hear("hide", list(hidden ^ {label}))
+    view.plot.hear("toggle", label)
 
 
 def opened(data, **options):
@@ -149,7 +148,10 @@ def test_a_threshold_counts_work_and_its_code_runs():
     explorer, model, view = opened(swept(work=lambda n: 8 * n))
     assert explorer.threshold == pytest.approx(800_000, rel=0.15)
     view.steps[0].exact.value = "12,345"
-    assert f"Regret: mean {pk.regret(explorer.result, 12_345).mean:.1%}" in view.regret.value
+    assert (
+        f"takes {1 + pk.regret(explorer.result, 12_345).mean:.1f} times as long as"
+        in view.regret.value
+    )
     for threshold, expected in [(12_345, "AB"), (math.inf, "AA")]:
         explorer.threshold, names = threshold, {}
         exec(explorer.code(), names)
@@ -235,7 +237,7 @@ def test_stop_ends_it_and_nothing_is_drawn_during_a_timing(result):
         release.set()
         model._worker.join()
     assert other.png() != before
-    assert any("Stopped early" in warning for warning in model.warnings)
+    assert any("Stopped early" in warning for warning in model.answer.warnings)
     with turns.timing():
         assert not model.running
 
@@ -248,7 +250,7 @@ def test_the_link_to_the_kernels_is_not_copied_and_holds_no_input(result, tmp_pa
     )
     explorer, _, view = opened(loaded)
     assert view.more.disabled
-    assert "without their kernels" in view.obstacle.value
+    assert "without their kernels" in view.text()
     with pytest.raises(ValueError, match="without their kernels"):
         explorer.measure_more()
 
@@ -271,7 +273,7 @@ def test_the_drawn_regret_peaks_at_the_worst_that_is_stated(result):
     worst = pk.regret(result, 1500, below="A", above="B").worst
     sizes, regrets = model._pointers.regret
     assert (sizes[regrets.argmax()], regrets.max()) == pytest.approx((1500, worst))
-    assert f"worst {worst:,.0%} at 1,500" in view.regret.value
+    assert f"at worst takes {1 + worst:.0f} times as long, at 1,500" in view.regret.value
 
 
 def test_a_drag_counts_work_and_its_handle_stands_at_that_size():
@@ -335,7 +337,40 @@ def test_a_threshold_is_judged_in_new_processes_whose_timings_are_kept(monkeypat
     assert explorer.confirm().startswith("Not confirmed in 2 new processes.")
     assert (explorer.threshold, len(explorer.result.processes)) == (2000, 3)
     explorer.use_best()
-    assert "confirmed" not in view.advice.value
+    assert "confirmed" not in view.status.value
+
+
+def sparse_or_dense():
+    """Along the rows 'dense' wins first, and along the density 'sparse' does, up to about 0.18."""
+    rows, densities = np.geomspace(4, 4096, 11).round(), np.geomspace(0.001, 0.9, 12)
+    spread = 1e-9 * np.linspace(0.99, 1.01, 9)
+    costs = ([1000 + rows**2, 9000 + rows**2 * density / 0.18] for density in densities)
+    slices = [pk.Result(["dense", "sparse"], rows, np.multiply.outer(c, spread)) for c in costs]
+    return pk.Map(densities, slices, xlabel="rows", ylabel="density")
+
+
+def test_each_slice_puts_the_pair_in_its_own_order():
+    explorer, model, _ = opened(found := sparse_or_dense())
+    model.slice_at("x", 4)
+    explorer.use_best()
+    assert model.pair == ("dense", "sparse")
+    model.pick_slice(4096, 0.1)
+    explorer.use_best()
+    best = pk.best_threshold(found.slice(x=4096))
+    assert (model.pair, explorer.threshold) == (("sparse", "dense"), best.value)
+    assert f"Use 'sparse' below {best.value} and 'dense'" in explorer.answer
+
+
+def test_cases_with_no_crossover_are_all_measured_more():
+    cases, costs = (
+        {"small": lambda n: n, "large": lambda n: 2 * n},
+        {"A": abs, "B": lambda n: 3 * n},
+    )
+    found = SimulatedMachine().sweep(costs, [1e3, 1e4], setup=None, cases=cases)
+    explorer = pk.explore(found, budget=0.2)
+    assert explorer.answer == "Use 'A' at every size: it is up to 3.0 times as fast as 'B'."
+    more = explorer.measure_more()
+    assert all(len(more[case].samples[0][0]) > len(found[case].samples[0][0]) for case in cases)
 
 
 def test_machines_keep_their_own_crossovers_and_regrets():
@@ -380,7 +415,10 @@ def test_perfplot_data_with_awkward_labels():
     data = SimpleNamespace(n_range=[0, 1, 2], timings_s=times, labels=["<b>$x_$", "_y\nz"])
     explorer, _, view = opened(data)
     view.language.value = "this threshold, Python"
-    assert all("<b>$" not in w.value for w in (view.code, view.readings, view.regret, view.verdict))
+    assert all(
+        "<b>$" not in w.value
+        for w in (view.code, view.readings, view.regret, view.answer, view.details)
+    )
     exec(explorer.code(), names := {})
     assert names["choose"](2) == "_y\nz"
 
@@ -419,3 +457,16 @@ def test_nbclient_keeps_one_static_picture(jupyter_environment):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(f"{BUILT}\nexplorer")])
     widget, still = NotebookClient(notebook, timeout=120).execute().cells[0].outputs
     assert ("image/png" in widget.data, "image/png" in still.data) == (False, True)
+
+
+def test_a_plot_names_and_colours_many_kernels_as_the_explorer_does():
+    _, model, _ = opened(result := many_kernels())
+    legends = result.plot().get_legend(), model.picture.figure.legends[0]
+    plain, explored = (
+        [
+            (text.get_text(), line.get_color())
+            for text, line in zip(e.texts, e.legend_handles, strict=True)
+        ]
+        for e in legends
+    )
+    assert plain == explored[:29]

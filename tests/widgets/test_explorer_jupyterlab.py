@@ -40,7 +40,7 @@ def test_read_drag_hide_zoom_copy_and_reopen(page, tmp_path):
     handle = box.get_by_role("slider", name="<b>wide from")
     lab.drag(page, handle, 120)
     expect(exact).to_have_value(re.compile(r"^\d,\d\d0,000$"))
-    expect(box).to_contain_text(re.compile(r"Regret: mean \d+\.\d%, worst [89]\d%"))
+    expect(box).to_contain_text(re.compile(r"on average, and at worst takes [89]\d% more"))
     handle.press("PageUp")
     expect(exact).to_have_value(re.compile(r"^[3-9],\d\d0,000$"))
 
@@ -48,14 +48,16 @@ def test_read_drag_hide_zoom_copy_and_reopen(page, tmp_path):
     exact.press("Enter")
     alert = box.get_by_role("alert")
     expect(alert).to_contain_text("'many'")
-    assert 0 < alert.bounding_box()["y"] - exact.bounding_box()["y"] < 70
+    assert 0 < alert.bounding_box()["y"] - exact.bounding_box()["y"] < 120
     exact.fill("2,000")  # between two notches of the slider, which must not round it
     exact.press("Enter")
     for shown in ("false", "true"):
         button(box, "lean").click()
         expect(button(box, "lean")).to_have_attribute("aria-pressed", shown)
     expect(exact).to_have_value("2,000")
-    expect(box).to_contain_text(re.compile(r"worst 2,45\d% at 2,000"))  # 51 us over 2 us
+    expect(box).to_contain_text(
+        re.compile("worst takes 26 times as long, at 2,000")
+    )  # 51 us over 2 us
 
     button(box, "slow").press("Enter")
     expect(box.get_by_role("cell", name="slow", exact=True)).to_have_count(0)
@@ -86,7 +88,7 @@ def test_read_drag_hide_zoom_copy_and_reopen(page, tmp_path):
     with page.expect_console_message(lambda message: "model not found" in message.text):
         page.reload()
     expect(cell.locator("img")).to_be_visible()
-    expect(cell.get_by_text("work >= 100,000")).to_be_visible()
+    expect(cell.get_by_text("'<b>wide' from there on").first).to_be_visible()
     expect(cell.get_by_text("model not found")).to_be_hidden()
 
 
@@ -139,7 +141,7 @@ def test_a_map_many_kernels_a_live_sweep_and_the_magic(page, tmp_path):
     assert min(key.bounding_box()["y"] for key in keys.all()) > panel["y"] + panel["height"]
 
     cell = lab.run_cell(page, "perfplot.live")
-    expect(cell.locator(".perfkit-live")).to_contain_text("then 'B' from 100,000")
+    expect(cell.locator(".perfkit-live")).to_contain_text("below 100,000 and 'B' from there on")
     cell.get_by_label("Curves").hover()
     expect(cell.locator(".tip")).to_contain_text("time (95%)")
     lab.assert_one_picture_that_fits(cell, cell.locator(".perfkit-live"))

@@ -30,13 +30,13 @@ def test_run_use_best_move_save_and_reset(opened):
     view = tuner._view
     view.run.click()
     tuner._model._worker.join()
-    assert "is confirmed" in view.verdict.value
+    assert tuner.answer.startswith("Press Use best, then Apply or Save, to run")
     assert (case.f.rule.source, view.steps[0].exact.value) == ("default", "never")
 
     view.use_best.click()
     assert tuner.rule == Case(CROSSING).tune(save=False).rule
     view.apply.click()
-    assert (case.f.rule.source, "press Use best" in view.verdict.value) == ("tuned", False)
+    assert (case.f.rule.source, tuner.answer[:22]) == ("tuned", "Keep the rule in force")
 
     overlay = view.plot.overlay
     view.steps[0].exact.value = "2,000"
@@ -65,8 +65,19 @@ def test_a_rule_is_confirmed_against_the_one_in_force_until_it_moves(opened, mon
     assert case.f.rule.source == "default"
     tuner.apply()
     tuner._view.steps[0].exact.value = "20"
-    assert "Confirmed" not in tuner._view.advice.value
+    assert "Confirmed" not in tuner._view.status.value
     assert tuner.confirm().startswith("Not confirmed.")
+
+
+def test_the_tuner_takes_the_options_of_tune():
+    case = Case(CROSSING, answer=lambda way, n: way)
+    tuner = pk.tuner(case.f, budget=5, equality_check=None, clock=case.machine.clock)
+    tuner.run()
+    tuner.use_best()
+    tuner.apply()
+    assert case.ways(10**3, 10**6) == "ab"
+    with pytest.raises(TypeError, match="unexpected keyword argument 'colour'"):
+        pk.tuner(case.f, colour="red")
 
 
 def test_sizes_below_one_get_fractional_thresholds(opened):
@@ -86,7 +97,7 @@ def test_two_sizes_show_a_map_and_no_sliders(opened):
     tuner.use_best()
     tuner.apply()
     assert (case.f.choose(5000, 0.01).params, tuner._view.steps) == ({"way": "b"}, [])
-    assert "Regret: mean" in tuner._view.regret.value
+    assert "than the fastest on average" in tuner._view.regret.value
     tuner._view.plot.hear("pick_slice", 100, 0.9)
     assert tuner._model.picture.curves[0].ax.get_title() == "y = 1"
 
@@ -119,7 +130,7 @@ def test_after_an_edit_save_is_refused_until_the_next_run(notebook, cell):
     names.run(VARIANT) if cell == DEFINITION else None
     with warnings.catch_warnings(action="error"), pytest.raises(ValueError, match="has changed"):
         tuner.save()
-    assert ("has changed" in tuner._view.verdict.value, tuner.result) == (True, None)
+    assert ("has changed" in tuner._view.text(), tuner.result) == (True, None)
     if cell != DEFINITION:
         with pytest.warns(match="runs on its defaults"):  # the widget has not used it up
             assert names.ran() == "f"

@@ -100,6 +100,24 @@ def test_what_was_measured_before_a_disagreement_is_kept(names, monkeypatch):
     assert names["kept"].timings_s[:, 0] == pytest.approx(1e-6)
 
 
+def test_an_unfinished_sweep_does_not_replace_a_finished_one(names, capsys):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    magic.run_cell("10 100k -q -b 0.05 -v r", "spend(1000 + n)", names)
+    assert (earlier := names["r"]).n_range[-1] == 100_000
+    magic.run_cell("10 100 -v r", "interrupt()\n---\nspend(n)", names := names | locals())
+    assert (names["r"] is earlier, "r keeps its earlier" in capsys.readouterr().err) == (True, True)
+
+
+def test_a_misspelt_statement_gets_its_error_alone_and_the_rest_is_refined(names):
+    cell = "a: summ(n)\nb: spend(n)\nc: spend(50_000 + n / 2)"
+    result = magic.run_cell("1e3 1e7 -oq -b 0.5", cell, names)
+    assert [each.cause for each in result.warnings] == ["NameError: name 'summ' is not defined"]
+    assert result.crossovers()[0].high < 1.2 * result.crossovers()[0].low
+    assert result.answer.endswith("; confirm it with --processes 8.")
+
+
 def test_a_statement_may_add_to_a_variable_of_the_notebook():
     names = {"tally": 10}
     setup, kernels = magic_cell.compiled("a: tally += n\nb: tally = tally + n; tally", names)
@@ -116,6 +134,7 @@ def test_a_statement_may_add_to_a_variable_of_the_notebook():
         ("100 10", "n", "start <= stop"),
         ("1 9 -n [1]", "n", "not both"),
         ("-n absent", "n", "'absent'"),
+        ("-n 'int.logspce(1, 3)'", "n", "in --sizes: AttributeError: type object 'int' has no"),
         ("-v 2x", "n", "'2x'"),
         ("", "x = 1\n---\n", "nothing to time"),
         ("", "x = 1\n---\nx\n---\nx", "line 5"),

@@ -106,13 +106,15 @@ def test_run_shows_points_and_progress_before_it_ends(tuner, view, machine):
     assert seen[-1][1] > 0.2
     assert {state[2:] for state in seen} == {(False, True)}
     assert "Measured" in view.status.value
-    assert "95% interval" in view.verdict.value
+    assert "95% interval" in view.text()
     assert (view.run.disabled, view.stop.disabled) == (False, True)
 
     view.use_best.click()
     assert tuner.threshold == pytest.approx(100_000, rel=0.05)
     assert tuner.threshold == pk.best_threshold(tuner.result).value
-    assert f"'parallel' from {tuner.threshold:,}" in repr(tuner)
+    assert tuner.answer.startswith(
+        f"Press Apply or Save to run 'serial' below {tuner.threshold:,} and 'parallel' from there"
+    )
 
 
 def test_stop_keeps_the_points(tuner, view, machine):
@@ -186,7 +188,7 @@ def test_other_tuners_show_what_one_saved(tuner):
     tuner.save()
     assert (unmoved.threshold, unmoved._model.status) == (777, "")
     assert (moved.threshold, moved._model.status) == (555, "Not applied yet.")
-    assert "parallel from 777" in moved._view.rules.value
+    assert "parallel from 777" in moved._view.text()
 
 
 def test_the_slider_redraws_without_measuring_or_applying(tuner, view, machine):
@@ -249,9 +251,11 @@ def test_regret_follows_the_slider(tuner, view):
     tuner.run()
     view.steps[0].slider.value = view.steps[0].slider.max
     assert tuner.rule == ((0, "serial"),)
-    assert "worst 82% at 1,000,000" in view.regret.value  # 1,001,000 over 551,000
+    assert (
+        "at worst takes 82% more time, at 1,000,000" in view.regret.value
+    )  # 1,001,000 over 551,000
     tuner.threshold = 0
-    assert "worst 2,475% at 1,000" in view.regret.value  # 51,500 over 2,000
+    assert "at worst takes 26 times as long, at 1,000" in view.regret.value  # 51,500 over 2,000
     tuner.use_best()
     assert "mean 0.0%" in view.regret.value
 
@@ -277,7 +281,7 @@ def test_a_rule_that_chooses_something_unmeasured_has_no_regret(machine):
     tuner = pk.tuner()
     tuner.run()
     assert tuner.rule == pk.thresholds.get("add")
-    assert "Regret unknown" in tuner._view.regret.value
+    assert "what failed or was not timed" in tuner._view.regret.value
 
 
 def test_heuristic_tuned_and_constants_are_marked_and_listed(machine, monkeypatch):
@@ -302,7 +306,7 @@ def test_heuristic_tuned_and_constants_are_marked_and_listed(machine, monkeypatc
         "heuristic": pk.thresholds.heuristic("add").threshold(),
         **OPERATIONS["add"].customary,
     }
-    assert all(f">{name}" in view.rules.value for name in marked)
+    assert all(f">{name}" in view.details.value for name in marked)
 
 
 def test_thresholds_count_work_where_that_is_not_the_size(machine):
@@ -310,7 +314,7 @@ def test_thresholds_count_work_where_that_is_not_the_size(machine):
     assert tuner.run().n_range.max() == 100
     tuner.use_best()
     assert tuner.threshold == pytest.approx(100_000, rel=0.07)
-    assert "count multiply-adds" in tuner._view.verdict.value
+    assert "count multiply-adds" in tuner._view.text()
 
 
 def test_every_operation_and_dtype_opens_on_its_rule(tuner, view, monkeypatch):
@@ -337,10 +341,10 @@ def test_a_missing_second_core_is_flagged(tuner, view, machine):
     machine.speedup = 1
     machine.costs["parallel"] = lambda n: 2000 + n / 2
     tuner.run()
-    assert "hardly faster" not in view.verdict.value  # the sweep itself shows threads paying
+    assert "hardly faster" not in view.text()  # the sweep itself shows threads paying
     machine.costs["parallel"] = lambda n: 51_000 + 0.9 * n
     tuner.run()
-    assert "hardly faster" in view.verdict.value
+    assert "hardly faster" in view.text()
 
 
 def test_the_second_core_is_tried_before_the_browser_has_news_to_draw(tuner, view, monkeypatch):
@@ -360,6 +364,8 @@ def test_apply_lasts_for_the_process_and_save_beyond_it(tuner, view):
     assert pk.thresholds.get("add").source == "heuristic"
 
     pk.thresholds.set("sum", "float32", 5)
+    tuner._model.refresh()
+    tuner.threshold = 777_000
     view.save.click()
     pk.thresholds.load()
     assert impl_at(776_999) != impl_at(777_000) == "parallel"
@@ -383,7 +389,7 @@ def test_each_thread_count_has_its_own_result_and_rule(machine):
     tuner.threshold = 777_000
     tuner.apply()
     assert (machine.threads, pk.get_num_threads()) == (3, 2)
-    assert "set_num_threads(3)" in tuner._view.rules.value
+    assert "set_num_threads(3)" in tuner._view.text()
 
     tuner._view.threads.value = 2
     assert (tuner.result, tuner.threshold) == (None, pk.thresholds.heuristic("add").threshold())
@@ -445,7 +451,7 @@ def cell_events(monkeypatch):
 def test_a_cell_that_runs_during_a_sweep_is_flagged(cell_events, tuner, view, machine):
     machine.during_call = lambda n: cell_events.trigger("pre_run_cell", None)
     press_run(tuner)
-    assert "Another cell ran" in view.verdict.value
+    assert "Another cell ran" in view.text()
     machine.during_call = lambda n: None
     assert not any("Another cell" in warning for warning in tuner.run().warnings)
 
@@ -453,10 +459,10 @@ def test_a_cell_that_runs_during_a_sweep_is_flagged(cell_events, tuner, view, ma
 def test_so_is_a_cell_that_was_running_when_run_was_pressed(cell_events, tuner, view):
     cell_events.trigger("pre_run_cell", None)
     press_run(tuner)
-    assert "Another cell ran" in view.verdict.value
+    assert "Another cell ran" in view.text()
     cell_events.trigger("post_run_cell", None)
     press_run(tuner)
-    assert "Another cell ran" not in view.verdict.value
+    assert "Another cell ran" not in view.text()
 
 
 def test_the_still_picture_follows_before_the_next_cell(cell_events, tuner, monkeypatch):
@@ -466,12 +472,12 @@ def test_the_still_picture_follows_before_the_next_cell(cell_events, tuner, monk
     assert "application/vnd.jupyter.widget-view+json" in shown[0]
     assert "image/png" not in shown[1]
     cell_events.trigger("pre_run_cell", None)
-    result = tuner.run()
+    tuner.run()
     tuner.threshold = 777_000
     assert len(shown) == 2  # the cell may be timing something
     cell_events.trigger("post_run_cell", None)
     (last,) = shown[2:]
-    assert (result.verdict in last["text/plain"], "777,000" in last["text/html"]) == (True, True)
+    assert (tuner.answer in last["text/plain"], "777,000" in last["text/html"]) == (True, True)
     assert last["image/png"]
 
 
@@ -510,12 +516,63 @@ def test_the_budget_box_sets_the_time_and_refused_text_runs_nothing(tuner, view,
     assert (tuner.budget, 0.1e9 < machine.now < 1.5e9) == (0.5, True)
 
 
-def test_an_error_stands_below_its_control_and_nowhere_else(view):
+def test_an_error_stands_near_its_control_and_nowhere_else(view):
     view.steps[0].exact.value = "many"
-    line, place = view.steps[0].line.children
-    assert (view.steps[0].exact in line.children, "many" in place.value) == (True, True)
+    assert ("many" in view._errors.value, view._upper_errors.value) == (True, "")
+    view.budget.text.value = "long"
+    assert ("long" in view._upper_errors.value, view._errors.value) == (True, "")
+
+
+def test_the_answer_is_to_change_then_to_keep_and_save_says_what_it_saved(tuner, view):
+    pk.thresholds.set("add", "float32", 2000)
+    assert tuner.answer == ""
+    tuner.run()
+    assert re.fullmatch(
+        r"Press Use best, then Apply or Save, to run 'serial' below [\d,]+ and 'parallel' from "
+        r"there on\. It is \d\.\d times as fast as your rule, averaged over sizes \(95% .*\)\.",
+        tuner.answer,
+    )
     view.save.click()
-    assert [view.save in line.children for line, place in view._lines if place.value] == [True]
+    assert "Saved your rule for this machine: 'serial' below 2,000 " in tuner._model.status
+    assert "not the recommended rule" in tuner._model.status
+    tuner.use_best()
+    view.save.click()
+    assert "not the recommended" not in tuner._model.status
+    assert tuner.answer.startswith("Keep the rule in force")
+    assert not re.search(r"\w=\d*[ .]", tuner._view.details.value.partition("<table")[0])
+
+
+def test_a_machine_without_its_second_core_gets_no_advice(tuner, machine):
+    machine.speedup, machine.costs["parallel"] = 1, lambda n: 51_000 + n
+    tuner.run()
+    assert re.match("Cannot tell .* keep the one in force. Two threads ran hardly", tuner.answer)
+
+
+def test_it_follows_a_rule_that_a_cell_sets(cell_events, tuner, view):
+    pk.thresholds.set("add", "float32", 4321)
+    cell_events.trigger("post_run_cell", None)
+    assert view.steps[0].exact.value == "4,321"
+    revision = tuner._model.revision
+    cell_events.trigger("post_run_cell", None)
+    assert tuner._model.revision == revision  # or every cell would redraw every tuner
+    pk.thresholds.set("add", "float32", 1234)
+    tuner.save()
+    pk.thresholds.load()
+    assert pk.thresholds.get("add").threshold() == 1234
+
+
+def test_a_second_click_on_run_is_ignored(tuner, view, machine):
+    clicks = iter([view.run.click])
+    machine.during_call = lambda n: next(clicks, int)()
+    press_run(tuner)
+    assert (tuner._model.error, tuner.result.interrupted) == ("", False)
+
+
+def test_a_plain_function_is_pointed_to_the_decorator():
+    with pytest.raises(TypeError, match=r"sorted has nothing to tune yet: put @pk.tunable"):
+        pk.tuner(sorted)
+    with pytest.raises(TypeError, match="equality_check= is for a tunable function"):
+        pk.tuner("add", equality_check=None)
 
 
 def test_hiding_a_curve_changes_neither_the_regret_nor_the_rule(tuner, view, machine):

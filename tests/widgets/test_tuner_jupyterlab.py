@@ -61,7 +61,7 @@ def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
     expect(picture).to_be_visible()
     expect(status).to_contain_text("Measured")
     expect(button(tuner, "Run")).to_be_enabled()
-    expect(tuner).to_contain_text("Regret: mean")
+    expect(tuner).to_contain_text("As set, it ")
     tuner.get_by_label("Curves").first.hover()
     expect(tuner.locator(".tip")).to_contain_text(re.compile(r"time \(95%\).*serial\d"))
     tuner.screenshot(path=tmp_path / "measured.png")
@@ -131,7 +131,7 @@ def test_a_function_is_tuned_and_follows(page, tmp_path):
     for name, news in [
         ("Run", "Measured"),
         ("Use best", "Not applied"),
-        ("Confirm in new processes", re.compile(r"In \d new processes, this rule saves")),
+        ("Confirm in new processes", re.compile(r"In \d new processes, this rule (is|takes)")),
         ("Apply", "Applied"),
     ]:
         button(tuner, name).click()
@@ -153,5 +153,5 @@ def test_a_sweep_stays_in_its_widget_while_another_cell_runs(page):
     expect(output).to_have_text("before after")
     expect(output.locator("img, .jupyter-widgets")).to_have_count(0)
     expect(tuner.get_by_role("status")).to_contain_text("Measured")
-    expect(tuner).to_contain_text("Another cell ran during this sweep")
+    expect(tuner).to_contain_text("Another cell ran meanwhile")
     lab.assert_one_picture_that_fits(cell, tuner)

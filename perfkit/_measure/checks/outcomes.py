@@ -17,6 +17,10 @@ class MismatchError(ValueError):
     result: Any = None  # a result, a map or cases
     _kernels: Sequence[int] = ()  # those that may be wrong
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the frames, which are all perfkit's own."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class Outcome(NamedTuple):
     returned: Any

@@ -1,6 +1,7 @@
 """Everything that a sweep has found so far."""
 
 import math
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -43,6 +44,11 @@ class Record:
 
     def has_worked(self, who: int | None, size: float) -> bool:
         return size in self.table.points() if who is None else (who, size) in self.table
+
+    def has_worked_around(self, who: int | None, size: float) -> bool:
+        """Only then does a failure at an added size say that the size is to blame."""
+        place = bisect(self.grid.given, size)
+        return all(self.has_worked(who, n) for n in self.grid.given[max(place - 1, 0) : place + 1])
 
     def runnable(self, size: float) -> list[int]:
         kernels = range(len(self.labels)) if self.trust.allows(None, size) else ()

@@ -106,7 +106,7 @@ class Visitor(Sampler):
             self.budget.exclude(error.seconds)
         drop = self.trust.judge(error)
         earlier = [(other, each.kind) for (other, _), each in self.trust.dropped.items()]
-        if point not in record.sizes:
+        if point not in record.sizes and record.has_worked_around(who, point):
             self.note([advice.refinement_failed(record, who, point, drop.cause)], point)
             record.grid = replace(record.grid, refine=False)
             drop = Drop("refinement", drop.cause)

@@ -46,14 +46,14 @@ def decide(
     gain = gain_at(value)
     if untrue := [name for r in results for name in falsely_timed(r.warnings, sides)]:
         names = join_words([f"'{name}'" for name in dict.fromkeys(untrue)])
-        cure = "Follow the warnings, and sweep anew."
-        return undecided(f"The times of {names} may leave out the work. {cure}", gain)
+        cure = "follow the warnings, and sweep anew"
+        return undecided(f"The times of {names} may leave out the work, so {cure}.", gain)
     if gain.value == math.inf:
         reason = "The current value sends some size to a kernel that failed there."
         return Decision("change", gain, reason)
     is_shown = gain.low > 0 and not is_on_plateau
     if not all(point.ratio.has_spread for point in points):
-        reason = "These timings have no spread. Measure the same sizes with perfkit's sweep."
+        reason = "These timings have no spread, so measure the same sizes with perfkit's sweep."
         return (
             Decision("change", Gain(gain.value))
             if is_shown
@@ -75,7 +75,7 @@ def decide(
     if worst_now - worst_new <= math.expm1(limit) and all(
         gain_at(other).high <= tolerance for other in [*candidates, math.inf]
     ):
-        reason = f"No value could save more than {100 * tolerance:g} percentage points."
+        reason = f"No other value could save more than {100 * tolerance:g}% of the time."
         return Decision("keep", gain, reason)
     if any(cell._lacked_cores for r in results for s in sides for cell in r.samples[r._index(s)]):
         return undecided(NO_CORES, gain)
@@ -84,7 +84,7 @@ def decide(
         return undecided(reason, gain)
     first, last = format_size(min(sizes)), format_size(max(sizes))
     where = f"size {first}" if first == last else f"sizes {first} to {last}"
-    return undecided(f"To decide, measure {where} for longer: raise budget= and processes=.", gain)
+    return undecided(f"To decide, measure {where} for longer: raise budget=.", gain)
 
 
 def _points(result: Result, sides: tuple[str, str], share: float) -> list[_Point]:

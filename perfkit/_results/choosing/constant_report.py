@@ -8,14 +8,15 @@ from typing import Any
 
 from perfkit._machine.facts import in_full
 from perfkit._machine.privacy import without_home
-from perfkit._machine.text import one_line
 from perfkit._results.choosing.choices import has_own_work
 from perfkit._results.choosing.decision import Decided
 from perfkit._results.choosing.regret import Regret, describe, in_work, pair_timings, regret
 from perfkit._results.result import Result
+from perfkit._results.warning import reworded
+from perfkit._results.wording.answer import Answer
 from perfkit._results.wording.recommendation import difference
 from perfkit._results.wording.sharing import shared_warnings
-from perfkit._results.wording.sheet import Sheet, bold_html, markdown_table, markdown_text
+from perfkit._results.wording.sheet import Sheet, markdown_table, markdown_text
 from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
 
@@ -49,9 +50,9 @@ class Threshold(Decided):
         code = without_home(self._recipe())
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
         parts = [
-            f"**{markdown_text(self._headline())}**",
+            f"**{markdown_text(self.answer)}**",
             markdown_table(self._lines()),
-            *map(markdown_text, self._notes()),
+            *map(markdown_text, self._answer.lines()[1:]),
             "To reproduce, run this with your `kernels` and `setup` on each machine:",
             f"{fence}python\n{code}\n{fence}",
             "\n".join(sweeps),
@@ -59,36 +60,40 @@ class Threshold(Decided):
         return "\n\n".join(parts) + "\n"
 
     def __repr__(self) -> str:
-        return f"{one_line(self._headline())}\n{self._sheet()!r}"
+        return "\n".join(self._answer.lines(repr(Sheet(self._lines()))))
 
     def _repr_html_(self) -> str:
-        return bold_html(self._headline()) + self._sheet()._repr_html_()
+        return self._answer.html(Sheet(self._lines())._repr_html_())
 
-    def _sheet(self) -> Sheet:
-        return Sheet(self._lines(), self._notes())
-
-    def _headline(self) -> str:
-        new, rule = _shown(self.value), describe(self.value, self.below, self.above)
+    @property
+    def answer(self) -> str:
+        """What to do, in one or two sentences."""
+        new = _shown(self.value)
         if self._decision is None or self.current is None:
-            return f"Best threshold: {new}. Run {rule}."
+            return f"Best threshold: {new}. Run {describe(self.value, self.below, self.above)}."
         (word, gain, reason), old = self._decision, _shown(self.current)
-        saving = f"{gain.value:z.1%} of mean regret"
-        if not math.isnan(gain.low):
-            saving += f" (95% interval {gain.low:z.1%} to {gain.high:z.1%})"
         if word == "change":
-            why = reason or f"That saves {saving}."
-            return f"Change the threshold from {old} to {new}. {why} Run {rule}."
+            why = reason or f"The new one {gain._in_words('the old')}."
+            return f"Change the threshold from {old} to {new}. {why}"
         if word == "keep":
             return f"Keep the threshold at {old}. {reason}"
-        fit = f" The best fit, {new}, would save {saving}." if gain.value else ""
-        return f"Undecided: these timings do not show whether to change {old}.{fit} {reason}"
+        return f"Cannot tell whether to change the threshold from {old}. {reason}"
+
+    @property
+    def _answer(self) -> Answer:
+        warnings = [
+            reworded(each, f"On {name}: {each}" if self._results[1:] else each)
+            for name, result in self._results
+            for each in shared_warnings(result, result.machine)
+        ]
+        return Answer(self.answer, self._notes(), warnings)
 
     def _lines(self) -> list[list[str]]:
         constants = [("new", self.value)]
         if self.current is not None:
             constants.insert(0, ("old", self.current))
         lines = [["result", "crossover in work (95% interval)"]]
-        lines[0] += [f"{age} ({_shown(t)}): mean, worst regret" for age, t in constants]
+        lines[0] += [f"{age} ({_shown(t)}): time lost, mean and worst" for age, t in constants]
         sides: dict[str, Any] = {"below": self.below, "above": self.above}
         for name, result in self._results:
             costs = [_cost(regret(result, t, **sides)) for _, t in constants]
@@ -97,12 +102,18 @@ class Threshold(Decided):
 
     def _notes(self) -> list[str]:
         low, high = map(_shown, self.plateau)
-        notes = [
-            f"Plateau: {low} to {high}, about as good as the best at a tolerance of "
-            f"{100 * self._tolerance:g} percentage points. Regret is the chosen kernel's time over "
-            "the faster one's, less one. In the mean each octave of work weighs the same, and the "
-            "worst includes the cost at the threshold itself."
-        ]
+        notes = []
+        if self._decision and self.decision != "keep" and math.isfinite(self.gain.value):
+            rule = describe(self.value, self.below, self.above)
+            gain = self.gain._in_words("the current value")
+            notes.append(
+                f"The best fit runs {rule}." + f" It {gain}." * (self.decision != "change")
+            )
+        notes.append(
+            f"Thresholds from {low} to {high} are within {100 * self._tolerance:g}% of the best. "
+            "Time lost is against the faster kernel at each size. In the mean, each doubling of "
+            "the work weighs the same, and the worst includes the cost at the threshold itself."
+        )
         notes += filter(None, [self._difference()])
         for name, result in self._results:
             work = result.work[pair_timings(result, self.below, self.above).weights > 0]
@@ -110,9 +121,6 @@ class Threshold(Decided):
             if not all(work.min() < constant <= work.max() for constant in constants):
                 low, high = format_size(work.min()), format_size(work.max())
                 notes.append(f"Only work from {low} to {high} was measured on {name}.")
-            notes += [
-                f"Warning ({name}): {each}" for each in shared_warnings(result, result.machine)
-            ]
         scopes = [
             (name, text) for name, result in self._results if (text := " ".join(result._scope))
         ]

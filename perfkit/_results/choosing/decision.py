@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from perfkit._results.samples import Samples
 from perfkit._results.stats.estimates import Estimates
 from perfkit._results.stats.interval import MISS, Estimate, weighted
+from perfkit._results.wording.units import format_speed, format_speed_limits
 
-NO_CORES = "Other programs were using the cores that it needs. Measure again when they are free."
+NO_CORES = "Other programs were using the cores, so measure again when they are free."
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,28 @@ class Gain:
     low: float = math.nan
     high: float = math.nan
 
+    def _in_words(self, other: str) -> str:
+        """What the new choice does, as in "is 4.2 times as fast as" the `other`."""
+        speed = format_speed(self._factors()[0], other)
+        limits = f" (95% interval {format_speed_limits(*self._factors())})"
+        return f"{speed}, averaged over sizes" + limits * math.isfinite(self.low + self.high)
+
+    def _in_brief(self) -> str:
+        """For a table: "4.2 times as fast (3.8 to 4.9)"."""
+        speed = format_speed(self._factors()[0], "").split()[1:-1]
+        return f"{' '.join(speed)} ({format_speed_limits(*self._factors())})"
+
+    def _factors(self) -> list[float]:
+        return [1 + each if each >= 0 else 1 / (1 - max(each, -1e99)) for each in astuple(self)]
+
 
 class Decision(NamedTuple):
     word: str  # "change", "keep" or "undecided"
     gain: Gain
     reason: str = ""
+
+
+BEST_FIT = Decision("keep", Gain(0.0, 0.0, 0.0), "At the sizes that were timed, none fits better.")
 
 
 def undecided(reason: str, gain: Gain | None = None) -> Decision:
@@ -74,24 +92,26 @@ def confirm(
     weights: Sequence[float],
     tolerance: float,
     is_sample: bool = False,
+    miss: float = MISS,
 ) -> Decision:
-    """On timings that played no part in choosing `new`, so that a plain 95% interval holds.
+    """On timings that played no part in choosing `new`, a plain 95% interval holds.
 
+    Otherwise `miss` must allow for having picked the best of many.
     `is_sample` says that the sizes stand for a range, over which they are evenly spaced in order.
     """
     estimates = Estimates([old, new], range(len(old)), tolerance, fills=False)
     ratios = [ratio for index in range(len(old)) if (ratio := estimates.ratio(0, 1, index))]
-    lows = np.array([ratio.value - ratio.margin(elsewhere=True) for ratio in ratios])
-    gain = gain_of(_widened(ratios) if is_sample and ratios[1:] else ratios, weights)
+    lows = np.array([ratio.value - ratio.margin(miss, elsewhere=True) for ratio in ratios])
+    gain = gain_of(_widened(ratios) if is_sample and ratios[1:] else ratios, weights, miss)
     if (lows > 0).all():  # however much the sizes differ, none of them speaks against it
         gain = Gain(gain.value, max(gain.low, _saved(lows, weights)), gain.high)
     if gain.low > 0 and gain.value >= tolerance / 4:
         return Decision("change", gain)
     if gain.high <= tolerance:
-        reason = f"That rules out a gain of more than {100 * tolerance:g} percentage points."
+        reason = f"A gain of more than {100 * tolerance:g}% is ruled out."
         return Decision("keep", gain, reason)
     lacks_cores = any(cell._lacked_cores for cell in (*old, *new))
-    return undecided(NO_CORES if lacks_cores else "A larger budget may decide it.", gain)
+    return undecided(NO_CORES if lacks_cores else "To decide, raise budget=.", gain)
 
 
 def _saved(logs: np.ndarray, weights: Sequence[float]) -> float:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfkit._machine.facts import in_full
+from perfkit._results.choosing.answering import lead_for
 from perfkit._results.choosing.choices import fitted, has_own_work, usable
 from perfkit._results.choosing.regret import in_work, regret
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.warning import unfit
+from perfkit._results.wording.answer import merged
 from perfkit._results.wording.recommendation import difference
 from perfkit._results.wording.sharing import shared_warnings
 from perfkit._results.wording.units import format_limits, format_size
@@ -30,6 +32,9 @@ def export(
     labels, left_out = usable(found, found.labels)
     rule, machine = fitted(found, labels, max_branches, tolerance), found.machine
     notes = [
+        found._answer.lead if isinstance(found, Map) else lead_for(found, rule),
+        *(f"Warning: {warning}" for warning in merged(shared_warnings(found, machine))),
+        "",
         *([f"Sweep: {found.title}"] if found.title else []),
         f"Machine: {in_full(machine)}",
         *(_about_map(found) if isinstance(found, Map) else _about_sweep(found, rule, unit)),
@@ -37,7 +42,6 @@ def export(
         "Beyond what was measured, the outermost branches hold.",
         f"On these timings, {regret(found, rule.choose)!r}.",
         *found._scope,
-        *(f"Warning: {warning}" for warning in shared_warnings(found, machine)),
     ]
     parameters = ["x", "y"] if isinstance(found, Map) else ["work"]
     return source(

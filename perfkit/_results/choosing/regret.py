@@ -13,12 +13,14 @@ from perfkit._results.choosing.choices import as_result, rows_of, timings_of
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.stats.crossovers import Crossover
-from perfkit._results.wording.units import format_size
+from perfkit._results.wording.units import format_loss, format_size, format_speed
 from perfkit._rules.regret import cost
 from perfkit._rules.rule import Choice
 from perfkit._rules.timings import Floats, Timings, converted, stacked
 
 Weights = Iterable[float] | Mapping[Any, float] | Callable[..., float] | None
+
+_UNSEEN = 0.0005  # a loss that rounds to nothing
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,8 +47,14 @@ class Regret:
         size = format_size(self.worst_size)
         if math.isinf(self.worst):
             return f"{rule}size {size} goes to a kernel that failed or was skipped there"
-        where = f", at size {size}" if self.worst else ""
-        return f"{rule}mean regret {self.mean:.1%}, worst {self.worst:.1%}{where}"
+        return f"{rule}it {loss_in_words(self.mean, self.worst, f'size {size}')}"
+
+
+def loss_in_words(mean: float, worst: float, where: str) -> str:
+    if worst < _UNSEEN:
+        return "loses nothing against the fastest at any size"
+    average = format_speed(1 / (1 + mean), "the fastest") if mean >= _UNSEEN else "loses nothing"
+    return f"{average} on average, and at worst takes {format_loss(worst)}, at {where}"
 
 
 def regret(

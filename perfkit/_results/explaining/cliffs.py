@@ -40,13 +40,17 @@ class Cliff:
 
     def __str__(self) -> str:
         low, high = format_size(self.low), format_size(self.high)
+        where = f"at {format_size(self.size)} as at" if self._is_spike else "between"
+        text = f"The cost of '{self.label}' {self._change} {where} {low} and {high}."
+        return f"{text} {self._evidence}".rstrip()
+
+    @property
+    def _change(self) -> str:
+        """As both the text and the plot say it."""
         if self._is_spike:
-            jump = f"is {format_ratio(self.factor)} as high at {format_size(self.size)} as at"
-        elif self.factor > 1:
-            jump = f"jumps by {format_ratio(self.factor)} between"
-        else:
-            jump = f"falls by {format_ratio(1 / self.factor)} between"
-        return f"The cost of '{self.label}' {jump} {low} and {high}. {self._evidence}".rstrip()
+            return f"is {format_ratio(self.factor)} as high"
+        verb = "jumps" if self.factor > 1 else "falls"
+        return f"{verb} by {format_ratio(max(self.factor, 1 / self.factor))}"
 
 
 def find_cliffs(result: "Result") -> list[Cliff]:

@@ -9,25 +9,46 @@ from numpy.typing import NDArray
 
 from perfkit._results.result import Result
 from perfkit._results.stats.interval import equal_limit
-from perfkit._results.stats.map_winners import BoundaryPoint, MapWinners
+from perfkit._results.stats.map_winners import BoundaryPoint, MapWinners, scaled
 from perfkit._results.wording.units import format_limits, format_percent, format_size, join_words
 from perfkit._results.wording.verdict import NO_SPREAD, disagreements
 
 _SAME_BORDER_STEPS = 1.5  # of the grid
 
 
-def verdict(
-    map_winners: MapWinners,
-    boundary: Sequence[BoundaryPoint],
-    x_range: NDArray[Any],
-    xlabel: str,
-    ylabel: str,
-) -> str:
+Borders = list[list[BoundaryPoint]]  # each is the points between two kernels, along one axis
+
+
+def lead(map_winners: MapWinners, borders: Borders, xlabel: str, ylabel: str) -> str:
+    """What to do, by the longest border."""
+    if not (rows := [row for row in map_winners.slices if row._ranking.by_size]):
+        return "Nothing was timed."
+    if not borders:
+        return _no_border(rows)
+
+    def length(points: Sequence[BoundaryPoint]) -> float:
+        """The share of the other axis that it runs along."""
+        ends = map_winners.y_ends if points[0].along == "x" else map_winners.x_ends
+        return float(
+            np.ptp(scaled([_along(p)[1] for p in points], ends)) / (np.ptp(scaled(ends, ends)) or 1)
+        )
+
+    first = (points := max(borders, key=length))[0]
+    moving, fixed = (xlabel, ylabel) if first.along == "x" else (ylabel, xlabel)
+    ends = (map(format_size, _along(point)) for point in [first, points[-1]][: len(points)])
+    places = join_words([f"{size} for {fixed} = {where}" for size, where in ends])
+    more = ", and the map shows where else the winner changes" if borders[1:] else ""
+    return (
+        f"Use '{first.below}' where {moving} is small and '{first.above}' where it is large: "
+        f"they cross at {places}{more}."
+    )
+
+
+def verdict(map_winners: MapWinners, borders: Borders, xlabel: str, ylabel: str) -> str:
     rows = [row for row in map_winners.slices if row._ranking.by_size]
     if not rows:
         return "Nothing was timed."
-    points = _without_repeats(boundary, x_range, map_winners.y_range)
-    sentences = _borders(points, xlabel, ylabel) or [_no_border(rows)]
+    sentences = [_border(points, xlabel, ylabel) for points in borders] or [_no_border(rows)]
     if split := [
         format_size(y)
         for y, row in zip(map_winners.y_range.tolist(), map_winners.slices, strict=True)
@@ -43,9 +64,9 @@ def verdict(
     return " ".join(sentences)
 
 
-def _without_repeats(
+def borders_of(
     boundary: Sequence[BoundaryPoint], x_range: NDArray[Any], y_range: NDArray[Any]
-) -> list[BoundaryPoint]:
+) -> Borders:
     """A slanted border is crossed along both axes. The one that crosses it most tells of it."""
     places = np.column_stack(
         [
@@ -53,34 +74,34 @@ def _without_repeats(
             for axis, grid in (("x", x_range), ("y", y_range))
         ]
     )
-    axes, kept = np.array([point.along for point in boundary]), []
+    axes = np.array([point.along for point in boundary])
+    groups: dict[tuple[str, str, str], list[BoundaryPoint]] = defaultdict(list)
     for point, place in zip(boundary, places, strict=True):
         pair = np.array([{p.below, p.above} == {point.below, point.above} for p in boundary])
         main = max("xy", key=axes[pair].tolist().count)
         steps = np.abs(places[pair & (axes == main)] - place).max(axis=1).min()
         if point.along == main or steps > _SAME_BORDER_STEPS:
-            kept.append(point)
-    return kept
+            groups[point.along, point.below, point.above].append(point)
+    return list(groups.values())
 
 
-def _borders(boundary: Sequence[BoundaryPoint], xlabel: str, ylabel: str) -> list[str]:
-    groups: dict[tuple[str, str, str], list[BoundaryPoint]] = defaultdict(list)
-    for point in boundary:
-        groups[point.along, point.below, point.above].append(point)
-    sentences = []
-    for (along, below, above), points in groups.items():
-        moving, fixed = (xlabel, ylabel) if along == "x" else (ylabel, xlabel)
-        ends = [points[0], points[-1]][: len(points)]
-        places = join_words([_place(point, fixed) for point in ends])
-        sentences.append(
-            f"'{below}' is faster at smaller {moving} and '{above}' at larger: "
-            f"they cross at {moving} = {places}."
-        )
-    return sentences
+def _border(points: Sequence[BoundaryPoint], xlabel: str, ylabel: str) -> str:
+    first = points[0]
+    moving, fixed = (xlabel, ylabel) if first.along == "x" else (ylabel, xlabel)
+    places = join_words([_place(point, fixed) for point in [first, points[-1]][: len(points)]])
+    return (
+        f"'{first.below}' is faster at smaller {moving} and '{first.above}' at larger: "
+        f"they cross at {moving} = {places}."
+    )
+
+
+def _along(point: BoundaryPoint) -> tuple[float, float]:
+    """Its place on the axis along which it was found, and then on the other."""
+    return (point.x, point.y) if point.along == "x" else (point.y, point.x)
 
 
 def _place(point: BoundaryPoint, fixed: str) -> str:
-    size, where = (point.x, point.y) if point.along == "x" else (point.y, point.x)
+    size, where = _along(point)
     limits = format_limits(point.low, point.high, point.has_spread)
     return f"{format_size(size)} ({limits}) for {fixed} = {format_size(where)}"
 

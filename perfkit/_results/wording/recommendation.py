@@ -8,24 +8,38 @@ from perfkit._results.result import Result
 from perfkit._results.stats.crossovers import Crossover
 from perfkit._results.warning import unfit
 from perfkit._results.wording.units import format_size, join_words
-from perfkit._rules.rule import Rule
+from perfkit._rules.rule import Rule, leaves, tested
+
+_MOST_BRANCHES = 6  # that a sentence spells out
 
 
-def advice(result: Result, explains: bool = True) -> str:
+def advice(result: Result) -> str:
     """Empty where there is no crossover, or the timings support no advice."""
     if result.crossovers() and not (result.interrupted or unfit(result.warnings, result.labels)):
         with suppress(ValueError):  # no rule fits; `export` and `dispatcher` say why
             rule = fitted(result, result.labels)
-            crossovers = result.crossovers() if explains else []
-            return recommend(rule, crossovers, "work " if has_own_work(result) else "")
+            words = in_words(rule, "work " if has_own_work(result) else "")
+            why = difference([start for start, _ in rule[1:]], result.crossovers())
+            return f"Recommended: {words}. {why}".rstrip()
     return ""
 
 
-def recommend(rule: Rule, crossovers: Iterable[Crossover], unit: str = "") -> str:
-    first, *later = rule.branches
-    steps = [f"'{to}' from {unit}{format_size(start)}" for start, to in later]
-    text = f"'{first[1]}', then {join_words(steps)}" if steps else f"always '{first[1]}'"
-    return f"Recommended: {text}. {difference([s for s, _ in later], crossovers)}".rstrip()
+def in_words(rule: Rule, unit: str = "") -> str:
+    """`unit` stands before each threshold."""
+    (_, first), *later = rule.branches
+    if tested(rule) - {"x", "work"} or len(later) >= _MOST_BRANCHES:
+        return f"a rule with {len(leaves(rule))} branches"
+    starts = [f"{unit}{format_size(start)}" for start, _ in later]
+    if len(later) == 1:
+        return f"'{first}' below {starts[0]} and '{later[0][1]}' from there on"
+    steps = [f"'{to}' from {start}" for start, (_, to) in zip(starts, later, strict=True)]
+    return f"'{first}', then {join_words(steps)}" if steps else f"'{first}' at every size"
+
+
+def called(rule: Rule) -> str:
+    return {"default": "the defaults", "set": "your rule"}.get(
+        rule.source, f"the {rule.source} rule"
+    )
 
 
 def difference(thresholds: Iterable[float], crossovers: Iterable[Crossover]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from perfkit._results.samples import Samples, most_processes
 
 _MINUTES_S = 120
+ONE_PROCESS = "The interval covers this process only; confirm it with processes=8."
 MEDIANS = (
     "No waiting for a core was recorded, so times are medians: they include a steady load, and "
     "can miss a cost that few calls pay."
@@ -25,7 +26,7 @@ def _processes(samples: Sequence[Sequence[Samples]]) -> str:
     processes = min((most_processes([row]) for row in samples if any(row)), key=len)
     interpreters = len({process.interpreter for process in processes})
     if interpreters < 2:
-        return "The interval covers this process only; confirm it with processes=8."
+        return ONE_PROCESS
     starts = [process.started for process in processes if process.started is not None]
     if len(starts) < len(processes):
         return f"The interval covers {interpreters} processes."

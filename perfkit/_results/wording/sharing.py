@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from perfkit._machine.facts import Machine
 from perfkit._machine.privacy import anonymous, listed_hosts, names_host
+from perfkit._results.warning import ResultWarning, reworded
 
 if TYPE_CHECKING:
     from perfkit._results.cases import Cases
@@ -12,9 +13,9 @@ if TYPE_CHECKING:
     from perfkit._results.result import Result
 
 
-def shared_warnings(found: "Result | Map | Cases", machine: Machine) -> list[str]:
+def shared_warnings(found: "Result | Map | Cases", machine: Machine) -> list[ResultWarning]:
     hosts = [machine.host, *listed_hosts(found.warnings)]
-    return [anonymous(warning, hosts, found.labels) for warning in found.warnings]
+    return [reworded(each, anonymous(each, hosts, found.labels)) for each in found.warnings]
 
 
 def distinct_names(results: Sequence["Result"]) -> list[str]:

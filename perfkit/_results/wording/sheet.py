@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from perfkit._machine.text import html_text, one_line
 
+# These classes keep a notebook from typesetting a label such as $x_$.
+LITERAL = 'class="tex2jax_ignore mathjax_ignore"'
+
 
 @dataclass(frozen=True, repr=False)
 class Sheet:
@@ -27,15 +30,10 @@ class Sheet:
 
         head, *body = self._lines
         notes = "".join(f"<p>{html_text(note)}</p>" for note in self._notes)
-        # The classes keep a notebook from typesetting a label such as $x_$.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{row("th", head)}</thead>'
+            f"<div {LITERAL}><table><thead>{row('th', head)}</thead>"
             f"<tbody>{''.join(row('td', line) for line in body)}</tbody></table>{notes}</div>"
         )
-
-
-def bold_html(text: str) -> str:
-    return f'<p class="tex2jax_ignore mathjax_ignore"><strong>{html_text(text)}</strong></p>'
 
 
 def markdown_table(lines: Sequence[Sequence[str]]) -> str:

@@ -9,6 +9,7 @@ from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.units import MISSING, format_ratio, format_size, format_time
 
 _UNKNOWN = (math.nan, math.nan, math.nan)
+_ROUNDING = 0.02  # what three printed numbers can differ by
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ class Table:
     _xlabel: str = ""
 
     def __repr__(self) -> str:
-        return repr(Sheet(self._lines()))
+        return repr(self._sheet())
 
     def _repr_html_(self) -> str:
-        return Sheet(self._lines())._repr_html_()
+        return self._sheet()._repr_html_()
 
-    def _lines(self) -> list[list[str]]:
+    def _sheet(self) -> Sheet:
         lines = [[self._xlabel or "size", "kernel", "time (95%)", "ratio", "added time", ""]]
         for row in self.rows:
             time = with_interval(format_time, row.time_s, row.time_low_s, row.time_high_s)
@@ -58,7 +59,15 @@ class Table:
                 ratio, added = format_ratio(1), ""
             lines.append([format_size(row.size), row.label, time, ratio, added, row.outcome])
         one_size = len({row.size for row in self.rows}) == 1
-        return [line[one_size:] for line in lines]
+        return Sheet([line[one_size:] for line in lines], why_ratios_differ(self.rows))
+
+
+def why_ratios_differ(rows: Sequence[Row]) -> list[str]:
+    """A sentence, if a ratio is visibly not the quotient of its two times."""
+    bases = {row.size: row.time_s for row in rows if row.label == row.relative_to}
+    gaps = (row.ratio * bases.get(row.size, math.nan) / row.time_s - 1 for row in rows)
+    text = "A ratio compares calls that took turns, so it can differ from that of the two times."
+    return [text] * any(abs(gap) > _ROUNDING for gap in gaps)
 
 
 def tabulate(

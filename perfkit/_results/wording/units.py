@@ -6,6 +6,8 @@ from typing import Any
 
 MISSING = "-"
 
+_AS_FACTOR = 2  # from which a ratio of times reads better as a factor than in per cent
+
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 _DECIMAL_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
 _BYTE_UNITS = ((2.0**40, "TiB"), (2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
@@ -56,6 +58,36 @@ def format_ratio(ratio: float) -> str:
     return f"{ratio:.2f}x" if 0.1 <= ratio < 10 else f"{_three_digits(ratio)}x"
 
 
+def format_speed(factor: float, other: str, most: str = "") -> str:
+    """For one that is `factor` times as fast: "is 4.2 times as fast as", "takes 12% less time"."""
+    if factor >= _AS_FACTOR:
+        return f"is {most}{_two_digits(factor)} times as fast as {other}"
+    if factor >= 1:
+        return f"takes {most}{format_share(1 - 1 / factor)} less time than {other}"
+    is_factor = 1 / factor >= _AS_FACTOR
+    return f"takes {most}{format_loss(1 / factor - 1)} {'as' if is_factor else 'than'} {other}"
+
+
+def format_speed_limits(factor: float, low: float, high: float) -> str:
+    """The limits of that factor, in the unit that `format_speed` gives it."""
+    ends = (low, high) if factor >= 1 else (1 / high, 1 / low)
+    if not 1 / _AS_FACTOR < factor < _AS_FACTOR:
+        return " to ".join(map(_two_digits, ends))
+    return " to ".join(format_share(1 - 1 / end if factor >= 1 else end - 1) for end in ends)
+
+
+def format_loss(regret: float) -> str:
+    """0.12 gives "12% more time", and 3.2 "4.2 times as long"."""
+    if 1 + regret >= _AS_FACTOR:
+        return f"{_two_digits(1 + regret)} times as long"
+    return f"{format_share(regret)} more time"
+
+
+def format_share(share: float) -> str:
+    """0.123 gives "12%", and 0.0123 "1.2%"."""
+    return f"{share:z,.{0 if abs(share) >= 0.0995 or abs(share) < 0.0005 else 1}%}"
+
+
 def format_percent(log_ratio: float) -> str:
     """log(1.1) gives "10%"."""
     return f"{100 * math.expm1(log_ratio):.3g}%"
@@ -73,8 +105,8 @@ def format_sizes(sizes: Sequence[Any]) -> str:
     return f"{len(sizes)} sizes from {format_size(min(sizes))} to {format_size(max(sizes))}"
 
 
-def join_words(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def join_words(words: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _unit(value: float, units: Sequence[tuple[float, str]]) -> tuple[float, str]:
@@ -87,6 +119,12 @@ def _scaled(value: float, units: Sequence[tuple[float, str]], layout: str) -> st
         return MISSING
     scale, name = _unit(value, units)
     return layout.format(_three_digits(value / scale), name)
+
+
+def _two_digits(value: float) -> str:
+    if value >= 9.95:
+        return f"{float(f'{value:.2g}'):,.0f}" if value < 1e9 else f"{value:.2g}"
+    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
 
 def _three_digits(value: float) -> str:

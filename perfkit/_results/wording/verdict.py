@@ -17,23 +17,21 @@ from perfkit._results.wording.units import (
 )
 
 NO_SPREAD = "These timings have no spread, so noise cannot be ruled out."
+_NEVER_TOGETHER = "No two kernels were timed at the same size."
 _MOST_GAPS_NAMED = 3
 
 
 def verdict(
     ranking: Ranking, labels: Sequence[str], sizes: Sequence[float], crossovers: Sequence[Crossover]
 ) -> str:
-    if not ranking.leader_ranges:
-        return "Nothing was measured."
-    timed = sorted({kernel for ranked in ranking.by_size.values() for kernel in ranked})
-    if len(timed) == 1:
-        return _alone(ranking, labels, sizes, timed[0])
+    if len({kernel for ranked in ranking.by_size.values() for kernel in ranked}) < 2:
+        return alone(ranking, labels, sizes)
     if len(ranking.leader_ranges) == 1:
         sentences = _one_leader(ranking, labels, sizes, ranking.leader_ranges[0])
     else:
         sentences = _changes(ranking, labels, sizes, crossovers)
         sentences += _open_questions(ranking, labels, sizes)
-    sentences += lacking_cores(ranking, labels, sizes)
+    sentences += _load(ranking, labels, sizes)
     sentences += disagreements(ranking, labels, sizes)
     sentences += [
         f"'{labels[kernel]}' also wins at {format_size(sizes[index])} alone, which the sizes "
@@ -46,7 +44,11 @@ def verdict(
     return " ".join(sentences)
 
 
-def _alone(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float], kernel: int) -> str:
+def alone(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float]) -> str:
+    """Where no size has the timings of two kernels."""
+    if len(timed := {ranked[0] for ranked in ranking.by_size.values()}) != 1:
+        return _NEVER_TOGETHER if timed else "Nothing was measured."
+    (kernel,) = timed
     ends = sorted({min(ranking.by_size), max(ranking.by_size)})
     times = [
         format_time(ranking.estimates.seconds(kernel, index))
@@ -97,7 +99,7 @@ def _gaps(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float]) -> li
         if where := tuple(sizes[i] for i, ran in ranking.by_size.items() if kernel not in ran):
             missing.setdefault(where, []).append(kernel)
     sentences = [
-        f"{_names(labels, kernels)} {'was' if len(kernels) == 1 else 'were'} not timed"
+        f"{quoted(labels, kernels)} {'was' if len(kernels) == 1 else 'were'} not timed"
         + ("." if len(where) == len(ranking.by_size) else f" at {format_sizes(where)}.")
         for where, kernels in missing.items()
     ]
@@ -119,7 +121,7 @@ def _one_leader(
         and (ratios := [r for i in indices if (r := ranking.estimates.ratio(rival, leader, i))])
     }
     if not compared:
-        return ["No two kernels were timed at the same size."]
+        return [_NEVER_TOGETHER]
     level = [k for k in compared if not any(k in ranking.beaten[i] for i in indices)]
     several = len(ranking.by_size) > 1
     if not level:
@@ -152,7 +154,7 @@ def _one_leader(
     if slower := [kernel for kernel in compared if kernel not in level]:
         verb = "is" if len(slower) == 1 else "are"
         where = " at some or all sizes" if several else ""
-        sentences.append(f"{_names(labels, slower)} {verb} slower{where}.")
+        sentences.append(f"{quoted(labels, slower)} {verb} slower{where}.")
     return sentences
 
 
@@ -163,7 +165,7 @@ def _no_winner(
     kernels: list[int],
     indices: list[int],
 ) -> str:
-    names, (first, *others) = _names(labels, kernels), kernels
+    names, (first, *others) = quoted(labels, kernels), kernels
     limit = format_percent(equal_limit(ranking.band))
     if not (unclear := [index for index in indices if not ranking.tie(kernels, [index])]):
         where = " at every size" if len(ranking.by_size) > 1 else ""
@@ -195,18 +197,21 @@ def _up(ratio: Estimate) -> Estimate:
     return ratio._replace(value=abs(ratio.value))
 
 
-def lacking_cores(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float]) -> list[str]:
-    """Where other programs' load leaves a comparison open."""
-    cells = [
-        (kernel, sizes[index])
+def open_by_load(ranking: Ranking) -> list[tuple[int, int]]:
+    """The kernels and indices at which other programs' load leaves a comparison open."""
+    return [
+        (kernel, index)
         for index, ranked in ranking.by_size.items()
-        for kernel in ranked
+        for kernel in set(ranked) - ranking.beaten[index]
         if ranking.samples[kernel][index]._lacked_cores and ranking.beaten[index] < {*ranked[1:]}
     ]
-    if not cells:
+
+
+def _load(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float]) -> list[str]:
+    if not (cells := open_by_load(ranking)):
         return []
-    where = f" at {format_sizes(sorted({size for _, size in cells}))}" if sizes[1:] else ""
-    names = _names(labels, {kernel for kernel, _ in cells})
+    where = f" at {format_sizes(sorted({sizes[i] for _, i in cells}))}" if sizes[1:] else ""
+    names = quoted(labels, {kernel for kernel, _ in cells})
     return [f"Undecided{where}, since other programs were using the cores that {names} needed."]
 
 
@@ -227,5 +232,5 @@ def disagreements(ranking: Ranking, labels: Sequence[str], sizes: Sequence[float
     return sentences
 
 
-def _names(labels: Sequence[str], kernels: Iterable[int]) -> str:
-    return join_words([f"'{labels[kernel]}'" for kernel in sorted(kernels)])
+def quoted(labels: Sequence[str], kernels: Iterable[int], last: str = "and") -> str:
+    return join_words([f"'{labels[kernel]}'" for kernel in sorted(kernels)], last)
