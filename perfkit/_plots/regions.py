@@ -1,8 +1,11 @@
 """Who wins over which sizes, as a plot marks it."""
 
+from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from perfkit._results import Result
+from perfkit._results.stats.interval import equal_limit
 
 
 class Region(NamedTuple):
@@ -54,15 +57,26 @@ def regions(result: Result) -> list[Region]:
         edge = sizes[last.indices[-1 - len(tied)]]
         tie = _undecided(result, last.leader, tied[::-1])._replace(start=edge)
         found[-1:] = [found[-1]._replace(stop=edge), tie]
-    return [_with_faster(result, region) for region in found]
+    return [part for region in found for part in _without_false_wins(result, region)]
 
 
-def _with_faster(result: Result, region: Region) -> Region:
-    """Noise can leave a slow kernel unbeaten. That is no win while another is usually faster."""
-    ranking, leader = result._ranking, region.kernels[0]
-    inside = [i for i in ranking.by_size if region.start <= result.n_range[i] <= region.stop]
-    faster = [k for k in ranking.kernels if ranking.lead(leader, k, inside) < -ranking.band]
-    return region._replace(kernels=list(dict.fromkeys([*region.kernels, *faster])))
+def _without_false_wins(result: Result, region: Region) -> Iterator[Region]:
+    """Noise can leave a slow kernel unbeaten. Where another is well ahead of it, it has not won."""
+    ranking, sizes, leader = result._ranking, result.n_range.tolist(), region.kernels[0]
+    inside = [i for i in ranking.by_size if region.start <= sizes[i] <= region.stop]
+
+    def is_behind(index: int) -> bool:
+        return ranking.lead(leader, ranking.by_size[index][0], [index]) < -equal_limit(ranking.band)
+
+    start = region.start
+    for is_lost, group in groupby(inside if len(region.kernels) == 1 else (), is_behind):
+        if is_lost and ((run := list(group))[1:] or run == inside):
+            low = max([start, *(sizes[i] for i in inside if i < run[0])])
+            high = min([region.stop, *(sizes[i] for i in inside if i > run[-1])])
+            yield from [region._replace(start=start, stop=low)] * (start < low)
+            rivals = sorted({ranking.by_size[index][0] for index in run})
+            yield Region(low, start := high, [leader, *rivals], True, run)
+    yield from [region._replace(start=start)] * (start < region.stop or start == region.start)
 
 
 def _region(result: Result, leader: int, indices: list[int]) -> Region:

@@ -109,8 +109,7 @@ class RuleModel(TrialModel):
         (word, gain, reason), old = self._decision()
         if word == "change":
             why = reason or f"It {gain._in_words(old)}."
-            press = "Apply or Save" if self.rule == best else "Use best, then Apply or Save,"
-            return f"Press {press} to run {in_words(best)}. {why}"
+            return f"Press Use best, then Apply or Save, to run {in_words(best)}. {why}"
         if word == "keep":
             return f"Keep the rule in force, {in_words(self.trial.in_force)}. {reason}"
         return f"Cannot tell whether another rule is better, so keep the one in force. {reason}"

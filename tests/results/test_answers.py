@@ -145,12 +145,10 @@ def test_a_table_says_why_a_ratio_is_not_that_of_its_two_times():
     assert "can differ" not in repr(pk.Result(["a", "b"], [1], [[1], [2]]).table())
 
 
-def test_the_strip_names_no_winner_that_is_usually_slower_than_another():
-    for seed in range(30):
-        random = np.random.default_rng(seed)
-        rows = [[t * np.exp(random.normal(0, 1.5, 2)) for t in SIZES * f] for f in (30, 1, 1.2)]
-        for row in rows[1:]:
-            row[random.integers(len(row))] = None
-        result = pk.Result(list("ABC"), SIZES, rows)
-        named = [r for r in regions(result) if r.kernels == [0] and r.contested and r.indices[3:]]
-        assert not named
+def test_the_strip_names_no_winner_where_another_kernel_is_well_ahead():
+    sizes, spread = [10, 20, 40, 80, 160, 320, 640], np.array([0.6, 1, 1.6])
+    costs = [1, 1, 1, 20, 20, 900, 900], [90, 90, 90, 10, 10, 900, 900], [90, 90, 90, 99, 99, 1, 1]
+    cells = [[t * spread for t in row] for row in costs]
+    found = regions(pk.Result(["A", "B", "C"], sizes, cells))
+    assert [(each.stop, each.kernels) for each in found[:1]] == [(40, [0])]
+    assert [each.kernels for each in found[1:]] == [[0, 1], [2]]

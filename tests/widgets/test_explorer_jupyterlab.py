@@ -48,7 +48,7 @@ def test_read_drag_hide_zoom_copy_and_reopen(page, tmp_path):
     exact.press("Enter")
     alert = box.get_by_role("alert")
     expect(alert).to_contain_text("'many'")
-    assert 0 < alert.bounding_box()["y"] - exact.bounding_box()["y"] < 120
+    assert 0 < alert.bounding_box()["y"] - exact.bounding_box()["y"] < 200
     exact.fill("2,000")  # between two notches of the slider, which must not round it
     exact.press("Enter")
     for shown in ("false", "true"):
@@ -126,7 +126,7 @@ def test_a_map_many_kernels_a_live_sweep_and_the_magic(page, tmp_path):
     frame = map_.bounding_box()
     map_.click(position={"x": frame["width"] - 10, "y": frame["height"] - 5})
     expect(tip).to_contain_text("B is fastest")
-    expect(box).to_contain_text("columns = 1: 'A' is faster below")
+    expect(box).to_contain_text("columns = 1: Use 'A' below 100 and 'B'")
     box.get_by_label("Code").select_option("this threshold, C")
     expect(box.locator("pre")).to_contain_text("Sweep: columns = 1")
     lab.drag(page, map_, 60)

@@ -113,7 +113,7 @@ def test_run_shows_points_and_progress_before_it_ends(tuner, view, machine):
     assert tuner.threshold == pytest.approx(100_000, rel=0.05)
     assert tuner.threshold == pk.best_threshold(tuner.result).value
     assert tuner.answer.startswith(
-        f"Press Apply or Save to run 'serial' below {tuner.threshold:,} and 'parallel' from there"
+        f"Press Use best, then Apply or Save, to run 'serial' below {tuner.threshold:,} and "
     )
 
 
