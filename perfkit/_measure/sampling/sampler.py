@@ -16,7 +16,6 @@ from perfkit._measure.sampling.trust import Drop, Trust, Who
 from perfkit._measure.timing.bench import Bench, Checked, Failure
 from perfkit._measure.timing.local_bench import SHORT_NS
 from perfkit._measure.timing.timer import Batch
-from perfkit._measure.workers.worker import Hang
 from perfkit._results import Process, ResultWarning
 from perfkit._results.wording.units import format_time
 
@@ -188,6 +187,5 @@ class Sampler:
         self.trust.note(warnings, point)
 
     def fail(self, who: Who, point: Any, error: BaseException) -> None:
-        if isinstance(error, Hang):
-            self.budget.exclude(error.seconds)
-        self.trust.drop(who, point, self.trust.judge(error))
+        """A plan that can go on without the arm, or the setup, drops it instead."""
+        raise error

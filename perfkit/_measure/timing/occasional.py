@@ -10,17 +10,12 @@ from perfkit._measure.job import Clock, Function, Subject
 from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.sampling.sampler import Effort, Sampler
 from perfkit._measure.sampling.table import Table
-from perfkit._measure.sampling.trust import Trust, Who
+from perfkit._measure.sampling.trust import Trust
 from perfkit._measure.timing.bench import Turn
 from perfkit._measure.timing.local_bench import LocalBench
 from perfkit._results import Process, Result
 
 PAUSE_S = 0.002
-
-
-class _Strict(Sampler):
-    def fail(self, who: Who, point: int, error: BaseException) -> None:
-        raise error
 
 
 def occasional_sweep(
@@ -43,7 +38,7 @@ def occasional_sweep(
     subject = Subject(
         tuple(kernels), functions, (setup,) * len(arms), True, False, False, False, clock
     )
-    sampler = _Strict(table := Table(), Trust(), Budget(clock=clock), lambda: None)
+    sampler = Sampler(table := Table(), Trust(), Budget(clock=clock), lambda: None)
     sampler.begin(Pausing(subject), Process("", None))
     with closing(sampler.bench):
         for size in n_range:
