@@ -33,14 +33,12 @@ _FEWEST_TICKS = 8
 
 
 class Used(NamedTuple):
-    """Over a stretch of time, or since some earlier moment."""
+    """Over a stretch of time."""
 
-    own_ns: int  # on the wall, less `waited_ns`
-    waited_ns: int  # by this thread, for a core that other programs held
-    sleeps: int
+    own_ns: int  # on the wall, less this thread's waiting for a core that other programs held
     page_faults: int
-    thread_ns: int  # CPU time of this thread
-    cpu_ns: int  # and of all threads
+    cpu_ns: int  # of all threads
+    helper_ns: int  # the part of that which other threads used
 
 
 class Collections:
@@ -88,22 +86,23 @@ class Meter:
                 self._clocks = clocks
                 self._calibrate()
 
-    def before(self) -> Used:
+    def before(self) -> tuple[int, ...]:
         """The wall is read first and last, so that all the waiting lies within its stretch."""
         now, waited = time.perf_counter_ns(), load.waited_ns()
-        return Used(now, waited, _sleeps(), _page_faults(), time.thread_time_ns(), self._cpu_ns())
+        return now, waited, _sleeps(), _page_faults(), time.thread_time_ns(), self._cpu_ns()
 
-    def since(self, start: Used) -> Used:
-        cpu_ns = max(self._cpu_ns() - start.cpu_ns - self._own_ns, 0)
-        thread_ns = min(time.thread_time_ns() - start.thread_ns, cpu_ns)
-        faults, sleeps = _page_faults() - start.page_faults, _sleeps() - start.sleeps
+    def since(self, start: tuple[int, ...]) -> Used:
+        then, had_waited, had_slept, had_faults, had_thread_ns, had_cpu_ns = start
+        cpu_ns = max(self._cpu_ns() - had_cpu_ns - self._own_ns, 0)
+        thread_ns = min(time.thread_time_ns() - had_thread_ns, cpu_ns)
+        faults, sleeps = _page_faults() - had_faults, _sleeps() - had_slept
         # Waiting behind its own threads is a cost of the call. So is waiting behind a process that
         # works for it, which is the likely cause if it slept and nobody else wants a core now.
-        waited = max(load.waited_ns() - start.waited_ns - (cpu_ns - thread_ns), 0)
-        wall_ns = time.perf_counter_ns() - start.own_ns
+        waited = max(load.waited_ns() - had_waited - (cpu_ns - thread_ns), 0)
+        wall_ns = time.perf_counter_ns() - then
         if waited and sleeps and load.ready_threads() <= load.own_cores():
             waited = 0
-        return Used(max(wall_ns - waited, thread_ns), waited, sleeps, faults, thread_ns, cpu_ns)
+        return Used(max(wall_ns - waited, thread_ns), faults, cpu_ns, cpu_ns - thread_ns)
 
     def _calibrate(self) -> None:
         self._own_ns = 0

@@ -124,7 +124,7 @@ class Timer:
             cpu_seconds=each * used.cpu_ns if has_cpu else None,
             page_faults=used.page_faults / count if meter.counts_faults else None,
             gc_seconds=each * min(collections.ns, own_ns),
-            helper_seconds=each * (used.cpu_ns - used.thread_ns) if has_cpu else None,
+            helper_seconds=each * used.helper_ns if has_cpu else None,
             waited_seconds=each * (elapsed - own_ns) if load.reports_waiting() else None,
         )
 
