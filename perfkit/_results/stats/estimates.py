@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import combinations
 from statistics import fmean, median
-from typing import Any
 
 import numpy as np
 
@@ -59,8 +58,10 @@ class Estimates:
             c.waited_seconds for row in samples for c in row if c
         )
         self.rare = self.rare if self._counts_rare else [RareCalls()] * len(samples)
-        self._found: dict[tuple[Kernels, int, bool], Estimate | None] = {}
-        self._known: dict[Any, Any] = {}
+        self._ratios: dict[tuple[Kernels, int, bool], Estimate | None] = {}
+        self._alone: dict[tuple[Kernels, int], Estimate | None] = {}
+        self._roughnesses: dict[Kernels, float] = {}
+        self._curves: dict[Kernels, dict[Hashable, np.ndarray]] = {}
 
     def seconds(self, kernel: int, index: int) -> float:
         """What a call takes; NaN if the kernel was skipped. Without its waiting, the median."""
@@ -88,9 +89,9 @@ class Estimates:
         With `of_all`, processes that timed only the sizes around this one count too.
         """
         key = (a, b), index, of_all and self.by_process
-        if key not in self._found:
-            self._found[key] = self._ratio(a, b, index, key[2])
-        return self._found[key]
+        if key not in self._ratios:
+            self._ratios[key] = self._ratio(a, b, index, key[2])
+        return self._ratios[key]
 
     def groups(self, a: int, b: int, index: int) -> tuple[int, int] | None:
         """In how many processes `a` is the faster, and `b`, if they form groups that disagree."""
@@ -180,22 +181,21 @@ class Estimates:
 
     def _roughness(self, kernels: Kernels) -> float:
         """The variance that would explain how far the curve departs from straight lines."""
-        if (key := ("roughness", kernels)) not in self._known:
+        if kernels not in self._roughnesses:
             logs = np.log([[cell.median for cell in self.samples[kernel]] for kernel in kernels])
             curve = logs[0] - logs[1:].sum(axis=0)
             squares = np.diff(curve[~np.isnan(curve)], 2) ** 2
             # Each bend has six variances.
-            self._known[key] = (
+            self._roughnesses[kernels] = (
                 float(np.median(squares)) / (6 * _MEDIAN_SQUARE) if len(squares) > 1 else 0.0
             )
-        return float(self._known[key])
+        return self._roughnesses[kernels]
 
     def _seen(self, kernels: Kernels, index: int) -> Estimate | None:
         """What one size says by itself."""
-        if (kernels, index) not in self._known:
-            self._known[kernels, index] = _seen(*self._terms(kernels, index))
-        seen: Estimate | None = self._known[kernels, index]
-        return seen
+        if (kernels, index) not in self._alone:
+            self._alone[kernels, index] = _seen(*self._terms(kernels, index))
+        return self._alone[kernels, index]
 
     def _terms(self, kernels: Kernels, index: int) -> tuple[tuple[Samples, ...], bool, bool]:
         """If one kernel's slow calls count, so must those of the other."""
@@ -205,7 +205,7 @@ class Estimates:
 
     def _cancel(self, kernels: Kernels, index: int) -> bool:
         rows = [self.rare[kernel] for kernel in kernels]
-        here = [_own_rare_calls(self.samples[kernel][index]) for kernel in kernels]
+        here = (_own_rare_calls(self.samples[kernel][index]) for kernel in kernels)
         both = len(kernels) > 1 and all(row.share for row in rows)
         return both and RareCalls.is_like(*rows) and RareCalls.is_like(*here)
 
@@ -213,17 +213,17 @@ class Estimates:
         """A process that did not time this size counts by the line between its nearest ones."""
         if not self._fills:
             return blocks(*self._terms(kernels, index))
-        if (key := ("curves", kernels)) not in self._known:
+        if kernels not in self._curves:
             curves: dict[Hashable, dict[float, float]] = {}
             for other, place in enumerate(self._places):
                 terms = self._terms(kernels, other)
                 for process, value in blocks(*terms).items() if all(terms[0]) else ():
                     curves.setdefault(process, {})[place] = value
-            self._known[key] = {
+            self._curves[kernels] = {
                 process: np.interp(self._places, [*curve], [*curve.values()], np.nan, np.nan)
                 for process, curve in curves.items()
             }
-        found = {process: float(curve[index]) for process, curve in self._known[key].items()}
+        found = {process: float(curve[index]) for process, curve in self._curves[kernels].items()}
         return {process: x for process, x in found.items() if not math.isnan(x)}
 
 

@@ -39,9 +39,9 @@ class Estimate(NamedTuple):
         seen = min(t_quantile(miss, self.degrees) * self.error, max(BEYOND_NOISE, 3 * self.error))
         return math.hypot(seen, unseen) + self.slack
 
-    def band(self, miss: float = MISS, elsewhere: bool = False) -> tuple[float, float, float]:
+    def band(self, miss: float = MISS) -> tuple[float, float, float]:
         """The time or ratio itself and its limits, which are NaN without a spread."""
-        margin = min(self.margin(miss, elsewhere), 100.0) if self.has_spread else math.nan
+        margin = min(self.margin(miss), 100.0) if self.has_spread else math.nan
         return math.exp(self.value), math.exp(self.value - margin), math.exp(self.value + margin)
 
     def mirrored(self) -> "Estimate":
