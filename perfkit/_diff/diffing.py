@@ -15,7 +15,7 @@ from perfkit._diff.origins import checked_sides
 from perfkit._diff.pair import SIDES, Benchmark, Pair, SideFailed
 from perfkit._diff.pairing import Pairing
 from perfkit._diff.scratch import scratch_folder
-from perfkit._diff.survey import FEWEST_PAIRS, Survey
+from perfkit._diff.survey import Survey
 from perfkit._diff.views import make_view
 from perfkit._machine.facts import Machine
 from perfkit._machine.grid import make_grid
@@ -28,6 +28,7 @@ from perfkit._measure.workers.worker import STARTUP_S
 from perfkit._results import Result, ResultWarning
 from perfkit._results.comparing.comparison import Comparison, checked_limit
 from perfkit._results.comparing.moves import find_moves
+from perfkit._results.stats.interval import FEWEST_BLOCKS
 from perfkit._results.warning import lacking_cores
 from perfkit._results.wording.scope import MEDIANS
 from perfkit._results.wording.units import format_time
@@ -136,7 +137,7 @@ def _compared(
 
     def require_time() -> None:
         draw(min(spent() / budget.total, 1), "Checking")
-        needed = spent() + FEWEST_PAIRS * sum(row.cost_s for row in survey.rows)
+        needed = spent() + FEWEST_BLOCKS * sum(row.cost_s for row in survey.rows)
         if needed > _MOST_BUDGETS * budget.total + _GRACE_S:
             raise ValueError(
                 f"a budget of {format_time(budget.total)} is too short, since this benchmark needs "

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import cast
 
 from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
-from perfkit._diff.survey import FEWEST_PAIRS, Row, Survey
+from perfkit._diff.survey import Row, Survey
 from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.sampling.sampler import Effort, Sampler
 from perfkit._measure.sampling.table import Table
@@ -20,11 +20,11 @@ from perfkit._measure.timing.timer import Batch
 from perfkit._results import Process, ResultWarning, Samples
 from perfkit._results.comparing.changes import Change, change
 from perfkit._results.stats.estimates import Estimates
-from perfkit._results.stats.interval import MISS, mean
+from perfkit._results.stats.interval import FEWEST_BLOCKS, MISS, mean
 
 # The numbers of pairs at which a row may be settled. These looks share half of the chance to miss,
 # and the last look, wherever the budget puts it, has the other half.
-LOOKS = (FEWEST_PAIRS, 6, 10, 16, 24, 36, 54)
+LOOKS = (FEWEST_BLOCKS, 6, 10, 16, 24, 36, 54)
 MOST_PAIRS, MOST_ROUNDS = 80, 100
 # Rounds get about as long as starting and setting up, unless fewer pairs than this would then fit.
 _WANTED_PAIRS = 9
@@ -70,7 +70,7 @@ class Pairing:
             share = len(rows) / len(waiting)
             del waiting[: len(rows)]
             seconds = share * (self._budget.left() + sum(row.checked_s for row in waiting))
-            self._owed_s = FEWEST_PAIRS * _cost(waiting)
+            self._owed_s = FEWEST_BLOCKS * _cost(waiting)
             in_order = [row for row in self._survey.rows if row in rows]
             self._settle(in_order, Budget(seconds, whole=self._budget), on_progress)
 
@@ -92,17 +92,17 @@ class Pairing:
         start_s, done = 0.0, 0
         while rows and done < MOST_PAIRS:
             least_s, began = start_s + _cost(rows), budget.elapsed()
-            if done >= FEWEST_PAIRS and budget.left() < _RESERVE * least_s:
+            if done >= FEWEST_BLOCKS and budget.left() < _RESERVE * least_s:
                 return
             try:
                 self._pair.start()
             except RuntimeError as error:
                 self.notes.append(lost_process(error))
-                if len(self.notes) <= FEWEST_PAIRS:
+                if len(self.notes) <= FEWEST_BLOCKS:
                     continue
-                if self.count < FEWEST_PAIRS:
+                if self.count < FEWEST_BLOCKS:
                     raise
-                for row in rows if done < FEWEST_PAIRS else ():
+                for row in rows if done < FEWEST_BLOCKS else ():
                     self._survey.leave_out(row, f"no process would start for it: {error}")
                 return
             start_s = budget.elapsed() - began

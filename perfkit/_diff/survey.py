@@ -15,12 +15,13 @@ from typing import Any
 from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
 from perfkit._diff.versions import NAMES
 from perfkit._measure.sampling.budget import Budget
+from perfkit._measure.workers.worker import SLACK
 from perfkit._results import ResultWarning
 from perfkit._results.comparing.changes import Change
+from perfkit._results.stats.interval import FEWEST_BLOCKS
 from perfkit._results.wording.units import format_sizes, format_time, join_words
 
-FEWEST_PAIRS = 3
-_LEAST_PATIENCE_S, _SLACK = 5.0, 4
+_LEAST_PATIENCE_S = 5.0
 # A row that is this many times slower, and would take this share of the budget, is cut off.
 _FAR_SLOWER, _MOST_SHARE = 3, 0.5
 # The warnings which say that a kernel's work was not timed, and how a benchmark says that is meant.
@@ -139,7 +140,7 @@ class Survey:
             self._fail(row, f"at a smaller size, {cause}")
             return False
         row.patience = (
-            facts["timeout"] or max(self._budget.total / 3, _LEAST_PATIENCE_S) + _SLACK * took
+            facts["timeout"] or max(self._budget.total / 3, _LEAST_PATIENCE_S) + SLACK * took
         )
         if self._share(row, inputs):
             before = pair.ask(BEFORE, patience, "examine", *cell, row.shared, None)
@@ -147,7 +148,7 @@ class Survey:
         after = pair.ask(AFTER, row.patience, "examine", *cell, row.shared, before.get("answer"))
         took_after = time.monotonic() - resumed
         row.cost_s = min(took + took_after, 3 * (row.before_s + after["seconds"]) + took)
-        row.patience = facts["timeout"] or row.patience + _SLACK * took_after
+        row.patience = facts["timeout"] or row.patience + SLACK * took_after
         for kind, text in dict.fromkeys([*before["warnings"], *after["warnings"]]):
             self.note(row, kind, text)
             if kind in _UNTIMED and not facts["meant"].get(kind):
@@ -201,7 +202,7 @@ class Survey:
         return bool(row.shared)
 
     def _too_slow(self, row: Row, seconds: float) -> str:
-        is_costly = FEWEST_PAIRS * 2 * seconds > _MOST_SHARE * self._budget.total
+        is_costly = FEWEST_BLOCKS * 2 * seconds > _MOST_SHARE * self._budget.total
         # Noise must not decide for a kernel that was always near max_time.
         is_past = row.before_s <= self._facts["max_time"] < seconds
         if (is_costly or is_past) and seconds > _FAR_SLOWER * row.before_s:

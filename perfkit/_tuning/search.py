@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 from perfkit._machine.grid import distance
+from perfkit._measure.sampling.sampler import FEWEST_ROUNDS, ROUNDS
 from perfkit._measure.timing.timer import BATCH_NS
+from perfkit._results.stats.interval import FEWEST_BLOCKS
 from perfkit._rules.timings import Floats
 from perfkit._tuning.guesses import Layout
 from perfkit._tuning.problem import Point
@@ -26,7 +28,7 @@ _GROUP, _CARRIED, _SEMIFINALISTS = 8, 3, 48
 _NEAR, _HOPELESS, _WORTH_A_SIZE, _UNTIMED = 0.3, 1.0, 0.05, 0.05
 _FADING = 0.8  # of a lag that was not measured again, so that an old loser gets another try
 _CHEAP_S = 0.001
-_MOST_FINALISTS, _MOST_VISITS, _ROUNDS, _FEWEST_VISITS = 20, 32, 3, 3
+_MOST_FINALISTS, _MOST_VISITS = 20, 32
 _LOSERS_SHARE, _DEFAULT_SHARE = 0.003, 0.05  # of a point's time, for one call of a far slower one
 _SECOND_LOOK_SHARE = 0.03  # of a point's time, for one call each of those that lost on one sample
 _NARROWEST = 0.3
@@ -135,7 +137,7 @@ class Search:
         lags = self._lags(point)
         self._beliefs[point] = np.where(np.isnan(lags), self._beliefs[point], lags)
         group = [self._in_force(point), *(k for k in _ranked(lags)[:_GROUP] if lags[k] < _NEAR)]
-        if self._cost(point, group, _ROUNDS**2) < due - start:  # tracing slows a call down
+        if self._cost(point, group, ROUNDS) < due - start:  # tracing slows a call down
             trials.weigh(point, group)
 
     def _trend(self, point: Point) -> Floats:
@@ -180,7 +182,7 @@ class Search:
             fair = left / len(spent)
             group = self._entrants(point, visits[point], fair)
             affordable = (
-                n for n in (_ROUNDS**2, _ROUNDS) if self._cost(point, group, n * n) < fair
+                n for n in (ROUNDS, FEWEST_ROUNDS) if self._cost(point, group, n * n) < fair
             )
             rounds = next(affordable, 1)
             if (
@@ -194,7 +196,7 @@ class Search:
                 trials.visit(point, group, rounds, deadline, references=references)
                 spent[point] += max(left - (deadline - trials.now()), least_s)
                 visits[point] += 1
-            is_known = {p for p in self._beliefs if p not in spent or visits[p] >= _FEWEST_VISITS}
+            is_known = {p for p in self._beliefs if p not in spent or visits[p] >= FEWEST_BLOCKS}
             spent |= dict.fromkeys(
                 self._added_beside(point, is_known), min(spent.values(), default=0) / 2
             )
@@ -215,7 +217,7 @@ class Search:
         """A new process must go up through the sizes, while its memory is new."""
         fair = (deadline - self.trials.now()) / max(len(groups), 1)
         for point, group in groups.items():
-            rounds = _ROUNDS if self._cost(point, group, _ROUNDS**3) < fair else 1
+            rounds = FEWEST_ROUNDS if self._cost(point, group, FEWEST_ROUNDS**3) < fair else 1
             self.trials.visit(point, group, rounds, deadline)
 
     def _entrants(self, point: Point, visits: int, seconds: float) -> list[int]:

@@ -28,15 +28,13 @@ from perfkit._measure.timing.local_bench import SHORT_NS
 from perfkit._measure.timing.timer import Batch
 from perfkit._measure.workers.worker import Hang, NoWorker
 from perfkit._results import ResultWarning, Samples
+from perfkit._results.explaining.steps import BEYOND_DRIFT
 from perfkit._results.stats.blocks import RareCalls
 from perfkit._results.warning import FALSE_TIMES, distrust
 from perfkit._results.wording.units import format_size
 from perfkit._rules.timings import Floats
 from perfkit._tuning.page_faults import could_decide
 from perfkit._tuning.problem import Point, Problem, as_size
-
-# A larger change of pace is that candidate's own, and must not make the others look quick.
-_MOST_DRIFT = 2.5
 
 # Raising declares a limit. Any of these says that the candidate cannot be trusted at any size.
 BANNING = ("mismatch", "unchecked", *FALSE_TIMES)
@@ -318,7 +316,8 @@ class Trials(Sampler):
         counts = {k: len(self._level[k, point]) for k in timed}
         enough = 1 + (max(counts.values(), default=0) > 1)  # a single sample may be far out
         drifts = [median(new) / before[k] for k, new in timed.items() if counts[k] >= enough]
-        drift = median([each for each in drifts if 1 / _MOST_DRIFT < each < _MOST_DRIFT] or [1])
+        # A larger change of pace is that candidate's own, and must not make the others look quick.
+        drift = median([each for each in drifts if abs(math.log(each)) < BEYOND_DRIFT] or [1])
         for candidate, new in timed.items():
             self._level[candidate, point] += [seconds / drift for seconds in new]
             self._set_usual(candidate, point, median_low(self._level[candidate, point]))

@@ -19,6 +19,7 @@ from perfkit._measure.timing.timer import Batch
 from perfkit._results import Process, ResultWarning
 from perfkit._results.wording.units import format_time
 
+FEWEST_ROUNDS, ROUNDS = 3, 9  # in a brief visit, and in a full one
 # A turn of short calls follows its warm-up with this many samples. Were the number fixed, a call
 # that is slow at regular intervals could always fall into the warm-up.
 _IN_A_TURN = (2, 4)

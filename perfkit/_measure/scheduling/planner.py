@@ -8,10 +8,10 @@ from perfkit._measure.scheduling.record import Record
 from perfkit._results import Samples, usage
 from perfkit._results.explaining import jumps, steps
 from perfkit._results.stats.estimates import Estimates
+from perfkit._results.stats.interval import FEWEST_BLOCKS
 from perfkit._results.stats.ranking import Bracket, Ranking
 
-# Visits for a size that a conclusion rests on, for any size, and for one that stays in doubt.
-CONFIRMING_VISITS = 3
+# Visits for any size, and for one that stays in doubt.
 USUAL_VISITS = 5
 MOST_VISITS = 30
 # No gap is split below the first. The second is fine enough at the ends of a bracket, as a share of
@@ -110,7 +110,7 @@ class Planner:
             splits = (self._split(i, i + 1, FINEST_GAP) for i in range(step.low, step.high))
             if added := [size for size in splits if size is not None]:
                 return added
-        is_settled = height.blocks >= steps.FEWEST_PAIRS and (
+        is_settled = height.blocks >= FEWEST_BLOCKS and (
             steps.is_beyond_doubt(height) or height.value < steps.LEAST
         )
         is_spent = min(self._visits[step.low], self._visits[step.high]) >= MOST_VISITS
@@ -124,7 +124,7 @@ class Planner:
         gap, splitting = self._fine_gap(bracket), False
         for end, inner, a, b in ((low, low + 1, below, above), (high, high - 1, above, below)):
             hopeful = low < inner < high and self._could_get_ahead(a, b, inner)
-            if hopeful and self._visits[inner] < CONFIRMING_VISITS:
+            if hopeful and self._visits[inner] < FEWEST_BLOCKS:
                 yield self._sizes[inner]
             elif (added := self._split(min(end, inner), max(end, inner), gap)) is not None:
                 splitting = True
@@ -145,7 +145,7 @@ class Planner:
         if ratio is None or visits >= MOST_VISITS:
             return False
         inside = bracket.low < index < bracket.high
-        return visits < CONFIRMING_VISITS or (inside and ratio.margin() > self._ranking.band / 2)
+        return visits < FEWEST_BLOCKS or (inside and ratio.margin() > self._ranking.band / 2)
 
     def _could_get_ahead(self, a: int, b: int, index: int) -> bool:
         ratio = self._ranking.estimates.ratio(a, b, index)
@@ -167,7 +167,7 @@ class Planner:
 
     def _probe_spikes(self) -> Iterator[float]:
         for index in self._ranking.spikes:
-            if self._visits[index] < CONFIRMING_VISITS:
+            if self._visits[index] < FEWEST_BLOCKS:
                 yield self._sizes[index]
                 continue
             for low in (index - 1, index):

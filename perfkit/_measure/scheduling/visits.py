@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from perfkit._measure.checks.outcomes import MismatchError
-from perfkit._measure.sampling.sampler import GRACE, Effort, Sampler
+from perfkit._measure.sampling.sampler import FEWEST_ROUNDS, GRACE, ROUNDS, Effort, Sampler
 from perfkit._measure.sampling.trust import Drop, Who
 from perfkit._measure.scheduling import advice
 from perfkit._measure.scheduling.allowance import SweepBudget
@@ -16,8 +16,7 @@ from perfkit._measure.timing.timer import BATCH_NS, Batch
 from perfkit._measure.workers.worker import Crash, Hang
 from perfkit._results import ResultWarning
 
-# Rounds in a visit. It takes three times as many where setting up costs more than the rounds do.
-FEWEST_ROUNDS, ROUNDS = 3, 9
+# A visit takes three times as many rounds where setting up costs more than the rounds do.
 COSTLY_S = 0.01
 # A kernel this many times slower than the fastest is not worth much time.
 HOPELESS = 4

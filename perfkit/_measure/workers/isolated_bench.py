@@ -16,13 +16,12 @@ from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.timing.bench import Checked, Failure, Turn, Weighed
 from perfkit._measure.timing.local_bench import LocalBench
 from perfkit._measure.timing.other_threads import LONGEST_WAIT_S, OtherThreads
-from perfkit._measure.workers.worker import Crash, Hang, NoWorker, Worker, varied_environment
+from perfkit._measure.workers.worker import SLACK, Crash, Hang, NoWorker, Worker, varied_environment
 from perfkit._results import ResultWarning
 
 DEFAULT_PATIENCE_S = 20.0
 LEAST_PATIENCE_S = 2.0
 _CALLS_BESIDE_SAMPLES = 4  # a turn also warms up
-_SLACK = 4
 
 _limits = ExitStack()  # in a worker, these last until it ends
 
@@ -34,7 +33,7 @@ def patience_for(job: Job) -> float:
     if not job.isolate:
         return math.inf
     if job.max_time is not None:
-        return LEAST_PATIENCE_S + _SLACK * job.max_time
+        return LEAST_PATIENCE_S + SLACK * job.max_time
     if job.budget is None or job.budget == math.inf:
         return DEFAULT_PATIENCE_S
     return max(LEAST_PATIENCE_S, job.budget / 2)
@@ -108,7 +107,7 @@ class IsolatedBench:
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         if self._worker is None:
             return []  # what the first calls showed has died with it
-        seconds = _SLACK * _CALLS_BESIDE_SAMPLES * sum(self._first_calls[self._size].values())
+        seconds = SLACK * _CALLS_BESIDE_SAMPLES * sum(self._first_calls[self._size].values())
         patience = max(self._patience, DEFAULT_PATIENCE_S) + seconds
         found: list[ResultWarning] = self._ask("look_for_caches", (kernels,), patience)
         return found
@@ -152,7 +151,7 @@ class IsolatedBench:
             raise Failure(Crash("it failed when it was run again in a new worker process"))
         expected = (calls + _CALLS_BESIDE_SAMPLES) * passed.get(kernel, 0)
         try:
-            return self._ask(method, (kernel, *arguments), self._patience + _SLACK * expected)
+            return self._ask(method, (kernel, *arguments), self._patience + SLACK * expected)
         except Failure:
             passed.pop(kernel, None)
             raise

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, Self
 
 STARTUP_S = 120.0
+SLACK = 4  # before a call counts as hung, it also gets this many times what it should take
 
 _ROOT = str(Path(__file__).parents[3])
 _SERVE = (

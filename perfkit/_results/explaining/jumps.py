@@ -9,7 +9,6 @@ import numpy as np
 from perfkit._results import usage
 from perfkit._results.explaining.steps import (
     BEYOND_DRIFT,
-    FEWEST_PAIRS,
     LEAST,
     SUSPECT,
     Jump,
@@ -20,7 +19,7 @@ from perfkit._results.explaining.steps import (
 from perfkit._results.samples import Samples
 from perfkit._results.stats.curve import Curve
 from perfkit._results.stats.estimates import Estimates
-from perfkit._results.stats.interval import Estimate, difference
+from perfkit._results.stats.interval import FEWEST_BLOCKS, Estimate, difference
 
 _SPANS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # in gaps
 _BACKED_MISS = 0.2
@@ -39,7 +38,7 @@ def jumps(
         return apart._replace(value=math.copysign(1, step.height) * (apart.value - step.trend))
 
     def is_sure(step: Step) -> bool:
-        if (height := paired_height(row, step)).blocks >= FEWEST_PAIRS:
+        if (height := paired_height(row, step)).blocks >= FEWEST_BLOCKS:
             return height.value >= LEAST and is_beyond_doubt(height)
         height = unpaired_height(step)
         least = BEYOND_DRIFT if row[step.low].rounds else LEAST
@@ -54,7 +53,7 @@ def jumps(
 
     def as_jump(step: Step) -> Jump:
         height = paired_height(row, step)
-        is_paired = height.blocks >= FEWEST_PAIRS
+        is_paired = height.blocks >= FEWEST_BLOCKS
         return Jump((step,), math.copysign(height.value, step.height) if is_paired else step.height)
 
     curve = Curve(row, amounts)

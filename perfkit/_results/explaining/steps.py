@@ -10,8 +10,6 @@ from perfkit._results.stats.interval import Estimate, estimate, moderated
 
 # Heights, as logs of a factor: worth a closer look, worth reporting, and beyond a machine's drift.
 SUSPECT, LEAST, BEYOND_DRIFT = math.log(1.2), math.log(1.3), math.log(2.5)
-FEWEST_PAIRS = 3
-
 SURELY_ABOVE, _MISS = math.log(1.1), 0.01
 _PAIR_SPREAD = 0.06  # of a pair of visits, assumed until the data can say
 _BARE_MARGIN = 0.15  # for timings that have no spread

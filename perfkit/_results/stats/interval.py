@@ -8,6 +8,8 @@ from typing import NamedTuple
 from perfkit._results.stats.student import MOST_DEGREES, t_quantile
 
 MISS = 0.05
+# What a conclusion should rest on: visits to a size, pairs of visits, or pairs of processes.
+FEWEST_BLOCKS = 3
 # Standard deviations of a log time, assumed until the data can say: of a block, and of one sample.
 BLOCK_SPREAD, SAMPLE_SPREAD = 0.025, 0.10
 ASSUMED_DEGREES = 2
