@@ -31,13 +31,13 @@ class Trial:
         self._problem, self._options = problems.problem_of(*subject)
         self._visits, self._confirming_s = 0, 0.0
 
-    def search(self, seconds: float) -> None:
+    def prepare(self, seconds: float) -> TuningRun:
         options = {**self._options, **({"processes": 1} if self._in_worker else {})}
         limits, threads = (None, TOLERANCE), get_num_threads()
         self.tuning_run = TuningRun(
             self._problem, seconds, limits, options, self._listen, threads, _POINTS
         )
-        self.tuning_run.propose()
+        return self.tuning_run
 
     def visit(self) -> None:
         confirmation, self._visits = self.tuning_run.confirmation, self._visits + 1
@@ -122,11 +122,8 @@ class Schedule:
         self._budget.exclude(max(time.perf_counter() - start - _LEAST_TRIAL_S, 0))  # compilation
         left = self._budget.left() - _ENDING_S * (len(waiting) + 2 * pending)
         share = left * _weight(operation) / sum(_weight(each) for each, _ in waiting)
-        try:
-            trial.search(min(max(share, _LEAST_TRIAL_S), _MOST_TRIAL_S))
-        finally:
-            if hasattr(trial, "tuning_run"):
-                self._stack.enter_context(closing(trial.tuning_run))
+        tuning_run = trial.prepare(min(max(share, _LEAST_TRIAL_S), _MOST_TRIAL_S))
+        self._stack.enter_context(closing(tuning_run)).propose()
         return trial
 
 

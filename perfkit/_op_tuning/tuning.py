@@ -43,7 +43,7 @@ def tune(
     `budget` is in seconds and does not count compilation. Ctrl-C keeps the rules that are done.
     """
     subjects = list(dict.fromkeys(subjects_of(ops, dtypes)))
-    seconds = min(checked_seconds("budget", budget) or math.inf, 1e9)
+    seconds = checked_seconds("budget", budget) or math.inf
     done: dict[Subject, Tuned] = {}
     path = None
     with ExitStack() as stack:

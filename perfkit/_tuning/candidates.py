@@ -52,7 +52,8 @@ class Variant(NamedTuple):
     code: Any  # as it was when it was defined, since a closure's variables may change
 
     def candidates(self) -> list[Choice]:
-        settings = (dict(zip(self.grid, each, strict=True)) for each in self._combinations())
+        combinations = itertools.product(*self.grid.values())
+        settings = (dict(zip(self.grid, each, strict=True)) for each in combinations)
         return [Choice(self.name, params) for params in settings if self.allows(params)]
 
     def default(self) -> Choice:
@@ -65,9 +66,6 @@ class Variant(NamedTuple):
         if self.allow is None:
             return True
         return bool(self.allow(**{name: params[name] for name in self.constrained}))
-
-    def _combinations(self) -> Iterable[tuple[Any, ...]]:
-        return itertools.product(*self.grid.values())
 
 
 def signature_of(function: Function) -> inspect.Signature:

@@ -34,11 +34,9 @@ class Engine:
         self._job = job
         self._reporter = reporter
         self._record = Record(job, job.grid)
-        self._visitor: Visitor | None = None
         self._stage = "survey"
         self._size: float | None = None
         self._is_first = True
-        self._survey_end: float | None = None
         self.survey_s = 0.0
         self.total_s = 0.0  # the time that all processes were given
 
@@ -53,7 +51,7 @@ class Engine:
         self._share = share
         self._budget = budget = SweepBudget(self._job, share.budget, allowance)
         self._bench = share.bench(self._job)
-        self._survey_end = None
+        self._survey_end: float | None = None
         try:
             self._tell()
             self._survey()
@@ -173,10 +171,9 @@ class Engine:
         return self._budget.elapsed() - start
 
     def _visit(self, size: float, allowance: float, ceiling: float) -> None:
-        assert self._visitor
         if self._record.runnable(size):
             self._size = size
-            self._visitor.visit(size, allowance, min(ceiling, 1e9))
+            self._visitor.visit(size, allowance, ceiling)
             self._tell()
 
     def _pause(self) -> None:
