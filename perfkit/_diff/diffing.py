@@ -29,8 +29,6 @@ from perfkit._results import Result, ResultWarning
 from perfkit._results.comparing.comparison import Comparison, checked_limit
 from perfkit._results.comparing.moves import find_moves
 from perfkit._results.stats.interval import FEWEST_BLOCKS
-from perfkit._results.warning import lacking_cores
-from perfkit._results.wording.scope import MEDIANS
 from perfkit._results.wording.units import format_time
 
 Given = str | PathLike[str] | None
@@ -202,9 +200,7 @@ def _results(pairing: Pairing, survey: Survey) -> list[Result]:
 
 def _conditions(sides: Sequence[Result]) -> Iterator[ResultWarning]:
     for name, each in zip(versions.NAMES, sides, strict=False):
-        yield from lacking_cores(each.labels, each.n_range.tolist(), each.samples)
-        if MEDIANS in each._scope:
-            yield ResultWarning(MEDIANS, "conditions")
+        yield from each._conditions
         for label, rare in zip(each.labels, each._ranking.estimates.rare, strict=True):
             text = f"{label!r}: a few calls {name} took far longer than the rest, and they count."
             yield from [ResultWarning(text, "conditions", [label])] * bool(rare.share)

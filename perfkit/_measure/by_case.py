@@ -18,7 +18,7 @@ from perfkit._results.cases import Cases, checked_names
 class _CaseEngine(Engine):
     def final(self, notes: Sequence[ResultWarning], interrupted: bool) -> Result:
         """A case in which nothing could be timed must not cost the others their results."""
-        return self.result(notes, interrupted, is_slice=False)
+        return self.result(notes, interrupted)
 
 
 def sweep_cases(

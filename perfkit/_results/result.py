@@ -24,8 +24,8 @@ from perfkit._results.shown import Shown
 from perfkit._results.stats.crossovers import Crossover, locate
 from perfkit._results.stats.estimates import Estimates
 from perfkit._results.stats.ranking import Ranking
-from perfkit._results.warning import ResultWarning, as_warnings, distrust
-from perfkit._results.wording.scope import scope
+from perfkit._results.warning import ResultWarning, as_warnings, distrust, lacking_cores
+from perfkit._results.wording.scope import MEDIANS, scope
 from perfkit._results.wording.table import Table, tabulate
 from perfkit._results.wording.verdict import verdict
 from perfkit._rules.fitting import TOLERANCE
@@ -271,6 +271,12 @@ class Result(Shown):
     @cached_property
     def _scope(self) -> list[str]:
         return scope(self.samples)
+
+    @property
+    def _conditions(self) -> list[ResultWarning]:
+        """What a report that shows no verdict must still say of these timings."""
+        medians = [ResultWarning(MEDIANS, "conditions")] * (MEDIANS in self._scope)
+        return lacking_cores(self.labels, self.n_range.tolist(), self.samples) + medians
 
     def _crossovers_among(self, kernels: Iterable[int]) -> list[Crossover]:
         ranking, chosen = self._ranking, sorted(kernels)

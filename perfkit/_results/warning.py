@@ -68,7 +68,9 @@ def lacking_cores(
         if cell._lacked_cores
     ]
     kernels = list(dict.fromkeys(label for label, _ in cells))
-    names = join_words([f"'{label}'" for label in kernels]) if 0 < len(kernels) < 4 else "kernels"
+    names = (
+        join_words([f"'{k}'" for k in kernels]) if len(kernels) < 4 else f"{len(kernels)} kernels"
+    )
     text = (
         f"Other programs were using the cores that the threads of {names} needed, so those times "
         "may be too long. Close the programs, and measure again."

@@ -12,9 +12,8 @@ from perfkit._measure.job import checked_seconds
 from perfkit._results import Result, ResultWarning
 from perfkit._results.choosing.decision import undecided
 from perfkit._results.map import Map
-from perfkit._results.warning import FALSE_TIMES, lacking_cores
+from perfkit._results.warning import FALSE_TIMES
 from perfkit._results.wording.recommendation import called
-from perfkit._results.wording.scope import MEDIANS
 from perfkit._rules.fitting import NoRuleError, check_limits
 from perfkit._rules.rule import Rule
 from perfkit._rules.timings import Timings
@@ -160,8 +159,7 @@ class TuningRun:
         )
         warnings += [w for w in self.trials.trust.notes.values() if labels.issuperset(w.kernels)]
         for row in result.slices[-1:] if isinstance(result, Map) else filter(None, [result]):
-            warnings += lacking_cores(row.labels, row.n_range.tolist(), row.samples)
-            warnings += [ResultWarning(MEDIANS, "conditions")] * (MEDIANS in row._scope)
+            warnings += row._conditions
         report = TuningReport(
             name=self.problem.name,
             rule=in_force,

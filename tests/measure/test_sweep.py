@@ -296,3 +296,9 @@ def test_sync_runs_through_a_generator_whose_items_are_compared(sync):
         machine.run([counting(1000), counting(1000, 1)], [10], sync=sync, budget=0.1)
     idle = machine.run([counting(1000)], [10], sync=lambda: machine.spend(1e5), budget=0.1)
     assert [each.kind for each in idle.warnings] == ["lazy"]
+
+
+def test_a_kernel_that_always_fails_does_not_prolong_a_settled_sweep():
+    machine = SimulatedMachine()
+    machine.sweep({"A": abs, "B": lambda n: 3 * n, "C": lambda n: 1 / 0}, [1e4, 1e5], budget=0.5)
+    assert machine.seconds < 0.4

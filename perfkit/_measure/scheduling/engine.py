@@ -29,8 +29,8 @@ EVENT_INTERVAL_S = 0.1
 class Engine:
     """Gathers the samples of one sweep, from one process after another."""
 
-    def __init__(self, job: Job, reporter: Reporter, narrows_cliffs: bool = True) -> None:
-        self._narrows_cliffs = narrows_cliffs
+    def __init__(self, job: Job, reporter: Reporter, is_slice: bool = False) -> None:
+        self._is_slice = is_slice  # of a map, which has no time to narrow cliffs
         self._job = job
         self._reporter = reporter
         self._record = Record(job, job.grid)
@@ -70,13 +70,13 @@ class Engine:
         if self.error and not interrupted:
             self.error.add_note(advice.nothing_timed(self._record))
             raise self.error
-        return self.result(notes, interrupted, is_slice=False)
+        return self.result(notes, interrupted)
 
-    def result(self, notes: Sequence[ResultWarning], interrupted: bool, is_slice: bool) -> Result:
+    def result(self, notes: Sequence[ResultWarning], interrupted: bool) -> Result:
         record, lacks = self._record, []
         if not interrupted:
-            allowed = "This slice's share" if is_slice else "The budget"
-            seconds = self.total_s if is_slice else self._job.budget or self.total_s
+            allowed = "This slice's share" if self._is_slice else "The budget"
+            seconds = self.total_s if self._is_slice else self._job.budget or self.total_s
             lacks = advice.shortfalls(record, allowed, seconds, Planner(record).unrefined())
         warnings = chain(notes, lacks, advice.incidents(record), advice.doubts(record))
         return record.result(warnings, interrupted)
@@ -116,7 +116,7 @@ class Engine:
         while budget.left() > 2 * planning_s and self._record.table:
             start, planner = budget.elapsed(), self._planner()
             budget.make_room(planner.seconds_for_rare_calls())
-            cliffs = planner.for_cliffs if self._narrows_cliffs else list
+            cliffs = list if self._is_slice else planner.for_cliffs
             plans: dict[str, Callable[[], list[float]]] = {
                 "pressing": planner.pressing,
                 "routine": planner.routine,
@@ -145,7 +145,7 @@ class Engine:
     def _filler(self) -> list[float]:
         """Visits that only spread the samples over more time."""
         visits, sizes = self._record.visits.total(), self._feasible(self._record.sizes)
-        kernels = range(len(self._record.labels))
+        kernels = {kernel for size in sizes for kernel in self._record.runnable(size)}
         share = 1 if any(self._record.table.rare_calls(k).is_open for k in kernels) else LEAST_SHARE
         spare = share * self._budget.expected() - self._budget.elapsed()
         if not sizes or spare <= 0 or visits >= PLENTY_OF_VISITS:

@@ -76,7 +76,7 @@ class Mapper:
             self._lacks["survey"] = f"nothing was timed from {self._at(untimed[0])} on"
         lacks = [advice.too_short(self._job.budget or 0, lack) for lack in self._lacks.values()]
         slices = {
-            y: engine.result([], interrupted and y == self._in_hand, is_slice=True)
+            y: engine.result([], interrupted and y == self._in_hand)
             for y, engine in self._engines.items()
         }
         return self._map(slices, [*notes, *([] if interrupted else lacks)], interrupted)
@@ -114,7 +114,7 @@ class Mapper:
             ):
                 # Without a kernel that its neighbours have, the slice would show a false winner.
                 del self._slices[y]
-                dropped = self._engines.pop(y).result([], interrupted=False, is_slice=True)
+                dropped = self._engines.pop(y).result([], interrupted=False)
                 text = (
                     f"Refinement stopped because not every kernel could be timed at the added "
                     f"{self._at(y)}. Restrict it with multiple_of=, or pass refine=False."
@@ -131,7 +131,7 @@ class Mapper:
         if self._share.count == 1 and seconds is not None:
             limit = seconds
         if y not in self._engines:
-            self._engines[y] = Engine(self._job_at(y), self._reporter, narrows_cliffs=False)
+            self._engines[y] = Engine(self._job_at(y), self._reporter, is_slice=True)
         engine = self._engines[y]
         self._in_hand = self._reporter.y = y
         stage = "survey" if y in self._ys.given and not self._share.number else "refine"
