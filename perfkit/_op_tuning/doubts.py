@@ -15,6 +15,7 @@ from perfkit._runtime import pool
 
 _LEAST_SPEEDUP, _CONVINCING_SIZES = 1.3, 3
 _PROBE_FLOPS = 10_000_000
+_LOADED_SHARE = 0.25
 _NOISY_RATIO = 0.35
 
 
@@ -32,7 +33,9 @@ def machine_doubt(result: Result, speedup: float) -> str:
     """A passing state in which even a confirmed gain would not last; empty if there was none."""
     # Where samples cannot tell, a few glances must.
     is_busy = not load.reports_waiting() and all(load.others_use_cores() for _ in range(3))
-    if is_busy or any(cell._lacked_cores for row in result.samples for cell in row):
+    # A browser's brief work only widens the intervals at the few sizes that met it.
+    loaded = [any(cell._lacked_cores for cell in own) for own in zip(*result.samples, strict=True)]
+    if is_busy or np.mean(loaded) > _LOADED_SHARE:
         return "other programs were using the cores"
     high = ratios(result, "serial")[2]
     # The probe is brief, and also reads low where other tenants only load the arithmetic units.

@@ -13,6 +13,7 @@ from perfkit._results.choosing.choices import has_own_work, timings_of
 from perfkit._results.choosing.decision import BEST_FIT, Decision, confirm, undecided
 from perfkit._results.stats.interval import MISS
 from perfkit._results.wording.recommendation import difference
+from perfkit._results.wording.units import format_share
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule
 from perfkit._rules.timings import measured
@@ -58,6 +59,9 @@ class SweepScores(Scores):
             found = confirm(old, new, weights[moved].tolist(), TOLERANCE, miss=MISS / len(work))
         if self._doubt and not found.gain.low > self.result.machine.threads:
             return undecided(f"{self._doubt.capitalize()}, so press Run again when it is quiet.")
+        if found.word == "undecided" and (lost := self._cost(in_force)) and lost.mean <= TOLERANCE:
+            reason = f"On these timings it loses only {format_share(lost.mean)} on average."
+            return Decision("keep", found.gain, reason)
         return found
 
     @cached_property
