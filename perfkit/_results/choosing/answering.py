@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from perfkit._results.cases import Cases
 from perfkit._results.choosing.choices import fitted, has_own_work
@@ -133,7 +134,8 @@ def _for_map(found: Map) -> str:
         return _PART
     for label, cause in unfit(found.warnings, found.labels).items():
         return f"Cannot tell which to use: '{label}' is left out, since {cause}."
-    if 2 * sum(bool(open_by_load(row._ranking)) for row in found.slices) > len(found.slices):
+    loaded = [any(cell._lacked_cores for cell in chain(*row.samples)) for row in found.slices]
+    if 2 * sum(loaded) > len(loaded):
         return f"Cannot tell, since {_LOAD}; measure again when those are free."
     return map_verdict.lead(found._map_winners, found._borders, found.xlabel, found.ylabel)
 
