@@ -19,6 +19,9 @@ import numpy as np
 import pytest
 
 import perfkit as pk
+from perfkit._machine.grid import make_grid
+from perfkit._measure.checks.caches import CacheFinder, Pace
+from perfkit._measure.job import checked_job
 from tests.simulation import SimulatedMachine
 
 SIZES = [10**4, 10**5, 10**6, 10**7]
@@ -344,3 +347,11 @@ def test_the_items_of_an_iterator_are_dropped_unless_they_are_compared():
 def test_a_mismatch_is_described(kernels, words):
     with pytest.raises(pk.MismatchError, match=words):
         SimulatedMachine().run(kernels, [2000])
+
+
+@pytest.mark.parametrize(("sizes", "grows"), [([1, 2, 4, 8], True), ([900, 20, 30, 25], False)])
+def test_slow_first_calls_show_a_cache_only_if_they_grow_with_the_size(sizes, grows):
+    finder = CacheFinder(checked_job(abs, make_grid(sizes, False, None), None, None).subject)
+    for place, size in enumerate(sizes):
+        finder.suspects(size, {0: Pace(3**place * 1e6, 5000)})
+    assert bool(finder.examine(0, size, [1], lambda _: (None, 5000), True)) == grows

@@ -133,12 +133,13 @@ class CacheFinder:
         return self._is_later(kernel) or isinstance(answer, float | int | np.number)
 
     def _grows(self, kernel: int) -> bool:
-        _, *paces = self._paces[kernel].values()  # the first of all may have compiled
-        paces = paces[-_GROWING_SIZES:]
+        _, *sizes = self._paces[kernel]  # the first of all may have compiled
+        paces = [self._paces[kernel][size] for size in sizes[-_GROWING_SIZES:]]
         repeats = [pace.repeated for pace in paces]
         return (
             len(paces) == _GROWING_SIZES
             and all(pace.starts_slowly for pace in paces)
+            and sizes[-1] == max(sizes)  # among sizes that are filled in later, it is chance
             and all(a.first < b.first for a, b in pairwise(paces))
             and paces[-1].first > _GROWTH * paces[0].first
             and max(repeats) < 2 * min(repeats)
