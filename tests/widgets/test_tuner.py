@@ -257,7 +257,7 @@ def test_regret_follows_the_slider(tuner, view):
     tuner.threshold = 0
     assert "at worst takes 26 times as long, at 1,000" in view.regret.value  # 51,500 over 2,000
     tuner.use_best()
-    assert "mean 0.0%" in view.regret.value
+    assert "it loses nothing" in view.regret.value
 
 
 def test_each_step_has_a_slider(tuner, view, machine):
