@@ -19,6 +19,7 @@ if _TYPE_CHECKING:
     from perfkit._machine.grid import sizes
     from perfkit._machine.threads import get_num_threads, set_num_threads
     from perfkit._measure import MismatchError, sweep, sweep2d
+    from perfkit._measure.profiling.profiling import profile
     from perfkit._op_tuning.tuning import tune
     from perfkit._ops import (
         adamw_step,
@@ -108,6 +109,7 @@ __all__ = [
     "multiply",
     "parallel_for",
     "perfplot",
+    "profile",
     "read_matrix",
     "regret",
     "relu",
@@ -144,6 +146,7 @@ _NAMES_BY_MODULE = {
     "_rules.rule": "Choice",
     "_machine.grid": "sizes",
     "_measure": "MismatchError sweep sweep2d",
+    "_measure.profiling.profiling": "profile",
     "_results.cases": "Cases",
     "_results.explaining.cliffs": "Cliff",
     "_results.comparing.comparison": "compare",
@@ -181,6 +184,7 @@ _SERVICES = {
     "plot sweep": "_plots.curves:plot",
     "show sweep": "_plots.curves:show",
     "display sweep": "_plots.display:mimebundle",
+    "display profile": "_widgets.profile_view:show",
     "plot map": "_plots.maps:plot",
     "show map": "_plots.maps:show",
     "display map": "_plots.maps:mimebundle",

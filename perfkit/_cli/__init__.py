@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from perfkit._cli import compare, diff, info, lab, race, show, sweep, tune
+from perfkit._cli import compare, diff, info, lab, profile, race, show, sweep, tune
 
 # Errors whose message says it all; any other is named by its type too.
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, RuntimeError, MemoryError)
@@ -54,6 +54,7 @@ app = typer.Typer(
 )
 for _command in (
     sweep.sweep,
+    profile.profile,
     show.show,
     compare.compare,
     diff.diff,

@@ -1,23 +1,30 @@
 """How large a loaded result may be, and the numbers on which its statistics would overflow."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from perfkit._results import Result
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
+from perfkit._results.profiles.profile import Profile
 
 MOST_KERNELS = 1000
 MOST_CELLS = 200_000
 LEAST, GREATEST = 1e-100, 1e100
+
+Loaded = TypeVar("Loaded", bound=Result | Map | Cases | Profile)
 
 
 def too_many(what: str) -> ValueError:
     return ValueError(f"{what} pass the limit of {MOST_KERNELS:,} kernels or {MOST_CELLS:,} cells")
 
 
-def in_range(loaded: Result | Map | Cases) -> Result | Map | Cases:
+def in_range(loaded: Loaded) -> Loaded:
+    if isinstance(loaded, Profile):
+        in_range(loaded.result)
+        return loaded
     if isinstance(loaded, Cases):
         for sweep in loaded.values():
             in_range(sweep)

@@ -17,6 +17,7 @@ from perfkit._formats.source import NotText, read_source
 from perfkit._results import Result
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
+from perfkit._results.profiles.profile import Profile
 
 _LONGEST_CAUSE = 1200
 
@@ -27,7 +28,7 @@ def load(
     size: str | None = None,
     where: Mapping[str, object] | None = None,
 ) -> Any:
-    """Read a saved result, map or set of cases, or another tool's results.
+    """Read a saved result, map, profile or set of cases, or another tool's results.
 
     The content decides how, and the file may be gzipped. Reads pytest-benchmark, pyperf, asv,
     %timeit, hyperfine, Google Benchmark, Go, Criterion, cargo bench, JMH, BenchmarkDotNet and plain
@@ -75,7 +76,7 @@ def _naming(files: str) -> Iterator[None]:
         raise ValueError(f"cannot load {files}: {cause}") from None
 
 
-def _read(file: Path, is_filtered: bool) -> Result | Map | Cases | Report:
+def _read(file: Path, is_filtered: bool) -> Result | Map | Cases | Profile | Report:
     if file.is_dir():
         return criterion.read_folder(file)
     try:
@@ -87,11 +88,11 @@ def _read(file: Path, is_filtered: bool) -> Result | Map | Cases | Report:
     return own_csv.read(source) if own_csv.recognises(source) else read_foreign(source)
 
 
-def _as_report(result: Result | Map | Cases) -> Report:
+def _as_report(result: Result | Map | Cases | Profile) -> Report:
     if isinstance(result, Cases):
         raise ValueError("a file of several cases loads only by itself, without size= or where=")
-    if isinstance(result, Map):
-        raise ValueError("a map loads only by itself, without size= or where=")
+    if not isinstance(result, Result):
+        raise ValueError(f"a {result._kind} loads only by itself, without size= or where=")
     records = [
         Record(label, {"size": str(size)}, cell)
         for label, row in zip(result.labels, result.samples, strict=True)

@@ -5,11 +5,14 @@ import math
 from typing import Any
 
 from perfkit._formats.fields import Fields
+from perfkit._formats.limits import in_range
+from perfkit._formats.profile_json import line_fields, read_profile
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
 from perfkit._results import Process, Result, ResultWarning, Samples
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
+from perfkit._results.profiles.profile import Profile
 from perfkit._results.roofs import Roof, Roofs
 from perfkit._results.samples import USAGE
 
@@ -25,8 +28,11 @@ _MACHINE = {
 }
 
 
-def write(result: Result | Map | Cases) -> str:
-    if isinstance(result, Cases):
+def write(result: Result | Map | Cases | Profile) -> str:
+    if isinstance(result, Profile):
+        lines = list(map(line_fields, result.lines))
+        kind, fields = "profile", {**_sweep(result.result), "lines": lines}
+    elif isinstance(result, Cases):
         cases = [{"name": name, **_sweep(each)} for name, each in result.items()]
         kind, fields = "cases", {"title": result.title, "cases": cases}
     elif isinstance(result, Map):
@@ -40,7 +46,7 @@ def recognises(source: Source) -> bool:
     return isinstance(source.json, dict) and source.json.get("format") == FORMAT
 
 
-def read(source: Source) -> Result | Map | Cases:
+def read(source: Source) -> Result | Map | Cases | Profile:
     fields = Fields(source.json)
     version = fields.one("version", "whole number")
     if version > VERSION:
@@ -55,6 +61,8 @@ def read(source: Source) -> Result | Map | Cases:
         return _read_sweep(fields)
     if kind == "map":
         return _read_map(fields)
+    if kind == "profile":
+        return read_profile(fields, in_range(_read_sweep(fields)))
     if kind == "cases":
         cases = fields.children("cases")
         results = {each.one("name", "text"): _read_sweep(each) for each in cases}

@@ -9,18 +9,23 @@ from perfkit._machine.facts import Machine, with_versions
 from perfkit._machine.text import html_text
 from perfkit._plots import cases as case_plots
 from perfkit._plots import maps
+from perfkit._plots.listing import listing
 from perfkit._plots.render import render
 from perfkit._plots.series import why_not
+from perfkit._plots.stack import Stack
 from perfkit._results import Result
 from perfkit._results.cases import Cases
 from perfkit._results.explaining.analysis import analyse
 from perfkit._results.explaining.cliffs import described
 from perfkit._results.map import Map
+from perfkit._results.profiles import wording
+from perfkit._results.profiles.profile import Profile
 from perfkit._results.wording.answer import folded, words
 from perfkit._results.wording.sharing import shared_warnings
 from perfkit._results.wording.units import format_bytes, format_size, join_words
 
 _MOST_NAMED = 4  # kernels in the question
+_PROFILE_WIDTH = 900  # pixels
 _SHOWS_CAUSE = {"page faults": "faults", "threads": "cores"}
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -70,6 +75,23 @@ def report(
         + folded("The machine", _machine(machine, results)),
     }
     return _page(title, _question(found, results), sections)
+
+
+def profile_file(found: Profile, format: str) -> bytes | str:
+    """A picture, or as "html" the page."""
+    if not found.lines:
+        raise ValueError("no line was traced, so there is nothing to draw")
+    if format != "html":
+        return Stack(found, _PROFILE_WIDTH).file(format)
+    result, last = found.result, found.n_range[-1].item()
+    answer = found._answer._replace(warnings=shared_warnings(result, result.machine))
+    sections = {
+        "Answer": answer.open_html() + answer.folded_html() + _facts(result.machine, [result]),
+        "Plot": _image(Stack(found, _PROFILE_WIDTH).file("png"), "Each line's share of the time"),
+        f"Source, at size {format_size(last)}": listing(found, last),
+        "Lines": wording.table(found)._repr_html_(),
+    }
+    return _page(result.title, f"Which line of {result.labels[0]} will hurt?", sections)
 
 
 def _parts(found: Result | Map | Cases) -> Mapping[str, Result]:

@@ -10,32 +10,37 @@ from perfkit._machine.files import write_atomically
 from perfkit._results import Result
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
+from perfkit._results.profiles.profile import Profile
 
 DATA_SUFFIXES = (".json", ".csv")
 SUFFIXES = (*DATA_SUFFIXES, ".html", ".png", ".svg")
+PROFILE_SUFFIXES = tuple(each for each in SUFFIXES if each != ".csv")
+
+Saved = Result | Map | Cases | Profile
 
 
-def save(result: Result | Map | Cases, path: str | os.PathLike[str], **options: Any) -> None:
+def save(result: Saved, path: str | os.PathLike[str], **options: Any) -> None:
     """Write `result` as .json, .csv, .html, .png or .svg, replacing any old file in one step.
 
     Pictures and the report take the keywords of `plot`; pictures also `dpi` and `transparent`.
     """
     file = Path(path).expanduser()
     suffix = file.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise ValueError(f"cannot save {file}: the name must end in one of {', '.join(SUFFIXES)}")
+    if suffix not in (known := PROFILE_SUFFIXES if isinstance(result, Profile) else SUFFIXES):
+        raise ValueError(f"cannot save {file}: the name must end in one of {', '.join(known)}")
     write = _data if suffix in DATA_SUFFIXES else _drawing
     write_atomically(file, write(result, suffix, options))
 
 
-def _data(result: Result | Map | Cases, suffix: str, options: dict[str, Any]) -> bytes:
+def _data(result: Saved, suffix: str, options: dict[str, Any]) -> bytes:
     if options:
         raise TypeError(f"a {suffix} file takes no options, got {', '.join(options)}")
     try:
         in_range(result)
     except ValueError as error:
         raise ValueError(f"the file could not be loaded again: {error}") from None
-    content = _encoded(own_json.write(result) if suffix == ".json" else own_csv.write(result))
+    write: Any = own_json.write if suffix == ".json" else own_csv.write
+    content = _encoded(write(result))
     if len(content) > source.MOST_BYTES:
         raise ValueError(
             f"the file would take {len(content) / 2**20:.0f} MiB, and could not be loaded again: "
@@ -44,10 +49,13 @@ def _data(result: Result | Map | Cases, suffix: str, options: dict[str, Any]) ->
     return content
 
 
-def _drawing(result: Result | Map | Cases, suffix: str, options: dict[str, Any]) -> bytes:
+def _drawing(result: Saved, suffix: str, options: dict[str, Any]) -> bytes:
     # Imported here, so that data files need no matplotlib.
-    from perfkit._formats.report import picture, report
+    from perfkit._formats.report import picture, profile_file, report
 
+    if isinstance(result, Profile):
+        made = profile_file(result, suffix[1:])
+        return made if isinstance(made, bytes) else _encoded(made)
     if suffix == ".html":
         return _encoded(report(result, **options))
     return picture(result, suffix[1:], **options)

@@ -9,13 +9,14 @@ import io
 import sys
 from collections.abc import Callable
 from functools import cache
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 # Functions that another process must make anew, each with the callable and arguments that do so.
 remade: WeakKeyDictionary[object, tuple[Any, ...]] = WeakKeyDictionary()
 
+_NO_FILE = "<dynamic-code>"  # what cloudpickle puts in place of a file's name
 _LENIENT: dict[str, Any] = {}
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -33,7 +34,7 @@ def plain_signature(
 
 
 def pickled(value: object) -> bytes:
-    """As `cloudpickle.dumps`, less the annotations that cannot be evaluated."""
+    """As `cloudpickle.dumps`, with code's file names and without annotations that fail."""
     file = io.BytesIO()
     _pickler()(file).dump(value)
     return file.getvalue()
@@ -47,6 +48,9 @@ def _pickler() -> Any:
         def reducer_override(self, value: object) -> Any:
             if isinstance(value, FunctionType) and value in remade:
                 return remade[value]
+            if isinstance(value, CodeType):  # a profile finds its source by the name
+                make, parts = self.dispatch_table[CodeType](value)
+                return make, tuple(value.co_filename if p == _NO_FILE else p for p in parts)
             try:
                 return super().reducer_override(value)
             except Exception:  # an annotation is any expression, so it may raise anything

@@ -29,7 +29,7 @@ def sweep_cases(
     show_progress: bool,
 ) -> list[Cases]:
     """One mapping for each thread count."""
-    jobs = _jobs(job, cases)
+    jobs = jobs_by_case(job, cases)
     names, parts = list(jobs), [(each, count) for count, each in product(counts, jobs.values())]
     engines: list[Engine] = []
 
@@ -54,7 +54,7 @@ def sweep_cases(
     return grouped(results)
 
 
-def _jobs(job: Job, cases: Mapping[Any, Setup]) -> dict[str, Job]:
+def jobs_by_case(job: Job, cases: Mapping[Any, Setup]) -> dict[str, Job]:
     if not isinstance(cases, Mapping):
         raise TypeError(f"cases must be a dict from name to setup, got {type(cases).__name__}")
     if any(job.subject.setups):

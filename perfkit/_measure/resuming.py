@@ -1,7 +1,7 @@
 """Measuring more of a sweep that ran in this process."""
 
 from dataclasses import replace
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ from perfkit._machine.grid import Grid, distance
 from perfkit._machine.threads import get_num_threads
 from perfkit._measure.events import Listener
 from perfkit._measure.job import Job
+from perfkit._measure.profiling.profiler import profiles_of
 from perfkit._measure.scheduling.engine import Engine
 from perfkit._measure.scheduling.planner import FINEST_GAP
 from perfkit._measure.scheduling.series import run_each
 from perfkit._results import Result, ResultWarning
+from perfkit._results.profiles.profile import Profile
 from perfkit._results.stats.pooling import measured_by, pooled
 from perfkit._results.warning import reworded
 from perfkit._results.wording.units import format_ratio, format_size, format_sizes
@@ -56,11 +58,7 @@ def measure_more(
     grid = Grid(tuple(sizes), job.grid.refine, job.grid.multiple_of)
     added = (grid.between(a, b) for a, b in pairwise(sizes) if distance(a, b) > FINEST_GAP)
     grid = replace(grid, given=tuple(sorted({*sizes, *(n for n in added if n is not None)})))
-    chosen: dict[str, Any] = {
-        name: tuple(getattr(job.subject, name)[k] for k in kernels)
-        for name in ("labels", "kernels", "setups")
-    }
-    part = replace(job, subject=replace(job.subject, **chosen), grid=grid, budget=budget, over=0)
+    part = replace(_with_only(job, kernels), grid=grid, budget=budget, over=0)
     (more,) = run_each(Engine, part, [threads], listener, show_progress=False)
     if not job.in_worker:
         more = measured_by(more, result.processes[0])  # it is still the same process
@@ -73,6 +71,25 @@ def repeat(result: Result, processes: int, budget: float | None, listener: Liste
     again = replace(job, budget=budget, processes=processes, over=0)
     fresh: Result = run_each(Engine, again, [threads], listener, show_progress=False)[0]
     return fresh
+
+
+def profile_of(result: Result, label: str, listener: Listener) -> Profile:
+    """One of its kernels, at the given sizes where that was timed."""
+    (job, threads), kernel = _origin(result), result._index(label)
+    timed = result.n_range[np.isfinite(result.timings_s[kernel])].tolist()
+    grid = replace(job.grid, given=tuple(n for n in job.grid.given if n in timed))
+    if not grid.given:
+        raise ValueError(f"{label!r} was not timed at any size")
+    part = replace(_with_only(job, [kernel]), grid=grid, budget=None, over=0, title=label)
+    return profiles_of([part], threads, listener, show_progress=False)[0]
+
+
+def _with_only(job: Job, kernels: list[int]) -> Job:
+    chosen: dict[str, Any] = {
+        name: tuple(getattr(job.subject, name)[k] for k in kernels)
+        for name in ("labels", "kernels", "setups")
+    }
+    return replace(job, subject=replace(job.subject, **chosen))
 
 
 def _origin(result: Result) -> tuple[Job, int | None]:
@@ -93,19 +110,9 @@ def merged(old: Result, new: Result) -> Result:
     where = format_sizes(new.n_range[timed].tolist())
     notes = [reworded(each, f"Measuring more at {where}: {each}") for each in new.warnings]
     drifts = _drifts(old, new)
-    both = pooled([old, _only_at(new, timed)])
+    both = pooled([old, new._only_at(np.flatnonzero(timed))])
     warnings = tuple(dict.fromkeys([*old.warnings, *notes, *drifts]))
     return replace(both, warnings=warnings, interrupted=old.interrupted)
-
-
-def _only_at(result: Result, kept: Any) -> Result:
-    arrays = {name: getattr(result, name) for name in ("work", "flops", "bytes", "peak_bytes")}
-    return replace(
-        result,
-        n_range=result.n_range[kept],
-        samples=tuple(tuple(compress(row, kept)) for row in result.samples),
-        **{name: values[..., kept] for name, values in arrays.items() if values is not None},
-    )
 
 
 def _drifts(old: Result, new: Result) -> list[ResultWarning]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from perfkit._plots import maps, style
@@ -25,14 +26,14 @@ def scene(picture: Picture) -> dict[str, Any]:
     look, (width, height) = picture.look, picture.figure.get_size_inches() * 72
     panels = [_panel(picture, each.ax, each) for each in picture.curves]
     if picture.strip_ax and picture.curves:
-        panels += [{**panels[0], **_frame(picture, picture.strip_ax), "isStrip": True}]
+        panels += [{**panels[0], **frame_of(picture.figure, picture.strip_ax), "isStrip": True}]
     if picture.map_ax:
-        panels += [{**_frame(picture, picture.map_ax), **_cells(picture)}]
+        panels += [{**frame_of(picture.figure, picture.map_ax), **_cells(picture)}]
     keys = [
         {
             "label": label,
             "shown": label not in look.hidden,
-            "box": _box(picture, Bbox.union([part.get_window_extent() for part in parts])),
+            "box": _box(picture.figure, Bbox.union([part.get_window_extent() for part in parts])),
         }
         for label, parts in picture.keys.items()
     ]
@@ -67,12 +68,12 @@ def overlay(picture: Picture, moving: Pointers) -> dict[str, Any]:
     strokes = []
     for ax, line in picture.lines(moving):
         looks = LOOKS[str(line.get_gid())]
-        places = _points(picture, line.get_transform().transform(line.get_xydata()))
+        places = points_of(picture.figure, line.get_transform().transform(line.get_xydata()))
         strokes.append(
             {
                 "kind": line.get_gid(),
-                "clip": _box(picture, ax.bbox),
-                "path": _path(places, looks.get("ms", 0) / 2),
+                "clip": _box(picture.figure, ax.bbox),
+                "path": path_of(places, looks.get("ms", 0) / 2),
                 "width": looks.get("lw", 1),
                 "opacity": looks.get("alpha", 1),
                 "dashes": _DASHES.get(looks["ls"], "none"),
@@ -101,7 +102,7 @@ def _panel(picture: Picture, ax: Axes, curves: Curves) -> dict[str, Any]:
             for line, row in zip(lines, here, strict=True):
                 line.append(shown.format(shown.values[result._index(row.label), index]))
         readings.append({"size": size, "head": head, "rows": lines, "note": note})
-    return {**_frame(picture, ax), "readings": readings}
+    return {**frame_of(picture.figure, ax), "readings": readings}
 
 
 def _reading(row: Any, look: Look) -> list[str]:
@@ -146,25 +147,24 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _frame(picture: Picture, ax: Axes) -> dict[str, Any]:
+def frame_of(figure: Figure, ax: Axes) -> dict[str, Any]:
     return {
-        "box": _box(picture, ax.bbox),
+        "box": _box(figure, ax.bbox),
         "x": [*map(float, ax.get_xlim()), ax.get_xscale() == "log"],
         "y": [*map(float, ax.get_ylim()), ax.get_yscale() == "log"],
     }
 
 
-def _points(picture: Picture, pixels: Any) -> Any:
-    figure = picture.figure
+def points_of(figure: Figure, pixels: Any) -> Any:
     return (np.reshape(pixels, (-1, 2)) - (0, figure.bbox.height)) * (72, -72) / figure.dpi
 
 
-def _box(picture: Picture, box: Any) -> list[float]:
-    (left, bottom), (right, top) = _points(picture, box.get_points()).tolist()
+def _box(figure: Figure, box: Any) -> list[float]:
+    (left, bottom), (right, top) = points_of(figure, box.get_points()).tolist()
     return [round(value, 2) for value in (left, top, right - left, bottom - top)]
 
 
-def _path(places: Any, radius: float) -> str:
+def path_of(places: Any, radius: float) -> str:
     """For SVG: a line with gaps, or a ring around each place."""
     parts, command = [], "M"
     for x, y in places.tolist():

@@ -18,6 +18,7 @@ from perfkit._machine.services import serve
 from perfkit._results.explaining.analysis import Analysis, analyse
 from perfkit._results.explaining.cliffs import Cliff, find_cliffs, summary
 from perfkit._results.explaining.limits import has_amounts
+from perfkit._results.explaining.prediction import Prediction, predict
 from perfkit._results.roofs import Roofs
 from perfkit._results.samples import Process, Samples, processes_of
 from perfkit._results.shown import Shown
@@ -204,6 +205,10 @@ class Result(Shown):
             warn(f"the roofs cannot be measured: {error}", stacklevel=2)
             return analyse(self)
 
+    def predict(self, size: float) -> dict[str, Prediction]:
+        """By label, the time and peak memory of a call at a size, also beyond the range."""
+        return predict(self, size)
+
     def export(
         self,
         language: str = "python",
@@ -277,6 +282,17 @@ class Result(Shown):
         """What a report that shows no verdict must still say of these timings."""
         medians = [ResultWarning(MEDIANS, "conditions")] * (MEDIANS in self._scope)
         return lacking_cores(self.labels, self.n_range.tolist(), self.samples) + medians
+
+    def _only_at(self, indices: Any) -> "Result":
+        arrays = {
+            name: getattr(self, name)
+            for name in ("n_range", "work", "flops", "bytes", "peak_bytes")
+        }
+        return replace(
+            self,
+            samples=tuple(tuple(row[index] for index in indices) for row in self.samples),
+            **{name: values[..., indices] for name, values in arrays.items() if values is not None},
+        )
 
     def _crossovers_among(self, kernels: Iterable[int]) -> list[Crossover]:
         ranking, chosen = self._ranking, sorted(kernels)

@@ -8,6 +8,7 @@ from typing import Any
 
 from perfkit._results import Result
 from perfkit._results.cases import Cases
+from perfkit._results.profiles.profile import Profile
 from perfkit._widgets.explorer_model import ExplorerModel
 from perfkit._widgets.explorer_view import ExplorerView
 from perfkit._widgets.trial_widget import TrialWidget
@@ -53,6 +54,11 @@ class Explorer(TrialWidget):
         """Add timings at the sizes in view, and return `result` when done."""
         self._model.measure()
         return self.result
+
+    def profile(self, label: str) -> Profile | None:
+        """Profile one kernel at the sweep's sizes, as `perfkit.profile` does, and return that."""
+        self._model.profile(label)
+        return self._model.profiled
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the figure, as it is shown, to a .png or .svg file."""

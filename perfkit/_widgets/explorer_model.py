@@ -27,6 +27,7 @@ from perfkit._results.cases import Cases
 from perfkit._results.choosing.constant_report import Threshold
 from perfkit._results.choosing.exporting import export
 from perfkit._results.map import Map
+from perfkit._results.profiles.profile import Profile
 from perfkit._results.wording.answer import Answer, spelled
 from perfkit._results.wording.table import Table
 from perfkit._results.wording.units import format_size
@@ -66,6 +67,7 @@ class ExplorerModel(TrialModel):
         self.trial = self._no_trial()
 
         self._moved: Trial | None = None  # by a person; it returns when its pair is in view again
+        self.profiled: Profile | None = None
         self._is_ordered = False  # whether a person has said which kernel comes first
         self._slice_moved = False
         self._read_hidden()
@@ -237,6 +239,11 @@ class ExplorerModel(TrialModel):
         self._slice_moved = True
         self._changed(curves=turned)
 
+    def profile(self, label: str, in_background: bool = False) -> None:
+        (self.start if in_background else self.measure)(
+            partial(self._profile, _known(label, self.labels))
+        )
+
     def code(self, language: str = "python", measured: bool = False) -> str:
         """The threshold on trial or, with `measured`, every change of the fastest kernel."""
         _known(language, ("python", "c"))
@@ -388,6 +395,21 @@ class ExplorerModel(TrialModel):
             self._replace(
                 {n: resuming.inherit(resuming.merged(r, fresh[n]), r) for n, r in olds.items()}
             )
+
+    def _profile(self, label: str) -> None:
+        having = [
+            self.results[name] for name in self._in_hand if label in self.results[name].labels
+        ]
+        if not having:
+            raise ValueError(f"{label!r} comes without its kernel: sweep here to profile it")
+        try:
+            with turns.timing():
+                self.status = f"Profiling {label}…"
+                self.profiled = self._timed(
+                    lambda: resuming.profile_of(having[0], label, self._attend)
+                )
+        finally:
+            self.status = ""
 
     @property
     def _in_hand(self) -> list[str]:

@@ -10,6 +10,7 @@ from perfkit._results.wording.answer import Answer, words
 from perfkit._results.wording.sheet import LITERAL
 from perfkit._results.wording.units import format_size
 from perfkit._widgets.explorer_model import ExplorerModel
+from perfkit._widgets.profile_view import ProfileModel, ProfileView
 from perfkit._widgets.trial_view import TrialView
 from perfkit._widgets.view import alert, offer, text_box
 
@@ -61,6 +62,12 @@ class ExplorerView(TrialView):
         self.save = self._button(
             "Save figure", "As .png or .svg", lambda: model.save(self.file.value, overwrite=False)
         )
+        self.kernel = self._choice(
+            "Kernel", lambda _: None, [(n, k) for k, n in model.names.items()]
+        )
+        profile = self._measuring(lambda: model.profile(self.kernel.value, in_background=True))
+        self.profile = self._button("Profile", "Find its dearest line, in about 12 s", profile)
+        self._profile_box, self._profiled = widgets.VBox(), model.profiled
         self.readings, self.code = widgets.HTML(), widgets.HTML()
         sides = self._line(self.below, self.above, self.only_pair)
         self._trial = widgets.VBox([sides, self._step_lines, self.regret])
@@ -82,6 +89,8 @@ class ExplorerView(TrialView):
             self._line(self.language, self.file, self.save),
             self.code,
             self._fold,
+            self._line(self.kernel, self.profile),
+            self._profile_box,
         ]
         self._link()
 
@@ -105,9 +114,13 @@ class ExplorerView(TrialView):
         for control in (*controls, self.language, self.save):
             control.disabled = model.running
         self.only_pair.disabled = model.running or len(model.visible) < 3
-        self.more.disabled = model.running or bool(model.obstacle)
+        self.more.disabled = self.profile.disabled = model.running or bool(model.obstacle)
         self.more.tooltip = model.obstacle or "Add timings at the sizes in view"
         self._trial.layout.display = None if model.pair else "none"
+        if (found := model.profiled) and found is not self._profiled:
+            self._profiled = found
+            shown = ProfileView(ProfileModel(found)).box if found.lines else None
+            self._profile_box.children = [shown or widgets.HTML(found._answer.html())]
         self.readings.value = self._readings()
         self.code.value = self._code()
 

@@ -13,12 +13,15 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from perfkit._measure import MismatchError, sizes, sweep
+from perfkit._measure.profiling.profiling import profile
 from perfkit._results import Result, ResultWarning
+from perfkit._results.profiles.profile import Profile
 from perfkit._widgets import threshold_text
 from perfkit._widgets.magic_cell import FILE, compiled
 
 _DEFAULT_RANGE = (10, 100_000)
 _OPTIONS = {name: f"--{name} {{}}" for name in ("budget", "processes", "over")}
+_SHARED = ("xlabel", "title", "max_time", "threads", "budget", "processes", "over", "gc")
 _ABOUT = """Compare statements over a range of n, and find where the fastest one changes.
 
     %%sweep 10 1e5 -v result
@@ -30,6 +33,9 @@ _ABOUT = """Compare statements over a range of n, and find where the fastest one
 The lines above --- are setup, and are not timed. Below it, each statement is one kernel, with an
 optional label. Indent several lines under a label to time them together.
 """
+
+
+Found = Result | Profile
 
 
 class _Parser(argparse.ArgumentParser):
@@ -61,20 +67,21 @@ def _parser() -> _Parser:
     add(
         "--gc", action=argparse.BooleanOptionalAction, help="time with the garbage collector or not"
     )
+    add("--profile", action="store_true", help="run the statements as one, and find the slow line")
     add("--title", help="for the plot")
     add("--xlabel", default="n", help="for the plot")
     return parser
 
 
 def register(shell: Any) -> None:
-    def magic(line: str, cell: str) -> Result | None:
+    def magic(line: str, cell: str) -> Found | None:
         return run_cell(line, cell, shell.user_ns)
 
     magic.__doc__ = _parser().format_help()
     shell.register_magic_function(magic, "cell", "sweep")
 
 
-def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result | None:
+def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Found | None:
     try:
         options = _parser().parse_intermixed_args(shlex.split(line))
         name = options.variable
@@ -82,29 +89,21 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result | None:
             raise ValueError(f"-v needs the name of a variable, got {name!r}")
         n_range = _sizes(options, namespace)
         work = options.work and eval(f"lambda n: ({options.work})", namespace)
-        setup, kernels = compiled(cell, namespace)
+        setup, kernels = compiled(cell, namespace, options.profile)
     except SyntaxError as error:
         where = f"line {error.lineno} of the cell" if error.filename == FILE else repr(line)
         raise UsageError(f"{where}: {error.msg}") from None
     except ValueError as error:
         raise UsageError(str(error)) from None
+    shared: dict[str, Any] = {name: getattr(options, name) for name in _SHARED}
+    shared["show_progress"] = not options.quiet
     try:
-        result: Result = sweep(
-            kernels,
-            n_range,
-            setup,
-            xlabel=options.xlabel,
-            title=options.title,
-            max_time=options.max_time,
-            equality_check=not options.no_check,
-            show_progress=not options.quiet,
-            threads=options.threads,
-            budget=options.budget,
-            work=work,
-            processes=options.processes,
-            over=options.over,
-            gc=options.gc,
-        )
+        result: Found
+        if options.profile:
+            result = profile(kernels["the cell"], n_range, setup, **shared)
+        else:
+            check = not options.no_check
+            result = sweep(kernels, n_range, setup, equality_check=check, work=work, **shared)
     except MismatchError as error:
         found, kept = str(error).partition(" If that is expected")[0], error.result
         if kept is not None and any(map(any, kept.samples)):
@@ -122,14 +121,14 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result | None:
     return result if options.returns else None
 
 
-def _hand_over(result: Result, name: str | None, namespace: dict[str, Any], shows: bool) -> None:
+def _hand_over(result: Found, name: str | None, namespace: dict[str, Any], shows: bool) -> None:
     vars(result)["_options"] = _OPTIONS
     earlier = namespace.get(name or "")
-    if result.interrupted and isinstance(earlier, Result) and not earlier.interrupted:
+    if result.interrupted and isinstance(earlier, Found) and not earlier.interrupted:
         print(f"This sweep did not finish, so {name} keeps its earlier result.", file=sys.stderr)
     elif name is not None:
         namespace[name] = result
-    if shows and any(map(any, result.samples)):
+    if shows and (isinstance(result, Profile) or any(map(any, result.samples))):
         display(result)  # type: ignore[no-untyped-call]
 
 

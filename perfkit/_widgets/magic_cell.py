@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import linecache
 import operator
 import re
 import symtable
@@ -87,7 +88,7 @@ def _statements(lines: list[str], first_line: int) -> list[_Statement]:
     return found
 
 
-def _split(cell: str) -> tuple[str | None, list[_Statement]]:
+def _split(cell: str, is_whole: bool) -> tuple[str | None, list[_Statement]]:
     """The setup's source, which is None without a ---, and the statements below it."""
     lines = ["", *cell.splitlines()]  # the first line is the magic's own
     cuts = [k for k, text in enumerate(lines) if _SEPARATOR.fullmatch(text)]
@@ -97,12 +98,19 @@ def _split(cell: str) -> tuple[str | None, list[_Statement]]:
     cut = cuts[0] if cuts else 0
     preamble = "\n".join(lines[:cut])
     ast.parse(preamble, FILE)  # so that the first error in the cell is the one reported
-    return preamble if cuts else None, _statements(lines[cut + 1 :], cut + 2)
+    statements = _statements(lines[cut + 1 :], cut + 2)
+    if is_whole:
+        first = statements[0].line
+        statements = [_Statement("the cell", first, "\n".join(lines[first - 1 :]))]
+    return preamble if cuts else None, statements
 
 
-def compiled(cell: str, namespace: dict[str, Any]) -> tuple[Function, dict[str, Function]]:
-    """The cell's setup, and its kernels by label."""
-    preamble, statements = _split(cell)
+def compiled(
+    cell: str, namespace: dict[str, Any], is_whole: bool = False
+) -> tuple[Function, dict[str, Function]]:
+    """The cell's setup, and its kernels by label. With `is_whole`, all statements make one."""
+    preamble, statements = _split(cell, is_whole)
+    linecache.cache[FILE] = len(cell), None, ["\n", *cell.splitlines(True)], FILE  # for a profile
     code = compile(preamble or "", FILE, "exec")
     bodies = [statement.body() for statement in statements]
     nodes = [node for body in bodies for node in ast.walk(body)]
@@ -129,7 +137,7 @@ def compiled(cell: str, namespace: dict[str, Any]) -> tuple[Function, dict[str, 
         label = f"{label} (line {statement.line})" if label in kernels else label
         kernels[label] = _function(body, arguments, scope)
     # Pickled one by one, the setup and the kernels would no longer share their variables.
-    whole = _Sent(cell, namespace)
+    whole = _Sent(cell, namespace, is_whole)
     remade[setup] = operator.getitem, (whole, 0)
     remade.update({kernel: (_kernel_of, (whole, label)) for label, kernel in kernels.items()})
     return setup, kernels
@@ -141,18 +149,20 @@ class _Sent:
 
     cell: str
     namespace: dict[str, Any]
+    is_whole: bool
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return compiled, (self.cell, _read_by(self.cell, self.namespace))
+        used = _read_by(self.cell, self.namespace, self.is_whole)
+        return compiled, (self.cell, used, self.is_whole)
 
 
 def _kernel_of(whole: tuple[Function, dict[str, Function]], label: str) -> Function:
     return whole[1][label]
 
 
-def _read_by(cell: str, namespace: dict[str, Any]) -> dict[str, Any]:
+def _read_by(cell: str, namespace: dict[str, Any], is_whole: bool) -> dict[str, Any]:
     """Only these of the notebook's variables are sent: the rest may be large, or impossible to."""
-    preamble, statements = _split(cell)
+    preamble, statements = _split(cell, is_whole)
     read = {name for each in statements for name in _names(each.body(), ast.Load)}
     read |= {name for each in statements for name in _updated(each.body())}
     read -= set(_variables(preamble or ""))

@@ -102,6 +102,7 @@ class Plot {
     this.message.hidden = Boolean(scene.image);
     this.stage.hidden = this.tools.hidden = !scene.image;
     this.message.textContent = scene.message ?? "";
+    this.hint.textContent = scene.hint ?? HINT;
     URL.revokeObjectURL(this.image.src);
     if (!scene.image) return this.leave();
     this.image.src = URL.createObjectURL(new Blob([scene.image], { type: "image/png" }));
@@ -226,7 +227,7 @@ class Plot {
       this.point({ index, x: 0.5, y: 0.5 });
     };
     panel.onblur = () => {
-      this.hint.textContent = HINT;
+      this.hint.textContent = this.scene.hint ?? HINT;
       this.leave();
     };
     panel.onkeydown = (event) => {

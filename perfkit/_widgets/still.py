@@ -51,8 +51,8 @@ class Still:
     def _bundle(self) -> dict[str, str]:
         answer, png = self._summary(), self._model.png()
         found = {"text/html": answer.html(), "text/plain": (text := "\n".join(answer.lines()))}
-        if png and (picture := self._model.picture):
-            inches = picture.look.width / PIXELS_PER_INCH
+        if png:
+            inches = self._model.width / PIXELS_PER_INCH
             found = bundle(png, inches, "Plot of the timings", answer, text)
         page = f'<div class="perfkit-still {self.name}">{_HIDING}{found["text/html"]}</div>'
         return {**found, "text/html": page}

@@ -63,9 +63,14 @@ def test_large_sizes_cannot_tell_the_overhead():
     assert "add smaller" in kernel.notes[0]
 
 
-@pytest.mark.parametrize("stop", [20, 300, 3000, 10_000, 30_000])
+@pytest.mark.parametrize("stop", [20, 300])
 def test_small_sizes_cannot_tell_the_growth(stop):
     assert analysed(lambda n: 5000 + n, stop=stop).order is None
+
+
+@pytest.mark.parametrize("stop", [3000, 10_000, 30_000])
+def test_growth_is_told_apart_from_an_overhead_of_like_size(stop):
+    assert holds(analysed(lambda n: 5000 + n, stop=stop).order, 1)
 
 
 def test_throughput_and_memory():
@@ -91,8 +96,7 @@ def test_linear_growth_under_a_large_overhead_is_not_called_logarithmic():
     microseconds = {1: 3.08, 5: 2.93, 100: 2.98, 1000: 3.28, 2154: 3.59, 4642: 4.26, 10_000: 5.34}
     cells = [Samples([t * 1e-6], error=t * 3e-8) for t in microseconds.values()]
     kernel = Result(["np.sum"], list(microseconds), [cells]).analysis()["np.sum"]
-    assert (kernel.order, kernel.growth) == (None, "")
-    assert "overhead hides it" in kernel.notes[0]
+    assert kernel.growth == "linear or n log n"
 
 
 def test_a_largest_size_that_falls_back_to_the_overhead_has_no_growth():
@@ -115,3 +119,36 @@ def test_wild_curves_give_ordered_figures_or_none():
         figures += filter(None, [kernel.overhead_s, kernel.order, kernel.per_element_s])
     assert len(figures) > 100
     assert all(figure.low <= figure.value <= figure.high for figure in figures)
+
+
+def mixed(n):
+    return 5000 + 40 * n + n * n / 500
+
+
+def test_a_mixed_curve_gets_its_leading_term():
+    kernel = analysed(mixed, stop=2e4)
+    assert kernel.growth.startswith("quadratic")
+    assert (holds(kernel.order, 2), kernel.per_element_s) == (True, None)
+
+
+def test_a_prediction_holds_widens_with_distance_and_declines():
+    result = SimulatedMachine(noise=0.02).sweep({"f": mixed}, list(sizes(10, 2e4)))
+    near, far = (result.predict(n)["f"].seconds for n in (4e4, 2e5))
+    assert far.value == pytest.approx(1e-9 * mixed(2e5), rel=0.2)
+    assert holds(near, 1e-9 * mixed(4e4))
+    assert 1 < near.high / near.low < far.high / far.low
+    assert [result.predict(n)["f"].seconds for n in (1, 1e12)] == [None, None]
+    assert "time is unknown" in repr(result.predict(1e12))
+    with pytest.raises(ValueError, match="above 0"):
+        result.predict(math.nan)
+
+
+def test_a_prediction_says_when_the_memory_would_not_fit():
+    ns = np.array([10, 20, 40, 80, 160, 320])
+    result = Result(["f"], ns, [1e-6 * ns], peak_bytes=[900 + 8e6 * ns**2])
+    assert result.predict(3200)["f"].peak_bytes.value == pytest.approx(8e6 * 3200**2, rel=0.01)
+    assert (result.predict(10)["f"].fits_in_memory, result.predict(3200)["f"].fits_in_memory) == (
+        True,
+        False,
+    )
+    assert "this machine has only" in repr(result.predict(3200))

@@ -18,7 +18,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 _KEEP = """
 import pickle
 found = {{k: v for k, v in globals().items() if isinstance(v, pk.Result | pk.Map | float | str)}}
-found |= {{k: globals()[k] for k in ("results", "report") if k in globals()}}
+found |= {{k: globals()[k] for k in ("results", "report", "found") if k in globals()}}
 with open({path!r}, "wb") as file:
     pickle.dump({{k: v for k, v in found.items() if k[0] != "_"}}, file)
 """
@@ -134,6 +134,13 @@ def your_function(answer, found):
     assert "now runs" in answer or not 10 < lost < np.inf  # no noise hides so large a gain
 
 
+def slow_line(answer, found):
+    line = found.found.lines[0]
+    assert answer.startswith('Line 11, `if order["customer"] in refunded:`, grows as n')
+    assert line.seconds[-1] / line.seconds[0] > 4 * found.found.n_range[-1] / found.found.n_range[0]
+    assert found.both.answer.startswith("Use 'clean_fast' at every size")
+
+
 CHECKS = {
     "01-tour": tour,
     "02-threads": threads,
@@ -143,4 +150,5 @@ CHECKS = {
     "06-access": access,
     "07-perfplot": perfplot,
     "08-your-function": your_function,
+    "09-slow-line": slow_line,
 }

@@ -143,3 +143,24 @@ def test_fast_clicks_slices_interrupts_and_mistakes(page):
 
     expect(output_of(page, "logspce")).to_have_text(re.compile(r"^UsageError: [^\n]*logspce.*\s*$"))
     expect(output_of(page, "abs, str")).to_have_text(re.compile(r"^MismatchError: [^\n]*\s*$"))
+
+
+PROFILE = f"""
+import perfkit as pk
+pk.load({str(Path(__file__).parents[1] / "formats" / "profile-v4.json")!r})
+"""
+
+
+@lab.opened(PROFILE, lab.DARK)
+def test_a_profile_ranks_its_lines_anew_and_picks_a_band(page, tmp_path):
+    shown = lab.run_cell(page, "pk.load").locator(".perfkit-profile")
+    first = shown.locator("[data-band]", has_text="#1")
+    expect(shown.locator(".answer")).to_contain_text("grows as n²")
+    expect(first).to_contain_text("5e-4")
+    shown.locator(".noUi-handle").press("End")
+    expect(shown).to_contain_text("Predicted: At 5,000")
+    expect(first).to_contain_text("<b>bad")
+    band = shown.locator(f'path[data-kind="band {first.get_attribute("data-band")}"]')
+    unpicked = band.evaluate("each => getComputedStyle(each).fill")
+    first.hover()
+    expect(band).not_to_have_css("fill", unpicked)

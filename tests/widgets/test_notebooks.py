@@ -60,8 +60,8 @@ def test_notebooks_finish_unattended(path, jupyter_environment, tmp_path, home):
 def test_a_notebook_answers_truly_on_a_busy_machine(jupyter_environment, tmp_path):
     """`python -m tests.benchmarks.notebooks` does this for all of them."""
     with busy_processes(1):
-        outputs, found = executed(NOTEBOOKS[-1], tmp_path)
-    checked_answer(NOTEBOOKS[-1], outputs, found)
+        outputs, found = executed(NOTEBOOKS[7], tmp_path)
+    checked_answer(NOTEBOOKS[7], outputs, found)
 
 
 def test_the_answer_on_threads_names_what_was_measured(capsys):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from perfkit._measure.arguments.data_size import Data
+from perfkit._measure.timing.lines import Trace
 from perfkit._measure.timing.timer import Batch
 from perfkit._results import ResultWarning
 
@@ -76,6 +77,9 @@ class Bench(Protocol):
 
     def traced_bytes(self, kernel: int) -> int:
         """The part of that which Python can trace. This takes one call, and disturbs nothing."""
+
+    def trace(self, kernel: int, weighs: bool) -> Trace:
+        """One call, line by line: its time or, if it `weighs`, its memory."""
 
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         """End the first visit to a size by asking whether these kernels only recall an answer."""

@@ -22,6 +22,7 @@ from perfkit._measure.libraries import libraries_of
 from perfkit._measure.timing import heap
 from perfkit._measure.timing.bench import Checked, Turn, Weighed, users_code
 from perfkit._measure.timing.contest import Contest
+from perfkit._measure.timing.lines import Trace, Tracer
 from perfkit._measure.timing.memory import peak_bytes, peak_or_reason
 from perfkit._measure.timing.other_threads import watch_threads
 from perfkit._measure.timing.sync import HiddenWork, Wait, finish, in_turn, user_wait
@@ -71,7 +72,7 @@ class LocalBench:
         self._timer = Timer(subject.clock, subject.gc)
         self._others = watch_threads(self._timer.is_real)
         self._contest = Contest(self._others) if self._others and reports_waiting() else None
-        self._caches = CacheFinder(subject)
+        self._caches, self._tracer = CacheFinder(subject), Tracer()
         self._facts: dict[tuple[float, int], _KernelFacts] = defaultdict(_KernelFacts)
         self._used_up: dict[float, set[int]] = defaultdict(set)  # argument positions, by size
         self._is_output: dict[tuple[int, int], bool] = {}  # by kernel and argument position
@@ -176,6 +177,12 @@ class LocalBench:
     def traced_bytes(self, kernel: int) -> int:
         with users_code():
             return peak_bytes(self._ready_call(kernel))
+
+    def trace(self, kernel: int, weighs: bool) -> Trace:
+        function, wait = self._subject.kernels[kernel], self._facts[self._size, kernel].wait
+        call = function if wait is None else lambda *given: wait(function(*given))
+        with users_code():
+            return self._tracer.trace(call, self._fresh_arguments(kernel), weighs)
 
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         facts = {kernel: self._facts[self._size, kernel] for kernel in kernels}
@@ -290,11 +297,13 @@ class LocalBench:
 
     def _ready_call(self, kernel: int) -> Callable[[], object]:
         """One call, on arguments that are made now."""
-        if self._facts[self._size, kernel].needs_setup:
-            arguments = self._renew(kernel).arguments
-        else:
-            arguments = self._inputs[kernel].fresh(self._used_up[self._size])
+        arguments = self._fresh_arguments(kernel)
         return lambda: self._call(kernel, arguments)[0]
+
+    def _fresh_arguments(self, kernel: int) -> Sequence[Any]:
+        if self._facts[self._size, kernel].needs_setup:
+            return self._renew(kernel).arguments
+        return self._inputs[kernel].fresh(self._used_up[self._size])
 
     def _call(self, kernel: int, arguments: Sequence[Any]) -> tuple[Any, float]:
         returned, call_ns = self._timer.once(self._subject.kernels[kernel], arguments)

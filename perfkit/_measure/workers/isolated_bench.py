@@ -14,6 +14,7 @@ from perfkit._machine.threads import get_num_threads, limit_threads, set_num_thr
 from perfkit._measure.job import Job
 from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.timing.bench import Checked, Failure, Turn, Weighed
+from perfkit._measure.timing.lines import Trace
 from perfkit._measure.timing.local_bench import LocalBench
 from perfkit._measure.timing.other_threads import LONGEST_WAIT_S, OtherThreads
 from perfkit._measure.workers.worker import SLACK, Crash, Hang, NoWorker, Worker, varied_environment
@@ -103,6 +104,11 @@ class IsolatedBench:
     def traced_bytes(self, kernel: int) -> int:
         self._catch_up()
         return int(self._run("traced_bytes", kernel, (), calls=10))
+
+    def trace(self, kernel: int, weighs: bool) -> Trace:
+        self._catch_up()
+        found: Trace = self._run("trace", kernel, (weighs,), calls=100)  # a tight loop is so slowed
+        return found
 
     def look_for_caches(self, kernels: list[int]) -> list[ResultWarning]:
         if self._worker is None:

@@ -1,7 +1,7 @@
 """Each kernel's curve as a few figures: fixed overhead, cost per element and growth order.
 
-No model is fitted to the whole curve, since caches bend it. Overhead is read from the smallest
-sizes and growth from the largest, and a figure that those do not support is left out.
+Caches bend a curve, so overhead is read from the smallest sizes and growth from the largest. A
+figure that those do not support is left out.
 """
 
 import math
@@ -15,6 +15,8 @@ import numpy as np
 from perfkit._machine.facts import is_this_machine
 from perfkit._machine.threads import format_threads
 from perfkit._results.explaining.limits import NO_ROOFS, call_at, has_amounts
+from perfkit._results.explaining.prediction import errors_of
+from perfkit._results.stats.growth import LAWS, LEAST_SPAN, Figure, Growth
 from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.table import with_interval
 from perfkit._results.wording.units import (
@@ -31,31 +33,16 @@ if TYPE_CHECKING:
 CANNOT_TELL = "cannot tell"
 _NOT_MEASURED = "the roofs are not measured yet; call perfkit.roofs() first"
 
-# Ratios of work: the stretch that must be flat to show an overhead, the stretch that shows growth
-# and its least step, and the range below which a flat curve may only be hiding its growth.
-_FLAT_SPAN = 4
-_GROWTH_SPAN = 8
-_LEAST_STEP = 1.7
-_CONSTANT_SPAN = 1000
+_FLAT_SPAN = 4  # of the work, over which a curve must be flat to show an overhead
 
 # Exponents of growth.
 _FLAT = 0.2
-_EMERGING = 0.05
-_WIDEST_ORDER = 0.4
+_WIDEST_ORDER = 1.0
 _NEARLY_LINEAR = (0.8, 1.25)
-_NAMING_SLACK = 0.02
 
 _FAR_BELOW, _ABOVE = 0.25, 1.15  # shares of a limit
 
 _ASSUMED_MARGIN = 0.05  # decides what can be told from timings that have no spread
-
-
-class Figure(NamedTuple):
-    """A value and its limits, which are NaN if the timings have no spread."""
-
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -65,7 +52,7 @@ class KernelAnalysis:
     Attributes:
         overhead_s: The time of a call as its work goes to zero.
         per_element_s: What one more unit of work adds, over `sizes`; only for near-linear growth.
-        order: The exponent p in time ~ work**p, over `sizes`.
+        order: The exponent p of the leading term in time ~ work**p, over `sizes`.
         growth: The usual laws that fit `order`, such as "n log n"; empty if none does.
         sizes: The first and last size of the stretch that shows growth.
         flops_per_s, bytes_per_s: Throughput at the largest size that the kernel ran.
@@ -205,9 +192,10 @@ def _kernel(result: "Result", row: int) -> KernelAnalysis:
             return None
         return Figure(*(float(amounts[timed[-1]] / t[timed[-1]]) for t in (times, highs, lows)))
 
-    top = _largest_sizes(points)
+    growth = Growth(result.work, times, errors_of(result, row))
     overhead = attempt("overhead", lambda: _overhead(points))
-    order = attempt("growth order", lambda: _order(points, top, overhead))
+    order = attempt("growth order", lambda: _order(growth))
+    top = [point for point in points if order and point.work >= growth.sizes[0]]
     per_element = order and attempt("cost per element", lambda: _per_element(top, order))
     peaks = [] if result.peak_bytes is None else result.peak_bytes[row].tolist()
     return KernelAnalysis(
@@ -215,7 +203,7 @@ def _kernel(result: "Result", row: int) -> KernelAnalysis:
         overhead_s=stated(overhead),
         per_element_s=stated(per_element),
         order=stated(order),
-        growth=_growth(order, top) if order else "",
+        growth=" or ".join(LAWS[law] for law in growth.laws) if order else "",
         sizes=(top[0].size, top[-1].size) if order else None,
         flops_per_s=rate(result.flops),
         bytes_per_s=rate(result.bytes),
@@ -242,57 +230,28 @@ def _overhead(points: Sequence[_Point]) -> Figure:
     return Figure(value, low, first.high)
 
 
-def _largest_sizes(points: Sequence[_Point]) -> list[_Point]:
-    """At least three well-spaced points that span enough to show growth; else none."""
-    top: list[_Point] = []
-    for point in reversed(points):
-        if not top or point.work * _LEAST_STEP <= top[0].work:
-            top.insert(0, point)
-        if len(top) >= 3 and top[0].work * _GROWTH_SPAN <= top[-1].work:
-            return top
-    return []
-
-
-def _order(points: Sequence[_Point], top: Sequence[_Point], overhead: Figure | None) -> Figure:
-    if not top:
+def _order(growth: Growth) -> Figure:
+    if growth.obstacle:
+        raise _CannotTell(growth.obstacle)
+    if growth.is_rough:
         raise _CannotTell(
-            f"it takes three well-spaced sizes that span a factor of {_GROWTH_SPAN}; add more"
+            "the curve bends at its largest sizes, as at a cache limit; add larger ones"
         )
-    if overhead and all(point.low > 2 * overhead.high for point in top):
-        value, low, high = overhead
-        top = [p._replace(time=p.time - value, low=p.low - high, high=p.high - low) for p in top]
-    whole = _exponent(top[0], top[-1])
-    steps = [_exponent(a, b) for a, b in pairwise(top)]
-    if whole.value < 1.5 * _FLAT:
-        # Linear growth that is just rising out of its overhead would pass for a logarithm.
-        emerging = whole.low > 0 and steps[-1].value > steps[0].value + _EMERGING
-        steepening = emerging or steps[-1].low > max(steps[0].high, 0)
-        if steepening or points[-1].work < _CONSTANT_SPAN * points[0].work:
-            raise _CannotTell("overhead hides it at these sizes; add larger ones")
-    # The limits hold every step's exponent, and allow a steepening curve to steepen as much again.
-    values = [step.value for step in steps]
-    low = min(whole.low, *values)
-    high = max(whole.high, *values) + max(values[-1] - values[0], 0)
-    if whole.high - whole.low > _WIDEST_ORDER:
-        raise _CannotTell("the largest sizes are too noisy; raise budget=")
-    if high - low > _WIDEST_ORDER:
-        raise _CannotTell(
-            f"the curve bends between sizes {format_size(top[0].size)} and "
-            f"{format_size(top[-1].size)} (overhead, a cache limit or noise); add larger sizes"
-        )
-    return Figure(whole.value, low, high)
-
-
-def _exponent(a: _Point, b: _Point) -> Figure:
-    span = math.log(b.work / a.work)
-    ratios = (b.time / a.time, b.low / a.high, b.high / a.low)
-    return Figure(*(math.log(ratio) / span for ratio in ratios))
+    if growth.order.high - growth.order.low > _WIDEST_ORDER:
+        raise _CannotTell("the largest sizes are too noisy, or too small to show it")
+    return growth.order
 
 
 def _per_element(top: Sequence[_Point], order: Figure) -> Figure:
     if not _NEARLY_LINEAR[0] <= order.value <= _NEARLY_LINEAR[1]:
         raise _CannotTell("the time is not proportional to the work")
-    first, last = top[0], top[-1]
+    # Over shorter steps, or among small sizes, the added time would be mostly noise.
+    last = top[-1]
+    first, middle = (
+        max((p for p in top if p.work * span <= last.work), default=top[0])
+        for span in (LEAST_SPAN, 2)
+    )
+    top = list(dict.fromkeys([first, middle, last]))
     added = last.work - first.work
     steps = [(b.time - a.time) / (b.work - a.work) for a, b in pairwise(top)]
     return Figure(
@@ -300,16 +259,6 @@ def _per_element(top: Sequence[_Point], order: Figure) -> Figure:
         min((last.low - first.high) / added, *steps),
         max((last.high - first.low) / added, *steps),
     )
-
-
-def _growth(order: Figure, top: Sequence[_Point]) -> str:
-    first, last = top[0].work, top[-1].work
-    laws = {"constant": 0.0, "linear": 1.0, "quadratic": 2.0, "cubic": 3.0}
-    if first > 1:
-        logarithm = math.log(math.log(last) / math.log(first)) / math.log(last / first)
-        laws |= {"log n": logarithm, "n log n": 1 + logarithm}
-    low, high = order.low - _NAMING_SLACK, order.high + _NAMING_SLACK
-    return " or ".join(sorted((n for n in laws if low <= laws[n] <= high), key=laws.__getitem__))
 
 
 def _cells(kernel: KernelAnalysis) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Profiles: one function's cost by line, at each size."""

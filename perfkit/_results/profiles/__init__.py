@@ -1,0 +1,1 @@
+"""A profile's data, and what it says."""
