@@ -12,6 +12,7 @@ from perfkit._machine.locks import loading as _loading
 if _TYPE_CHECKING:
     from perfkit import perfplot, thresholds
     from perfkit._diff.diffing import diff
+    from perfkit._diff.history.bisecting import bisect
     from perfkit._explain import explain
     from perfkit._fleet import fleet
     from perfkit._formats import from_perfplot, load
@@ -86,6 +87,7 @@ __all__ = [
     "argmin",
     "at",
     "best_threshold",
+    "bisect",
     "combine",
     "compare",
     "diff",
@@ -140,6 +142,7 @@ _NOT_IN_ALL = ("max", "min")  # public, but `import *` must not replace Python's
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
     "_diff.diffing": "diff",
+    "_diff.history.bisecting": "bisect",
     "_explain": "explain",
     "_roofs": "roofs",
     "_tuning.decorator": "tunable",
@@ -185,6 +188,8 @@ _SERVICES = {
     "show sweep": "_plots.curves:show",
     "display sweep": "_plots.display:mimebundle",
     "display profile": "_widgets.profile_view:show",
+    "plot history": "_plots.history:plot",
+    "draw history": "_plots.history:picture",
     "plot map": "_plots.maps:plot",
     "show map": "_plots.maps:show",
     "display map": "_plots.maps:mimebundle",

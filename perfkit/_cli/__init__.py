@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from perfkit._cli import compare, diff, info, lab, profile, race, show, sweep, tune
+from perfkit._cli import bisect, compare, diff, info, lab, profile, race, show, sweep, tune
 
 # Errors whose message says it all; any other is named by its type too.
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, RuntimeError, MemoryError)
@@ -58,6 +58,7 @@ for _command in (
     show.show,
     compare.compare,
     diff.diff,
+    bisect.bisect,
     tune.tune,
     race.race,
     info.info,

@@ -13,6 +13,10 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="An option of the study or function."),
 ]
+Select = Annotated[
+    str | None,
+    typer.Option("-k", "--select", metavar="TEXT", help="Only the benchmarks with this name."),
+]
 Sizes = Annotated[
     str | None, typer.Option(help="START:STOP or START:STOP:COUNT, or a list: 8,64,512.")
 ]

@@ -11,10 +11,21 @@ import typer
 from typer.core import TyperCommand
 
 import perfkit as pk
-from perfkit._cli.benchmark_options import Settings, Sizes, parsed_settings, parsed_sizes
+from perfkit._cli.benchmark_options import Select, Settings, Sizes, parsed_settings, parsed_sizes
 from perfkit._cli.files import checked_outputs
 from perfkit._cli.gate import SUFFIXES, FailAbove, FailUnclear, Gate, Markdown, Reports
 from perfkit._cli.output import Json, Threads
+
+_NO_SIDE = r"^-|(\.py(:.*)?|\.jsonc?|/)$"  # an option, or the benchmark
+
+Target = Annotated[
+    str,
+    typer.Argument(metavar="BENCHMARK", help="An asv or pytest suite's path, or FILE.py:NAME."),
+]
+Build = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="Run this in each checkout first.")
+]
+Why = Annotated[bool, typer.Option("--why", help="Name the lines that gained or lost the time.")]
 
 
 class WithTwoSides(TyperCommand):
@@ -25,16 +36,14 @@ class WithTwoSides(TyperCommand):
         for place, word in enumerate(args):
             earlier, last = ["", "", *args[:place]][-2:]
             option = last.partition("=")[0] if re.match(r"--\w+=", last) else earlier
-            if option in ("--git", "--python") and not re.search(r"^-|\.py(:\w*)?$", word):
+            if option in ("--git", "--python") and not re.search(_NO_SIDE, word):
                 spread.append(option)
             spread.append(word)
         return super().parse_args(ctx, spread)
 
 
 def diff(
-    benchmark: Annotated[
-        str, typer.Argument(metavar="FILE.py:NAME", help="A dict of sweep's arguments, or a study.")
-    ],
+    benchmark: Target,
     git: Annotated[
         list[str] | None,
         typer.Option(
@@ -47,12 +56,15 @@ def diff(
         list[str] | None,
         typer.Option(metavar="BEFORE [AFTER]", help="Two interpreters, or one and this one."),
     ] = None,
-    build: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Run this in each checkout first.")
-    ] = None,
+    build: Build = None,
+    select: Select = None,
+    why: Why = False,
     fail_above: FailAbove = None,
     fail_unclear: FailUnclear = False,
-    budget: Annotated[float, typer.Option(help="The most seconds for all but the build.")] = 30,
+    budget: Annotated[
+        float | None,
+        typer.Option(help="The most seconds for all but the build.", show_default="30, or more"),
+    ] = None,
     sizes: Sizes = None,
     threads: Threads = None,
     settings: Settings = None,
@@ -62,16 +74,18 @@ def diff(
 ) -> None:
     """Say whether a commit, or another environment, made a benchmark slower.
 
-    Both versions run the same benchmark file, in turns. The repository is only read.
+    Both versions run the same benchmark, in turns. The repository is only read.
 
     Example: perfkit diff bench.py:sorting --git main --fail-above 5% -o comment.md
+
+    An existing suite: perfkit diff benchmarks/ --git main -k parse --why
 
     Two environments: perfkit diff bench.py:sorting --python old/bin/python new/bin/python
     """
     gate = Gate(fail_above, fail_unclear, markdown, as_json)
     targets = checked_outputs(output, SUFFIXES)
     limit: dict[str, Any] = {} if gate.limit is None else {"limit": gate.limit}
-    with _cleaning_up_when_ended():
+    with cleaning_up_when_ended():
         found = pk.diff(
             benchmark,
             git or None,
@@ -81,13 +95,15 @@ def diff(
             n_range=parsed_sizes(sizes),
             threads=threads,
             settings=parsed_settings(settings),
+            select=select,
+            why=why,
             **limit,
         )
     gate.report(found, targets, is_armed=True)
 
 
 @contextmanager
-def _cleaning_up_when_ended() -> Iterator[None]:
+def cleaning_up_when_ended() -> Iterator[None]:
     """A cancelled CI job or a closed terminal must leave no checkout behind."""
     with ExitStack() as stack:
         for each in (s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")):

@@ -88,15 +88,14 @@ class Gate:
 
 
 def _names(rows: Sequence["Change"]) -> str:
-    from perfkit._results.wording.units import format_size, join_words
+    from perfkit._results.wording.units import format_size, some_of
 
-    names = [
-        f"{row.label!r} " + ("overall" if row.size is None else f"at {format_size(row.size)}")
-        for row in sorted(rows, key=lambda row: row.size is not None)
-    ]
-    if len(names) > 3:
-        names[3:] = [f"{len(names) - 3} more"]
-    return join_words(names)
+    def place(row: "Change") -> str:
+        return " overall" if row.size is None else f" at {format_size(row.size)}"
+
+    has_sizes = any(row.size != 1 for row in rows)
+    in_order = sorted(rows, key=lambda row: row.size is not None)
+    return some_of([f"{row.label!r}{place(row) * has_sizes}" for row in in_order], 3)
 
 
 def _fraction(text: str) -> float:

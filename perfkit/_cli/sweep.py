@@ -1,23 +1,27 @@
 """`perfkit sweep`."""
 
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import perfkit as pk
-from perfkit._cli.benchmark_options import Settings, Sizes, parsed_settings, parsed_sizes
+from perfkit._cli.benchmark_options import Select, Settings, Sizes, parsed_settings, parsed_sizes
 from perfkit._cli.files import Outputs, checked_outputs, deliver
 from perfkit._cli.output import Json, Threads, print_json
+from perfkit._cli.suites import SizeName, measured, suite_named
 
 _KINDS = "a Study, a dict of sweep's arguments, a Result, or a function that returns one"
 
 
 def sweep(
     study: Annotated[
-        str | None, typer.Argument(metavar="STUDY", help="A study's name, or file.py:name.")
+        str | None,
+        typer.Argument(metavar="STUDY", help="A study's name, file.py:name, or a suite."),
     ] = None,
     dtype: Annotated[str | None, typer.Option(help="Short for --set dtype=...")] = None,
     inplace: Annotated[
@@ -25,6 +29,8 @@ def sweep(
     ] = False,
     settings: Settings = None,
     sizes: Sizes = None,
+    select: Select = None,
+    size: SizeName = None,
     budget: Annotated[float | None, typer.Option(help="The most seconds to measure for.")] = None,
     threads: Threads = None,
     processes: Annotated[
@@ -45,6 +51,8 @@ def sweep(
     Example: perfkit sweep add --dtype float64 --budget 5 -o add.png
 
     Your own: perfkit sweep bench.py:sorting --sizes 10:1e5 -o run.json
+
+    An asv or pytest suite, over a numeric parameter: perfkit sweep benchmarks/ -k sort
     """
     if listing:
         (print_json if as_json else lambda names: print(*names, sep="\n"))(pk.list_studies())
@@ -65,7 +73,12 @@ def sweep(
     overrides = {name: value for name, value in given.items() if value is not None}
     # What the measured code prints must not end up inside the JSON.
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        if ":" in study or study.endswith(".py"):
+        is_path = re.search(r"[:./\\]", study) or (
+            Path(study).is_dir() and study not in pk.list_studies()
+        )
+        if suite := suite_named(study if is_path else ":", select, size):
+            found = measured(suite, size, False, **options, **overrides)
+        elif is_path:
             found = _run_own(study, options, overrides)
         else:
             found = pk.study(study, **options).run(**overrides)

@@ -12,7 +12,7 @@ from perfkit._diff.versions import Version, naming
 from perfkit._measure.workers.worker import Worker
 
 
-def build_both(
+def build_each(
     versions: Sequence[Version], changed: Sequence[Path], command: str, say: Callable[[str], None]
 ) -> None:
     # A file that only the working tree has may be left from an earlier build.

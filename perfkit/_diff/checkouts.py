@@ -49,7 +49,7 @@ def _listed(folder: Path, command: str, *arguments: str, index: Path | None = No
 
 def work_tree(benchmark: Path) -> Path:
     """That of the benchmark, or else that of the current folder."""
-    for folder in (benchmark.resolve().parent, Path.cwd()):
+    for folder in (benchmark if benchmark.is_dir() else benchmark.parent, Path.cwd()):
         try:
             return Path(_git(folder, "rev-parse", "--show-toplevel")).resolve()
         except GitError as error:
@@ -73,6 +73,14 @@ def commit_of(tree: Path, revision: str) -> str:
     elif _git(tree, "rev-parse", "--is-shallow-repository") == "true":
         hint = "; this clone is shallow, so fetch it first"
     raise ValueError(f"{tree} has no revision {revision!r}{hint}")
+
+
+def log(tree: Path, layout: str, *arguments: str) -> list[str]:
+    return _listed(tree, "log", f"--format={layout}", "--no-show-signature", *arguments, "--")
+
+
+def differing(tree: Path, old: str, new: str) -> list[Path]:
+    return list(map(Path, _listed(tree, "diff-tree", "-r", "--name-only", old, new)))
 
 
 def has_changes(tree: Path) -> bool:

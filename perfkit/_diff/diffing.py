@@ -1,30 +1,28 @@
 """`diff`, the way in."""
 
-import json
-import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from perfkit._diff import versions
-from perfkit._diff.building import build_both
-from perfkit._diff.origins import checked_sides
-from perfkit._diff.pair import SIDES, Benchmark, Pair, SideFailed
+from perfkit._diff import checkouts, versions
+from perfkit._diff.benchmark import Benchmark, checked_benchmark
+from perfkit._diff.building import build_each
+from perfkit._diff.changed_lines import changed_lines
+from perfkit._diff.origins import checked_sides, origins_of
+from perfkit._diff.pair import SIDES, Pair
 from perfkit._diff.pairing import Pairing
 from perfkit._diff.scratch import scratch_folder
+from perfkit._diff.suite_survey import survey_of
 from perfkit._diff.survey import Survey
 from perfkit._diff.views import make_view
 from perfkit._machine.facts import Machine
-from perfkit._machine.grid import make_grid
-from perfkit._machine.progress import drawn_progress
-from perfkit._machine.threads import checked_count
-from perfkit._measure import benchmark_file
+from perfkit._machine.progress import Draw, drawn_progress
 from perfkit._measure.job import checked_seconds
 from perfkit._measure.sampling.budget import Budget
-from perfkit._measure.workers.worker import STARTUP_S
 from perfkit._results import Result, ResultWarning
 from perfkit._results.comparing.comparison import Comparison, checked_limit
 from perfkit._results.comparing.moves import find_moves
@@ -33,6 +31,8 @@ from perfkit._results.wording.units import format_time
 
 Given = str | PathLike[str] | None
 
+# The default budget. A suite gets more for each row, and at least enough for so many pairs.
+DEFAULT_S, _ROW_S, _LEAST_PAIRS = 30.0, 1.5, 6
 _MEASURING_SHARE = 0.95  # of the budget; starting the command and cleaning up take the rest
 # The fewest pairs may take this many budgets, plus these seconds, before the budget is refused.
 _MOST_BUDGETS, _GRACE_S = 2, 20.0
@@ -43,28 +43,34 @@ def diff(
     git: Given | Sequence[Given] = None,
     python: Given | Sequence[Given] = None,
     build: str | None = None,
-    budget: float = 30,
+    budget: float | None = None,
     *,
     limit: float = 0.1,
     n_range: Iterable[float] | float | None = None,
     threads: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    select: str | None = None,
+    why: bool = False,
     show_progress: bool = True,
 ) -> Comparison:
     """Time one benchmark on two versions of the code, in turns, and say what changed.
 
     Args:
         benchmark: `"file.py:name"`, where the name is a dict of `sweep`'s arguments, a study, or a
-            function that returns one. Both sides run this one file.
+            function that returns one. Or the path of an asv or a pytest suite. Both sides run the
+            working tree's.
         git: The revisions before and after, where None is the working tree. One alone is compared
             with the working tree. With neither `git` nor `python`, it is `("main", None)`.
         python: The interpreters before and after, where None is this one.
         build: A shell command that runs in each checkout, to compile extensions in place.
         budget: The seconds for all but the build. Timing ends sooner once every row is settled.
+            The default is 30, and grows with a suite.
         limit: The slowdown that matters, as a fraction. A row is timed further while its interval
             holds it. Give `regressions` the same number.
         n_range, threads: In place of the benchmark's own.
         settings: Arguments for a benchmark that is a function: numbers, text and lists.
+        select: Parts of the labels to run, joined by and, or and not, as for pytest's `-k`.
+        why: Whether to find the lines behind the largest changes, which is not part of the budget.
 
     Returns:
         What `compare` returns, with `sides`. A kernel that now fails, is cut off for slowness or
@@ -73,67 +79,70 @@ def diff(
     Raises:
         ValueError: If it cannot show that each side ran its own code, or cannot check a kernel.
     """
-    allowed = Budget(checked_seconds("budget", budget) or math.inf)
+    allowed = Budget(checked_seconds("budget", budget) or DEFAULT_S)
     limit = checked_limit("limit", limit)
     revisions, pythons = versions.two_of("git", git), versions.two_of("python", python)
     revisions = revisions or (None if pythons else ("main", None))
     if build is not None and not (isinstance(build, str) and revisions):
         raise ValueError("build is a shell command that runs in each checkout, so it needs git")
-    file, subject = (
-        benchmark_file.file_of(benchmark).resolve(),
-        _benchmark(benchmark, settings, n_range, threads),
-    )
+    subject = checked_benchmark(benchmark, select, settings, n_range, threads)
     with ExitStack() as stack:
         draw = stack.enter_context(drawn_progress(show_progress))
-        both = versions.named_versions(
-            file, revisions, pythons, stack.enter_context(scratch_folder())
-        )
-        changed = []
-        if tree := both[0].tree:
-            changed = versions.check_out(both, tree, will_build=bool(build))
-            if build:
-                start = time.monotonic()
-                build_both(both, changed, build, lambda text: draw(0, text))
-                allowed.exclude(time.monotonic() - start)
-            text = file.read_text("utf-8", "replace") + json.dumps(subject.settings)
-            for version in both:
-                make_view(tree, version, file, text)
-            changed = [path for path in changed if tree / path != file]
+        place = stack.enter_context(scratch_folder())
+        both = versions.named_versions(subject.path, revisions, pythons, place)
+        changed = _prepared(both, subject, build, allowed, draw)
         first = stack.enter_context(closing(Pair(both, subject, is_watched=True)))
         pair = stack.enter_context(closing(Pair(both, subject)))
         try:
-            return _compared(first, pair, allowed, limit, changed, draw)
+            survey = survey_of(first, pair, allowed)
+            grows = budget is None and bool(subject.suite)
+            found = _compared(survey, allowed, grows, limit, changed, draw)
         except RuntimeError as error:
             hint = versions.lacking(both, changed)  # it may say why an import failed
             raise RuntimeError(". ".join(filter(None, [str(error), hint]))) from None
+        if why:
+            draw(1, "Finding the lines")
+            lines, notes = changed_lines(pair, survey.rows, found.changes, found.sides)
+            found = replace(found, lines=lines, warnings=(*found.warnings, *notes))
+        return found
 
 
-def _benchmark(
-    target: str, settings: Mapping[str, Any] | None, n_range: Any, threads: int | None
-) -> Benchmark:
-    overrides: dict[str, Any] = {}
-    if n_range is not None:
-        overrides["n_range"] = make_grid(n_range, False, None).given
-    if threads is not None:
-        overrides["threads"] = checked_count(threads, "threads")
-    try:
-        json.dumps(settings := dict(settings or {}))
-    except TypeError as error:
-        raise TypeError(f"settings must be numbers, text and lists: {error}") from None
-    return Benchmark(target, settings, overrides)
+def _prepared(
+    both: Sequence[versions.Version],
+    subject: Benchmark,
+    build: str | None,
+    budget: Budget,
+    draw: Draw,
+) -> list[Path]:
+    """Makes the checkouts, and returns the files in which they differ."""
+    if not (tree := both[0].tree):
+        return []
+    for version in both:
+        versions.check_out(version, tree)
+        subject.put_in(version, tree)
+    changed = checkouts.changed_files(both[0].checkout, both[1].checkout)
+    if build:
+        start = time.monotonic()
+        build_each(both, changed, build, lambda text: draw(0, text))
+        budget.exclude(time.monotonic() - start)
+    for version in both:
+        if not build:
+            versions.lend_generated_source(version, tree)
+        make_view(tree, version, subject.path, subject.text)
+    return [path for path in changed if tree / path != subject.path]
 
 
 def _compared(
-    first: Pair,
-    pair: Pair,
-    budget: Budget,
-    limit: float,
-    changed: Sequence[Path],
-    draw: Callable[[float, str], None],
+    survey: Survey, budget: Budget, grows: bool, limit: float, changed: Sequence[Path], draw: Draw
 ) -> Comparison:
-    survey, spent = Survey(first, pair, budget), budget.elapsed
+    pair, spent = survey.other, budget.elapsed
+    if grows:
+        budget.total += _ROW_S * len(survey.points)
 
     def require_time() -> None:
+        if grows:
+            pair_s = survey.start_s + sum(row.cost_s for row in survey.rows)
+            budget.total = max(budget.total, spent() + _LEAST_PAIRS * pair_s)
         draw(min(spent() / budget.total, 1), "Checking")
         needed = spent() + FEWEST_BLOCKS * sum(row.cost_s for row in survey.rows)
         if needed > _MOST_BUDGETS * budget.total + _GRACE_S:
@@ -143,16 +152,9 @@ def _compared(
             )
 
     survey.run(require_time)
-    if not survey.rows and not survey.failures:
-        survey.require_proof()
-        cause = survey.first_error or "the sides share no kernel or no size"
-        raise RuntimeError(f"nothing could be compared: {cause}")
-    differ = pair.versions[0].python != pair.versions[1].python
-    try:
-        origins = [first.ask(side, STARTUP_S, "origins", differ) for side in SIDES]
-    except SideFailed as failure:
-        raise RuntimeError(f"{pair.versions[failure.side]}: {failure}") from None
-    first.close()
+    if not survey.failures:
+        survey.require_rows()
+    origins = origins_of(survey.first)
     sides, notes = checked_sides(pair.versions, origins, changed)
     survey.require_proof()
     require_time()
@@ -162,6 +164,7 @@ def _compared(
     pairing.run(lambda: draw(min(spent() / budget.total, 1), f"Pair {pairing.count + 1}"))
     survey.require_proof()
     results = _results(pairing, survey)
+    has_moves = results and len(results[0].n_range) > 1
     notes += dict.fromkeys([*pairing.notes, *_conditions(results)])
     if budget.left() < 0:
         slowest = [
@@ -175,7 +178,7 @@ def _compared(
         notes.append(ResultWarning(text, "budget"))
     return Comparison(
         *pairing.changes(),
-        find_moves(results[:1], results[1:], results[0].labels) if results else (),
+        find_moves(results[:1], results[1:], results[0].labels) if has_moves else (),
         (*survey.warnings(), *notes),
         tuple(survey.failures),
         tuple(survey.failures.values()),

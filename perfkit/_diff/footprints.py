@@ -33,7 +33,10 @@ class Footprint:
 
     def own_modules(self) -> dict[str, str]:
         own = (each for each in sorted(self.modules) if not each[1].is_absolute())
-        return {name: file.as_posix() for name, file in own if name != "__sweep__"}
+        own = (
+            each for each in own if each[0] != "__sweep__" and each[1] not in self._version.suite
+        )
+        return {name: file.as_posix() for name, file in own}
 
     def _entries(self) -> Iterator[tuple[str, str, str]]:
         for log in self._version.log.glob("*"):

@@ -55,6 +55,7 @@ def _serve(settings: dict[str, Any]) -> None:
         sys.exit("this Python did not run the sitecustomize.py on its PYTHONPATH")
     os.chdir(settings["folder"])
     sys.meta_path.insert(0, _Finder({PREFIX + name: settings["lent"][name] for name in LENT}))
+    sys.meta_path.append(sys.modules[f"{PREFIX}redirecting"].Fallback(settings["fallback"]))
     hosting = import_module(f"{PREFIX}perfkit._diff.hosting")
     import_module(f"{PREFIX}perfkit._measure.workers.serving").serve(
         lambda: hosting.Host(*settings["benchmark"])

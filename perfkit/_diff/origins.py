@@ -5,13 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from perfkit._diff.footprints import Footprint
+from perfkit._diff.pair import SIDES, Pair, SideFailed
 from perfkit._diff.shared_code import objections, same_file
 from perfkit._diff.versions import Version, lacking
+from perfkit._measure.workers.worker import STARTUP_S
 from perfkit._results import ResultWarning
 from perfkit._results.comparing.sides import Side
 from perfkit._results.wording.units import join_words
 
 Origins = dict[str, Any]  # from `Host.origins`
+
+
+def origins_of(watched: Pair) -> list[Origins]:
+    """It ends the pair."""
+    differ = watched.versions[0].python != watched.versions[1].python
+    try:
+        return [watched.ask(side, STARTUP_S, "origins", differ) for side in SIDES]
+    except SideFailed as failure:
+        raise RuntimeError(f"{watched.versions[failure.side]}: {failure}") from None
+    finally:
+        watched.close()
 
 
 def checked_sides(
@@ -60,7 +73,7 @@ def _check_revisions(
             return ["The benchmark imported nothing from the repository."]
         raise ValueError(
             f"{versions[0]} and {versions[1]} imported the very same files, and none from the "
-            f"repository {versions[0].tree}. The benchmark file is the same on both sides, so the "
+            f"repository {versions[0].tree}. The benchmark is the same on both sides, so the "
             "code under test must be in a module that it imports"
         )
     notes, used, tree = [], prints[0].files | prints[1].files, versions[0].tree or Path()

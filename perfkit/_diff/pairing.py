@@ -4,6 +4,7 @@ docs/diff.md says how the chance of a wrong answer is shared among the rows and 
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import cast
@@ -16,6 +17,7 @@ from perfkit._measure.sampling.table import Table
 from perfkit._measure.sampling.trust import Trust
 from perfkit._measure.scheduling.advice import lost_process
 from perfkit._measure.timing.bench import Bench, Checked, Turn
+from perfkit._measure.timing.local_bench import SHORT_NS
 from perfkit._measure.timing.timer import Batch
 from perfkit._results import Process, ResultWarning, Samples
 from perfkit._results.comparing.changes import Change, change
@@ -28,6 +30,7 @@ LOOKS = (FEWEST_BLOCKS, 6, 10, 16, 24, 36, 54)
 MOST_PAIRS, MOST_ROUNDS = 80, 100
 # Rounds get about as long as starting and setting up, unless fewer pairs than this would then fit.
 _WANTED_PAIRS = 9
+_DOUBTED_PAIRS = 20  # what it takes to show a modest change among many rows
 _RESERVE = 1.8  # a pair starts only if this many times its cost is left
 
 
@@ -47,19 +50,42 @@ class _Sides:
         return Checked(self._row.before_s)  # the survey has done it
 
     def time(self, side: int, count: int, within: float, waits: bool) -> Turn:
+        count = 1 if self._row.renewal_s > 1e-9 * SHORT_NS else count
         batches = self._pair.ask(side, count * self._row.patience, "time", count)
         return Turn([Batch(*each) for each in batches])
 
 
+def new_sampler(budget: Budget) -> Sampler:
+    return Sampler(Table(), Trust(), budget, lambda: None)
+
+
+def time_row(sampler: Sampler, pair: Pair, row: Row, process: str, seconds: float) -> None:
+    """One visit, with rounds for about that long. It brings the row's cost up to date."""
+    sampler.begin(cast(Bench, _Sides(pair, row)), Process(process, None))
+    sampler.load(row.size)
+    for side in SIDES:
+        sampler.check(side, row.size, math.inf)
+    sampler.time(row.size, SIDES, Effort(MOST_ROUNDS, 1, seconds), math.inf)
+    for side in SIDES if row.entry else ():
+        pair.ask(side, row.patience, "finish")
+    calls_s = 2 * sum(sampler.pace(side, row.size) for side in SIDES)
+    row.cost_s = sampler.setup_s[row.size] + row.renewal_s + calls_s
+
+
 class Pairing:
-    def __init__(self, pair: Pair, survey: Survey, limit: float, budget: Budget) -> None:
+    """One that `confirms` a change may use the running pair, and need not wait for rare calls."""
+
+    def __init__(
+        self, pair: Pair, survey: Survey, limit: float, budget: Budget, confirms: bool = False
+    ) -> None:
+        self._confirms = confirms
         self._pair, self._survey, self._budget = pair, survey, budget
         self._band, self._limit = math.log1p(survey.noise_band), math.log1p(limit)
-        self._samplers = {
-            row.label: Sampler(Table(), Trust(), budget, lambda: None) for row in survey.rows
-        }
+        self._samplers = {row.label: new_sampler(budget) for row in survey.rows}
         self._counts = len(survey.rows), len(self._samplers)
         self._settled: set[Row] = set()
+        self._doubts: dict[str, bool] = {}  # by kernel, until it has another pair
+        self._pairs = Counter[str]()  # in which each kernel has taken part
         self.count, self._owed_s = 0, 0.0  # pairs so far, and the least that slower rows need
         self.notes: list[ResultWarning] = []
 
@@ -89,13 +115,17 @@ class Pairing:
 
     def _settle(self, rows: list[Row], budget: Budget, on_progress: Callable[[], None]) -> None:
         """The fewest pairs run in any case."""
-        start_s, done = 0.0, 0
-        while rows and done < MOST_PAIRS:
+        start_s, done, waiting = 0.0, 0, rows
+        while waiting and done < MOST_PAIRS:
+            rows = self._next(waiting, budget.left() / max(_DOUBTED_PAIRS - done, 4) - start_s)
             least_s, began = start_s + _cost(rows), budget.elapsed()
             if done >= FEWEST_BLOCKS and budget.left() < _RESERVE * least_s:
                 return
             try:
-                self._pair.start()
+                start = (
+                    self._pair.require if self._confirms and not self.count else self._pair.start
+                )
+                start([row.entry for row in rows if row.entry])
             except RuntimeError as error:
                 self.notes.append(lost_process(error))
                 if len(self.notes) <= FEWEST_BLOCKS:
@@ -109,29 +139,54 @@ class Pairing:
             spare_s = budget.left() / max(_WANTED_PAIRS - done, 1.1) - least_s
             for row in rows:
                 on_progress()
+                seconds = min(max(start_s / len(rows) / 2, row.cost_s), spare_s / len(rows))
                 try:
-                    self._time(
-                        row, min(max(start_s / len(rows) / 2, row.cost_s), spare_s / len(rows))
-                    )
+                    time_row(self._samplers[row.label], self._pair, row, f"p{self.count}", seconds)
                 except SideFailed as failure:
                     self._survey.lose(row, failure)
             self.count, done = self.count + 1, done + 1
-            for own in _kernels(rows := [row for row in rows if row in self._survey.rows]):
-                self._settled.update(self._newly_settled(own) if done in LOOKS else ())
-            rows = [row for row in rows if row not in self._settled]
+            kept = set(self._survey.rows)
+            for own in _kernels(row for row in rows if row in kept):
+                self._look_at(own)
+            waiting = [row for row in waiting if row in kept and row not in self._settled]
 
-    def _time(self, row: Row, seconds: float) -> None:
-        sampler = self._samplers[row.label]
-        sampler.begin(cast(Bench, _Sides(self._pair, row)), Process(f"p{self.count}", None))
-        sampler.load(row.size)
-        for side in SIDES:
-            sampler.check(side, row.size, math.inf)
-        sampler.time(row.size, SIDES, Effort(MOST_ROUNDS, 1, seconds), math.inf)
-        row.cost_s = sampler.setup_s[row.size] + 2 * sum(sampler.pace(s, row.size) for s in SIDES)
+    def _next(self, rows: list[Row], seconds: float) -> list[Row]:
+        """Kernels that may have changed take part in every pair, and the rest as time allows."""
+        kernels = {own[0].label: own for own in _kernels(rows)}
+        if 2 * _cost(rows) < seconds or min(map(self._pairs.__getitem__, kernels)) < FEWEST_BLOCKS:
+            return rows
+        self._doubts |= {
+            k: self._is_doubted(own) for k, own in kernels.items() if k not in self._doubts
+        }
+        chosen = {label for label in kernels if self._doubts[label]}
+        if not chosen:
+            return rows
+        for label in sorted(kernels, key=lambda k: (k not in chosen, self._pairs[k])):
+            chosen.update([label] * (seconds > 0))
+            seconds -= 2 * _cost(kernels[label])  # its rounds take as long again
+        return [row for row in rows if row.label in chosen]
+
+    def _is_doubted(self, rows: list[Row]) -> bool:
+        """Whether it looks changed, and may yet be on either side of a line that matters."""
+        least = min(self._band, self._limit)
+        found = self._changes(rows, [True] * (len(rows) + 1))
+        return any(self._straddles(c) and abs(math.log(c.ratio)) > least for c in found)
+
+    def _straddles(self, found: Change) -> bool:
+        low, high = math.log(found.low), math.log(found.high)
+        return any(low < line < high for line in (-self._band, self._band, self._limit))
+
+    def _look_at(self, rows: list[Row]) -> None:
+        """At one kernel's, after a pair."""
+        self._pairs[label := rows[0].label] += 1
+        self._doubts.pop(label, None)
+        if self._pairs[label] in LOOKS:
+            self._settled.update(self._newly_settled(rows))
 
     def _newly_settled(self, rows: list[Row]) -> list[Row]:
         """A kernel's sizes all go on while the change over all of them is not settled."""
-        if any(self._samplers[rows[0].label].table.rare_calls(side).is_open for side in SIDES):
+        table = self._samplers[rows[0].label].table
+        if not self._confirms and any(table.rare_calls(side).is_open for side in SIDES):
             return []
         timed = [r for r in self._survey.rows if r.label == rows[0].label and self.cell(r, AFTER)]
         *own, whole = map(self._is_settled, self._changes(timed, [False] * (len(timed) + 1)))
@@ -143,8 +198,7 @@ class Pairing:
         low, value, high = map(math.log, (found.low, found.ratio, found.high))
         if self._owed_s > max(self._budget.left(), 0):  # an answer will do, to overrun less
             return found.outcome != "unclear" and not low < self._limit < high
-        straddles = any(low < line < high for line in (-self._band, self._band, self._limit))
-        return not straddles and high - value <= max(self._band, abs(value) / 4)
+        return not self._straddles(found) and high - value <= max(self._band, abs(value) / 4)
 
     def _changes(self, rows: list[Row], is_last: list[bool]) -> list[Change]:
         """Of one kernel at each size, and then over all of them."""

@@ -15,6 +15,7 @@ from typing import Any
 from perfkit._diff.pair import AFTER, BEFORE, SIDES, Pair, SideFailed
 from perfkit._diff.versions import NAMES
 from perfkit._measure.sampling.budget import Budget
+from perfkit._measure.suites.entries import Entry
 from perfkit._measure.workers.worker import SLACK
 from perfkit._results import ResultWarning
 from perfkit._results.comparing.changes import Change
@@ -39,20 +40,24 @@ class Row:
     checked_s: float = 0.0  # what this survey spent on it
     patience: float = inf
     shared: dict[int, bytes] = field(default_factory=dict)  # arguments that setup does not repeat
+    renewal_s: float = 0.0  # of a suite's setup before each call, on both sides
+    entry: Entry | None = None
 
 
 class Survey:
     """The `other` pair is started only for a second opinion, from another process."""
 
     def __init__(self, pair: Pair, other: Pair, budget: Budget) -> None:
-        self._pair, self._other, self._budget = pair, other, budget
+        self.first, self.other, self._budget = pair, other, budget
         self.rows: list[Row] = []
         self.failures: dict[Change, str] = {}
         self.first_error = ""
         self._gaps: list[str] = []  # what perfkit itself could not time
         self._notes: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         self._ended: dict[tuple[int, str], str] = {}  # why a side's kernel gets no larger size
-        self._described = pair.start()
+        start = budget.elapsed()
+        self._described = self._describe()
+        self.start_s = budget.elapsed() - start
         self._facts = self._described[BEFORE]
         self._renamed = _renamed(*self._described)
         learnt = {
@@ -61,15 +66,16 @@ class Survey:
         }
         if news := {k: v for k, v in learnt.items() if v and v != pair.benchmark.overrides.get(k)}:
             pair.benchmark.overrides.update(news)
-            self._described = pair.start()
+            self._described = self._describe()
         self.noise_band: float = self._facts["noise_band"]
-
-    def run(self, on_progress: Callable[[], None]) -> None:
         labels, sizes = (
-            [each for each in self._facts[key] if each in self._described[AFTER][key]]
+            dict.fromkeys(each for each in self._facts[key] if each in self._described[AFTER][key])
             for key in ("labels", "sizes")
         )
-        for row in (Row(label, size) for size in sizes for label in labels):
+        self.points = [(label, size) for size in sizes for label in labels]  # which `run` examines
+
+    def run(self, on_progress: Callable[[], None]) -> None:
+        for row in (Row(*point) for point in self.points):
             on_progress()
             try:
                 start = self._budget.elapsed()
@@ -82,7 +88,7 @@ class Survey:
     def lose(self, row: Row, failure: SideFailed) -> None:
         self.rows = [each for each in self.rows if each is not row]
         self._budget.exclude(failure.hung_s)
-        self.first_error = self.first_error or f"{self._pair.versions[failure.side]}: {failure}"
+        self.first_error = self.first_error or f"{self.first.versions[failure.side]}: {failure}"
         if failure.hung_s or "MemoryError" in str(failure):
             self._ended[failure.side, row.label] = str(failure)
         if failure.side == AFTER and row.before_s < inf:
@@ -104,6 +110,12 @@ class Survey:
         if self._gaps and not self.failures:
             raise ValueError(self._gaps[0])
 
+    def require_rows(self) -> None:
+        if not self.rows:
+            self.require_proof()
+            cause = self.first_error or "the sides share no kernel or no size, or -k selects none"
+            raise RuntimeError(f"nothing could be compared: {cause}")
+
     def warnings(self) -> list[ResultWarning]:
         found = [
             ResultWarning(f"{old!r} is compared with {new!r}, which has its place.", "conditions")
@@ -124,9 +136,12 @@ class Survey:
             found.append(ResultWarning(subject + text, kind, [label], sizes))
         return found
 
+    def _describe(self) -> list[dict[str, Any]]:
+        return self.first.start()
+
     def _examine(self, row: Row) -> bool:
         """Whether the row is to be timed."""
-        pair, facts, cell = self._pair, self._facts, (row.label, row.size)
+        pair, facts, cell = self.first, self._facts, (row.label, row.size)
         if cause := self._ended.get((BEFORE, row.label)):
             self.note(row, "left out", f"It was not compared, since it failed before: {cause}")
             return False
@@ -161,7 +176,7 @@ class Survey:
         if not self._agree(row, before, after):
             return False
         if row.shared:  # what the change itself does to an input is to be timed
-            varying = self._other.ask(BEFORE, patience, "differing_inputs", *cell, row.shared)
+            varying = self.other.ask(BEFORE, patience, "differing_inputs", *cell, row.shared)
             row.shared = {place: row.shared[place] for place in varying}
         return True
 
@@ -172,13 +187,13 @@ class Survey:
         """What shows that a row which failed before is sound, if anything does."""
         patience = self._first_patience()
         try:
-            self._other.ask(AFTER, patience, "examine", row.label, row.size, {}, None)
+            self.other.ask(AFTER, patience, "examine", row.label, row.size, {}, None)
             side = BEFORE
         except SideFailed as second:
             if failure.hung_s and second.hung_s and not self._facts["timeout"]:
                 return "since it outlasts the budget on both sides"
             side = AFTER
-        with closing(Pair(self._pair.versions, self._pair.benchmark, is_plain=True)) as plain:
+        with closing(Pair(self.first.versions, self.first.benchmark, is_plain=True)) as plain:
             try:
                 plain.ask(side, patience, "call_plainly", row.label, row.size, side == BEFORE)
             except (SideFailed, RuntimeError):
@@ -187,7 +202,7 @@ class Survey:
 
     def _share(self, row: Row, inputs: dict[int, bytes]) -> bool:
         """Whether some arguments of before are to take the place of both sides' own."""
-        ask, cell = partial(self._pair.ask, AFTER, row.patience), (row.label, row.size)
+        ask, cell = partial(self.first.ask, AFTER, row.patience), (row.label, row.size)
         shared = {place: inputs[place] for place in ask("differing_inputs", *cell, inputs)}
         if not shared:
             return False
@@ -213,7 +228,7 @@ class Survey:
         obstacle = before.get("obstacle") or after.get("obstacle")
         if not obstacle and "difference" in after:
             request = (row.label, row.size, row.shared, before["answer"])
-            again = self._other.ask(BEFORE, row.patience, "examine", *request)
+            again = self.other.ask(BEFORE, row.patience, "examine", *request)
             if again.get("check_failed"):
                 raise ValueError(f"on two answers of {row.label!r} before, {again['difference']}")
             # An answer that holds a time of day must still not turn into None.

@@ -28,6 +28,7 @@ class Version:
     has_changes: bool = False
     is_built: bool = False
     borrowed: set[Path] = field(default_factory=set)  # ignored files, from the work tree
+    suite: set[Path] = field(default_factory=set)  # the files of that, from the work tree too
 
     @property
     def checkout(self) -> Path:
@@ -86,10 +87,7 @@ def named_versions(
         version = Version(name, sys.executable, place / "ab"[side], " with ".join(words))
         version.log.mkdir(parents=True)
         with naming(version):
-            if given is not None:
-                if not (found := shutil.which(Path(given).expanduser())):
-                    raise FileNotFoundError(f"there is no interpreter {given!r}")
-                version.python = str(Path(found).absolute())  # resolved, it would leave its venv
+            version.python = interpreter(given)
             if git:
                 version.tree, version.revision = checkouts.work_tree(benchmark), revision
                 version.commit = checkouts.commit_of(
@@ -100,23 +98,30 @@ def named_versions(
     return versions
 
 
-def check_out(versions: Sequence[Version], tree: Path, will_build: bool) -> list[Path]:
-    """Returns the files in which they differ."""
-    for version in versions:
-        with naming(version):
-            if version.revision is None:
-                checkouts.copy_work_tree(tree, version.checkout)
-            else:
-                checkouts.export(tree, version.commit, version.checkout)
-    changed = checkouts.changed_files(versions[0].checkout, versions[1].checkout)
-    for path in [] if will_build else map(Path, checkouts.ignored(tree)):
-        for version in versions:
-            target = version.checkout / path
-            is_wanted = path.suffix == ".py" and target.with_name("__init__.py").exists()
-            if is_wanted and not target.exists():  # generated source, such as _version.py
-                shutil.copy(tree / path, target)
-                version.borrowed.add(path)
-    return changed
+def interpreter(given: str | os.PathLike[str] | None) -> str:
+    if given is None:
+        return sys.executable
+    if not (found := shutil.which(Path(given).expanduser())):
+        raise FileNotFoundError(f"there is no interpreter {str(given)!r}")
+    return str(Path(found).absolute())  # resolved, it would leave its venv
+
+
+def check_out(version: Version, tree: Path) -> None:
+    with naming(version):
+        if version.revision is None:
+            checkouts.copy_work_tree(tree, version.checkout)
+        else:
+            checkouts.export(tree, version.commit, version.checkout)
+
+
+def lend_generated_source(version: Version, tree: Path) -> None:
+    """Such as _version.py, for a checkout that is not built."""
+    for path in map(Path, checkouts.ignored(tree)):
+        target = version.checkout / path
+        is_wanted = path.suffix == ".py" and target.with_name("__init__.py").exists()
+        if is_wanted and not target.exists():
+            shutil.copy(tree / path, target)
+            version.borrowed.add(path)
 
 
 def lacking(versions: Sequence[Version], changed: Sequence[Path]) -> str:

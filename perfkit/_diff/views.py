@@ -32,9 +32,10 @@ def make_view(tree: Path, version: Version, benchmark: Path, text: str) -> None:
     shutil.copytree(checkout, view, symlinks=True, copy_function=_share)
     if (here := Path.cwd().resolve()).is_relative_to(tree):
         (view / here.relative_to(tree)).mkdir(parents=True, exist_ok=True)
-    own = [benchmark.relative_to(tree)] if benchmark.is_relative_to(tree) else []
-    for path in [*own, *_new_data(tree, view, benchmark.parent, text)]:
-        if _make_parent(view, path):
+    is_file = benchmark.is_file()
+    own = [benchmark.relative_to(tree)] if is_file and benchmark.is_relative_to(tree) else []
+    for path in [*own, *_new_data(tree, view, benchmark.parent if is_file else benchmark, text)]:
+        if make_parent(view, path):
             (view / path).unlink(missing_ok=True)
             shutil.copy2(tree / path, view / path)
     for path in map(Path, checkouts.new_folders(tree)):
@@ -84,7 +85,7 @@ class _Lender:
         source, target = self._tree / path, root / path
         if _is_tools_cache(source) or target.is_symlink() or target.is_file():
             return
-        if source == self._scratch or not _make_parent(root, path):
+        if source == self._scratch or not make_parent(root, path):
             return
         is_whole = _is_environment(source) or len(self._borrowed) > _MOST_FILES
         if source.is_dir() and not source.is_symlink() and (target.exists() or not is_whole):
@@ -102,7 +103,7 @@ class _Lender:
                 _link(source, target)
 
 
-def _make_parent(root: Path, path: Path) -> bool:
+def make_parent(root: Path, path: Path) -> bool:
     """Never through a link, which may lead into the user's own folders."""
     if is_inside := (root / path).parent.resolve().is_relative_to(root):
         (root / path).parent.mkdir(parents=True, exist_ok=True)

@@ -41,6 +41,8 @@ class Subject:
     gc: bool | None = None
     # Whether each kernel must be able to take the first one's place in a program.
     is_strict: bool = False
+    renews: bool = False  # whether `setup` runs before every call
+    bench: Callable[[], Any] | None = None  # makes a worker's bench, if it is not the usual one
 
 
 @dataclass(frozen=True)

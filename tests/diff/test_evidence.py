@@ -23,7 +23,7 @@ class SimulatedPair:
     def order(self):
         return [0, 1]
 
-    def start(self):
+    def start(self, wanted):
         self._machine = self._random.lognormvariate(0, 0.3)
         self.seconds += 0.5
 

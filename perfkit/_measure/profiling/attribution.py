@@ -26,9 +26,17 @@ _OURS = str(pathlib.Path(__file__).parents[1])
 
 
 def lines_of(
-    result: Result, timed: Mapping[float, Sequence[Trace]], weighed: Mapping[float, Trace]
+    result: Result,
+    timed: Mapping[float, Sequence[Trace]],
+    weighed: Mapping[float, Trace],
+    own_folders: tuple[str, ...] = (),
+    keeps_all: bool = False,
 ) -> list[Line]:
-    """With a value for each of the result's sizes, all of which were timed and traced."""
+    """With a value for each of the result's sizes, all of which were timed and traced.
+
+    What is installed in `own_folders` counts as the user's code. Small lines are taken together
+    unless it `keeps_all`.
+    """
     sizes = result.n_range.tolist()
     paths = list(dict.fromkeys(path for size in sizes for trace in timed[size] for path in trace))
     quickest = [np.min([_table(t, paths) for t in timed[size]], axis=0) for size in sizes]
@@ -41,7 +49,7 @@ def lines_of(
     collecting = total * [sum(c.gc_seconds or [0]) / sum(c.seconds) for c in result.samples[0]]
     own = _without_hook(ns, events, 1e9 * (total - collecting))
     seconds = own * (total - collecting) / own.sum(axis=0)
-    shown = _shown_paths(paths, hits, sizes)
+    shown = _shown_paths(paths, hits, sizes, own_folders)
     groups: dict[tuple[str, int], list[int]] = defaultdict(list)
     for row, path in enumerate(shown):
         groups[path[-1][:2] if path else ("", 0)].append(row)
@@ -71,7 +79,8 @@ def lines_of(
     shares = np.maximum(seconds[:, -1] / total[-1], bytes_ / (bytes_.sum() or 1))
     rest, found = groups.pop(("", 0), []), list[Line]()
     for rows in sorted(groups.values(), key=lambda rows: -shares[rows].sum()):
-        if len(found) == _MOST_LINES or (found and shares[rows].sum() < _LEAST_SHARE):
+        is_small = len(found) == _MOST_LINES or (found and shares[rows].sum() < _LEAST_SHARE)
+        if is_small and not keeps_all:
             rest += rows
             continue
         heaviest = max(rows, key=lambda row: seconds[row, -1])
@@ -108,7 +117,9 @@ def _without_hook(ns: Floats, events: Floats, untraced_ns: Floats) -> Floats:
     return less(np.clip(_HOOK_NS[misses.argmin(axis=0)], usual / _DRIFT, usual * _DRIFT))
 
 
-def _shown_paths(paths: Sequence[Path], hits: Floats, sizes: Sequence[float]) -> list[Path]:
+def _shown_paths(
+    paths: Sequence[Path], hits: Floats, sizes: Sequence[float], own: tuple[str, ...]
+) -> list[Path]:
     """Up to the line that each is counted for.
 
     A library's line stands for itself only if the loop that grows with the size is the library's
@@ -125,7 +136,8 @@ def _shown_paths(paths: Sequence[Path], hits: Floats, sizes: Sequence[float]) ->
         callers = (path[:depth] for depth in range(1, len(path)))
         is_loop = path in grows and grows.isdisjoint(callers)
         is_first = not shown(path[:-1])
-        stands = is_loop or is_first or not is_library("", path[-1].file)
+        file = path[-1].file
+        stands = is_loop or is_first or file.startswith(own) or not is_library("", file)
         return path if stands and path in ran and path[-1].text else shown(path[:-1])
 
     return [shown(path) for path in paths]

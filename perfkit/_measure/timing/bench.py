@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from perfkit._measure.arguments.data_size import Data
 from perfkit._measure.timing.lines import Trace
 from perfkit._measure.timing.timer import Batch
+from perfkit._measure.workers.serving import Detour, portable
 from perfkit._results import ResultWarning
 
 
@@ -23,8 +24,6 @@ class Failure(Exception):
         self.error = error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from perfkit._measure.workers.serving import portable
-
         return Failure, (portable(self.error),)
 
 
@@ -33,7 +32,7 @@ def users_code() -> Iterator[None]:
     """Whatever it raises is a `Failure`, be it a cancellation or a panic. Only Ctrl-C is not."""
     try:
         yield
-    except (KeyboardInterrupt, Failure):
+    except (KeyboardInterrupt, Failure, Detour):
         raise
     except BaseException as error:
         raise Failure(error) from None

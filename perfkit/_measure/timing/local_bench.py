@@ -100,6 +100,7 @@ class LocalBench:
         subject, facts = self._subject, self._facts[self._size, kernel]
         deadline = self._timer.seconds() + within
         self._activate(kernel)
+        facts.needs_setup |= subject.renews
         warnings = self._save_inputs(kernel)
         inputs = self._inputs[kernel]
         changes: Changes | None = None
@@ -363,6 +364,8 @@ class LocalBench:
         """Run until calls are as in a hot loop. Returns a batch that can count as a sample."""
         cold = waited > LONG_WAIT_S or kernel not in self._touched
         self._touched.add(kernel)
+        if self._subject.renews:  # each call follows a setup anyway
+            return []
         batches = 0
         if not facts.timed:
             first_ns = facts.call_ns

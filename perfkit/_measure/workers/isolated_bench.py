@@ -176,7 +176,8 @@ class IsolatedBench:
 
 def _bench_for(pickled_subject: bytes, own_threads: int, limit: int | None) -> LocalBench:
     """Runs in the worker. The limit comes last, to reach the libraries that the kernels import."""
-    bench = LocalBench(pickle.loads(pickled_subject))
+    subject = pickle.loads(pickled_subject)
+    bench: LocalBench = subject.bench() if subject.bench else LocalBench(subject)
     set_num_threads(own_threads)
     if limit is not None:
         _limits.enter_context(limit_threads(limit))

@@ -1,6 +1,7 @@
 """`compare`: what changed between two runs of a benchmark."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ from perfkit._machine.facts import Machine
 from perfkit._machine.privacy import anonymous, listed_hosts, without_home
 from perfkit._machine.text import one_line
 from perfkit._results.comparing.changes import Change, find_changes, find_failures, timed_sizes
+from perfkit._results.comparing.line_changes import LineChange, line_table
 from perfkit._results.comparing.moves import Move, find_moves
 from perfkit._results.comparing.notes import find_notes
 from perfkit._results.comparing.sides import Side
@@ -18,6 +20,7 @@ from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.runs import load_run, refuse_repeats
 from perfkit._results.stats.crossovers import Crossover
+from perfkit._results.stats.growth import Figure
 from perfkit._results.warning import ResultWarning, distrust
 from perfkit._results.wording.sheet import Sheet, markdown_table, markdown_text
 from perfkit._results.wording.units import (
@@ -26,9 +29,11 @@ from perfkit._results.wording.units import (
     format_sizes,
     format_time,
     join_words,
+    some_of,
 )
 
-_MOST_NAMED, _MOST_POSTED = 6, 40
+_UNMOVED = ("same", "unclear")
+_MOST_NAMED, _MOST_POSTED, _MOST_FOLDED = 6, 40, 150  # a comment on GitHub holds 65,536 letters
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,6 +47,7 @@ class Comparison:
         warnings: Different machines, what was left out, and the results' own warnings.
         failures: One for each kernel and size that ran before and no longer does.
         sides: From `diff`, what ran before and after. Empty from `compare`.
+        lines: From `diff` with `why`, those that gained or lost the time of a changed row.
     """
 
     changes: tuple[Change, ...]
@@ -52,21 +58,22 @@ class Comparison:
     _causes: tuple[str, ...] = ()  # of each failure
     sides: tuple[Side, ...] = ()
     _machines: tuple[Machine, ...] = ()  # of every run
+    lines: tuple[LineChange, ...] = ()
 
     @property
     def verdict(self) -> str:
         """The answer in words."""
         parts = distrust(self.warnings, [each.label for each in self.overall])
+        by_change = sorted(self.overall, key=lambda each: -each.ratio * bool(self.sides))
+        fastest = by_change[::-1] if self.sides else by_change
         for heading, found in (
             ("No longer runs", self._lost("failed")),
             ("Gives another answer", self._lost("differs")),
-            ("Slower", [words for each in self.overall if (words := self._words(each, "slower"))]),
-            ("Faster", [words for each in self.overall if (words := self._words(each, "faster"))]),
+            ("Slower", [words for each in by_change if (words := self._words(each, "slower"))]),
+            ("Faster", [words for each in fastest if (words := self._words(each, "faster"))]),
         ):
-            if len(found) > _MOST_NAMED:
-                found[_MOST_NAMED:] = [f"{len(found) - _MOST_NAMED} more"]
             if found:
-                parts.append(f"{heading}: {join_words(found)}.")
+                parts.append(f"{heading}: {some_of(found, _MOST_NAMED)}.")
         moved = {each.label for each in self.overall if each.outcome in ("slower", "faster")}
         cure = "raise the budget" if self.sides else "compare several runs of each side"
         cure += ", or use a quieter machine"
@@ -96,26 +103,36 @@ class Comparison:
         return [r for r in self._rows() if r.outcome == "unclear" or r.low <= line < r.high]
 
     def to_markdown(self) -> str:
-        """For a pull request. From `diff` it has only the rows that matter, the worst first."""
-        rows, moves, omitted = [*self._rows(), *self.failures], list(self.moves), ""
-        if self.sides:
-            every, moves = len(rows), [m for m in moves if m.outcome not in ("same", "unclear")]
-            rows = sorted((r for r in rows if r.outcome != "same"), key=lambda row: -row.high)
-            same, more = every - len(rows), max(len(rows) - _MOST_POSTED, 0)
-            counts = ([f"{same} the same"] if same else []) + ([f"{more} more"] if more else [])
-            omitted = f"Rows that are not shown: {join_words(counts)}." if counts and rows else ""
-            del rows[_MOST_POSTED:]
-        tables = [table for table in self._tables(rows, moves) if table[1:]]
-        parts = [f"**{markdown_text(self.verdict)}**", *map(markdown_table, tables), omitted]
-        parts.append("\n".join(f"- {markdown_text(note)}" for note in self._notes()))
-        return "\n\n".join(filter(None, parts)) + "\n"
+        """For a pull request. From `diff` it leads with what changed, and folds the rest."""
+        rows, verdict = [*self._rows(), *self.failures], f"**{markdown_text(self.verdict)}**"
+        notes = [f"- {markdown_text(note)}" for note in self._notes()]
+        if not self.sides:
+            return as_markdown([verdict, *self._tables(rows, self.moves), "\n".join(notes)])
+        rows.sort(key=lambda row: (row.outcome in _UNMOVED, row.outcome == "same", -row.high))
+        count = min(sum(row.outcome not in _UNMOVED for row in rows), _MOST_POSTED)
+        moves = [move for move in self.moves if move.outcome not in _UNMOVED]
+        rest, more = rows[count:][:_MOST_FOLDED], len(rows) - count - _MOST_FOLDED
+        outcomes = Counter(row.outcome for row in rows[count:])
+        words = [f"{n} {outcome.replace('same', 'the same')}" for outcome, n in outcomes.items()]
+        summary = f"Other rows ({join_words(words)}), and notes" if rest else "Notes"
+        return as_markdown(
+            [
+                verdict,
+                *self._tables(rows[:count], moves),
+                f"<details><summary>{summary}</summary>",
+                self._tables(rest, ())[0],
+                f"The JSON report has {more} more rows." * (more > 0),
+                "\n".join(notes),
+                "</details>",
+            ]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes and the verdict, ready for `json.dump`."""
         fields = {name: value for name, value in asdict(self).items() if name[0] != "_"}
         fields |= {"failures": list(map(as_fields, self.failures)), "versions": self._versions()}
-        fields |= {name: _in_texts(self._anonymous, fields[name]) for name in ("warnings", "sides")}
-        return dict(_in_texts(without_home, {"verdict": self.verdict, **fields}))
+        fields |= {name: in_texts(self._anonymous, fields[name]) for name in ("warnings", "sides")}
+        return dict(in_texts(without_home, {"verdict": self.verdict, **fields}))
 
     def __repr__(self) -> str:
         words = "\n".join(map(one_line, [self.verdict, *self._notes()]))
@@ -158,33 +175,32 @@ class Comparison:
         for change, cause in zip(self.failures, map(self._anonymous, self._causes), strict=True):
             if change.outcome == outcome:
                 failed.setdefault((change.label, cause), []).append(change.size or 0)
-        return [f"{who!r} at {format_sizes(sizes)} ({why})" for (who, why), sizes in failed.items()]
+        return [
+            f"{who!r}{f' at {format_sizes(sizes)}' * self._has_sizes} ({why})"
+            for (who, why), sizes in failed.items()
+        ]
 
     def _words(self, overall: Change, outcome: str) -> str:
         own = [change for change in self.changes if change.label == overall.label]
         whole = overall if len(own) > 1 else own[0]
         if whole.outcome == outcome:
-            return f"{whole.label!r} {_described(whole)}"
+            return f"{whole.label!r} {described(whole)}"
         sizes = [c.size for c in own if c.outcome == outcome and c.size is not None]
         return f"{overall.label!r} at {format_sizes(sizes)}" if sizes else ""
 
     def _tables(self, rows: Sequence[Change], moved: Sequence[Move]) -> list[list[list[str]]]:
-        lines = [["kernel", "size", "before", "after", "change (95%)", "outcome"]]
-        for row in rows:
-            size = "overall" if row.size is None else format_size(row.size)
-            after = [MISSING] * 2
-            if row.ratio < math.inf:
-                after = [format_time(row.after_s), _described(row)]
-            lines.append([row.label, size, format_time(row.before_s), *after, row.outcome])
-        sizes = {change.size for change in (*self.changes, *self.failures)}
-        if sizes == {1}:  # as in a sweep without sizes
-            lines = [[line[0], *line[2:]] for line in lines]
+        lines = change_table(rows, self._has_sizes)
         moves = [["crossover", "before (95%)", "after (95%)", "outcome"]]
         moves += [
             [f"{move.below} to {move.above}", _place(move.before), _place(move.after), move.outcome]
             for move in moved
         ]
-        return [lines, moves] if moved else [lines]
+        return [lines, *[line_table(self.lines)] * bool(self.lines), *[moves] * bool(moved)]
+
+    @property
+    def _has_sizes(self) -> bool:
+        """A suite has none, nor has a sweep without `n_range`."""
+        return any(change.size != 1 for change in (*self.changes, *self.failures))
 
 
 def compare(
@@ -230,7 +246,23 @@ def checked_limit(name: str, value: float) -> float:
     return float(value)
 
 
-def _described(change: Change) -> str:
+def change_table(rows: Sequence[Change], has_sizes: bool) -> list[list[str]]:
+    lines = [["kernel", "size", "before", "after", "change (95%)", "outcome"]]
+    for row in rows:
+        size = "overall" if row.size is None else format_size(row.size)
+        times = [format_time(s) if s < math.inf else MISSING for s in (row.before_s, row.after_s)]
+        ratio = described(row) if row.ratio < math.inf else MISSING
+        lines.append([row.label, size, *times, ratio, row.outcome])
+    return lines if has_sizes else [[line[0], *line[2:]] for line in lines]
+
+
+def as_markdown(parts: Sequence[str | list[list[str]]]) -> str:
+    """A table without rows is left out."""
+    texts = (p if isinstance(p, str) else markdown_table(p) * bool(p[1:]) for p in parts)
+    return "\n\n".join(filter(None, texts)) + "\n"
+
+
+def described(change: Change) -> str:
     return f"{_percent(change.ratio)} ({_percent(change.low)} to {_percent(change.high)})"
 
 
@@ -252,11 +284,11 @@ def as_fields(change: Change) -> dict[str, Any]:
     return {name: None if value == math.inf else value for name, value in fields.items()}
 
 
-def _in_texts(edit: Callable[[str], str], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _in_texts(edit, each) for name, each in value.items()}
+def in_texts(edit: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value := value._asdict() if isinstance(value, Figure) else value, dict):
+        return {name: in_texts(edit, each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_in_texts(edit, each) for each in value)
+        return type(value)(in_texts(edit, each) for each in value)
     return edit(value) if isinstance(value, str) else value
 
 

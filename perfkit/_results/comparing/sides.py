@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from perfkit._results.wording.units import join_words
+from perfkit._results.wording.units import some_of
 
 _MOST_NAMED = 4
 
@@ -38,9 +38,6 @@ class Side:
             parts.append(f"{self.revision or 'the working tree'} ({state})")
         parts += [self.python, ", ".join(map(" ".join, self.versions.items()))]
         if paths := list(self.imported.values()):
-            if len(paths) > _MOST_NAMED:
-                paths[_MOST_NAMED:] = [f"{len(paths) - _MOST_NAMED} more"]
-            parts.append(
-                f"imported {join_words(paths)}{' from its checkout' if self.commit else ''}"
-            )
+            source = " from its checkout" if self.commit else ""
+            parts.append(f"imported {some_of(paths, _MOST_NAMED)}{source}")
         return f"{self.name.capitalize()}: {'; '.join(filter(None, parts))}."

@@ -109,6 +109,10 @@ def join_words(words: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def some_of(words: Sequence[str], most: int) -> str:
+    return join_words([*words[:most], f"{len(words) - most} more"] if words[most:] else words)
+
+
 def _unit(value: float, units: Sequence[tuple[float, str]]) -> tuple[float, str]:
     # 999.5 rounds to 1000, which belongs to the next unit.
     return next((unit for unit in units if abs(value) >= 0.9995 * unit[0]), units[-1])

@@ -1,0 +1,1 @@
+"""`bisect`: the commits at which a benchmark changed."""

@@ -1,0 +1,1 @@
+"""Benchmarks that were written for asv or pytest, run unchanged."""
