@@ -1,9 +1,10 @@
 """What `diff` and `bisect` are asked to run, and how a checkout gets it."""
 
+import filecmp
 import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +15,10 @@ from perfkit._diff.versions import Version
 from perfkit._machine.grid import make_grid
 from perfkit._machine.threads import checked_count
 from perfkit._measure import benchmark_file
-from perfkit._measure.suites.finding import Suite, sources, suite_at
+from perfkit._measure.suites.finding import Suite, kind_of, sources, suite_at
 
 # Any other folder may also hold the code under test, which must stay each side's own.
-_FOLDER_OF_TESTS = re.compile(r"(.*[_.-])?(tests?|testing|testsuite|bench.*|perf|performance)")
+_FOLDER_OF_TESTS = re.compile(r"test|bench|(.*[_.-])?(tests|testsuite|benchmarks|benches)")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
 
 
@@ -45,36 +46,47 @@ class Benchmark:
         if (tree := version.tree) and self.path.is_relative_to(tree):
             root = Path(suite.root) if suite.kind == "asv" else tree
             path, root = (version.checkout / each.relative_to(tree) for each in (self.path, root))
-            suite = suite._replace(path=str(path), root=str(root))
+            copies = str(version.checkout), str(version.view)
+            suite = suite._replace(path=str(path), root=str(root), copies=copies)
         return [suite, str(version.folder / "suite")]
 
     def put_in(self, version: Version, tree: Path) -> None:
         """The work tree's suite replaces the checkout's own."""
-        for path in self._own_files(tree):
-            if views.make_parent(version.checkout, path):
-                (version.checkout / path).unlink(missing_ok=True)
-                shutil.copy2(tree / path, version.checkout / path)
-                version.suite.add(path)
-
-    def _own_files(self, tree: Path) -> Iterator[Path]:
         if not (self.suite and self.path.is_relative_to(tree)):
             return
-        named = self.path.relative_to(tree)
-        folder = named if self.path.is_dir() else named.parent
-        if is_asv := self.suite.kind == "asv":
-            folder = Path(self.suite.root).relative_to(tree)
-        is_whole = any(map(_FOLDER_OF_TESTS.fullmatch, folder.parts)) or (is_asv and folder.parts)
-        listed = {*map(Path, checkouts.files_of(tree))}
-        listed |= {file.relative_to(tree) for file in sources(self.path) if is_whole}  # ignored too
-        for path in {*listed, named}:
-            is_above = path.name == "conftest.py" and folder.is_relative_to(path.parent)
-            is_within = path.is_relative_to(folder) and (
-                is_whole or _TEST_FILE.fullmatch(path.name)
-            )
-            is_package = path.name == "__init__.py" and folder.is_relative_to(path.parent)
-            is_above |= is_package and bool(_FOLDER_OF_TESTS.fullmatch(path.parent.name))
-            if (is_above or is_within or path == named) and (tree / path).is_file():
-                yield path
+        listed = {self.path.relative_to(tree), *map(Path, checkouts.files_of(tree))}
+        for path in listed | checkouts.files_in(version.checkout):
+            source, target = tree / path, version.checkout / path
+            if not (self._is_own(path, tree) and views.make_parent(version.checkout, path)):
+                continue
+            if target.is_file() and source.is_file() and not filecmp.cmp(source, target, False):
+                version.replaced.add(path)
+            if target.is_file() or target.is_symlink():
+                target.unlink()
+            if source.is_file():
+                shutil.copy2(source, target)
+                version.suite.add(path)
+
+    def _is_own(self, path: Path, tree: Path) -> bool:
+        """Whether the file is part of the suite."""
+        assert self.suite
+        is_asv, own = (
+            self.suite.kind == "asv",
+            self.path if self.path.is_dir() else self.path.parent,
+        )
+        folder = Path(self.suite.root if is_asv else own).relative_to(tree)
+        is_above = path.name in ("conftest.py", "__init__.py") and folder.is_relative_to(
+            path.parent
+        )
+        if not (is_above or path.is_relative_to(folder)):
+            return False
+        if any(map(_FOLDER_OF_TESTS.fullmatch, (path.parent if is_above else folder).parts)):
+            return True
+        if not is_asv:
+            return bool(_TEST_FILE.fullmatch(path.name)) or tree / path == self.path
+        if self.suite.is_configured and folder.parts:
+            return path.is_relative_to(folder)
+        return path.suffix == ".py" and (tree / path).is_file() and kind_of(tree / path) == "asv"
 
 
 def checked_benchmark(

@@ -95,7 +95,7 @@ def _profiles(
         time_row(sampler := new_sampler(Budget()), pair, row, "why", _VISIT_S / 3)
         for side in SIDES:
             cells[side].append(sampler.table.cell(side, row.size))
-            pair.ask(side, row.patience, "prepare", row.label, row.size, row.shared)
+            pair.ask(side, *row.preparation)
         visit = Budget(_VISIT_S * len(SIDES))
         for count in range(_TRACES[1]):
             for side in SIDES if count < _TRACES[0] or visit.left() > 0 else ():

@@ -28,8 +28,8 @@ class HostedSuite:
         except Skipped as reason:
             return str(reason)
 
-    def prepare(self, label: str, size: float, shared: object) -> None:
-        self.bench = self._session.opened(label)
+    def prepare(self, label: str, is_single: bool) -> None:
+        self.bench = self._session.opened(label, is_single)
         self.used.update(self._session.checked.libraries)
 
     def finish(self) -> None:

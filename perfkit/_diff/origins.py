@@ -11,7 +11,9 @@ from perfkit._diff.versions import Version, lacking
 from perfkit._measure.workers.worker import STARTUP_S
 from perfkit._results import ResultWarning
 from perfkit._results.comparing.sides import Side
-from perfkit._results.wording.units import join_words
+from perfkit._results.wording.units import join_words, some_of
+
+_MOST_NAMED = 5
 
 Origins = dict[str, Any]  # from `Host.origins`
 
@@ -81,7 +83,10 @@ def _check_revisions(
     ignored = [name for name in ignored if name.endswith(".py")]
     if names := join_words(sorted(ignored)):
         notes.append(f"Git ignores {names}, so both sides got the working tree's copy.")
-    if used.isdisjoint(changed) and not versions[0].is_built:
+    replaced = used & (versions[0].replaced | versions[1].replaced)
+    if names := some_of(sorted(path.as_posix() for path in replaced), _MOST_NAMED):
+        notes.append(f"Both sides got the working tree's {names}, as part of the suite.")
+    elif used.isdisjoint(changed) and not versions[0].is_built:
         notes.append("The files that the benchmark was seen to use are alike in both revisions.")
     return list(filter(None, [*notes, lacking(versions, changed)]))
 

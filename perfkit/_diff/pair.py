@@ -32,6 +32,7 @@ class SideFailed(Exception):
     def __init__(self, side: int, error: RuntimeError) -> None:
         how = {Hang: "hung: ", Crash: "crashed: "}.get(type(error), "")
         super().__init__(f"{how}{error}")
+        self.is_fatal = isinstance(error, Crash)
         self.side, self.hung_s = side, error.seconds if isinstance(error, Hang) else 0.0
 
 

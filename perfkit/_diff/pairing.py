@@ -6,6 +6,7 @@ docs/diff.md says how the chance of a wrong answer is shared among the rows and 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
@@ -31,6 +32,7 @@ MOST_PAIRS, MOST_ROUNDS = 80, 100
 # Rounds get about as long as starting and setting up, unless fewer pairs than this would then fit.
 _WANTED_PAIRS = 9
 _DOUBTED_PAIRS = 20  # what it takes to show a modest change among many rows
+_MORE_SAMPLES = 8  # as many as two turns hold
 _RESERVE = 1.8  # a pair starts only if this many times its cost is left
 
 
@@ -42,9 +44,7 @@ class _Sides:
 
     def load(self, size: float) -> None:
         for side in self._pair.order():
-            self._pair.ask(
-                side, self._row.patience, "prepare", self._row.label, size, self._row.shared
-            )
+            self._pair.ask(side, *self._row.preparation)
 
     def check(self, side: int, within: float) -> Checked:
         return Checked(self._row.before_s)  # the survey has done it
@@ -61,6 +61,33 @@ def new_sampler(budget: Budget) -> Sampler:
 
 def time_row(sampler: Sampler, pair: Pair, row: Row, process: str, seconds: float) -> None:
     """One visit, with rounds for about that long. It brings the row's cost up to date."""
+    try:
+        _visit(sampler, pair, row, process, seconds)
+    except SideFailed as failure:
+        if not row.entry or row.is_single or failure.is_fatal:
+            raise
+        # A test that passed may not be made for more calls. That must then hold before as well.
+        for side in SIDES:
+            pair.ask(side, row.patience, "finish")
+        if failure.side == AFTER and _repeats(pair, row, len(sampler.table.times(AFTER, row.size))):
+            raise
+        row.is_single = True
+        _visit(sampler, pair, row, process, seconds)
+
+
+def _repeats(pair: Pair, row: Row, taken: int) -> bool:
+    """Whether the old side lasts for more samples than the new one did."""
+    count = min(taken, MOST_ROUNDS) + _MORE_SAMPLES
+    with suppress(SideFailed):
+        try:
+            pair.ask(BEFORE, *row.preparation)
+            return bool(pair.ask(BEFORE, count * row.patience, "time", count))
+        finally:
+            pair.ask(BEFORE, row.patience, "finish")
+    return False
+
+
+def _visit(sampler: Sampler, pair: Pair, row: Row, process: str, seconds: float) -> None:
     sampler.begin(cast(Bench, _Sides(pair, row)), Process(process, None))
     sampler.load(row.size)
     for side in SIDES:

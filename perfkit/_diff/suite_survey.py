@@ -25,7 +25,7 @@ class SuiteSurvey(Survey):
     def run(self, on_progress: Callable[[], None]) -> None:
         old, new = self._listings
         for entry in old.entries:
-            if (cause := new.broken.get(entry.module)) and entry.module not in old.broken:
+            if (cause := new.error_of(entry.module)) and not old.error_of(entry.module):
                 self._fail(Row(entry.label, 1), cause)
         super().run(on_progress)
         self.first_error = self.first_error or " ".join(self.warnings())
@@ -40,14 +40,13 @@ class SuiteSurvey(Survey):
                 who = "neither side can" if module in other.broken else f"{NAMES[side]} cannot"
                 names["left out", f"Not compared, since {who} import them ({cause})"][module] = None
             theirs = {entry.label for entry in other.entries}
-            for each in (e for e in own.entries if e.module not in other.broken):
+            for each in (e for e in own.entries if not other.error_of(e.module)):
                 if each.label not in theirs:
                     why = f"Not compared, since only {NAMES[side]} has them"
                     names["left out", why][each.label] = None
         for label, kind, text in self._notes:
-            names[kind, text.replace("It was not", "Not").replace(" it ", " they ", 1)][label] = (
-                None
-            )
+            why, _, cause = text.replace("It was not", "Not").partition(": ")
+            names[kind, why.replace(" it ", " they ") + f" ({cause})" * bool(cause)][label] = None
         return [
             ResultWarning(f"{why}: {some_of(list(own), MOST_NAMED)}.", kind, own)
             for (kind, why), own in names.items()

@@ -42,6 +42,13 @@ class Row:
     shared: dict[int, bytes] = field(default_factory=dict)  # arguments that setup does not repeat
     renewal_s: float = 0.0  # of a suite's setup before each call, on both sides
     entry: Entry | None = None
+    is_single: bool = False  # whether its test must begin anew for each call
+
+    @property
+    def preparation(self) -> tuple[Any, ...]:
+        """The request that makes a side ready to time it."""
+        given = (self.is_single,) if self.entry else (self.size, self.shared)
+        return self.patience, "prepare", self.label, *given
 
 
 class Survey:

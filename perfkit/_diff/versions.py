@@ -29,6 +29,7 @@ class Version:
     is_built: bool = False
     borrowed: set[Path] = field(default_factory=set)  # ignored files, from the work tree
     suite: set[Path] = field(default_factory=set)  # the files of that, from the work tree too
+    replaced: set[Path] = field(default_factory=set)  # those of them that it had otherwise
 
     @property
     def checkout(self) -> Path:

@@ -39,7 +39,8 @@ def test_a_slower_working_tree_fails_the_gate_and_is_not_touched(repo, tmp_path)
     assert sides == [(commit, False, "lib.py"), (commit, True, "lib.py")]
     text = report.read_text()
     assert text.startswith("**Failed: slower by more than 5%: 'f' overall")
-    assert ("| f |" in text, "| g |" in text, "3 the same" in text) == (True, False, True)
+    lead = text.partition("<details>")[0]
+    assert ("| f |" in lead, "| g |" in lead, "3 the same" in text) == (True, False, True)
 
 
 def test_two_revisions_in_a_src_layout_with_a_submodule_and_a_generated_file(repo, tmp_path):

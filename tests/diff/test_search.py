@@ -70,9 +70,11 @@ def test_many_small_changes_are_a_drift_beside_a_step():
         assert (steps, drifts) == ({"m40": "m39"}, [("m0", "m39")])
 
 
-def test_a_branch_that_merges_an_older_step_is_not_blamed_for_it():
-    parents = {"b1": ["older"], "b2": ["b1", "m0"], "m1": ["m0"], "m2": ["m1", "b2"]}
+@pytest.mark.parametrize(("own", "blamed"), [(0, None), (3, ("b1", "b2"))])
+def test_a_branch_that_merges_an_older_step_is_blamed_only_for_more(own, blamed):
+    parents = {"b1": ["older"], "b2": ["b1", "m0"]}
     commits, evidence = Commits(parents, {}, "m0"), Evidence()
-    for commit in ["older", "m0", *parents] * 2:
-        evidence.add(0, commit, 1.0 * (commit in ("older", "b1")))
-    assert Search(commits, 1, 0.03, evidence).lead() is None
+    for commit, level in [("older", 1), ("b1", 1), ("m0", 0), ("b2", own)] * 2:
+        evidence.add(0, commit, level)
+    move = Search(commits, 1, 0.03, evidence).lead()
+    assert (move and move.gap) == blamed

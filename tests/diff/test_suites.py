@@ -41,7 +41,7 @@ def time_hangs(): lib.waits()
 time_hangs.timeout = 2
 """
 PYTEST = f"""{TIMER}
-import sqlite3, lib, pytest
+import itertools, lib, pytest
 pytestmark = pytest.mark.benchmark(timer=timer)
 
 @pytest.mark.parametrize("n", [1, 4, 16])
@@ -60,6 +60,17 @@ def test_single(benchmark):
     assert benchmark.pedantic(lambda: clock.spend(items.pop()) or 7, rounds=1) == 7
 
 def test_marked(table): clock.spend(1e6)
+
+def test_counted(benchmark):
+    items = [1e6] * 3
+    benchmark.pedantic(lambda: clock.spend(items.pop()), rounds=3)
+
+def test_repeats(benchmark):
+    items = itertools.islice(itertools.repeat(1e6), None if lib.ANSWER == 1 else 2)
+    benchmark(lambda: clock.spend(next(items)))
+
+@pytest.mark.parametrize("path", [__file__])
+def test_path(benchmark, path): benchmark(clock.spend, 1e6)
 
 @pytest.mark.skip
 def test_skipped(benchmark): pass
@@ -114,7 +125,9 @@ def test_the_manuals_recipe_gates_a_pytest_suite_and_names_the_line(repo, monkey
     files["benchmarks/test_b.py"] = (
         "from lib import ANSWER, OLD\ndef test_it(benchmark): benchmark(int)"
     )
-    files["pytest.ini"] = "[pytest]\naddopts = -x -n 2 --strict-markers\ntimeout = 0.001"
+    files["benchmarks/sub/conftest.py"] = "from lib import OLD"
+    files["benchmarks/sub/test_c.py"] = "def test_it(benchmark): benchmark(int)"
+    files["pytest.ini"] = "[pytest]\naddopts = -x -n 2 --benchmark-sort min\ntimeout = 0.001"
     repo.commit({**files, "lib.py": library(more="ANSWER = OLD = 1")})
     repo.git("checkout", "-b", "change")
     repo.commit(
@@ -132,12 +145,17 @@ def test_the_manuals_recipe_gates_a_pytest_suite_and_names_the_line(repo, monkey
     done = command(*shlex.split(recipe), "--budget=1", "--json")
     assert done.exit_code == 1, done.stderr
     found = json.loads(done.stdout)
-    assert {row["label"][21:]: row["outcome"] for row in found["changes"] + found["failures"]} == {
-        **{f":test_f[{n}]": "slower" for n in (1, 4, 16)},
-        **{f":test_{name}": "same" for name in ("pedantic", "single", "marked")},
-        ":test_answer": "failed",
-        ":test_it": "failed",
-    }
+    ratios = {row["label"].partition("::test_")[2]: row["ratio"] for row in found["changes"]}
+    equal = dict.fromkeys(
+        ["pedantic", "single", "marked", "counted", "path[benchmarks/test_a.py]"], 1
+    )
+    assert ratios == pytest.approx({"f[1]": 3, "f[4]": 9, "f[16]": 33, **equal})
+    assert sorted(row["label"].partition("::")[2] for row in found["failures"]) == [
+        "test_answer",
+        "test_it",
+        "test_it",
+        "test_repeats",
+    ]
     assert [(each["file"], each["number"]) for each in found["lines"]] == [("lib.py", 4)]
     assert found["lines"][0]["growth_after"]
     assert Path("comment.md").read_text().startswith("**Failed: no longer runs")
@@ -226,10 +244,17 @@ def test_a_bad_configuration_is_named(text, message, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_package_that_holds_its_tests_stays_each_sides_own(repo):
-    test = f"{TIMER}import pytest\nfrom . import lib\n"
-    test += "@pytest.mark.benchmark(timer=timer)\ndef test_f(): lib.f(9)"
-    repo.commit({"pkg/__init__.py": "", "pkg/lib.py": library(), "pkg/test_f.py": "def ("})
-    repo.write({"pkg/lib.py": library(3), "pkg/test_f.py": test})
-    (row,) = pk.diff(str(repo.folder / "pkg"), budget=1).changes
-    assert (row.label, row.ratio) == ("pkg/test_f.py::test_f", pytest.approx(3))
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("test_f.py", "import pytest\n@pytest.mark.benchmark(timer=timer)\ndef test_f(): lib.f(9)"),
+        ("benchmarks.py", "def time_f(): lib.f(9)"),
+    ],
+)
+def test_a_package_that_holds_its_benchmarks_stays_each_sides_own(name, text, repo):
+    files = {"__init__.py": "", "lib.py": library(), name: "def (", "conftest.py": "1 / 0"}
+    repo.commit({f"perf/{path}": own for path, own in files.items()})
+    repo.git("rm", "perf/conftest.py")
+    repo.write({"perf/lib.py": library(3), f"perf/{name}": f"{TIMER}from . import lib\n{text}"})
+    (row,) = pk.diff(str(repo.folder / "perf" / name), budget=1).changes
+    assert row.ratio == pytest.approx(3)

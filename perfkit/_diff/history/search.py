@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, pairwise
 from statistics import fmean, median
 from typing import NamedTuple
@@ -195,11 +196,20 @@ class Search:
         for branch in (each for each in self._commits.chains if each[-1] in merged):
             if probe := self._probe_of_an_end(branch, rows):
                 return probe
-        others = self._commits.parents[gap.later][1:]
-        if others and not (merged and chain[0] in (self._commits.old, *self._commits.parents)):
-            return None  # what it brings is older than the range
+        is_within = merged and chain[0] in (self._commits.old, *self._commits.parents)
+        for other in [] if is_within else self._commits.parents[gap.later][1:]:
+            if self._untried(other, rows):
+                return Probe(other, self._untried(other, rows))
+            rows = [row for row in rows if self._is_new(row, gap, Gap(chain[0], other))]
         rows = [row for row in rows if jumps[row] > self._band]
         return Compare(gap, rows) if rows else None
+
+    def _is_new(self, row: int, gap: Gap, brought: Gap) -> bool:
+        """Whether a merge adds a change to those that it brings from before the range."""
+        jump = partial(self._evidence.jump, row)
+        rests = jump(gap) - jump(brought), jump(Gap(brought.later, gap.later))
+        is_known = all(self._evidence.level(row, commit) is not None for commit in brought)
+        return is_known and min(map(abs, rests)) > max(2 * self._band, abs(jump(gap)) / 2)
 
     def _has_slope(self, row: int, own: list[str]) -> bool:
         if not self._jump(row, own[:2], own[-2:], self._spread(row)):

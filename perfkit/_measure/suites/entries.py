@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple, Protocol
 
 from perfkit._measure.job import Clock, Function
@@ -29,6 +30,11 @@ class Listing(NamedTuple):
     entries: list[Entry]
     broken: dict[str, str]  # the error of each module that could not be imported
     passed_over: dict[str, list[str]]  # names, by the reason that they are not run
+
+    def error_of(self, module: str) -> str:
+        """Or that of a folder above it, whose conftest.py is broken."""
+        names = [module, *map(str, PurePosixPath(module).parents)]
+        return next((self.broken[name] for name in names if name in self.broken), "")
 
 
 class Call(NamedTuple):

@@ -1,7 +1,8 @@
 """What kind of suite a path names, and which of its benchmarks are selected."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -28,6 +29,14 @@ class Suite(NamedTuple):
     node: str = ""  # what follows the file in a pytest id, with its colons
     select: str | None = None
     timeout: float | None = None
+    is_configured: bool = False  # whether asv's configuration names the folder
+    copies: Sequence[str] = ()  # the temporary folders in which it runs
+
+    def plain(self, text: str) -> str:
+        """Without those, since a parameter may be a path."""
+        for folder in (each + os.sep for each in self.copies):
+            text = text.replace(folder, "").replace(repr(folder)[1:-1], "")
+        return text
 
 
 def suite_at(target: str, select: str | None = None) -> Suite | None:
@@ -43,7 +52,7 @@ def suite_at(target: str, select: str | None = None) -> Suite | None:
         raise FileNotFoundError(f"there is no file or folder {path}")
     if path.suffix in (".json", ".jsonc"):
         return _configured(path)._replace(select=select)
-    kind = "pytest" if colons else _kind_of(path)
+    kind = "pytest" if colons else kind_of(path)
     if kind == "pytest":
         here = Path.cwd().resolve()
         root = here if path.is_relative_to(here) else path.parent
@@ -83,7 +92,7 @@ def sources(path: Path) -> Iterator[Path]:
     return islice(path.rglob("*.py"), _MOST_FILES) if path.is_dir() else iter([path])
 
 
-def _kind_of(path: Path) -> str:
+def kind_of(path: Path) -> str:
     if path.is_dir() and any((path / each).is_file() for each in _CONFIGURATIONS):
         return "asv"
     texts = [file.read_bytes() for file in sources(path) if file.is_file()]
@@ -101,4 +110,4 @@ def _configured(file: Path) -> Suite:
         raise ValueError(f"{file} is not a configuration of asv: {error}") from None
     if not folder.is_dir():
         raise FileNotFoundError(f"{file} has its benchmarks in {folder}, which is no folder")
-    return Suite("asv", str(folder), str(folder), timeout=timeout)
+    return Suite("asv", str(folder), str(folder), timeout=timeout, is_configured=True)

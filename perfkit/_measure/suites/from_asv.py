@@ -105,7 +105,10 @@ class AsvRunner:
                 if is_selected(self._suite.select, found.name):
                     listing.passed_over["they measure something other than time"].append(found.name)
                 continue
-            columns = map(map, itertools.repeat(parameter), found.params, found._params)
+            columns = (
+                map(parameter, map(self._suite.plain, texts), values)
+                for texts, values in zip(found.params, found._params, strict=True)
+            )
             timeout = found.timeout or self._suite.timeout
             for place, values in enumerate(itertools.product(*columns)):
                 texts = ", ".join(text for text, _ in values)

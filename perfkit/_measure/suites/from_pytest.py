@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stderr
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,10 @@ class PytestRunner:
         lines = [line for line in said.getvalue().splitlines() if line.strip()]
         telling = [line for line in lines if line.startswith("E ") or "error:" in line] or lines
         cause = "".join(telling[-1:]).removeprefix("E ").strip() or f"exit status {int(status)}"
-        raise RuntimeError(f"pytest could not start: {cause}")
+        where = " in a conftest.py, which is the working tree's" * (
+            "conftest" in "".join(lines[:1])
+        )
+        raise RuntimeError(f"pytest could not start{where}: {cause}")
 
     def ready(self, entry: Entry) -> None:
         """Each process has to set up the fixtures anew."""
@@ -66,16 +70,18 @@ class PytestRunner:
         if self._errors:
             raise self._errors[0]
         if not fixture.is_used:
-            raise Skipped("they never call the benchmark fixture")
+            raise Skipped("they never call the benchmark fixture, or a conftest.py replaces it")
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Iterator[None]:
+    def pytest_load_initial_conftests(self, early_config: Any, args: list[str]) -> Iterator[None]:
         early_config.known_args_namespace.cov_source = []  # or coverage would start here
+        absent = (name for name in _RIVALS[:2] if not early_config.pluginmanager.has_plugin(name))
+        args[:] = _without_options(args, tuple(f"--{name}" for name in absent))
         yield
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
-        config.option.numprocesses, config.option.dist = 0, "no"
+        config.option.numprocesses, config.option.dist, config.option.maxfail = 0, "no", 0
         for name in filter(config.pluginmanager.has_plugin, _RIVALS):
             config.pluginmanager.unregister(name=name)
         for name in (*_NAMES, "timeout", "flaky", "xdist_group"):
@@ -111,12 +117,14 @@ class PytestRunner:
             if not (has_fixture or any(map(item.get_closest_marker, _NAMES))):
                 continue
             module = self._module_of(item)
-            label = f"{module}::{item.nodeid.partition('::')[2]}"
+            label = f"{module}::{self._suite.plain(item.nodeid.partition('::')[2])}"
             if not has_fixture and inspect.iscoroutinefunction(item.obj):
                 self._listing.passed_over["they are coroutines with no fixture"].append(label)
                 continue
             given = item.callspec.params if hasattr(item, "callspec") else {}
-            parameters = {key: parameter(_text_of(item, key), given[key]) for key in given}
+            parameters = {
+                key: parameter(_text_of(item, key, self._suite), given[key]) for key in given
+            }
             self._items[label] = item
             self._listing.entries.append(Entry(label, label.partition("[")[0], module, parameters))
         self._use_listing(self._listing)
@@ -191,8 +199,22 @@ class Fixture:
         self._use(call._replace(clock=clock_of(self._options.get("timer")), gc=collects))
 
 
-def _text_of(item: Any, key: str) -> str:
+def _without_options(words: list[str], starts: tuple[str, ...]) -> list[str]:
+    """And without the value that follows one."""
+    return [
+        word
+        for last, word in pairwise(["", *words])
+        if not word.startswith(starts)
+        and not (last.startswith(starts) and "=" not in last and _is_value(word))
+    ]
+
+
+def _is_value(word: str) -> bool:
+    return not word.startswith("-") and not Path(word.partition("::")[0]).exists()
+
+
+def _text_of(item: Any, key: str, suite: Suite) -> str:
     """Another object's text may hold its address, so its place among the values stands for it."""
     value = item.callspec.params[key]
-    text = getattr(value, "__name__", None) or repr(value)
+    text = getattr(value, "__name__", None) or suite.plain(repr(value))
     return text if len(text) < 60 and " at 0x" not in text else f"{key}{item.callspec.indices[key]}"

@@ -53,13 +53,13 @@ class Session:
         self._runner.run(self._entry(label), use)
         return seen[0]
 
-    def opened(self, label: str) -> "LocalBench | _EachAnew":
-        """A bench with the one kernel, which has been checked."""
+    def opened(self, label: str, is_single: bool = False) -> "LocalBench | _EachAnew":
+        """A bench with the one kernel, which has been checked. `is_single` is as for a `Call`."""
         if label == self._label:
             return self._bench
         self.finish()
         try:
-            self._runner.run(self._entry(label), partial(self._stay_open, label))
+            self._runner.run(self._entry(label), partial(self._stay_open, label, is_single))
         except BaseException as error:
             if not self._is_inside:  # or else the request in hand is not this benchmark's
                 self._label = ""
@@ -84,9 +84,9 @@ class Session:
         self._listing = listing
         serving.go_on_here()
 
-    def _stay_open(self, label: str, call: Call) -> None:
+    def _stay_open(self, label: str, is_single: bool, call: Call) -> None:
         self._bench: LocalBench | _EachAnew
-        if call.is_single:
+        if is_single or call.is_single:
             self.checked = Checked(1e-9 * Timer(call.clock).once(call.function, call.setup())[1])
             self._bench = _EachAnew(partial(self._runner.run, self._entry(label)))
             self._label = label

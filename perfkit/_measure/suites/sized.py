@@ -30,6 +30,7 @@ class SuiteBench:
         sys.path.append(str(Path.cwd()))  # for a project that is not installed
         self._session, self._families = Session(suite, scratch, lambda: None), own
         self._size = self._asked = 0.0
+        self._passed: set[str] = set()
 
     def listing(self) -> Listing:
         wanted = [entry for family in self._families for entry in family.entries.values()]
@@ -41,6 +42,10 @@ class SuiteBench:
         self._size, self._asked = size, 0.0
 
     def check(self, kernel: int, within: float) -> Checked:
+        if (label := self._families[kernel].entries[self._size].label) not in self._passed:
+            with users_code():
+                self._session.run_through(label)  # with its assertions
+            self._passed.add(label)
         self._opened(kernel)
         return self._session.checked
 

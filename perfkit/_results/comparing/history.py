@@ -193,4 +193,4 @@ class History:
 
 
 def _or_skipped(step: Step) -> str:
-    return f", or one of the {len(step.skipped)} skipped just before it," * bool(step.skipped)
+    return ", or a commit that was skipped just before it," * bool(step.skipped)
