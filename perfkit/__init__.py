@@ -11,6 +11,8 @@ from perfkit._machine.locks import loading as _loading
 
 if _TYPE_CHECKING:
     from perfkit import perfplot, thresholds
+    from perfkit._audit.auditing import audit
+    from perfkit._audit.recording import record
     from perfkit._diff.diffing import diff
     from perfkit._diff.history.bisecting import bisect
     from perfkit._explain import explain
@@ -86,6 +88,7 @@ __all__ = [
     "argmax",
     "argmin",
     "at",
+    "audit",
     "best_threshold",
     "bisect",
     "combine",
@@ -113,6 +116,7 @@ __all__ = [
     "perfplot",
     "profile",
     "read_matrix",
+    "record",
     "regret",
     "relu",
     "roofs",
@@ -141,6 +145,8 @@ _NOT_IN_ALL = ("max", "min")  # public, but `import *` must not replace Python's
 # Names load on first use, which keeps `import perfkit` free of Numba, matplotlib and widgets.
 _NAMES_BY_MODULE = {
     "_machine.threads": "get_num_threads set_num_threads",
+    "_audit.auditing": "audit",
+    "_audit.recording": "record",
     "_diff.diffing": "diff",
     "_diff.history.bisecting": "bisect",
     "_explain": "explain",
@@ -190,6 +196,9 @@ _SERVICES = {
     "display profile": "_widgets.profile_view:show",
     "plot history": "_plots.history:plot",
     "draw history": "_plots.history:picture",
+    "plot audit": "_plots.audit:plot",
+    "draw audit": "_plots.audit:picture",
+    "display audit": "_plots.audit:mimebundle",
     "plot map": "_plots.maps:plot",
     "show map": "_plots.maps:show",
     "display map": "_plots.maps:mimebundle",

@@ -90,7 +90,7 @@ def _document(result: Any) -> dict[str, Any]:
     from perfkit._results import Result
     from perfkit._results.cases import Cases
 
-    answers = {"verdict": result.verdict}
+    answers = {"verdict": result.verdict} if hasattr(result, "verdict") else {}
     if isinstance(result, Result):
         answers["crossovers"] = list(map(asdict, result.crossovers()))
         answers["cliffs"] = [

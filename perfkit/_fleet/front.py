@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import DTypeLike
 
+from perfkit._audit.auditing import audit
+from perfkit._audit.report import Audit
 from perfkit._fleet.outcome import ByHost, TuningByHost, named_after
 from perfkit._fleet.packing import run_study
 from perfkit._fleet.visits import HostLostError, on_each_host
@@ -89,6 +91,18 @@ class Fleet:
         call = partial(run, **options, show_progress=False)
         return self._run(ByHost, call, budget, show_progress, _beside_budget(options))
 
+    def audit(self, *args: Any, **options: Any) -> Audit:
+        """`perfkit.audit` on each host, judged together. Failures are as for `sweep`."""
+        args, options = tuple(map(_sendable, args)), {k: _sendable(v) for k, v in options.items()}
+        given = plain_signature(audit).bind(*args, **options)
+        given.apply_defaults()
+        call = partial(_audited, *args, **{**options, "show_progress": False})
+        budget, show_progress = given.arguments["budget"], options.get("show_progress", True)
+        extra_s = _beside_budget({**options, "processes": given.arguments["processes"]})
+        return audit(
+            *args, **options, results=self._run(ByHost, call, budget, show_progress, extra_s)
+        )
+
     def tune(
         self,
         ops: "Op | Iterable[Op] | None" = None,
@@ -131,6 +145,10 @@ class Fleet:
         for warning in outcome.warnings:
             warnings.warn(warning, RuntimeWarning, stacklevel=3)
         return outcome
+
+
+def _audited(*args: Any, **options: Any) -> Any:
+    return audit(*args, **options).result
 
 
 def _beside_budget(options: dict[str, Any]) -> float:

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from perfkit._results import Result
+from perfkit._results.calls import Calls
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
 from perfkit._results.profiles.profile import Profile
@@ -14,7 +15,8 @@ MOST_KERNELS = 1000
 MOST_CELLS = 200_000
 LEAST, GREATEST = 1e-100, 1e100
 
-Loaded = TypeVar("Loaded", bound=Result | Map | Cases | Profile)
+Saved = Result | Map | Cases | Profile | Calls
+Loaded = TypeVar("Loaded", bound=Saved)
 
 
 def too_many(what: str) -> ValueError:
@@ -22,6 +24,10 @@ def too_many(what: str) -> ValueError:
 
 
 def in_range(loaded: Loaded) -> Loaded:
+    if isinstance(loaded, Calls):
+        _check("a size", loaded._demand.points.ravel().tolist())
+        _check("the time", [loaded.seconds])
+        return loaded
     if isinstance(loaded, Profile):
         in_range(loaded.result)
         return loaded

@@ -12,12 +12,10 @@ from perfkit._formats.foreign.assembly import assemble
 from perfkit._formats.foreign.recognition import read_foreign, unknown_kind
 from perfkit._formats.foreign.records import Record, Report
 from perfkit._formats.foreign.tools import criterion
-from perfkit._formats.limits import in_range
+from perfkit._formats.limits import Saved, in_range
 from perfkit._formats.source import NotText, read_source
 from perfkit._results import Result
 from perfkit._results.cases import Cases
-from perfkit._results.map import Map
-from perfkit._results.profiles.profile import Profile
 
 _LONGEST_CAUSE = 1200
 
@@ -28,7 +26,7 @@ def load(
     size: str | None = None,
     where: Mapping[str, object] | None = None,
 ) -> Any:
-    """Read a saved result, map, profile or set of cases, or another tool's results.
+    """Read a saved result, map, profile, record or set of cases, or another tool's results.
 
     The content decides how, and the file may be gzipped. Reads pytest-benchmark, pyperf, asv,
     %timeit, hyperfine, Google Benchmark, Go, Criterion, cargo bench, JMH, BenchmarkDotNet and plain
@@ -76,7 +74,7 @@ def _naming(files: str) -> Iterator[None]:
         raise ValueError(f"cannot load {files}: {cause}") from None
 
 
-def _read(file: Path, is_filtered: bool) -> Result | Map | Cases | Profile | Report:
+def _read(file: Path, is_filtered: bool) -> Saved | Report:
     if file.is_dir():
         return criterion.read_folder(file)
     try:
@@ -88,7 +86,7 @@ def _read(file: Path, is_filtered: bool) -> Result | Map | Cases | Profile | Rep
     return own_csv.read(source) if own_csv.recognises(source) else read_foreign(source)
 
 
-def _as_report(result: Result | Map | Cases | Profile) -> Report:
+def _as_report(result: Saved) -> Report:
     if isinstance(result, Cases):
         raise ValueError("a file of several cases loads only by itself, without size= or where=")
     if not isinstance(result, Result):

@@ -4,12 +4,14 @@ import json
 import math
 from typing import Any
 
+from perfkit._formats.calls_json import call_fields, read_calls
 from perfkit._formats.fields import Fields
-from perfkit._formats.limits import in_range
+from perfkit._formats.limits import Saved, in_range
 from perfkit._formats.profile_json import line_fields, read_profile
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
 from perfkit._results import Process, Result, ResultWarning, Samples
+from perfkit._results.calls import Calls
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
 from perfkit._results.profiles.profile import Profile
@@ -28,8 +30,10 @@ _MACHINE = {
 }
 
 
-def write(result: Result | Map | Cases | Profile) -> str:
-    if isinstance(result, Profile):
+def write(result: Saved) -> str:
+    if isinstance(result, Calls):
+        kind, fields = "record", call_fields(result)
+    elif isinstance(result, Profile):
         lines = list(map(line_fields, result.lines))
         kind, fields = "profile", {**_sweep(result.result), "lines": lines}
     elif isinstance(result, Cases):
@@ -46,7 +50,7 @@ def recognises(source: Source) -> bool:
     return isinstance(source.json, dict) and source.json.get("format") == FORMAT
 
 
-def read(source: Source) -> Result | Map | Cases | Profile:
+def read(source: Source) -> Saved:
     fields = Fields(source.json)
     version = fields.one("version", "whole number")
     if version > VERSION:
@@ -63,6 +67,8 @@ def read(source: Source) -> Result | Map | Cases | Profile:
         return _read_map(fields)
     if kind == "profile":
         return read_profile(fields, in_range(_read_sweep(fields)))
+    if kind == "record":
+        return read_calls(fields)
     if kind == "cases":
         cases = fields.children("cases")
         results = {each.one("name", "text"): _read_sweep(each) for each in cases}

@@ -172,7 +172,7 @@ class Reads:
 
     def _read_function(self, function: FunctionType, origin: str) -> None:
         code, names = function.__code__, function.__globals__
-        used = _used_by(code)
+        used = used_by(code)
         self._attributes |= used.attributes
         self._written |= {(0, key) for key in used.written_attributes}
         # A method reaches the rest of its class through an argument.
@@ -251,7 +251,7 @@ class _Used(NamedTuple):
 
 
 @functools.lru_cache(2048)
-def _used_by(code: CodeType) -> _Used:
+def used_by(code: CodeType) -> _Used:
     used = _Used([], set(), [], set(), set())
     for each in _codes(code):
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]

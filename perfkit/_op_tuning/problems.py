@@ -15,7 +15,7 @@ from perfkit._ops.operation import OWN, Operation
 from perfkit._rules import book
 from perfkit._rules.fitting import TOLERANCE, fit
 from perfkit._rules.rule import Choice, Rule, leaves
-from perfkit._rules.timings import Timings
+from perfkit._rules.timings import Demand, Timings
 from perfkit._studies.definition import Study
 from perfkit._studies.operations import as_kernel, operation_study
 from perfkit._tuning.problem import Problem
@@ -113,10 +113,13 @@ def problem_of(
 
 
 def fit_operation(
-    rows: Sequence[Timings], max_branches: int | None = None, tolerance: float = TOLERANCE
+    rows: Sequence[Timings],
+    max_branches: int | None = None,
+    tolerance: float = TOLERANCE,
+    demand: Demand | None = None,
 ) -> Rule:
     """The fitted rule, with safe guesses for the work that was not measured."""
-    rule, work = fit(rows, max_branches, tolerance), rows[0].x[rows[0].weights > 0]
+    rule, work = fit(rows, max_branches, tolerance, demand), rows[0].x[rows[0].weights > 0]
     first, last = rule.choice(0), rule.choice(work.max())
     unblocked = Choice(last.name, {k: v for k, v in last.params.items() if k == "threads"})
     beyond = float(f"{2 * work.max():.1g}")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from perfkit._plots import marks, scales, style
+from perfkit._plots import calls, marks, scales, style
 from perfkit._plots.bars import draw_bars
 from perfkit._plots.cliff_marks import mark_causes
 from perfkit._plots.curves import BAND_IN_VIEW, also_in_view, draw_curves, is_wide
@@ -15,6 +15,7 @@ from perfkit._plots.names import short_names
 from perfkit._plots.roofline import draw_roofline
 from perfkit._plots.series import Series, series
 from perfkit._results import Result
+from perfkit._results.calls import Calls
 from perfkit._results.wording.units import format_count
 
 _MOST_COLUMNS = 3
@@ -36,6 +37,7 @@ class Look(NamedTuple):
     logy: scales.Scale = "auto"
     rate: str | None = None
     is_relative: bool = False  # to the baseline, in any view
+    calls: Calls | None = None
 
     def styles(self, labels: Sequence[str]) -> list[int]:
         return list(map(list(self.names).index, labels))
@@ -129,6 +131,8 @@ def _mark(curves: Curves, look: Look, pair: tuple[str, str] | None) -> None:
     in_view = [c for c in crossovers if low <= c.size <= high]
     marks.mark_crossovers(ax, sorted(in_view, key=lambda c: c.size))
     marks.mark_sizes(ax, result, result.marks)
+    if look.calls and look.calls._demand.points.shape[1] == 1:
+        calls.draw_under(ax, result, look.calls)
     mark_causes(ax, result, curves.shown, look.styles(result.labels))
     marks.mark_winners(ax, result, look.styles(result.labels), look.names)
 

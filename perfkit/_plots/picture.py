@@ -8,7 +8,7 @@ from typing import Any, cast
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from perfkit._plots import maps, pointers, style
+from perfkit._plots import calls, maps, pointers, style
 from perfkit._plots.display import PIXELS_PER_INCH
 from perfkit._plots.panels import Look, Panel, columns_for, draw_panels
 from perfkit._plots.regret_strip import Strip, draw_strip
@@ -44,7 +44,7 @@ class Picture:
             strip = None
         self._axes, self.strip_ax = self._lay_out(len(panels) + (map_ is not None), strip)
         self.map_ax = None if map_ is None else self._axes.pop(0)
-        others = self._draw_map()
+        others = self._draw_map() + (calls.key(map_ is not None) if look.calls else [])
         self.curves = draw_panels(self._axes, panels, look, self._title_width)
         if strip and self.strip_ax and self.curves:
             draw_strip(self.strip_ax, strip, self.curves[0])
@@ -129,6 +129,8 @@ class Picture:
         style.dress(ax, map_.xlabel, map_.ylabel, style.printable(map_.title, self._title_width))
         looks = self.look.styles(map_.labels)
         _, others, self.cells = maps.draw_map(ax, map_, looks, logs, True, self.look.map_window)
+        if self.look.calls:
+            calls.draw_over(ax, self.look.calls)
         return [(mark, name.replace("\n", " ")) for mark, name in others]
 
     def _add_legend(self, others: maps.Entries) -> None:

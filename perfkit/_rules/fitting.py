@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 
 from perfkit._rules.regret import regrets
 from perfkit._rules.rule import FEATURES, Choice, Rule, feature
-from perfkit._rules.timings import Floats, Timings, filled, round_numbers, stacked
+from perfkit._rules.timings import (
+    Demand,
+    Floats,
+    Timings,
+    filled,
+    gathered,
+    points_of,
+    round_numbers,
+    seconds_of,
+    stacked,
+)
 
 TOLERANCE = 0.02
 MOST_BRANCHES = 64
@@ -19,6 +29,7 @@ _USUAL_BRANCHES, _POOR_MEAN, _POOR_WORST = (8, 12, 24), 0.03, 0.25  # the next, 
 _WORST_PER_MEAN = 4  # the worst regret gets this many times the tolerance
 _ERRORS = 3  # and not 2, since the other rule is the best of many
 _LINE_BINS, _MAP_BINS, _MAP_CUTS = 200, 48, 400
+_CALLED_SHARE = 0.95
 _MOST_REGRET, _FORBIDDEN = 1e4, 1e6
 
 
@@ -27,12 +38,15 @@ class NoRuleError(ValueError):
 
 
 def fit(
-    rows: Sequence[Timings], max_branches: int | None = None, tolerance: float = TOLERANCE
+    rows: Sequence[Timings],
+    max_branches: int | None = None,
+    tolerance: float = TOLERANCE,
+    demand: Demand | None = None,
 ) -> Rule:
     """For one row of timings, or a map's. No choice gets a point where it did not run."""
     check_limits(max_branches, tolerance)
-    table = filled(rows)
-    table = table._replace(weights=table.weights / table.weights.sum())
+    table, points = filled(rows), rows[0] if rows[0].y is None else stacked(rows)
+    table, points = (_weighed(each, rows, demand) for each in (table, points))
     losses, shown = regrets(table), regrets(table, shown=True)
     costs = np.where(np.isinf(losses), _FORBIDDEN, np.minimum(losses, _MOST_REGRET) * table.weights)
     plans = [("x",)] if table.y is None else list(permutations(FEATURES[1:], 2))
@@ -54,11 +68,19 @@ def fit(
             "failed or was not timed; raise max_branches"
         )
     limits = np.add(scores[-1], [tolerance, _WORST_PER_MEAN * tolerance])
-    points = rows[0] if table.y is None else stacked(rows)
     close = (rule for rule, score in zip(rules, scores, strict=True) if (score <= limits).all())
     rule = next(rule for rule in close if _shown_loss(rule, rules[-1], points) <= tolerance)
     rule = _rounded(rule, table, losses, np.ones(len(table.x), bool), tolerance)
     return rule if isinstance(rule, Rule) else Rule([(0, rule)], on="x")
+
+
+def _weighed(table: Timings, rows: Sequence[Timings], demand: Demand | None) -> Timings:
+    """Weights that add up to 1. Sizes without calls keep a little, so that they get a fair rule."""
+    weights, timed = table.weights / (table.weights.sum() or 1), table.weights > 0
+    if demand is not None and (seconds := seconds_of(rows, demand)).any():
+        called = gathered(points_of(table)[timed], demand.points, seconds / seconds.sum())
+        weights[timed] += _CALLED_SHARE * (called - weights[timed])
+    return table._replace(weights=weights)
 
 
 def check_limits(max_branches: Any, tolerance: Any) -> None:

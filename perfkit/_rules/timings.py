@@ -40,6 +40,13 @@ class Timings(NamedTuple):
         return Timings(self.choices, xs, logs, doubts, errors, _widths(knots, xs), y)
 
 
+class Demand(NamedTuple):
+    """How often calls have which x, or which x and y."""
+
+    points: Floats  # points x axes
+    counts: Floats
+
+
 def measured(choices: Sequence[Choice], x: Any, logs: Floats, *noise: Floats) -> Timings:
     """Along one number, of which each octave weighs the same. `noise` is doubts and errors."""
     timed, weights = ~np.isnan(logs).all(axis=0), np.zeros(len(x))
@@ -54,6 +61,40 @@ def stacked(rows: Sequence[Timings]) -> Timings:
     rows = [r._replace(weights=r.weights * h) for r, h in zip(rows, heights, strict=True)]
     columns: list[Any] = list(zip(*rows, strict=True))[1:]
     return Timings(rows[0].choices, *(np.concatenate(parts, axis=-1) for parts in columns))
+
+
+def at_points(rows: Sequence[Timings], points: NDArray[Any]) -> Timings:
+    """Interpolated in one row, or between a map's. Beyond them, the nearer end holds."""
+    lines = [row.at(points[:, 0]) for row in rows]
+    if rows[0].y is None:
+        return lines[0]
+    levels = np.array([np.median(np.asarray(row.y)) for row in rows])
+    shares = _blend(np.sort(levels), np.eye(len(rows))[:, levels.argsort()], points[:, 1])[:, None]
+    tables = zip(*((line.logs, line.doubts, line.errors) for line in lines), strict=True)
+    logs, doubts, errors = (np.sum(shares * np.array(t), 0, where=shares > 0) for t in tables)
+    return lines[0]._replace(logs=logs, doubts=doubts, errors=errors, y=points[:, 1])
+
+
+def points_of(timings: Timings) -> NDArray[Any]:
+    return np.column_stack([axis for axis in (timings.x, timings.y) if axis is not None])
+
+
+def seconds_of(rows: Sequence[Timings], demand: Demand) -> Floats:
+    """What the calls at each point take with the fastest choice; 0 outside the measured range."""
+    known = np.concatenate([points_of(row)[row.weights > 0] for row in rows])
+    inside = ((known.min(axis=0) <= demand.points) & (demand.points <= known.max(axis=0))).all(1)
+    fastest = np.exp(np.fmin.reduce(at_points(rows, demand.points).logs, axis=0))
+    return np.asarray(np.nan_to_num(demand.counts * fastest) * inside)
+
+
+def gathered(places: NDArray[Any], points: NDArray[Any], weights: Floats) -> Floats:
+    """Each point's weight, moved to the place that is nearest in proportion."""
+    both = np.concatenate([places, points]).astype(float)
+    both = np.log(both, out=both, where=both.min(axis=0) > 0)
+    both /= np.maximum(np.ptp(both, axis=0), 1e-300)
+    places, points = both[: len(places)], both[len(places) :]
+    nearest = [np.square(places - point).sum(axis=1).argmin() for point in points]
+    return np.asarray(np.bincount(nearest, weights, len(places)), float)
 
 
 def filled(rows: Sequence[Timings]) -> Timings:

@@ -20,9 +20,10 @@ from perfkit._results.choosing.decision import (
 )
 from perfkit._results.wording.units import format_sizes
 from perfkit._rules.rule import Rule
-from perfkit._rules.timings import converted, octave_widths
+from perfkit._rules.timings import Floats, converted, gathered, octave_widths, seconds_of
 from perfkit._tuning.problem import Point, as_size
 from perfkit._tuning.search import Search
+from perfkit._tuning.tables import finalists_timings
 
 _SPOTS = (601, 23)  # for one size, and for each of two
 _POINTS_IN_A_VISIT, _CALLS_AT_A_POINT = 8, 12
@@ -42,8 +43,13 @@ class Confirmation:
         self._weights: dict[Point, float] = {}  # the share of the range that each stands for
         self._is_sample, self._visits, self.in_workers = False, 0, False
         seen = sorted(self._trials.table.points().intersection(search.points))
-        self._choose_points(self._unseen(seen), seen, points)
-        if not self._pairs:
+        self._called: tuple[Floats, Floats] | None = None  # recorded points, and their seconds
+        if (demand := self._trials.problem.demand) is not None:
+            rows = [timings for _, _, timings in finalists_timings(search)]
+            self._called = demand.points, seconds_of(rows, demand)
+        # A program's own sizes are the ones to confirm at, whether or not they were seen.
+        self._choose_points([*self._unseen(seen), *seen * bool(demand)], seen, points)
+        if not (self._pairs or demand):
             self._choose_points(seen, seen, points)
             text = "The rules differ at no new size, so the confirmation timed known sizes again."
             if self._pairs:
@@ -108,6 +114,10 @@ class Confirmation:
 
     def decide(self, tolerance: float) -> Decision:
         trials = self._trials
+        if not self._pairs and self._called:
+            if not self._called[1].any():
+                return undecided("None of the recorded calls lies within n_range.")
+            return BEST_FIT._replace(reason="Your calls never come where another rule would gain.")
         if not self._pairs:
             return BEST_FIT
         if self.unreliable():
@@ -166,7 +176,7 @@ class Confirmation:
 
     def _choose_points(self, spots: Sequence[Point], seen: Sequence[Point], most: int) -> None:
         """Evenly over the octaves in which the rules differ. Finding those runs no setup."""
-        if not spots:
+        if not (spots := sorted(spots)):
             return
         known = np.array([self._trials.features(point) for point in seen]).T
         numbers = [
@@ -180,6 +190,16 @@ class Confirmation:
         if len(numbers) > 1:
             random.Random(0).shuffle(order)
         widths = np.prod([_widths(axis) for axis in numbers], axis=0)
+        whole = widths.sum()
+        if self._called:
+            called, seconds = self._called
+            is_moved = np.array(
+                [old.choice(*each) != new.choice(*each) for each in called.tolist()]
+            )
+            widths, whole = np.zeros(len(spots)), seconds.sum()
+            if any(differs):  # a call beside a threshold must not count on its other side
+                widths[differs] = gathered(np.array(at)[differs], called, seconds * is_moved)
+            differs = (widths > 0).tolist()
         total = np.cumsum((widths * differs)[order])
         if not total[-1]:
             return
@@ -192,8 +212,9 @@ class Confirmation:
             if count <= _POINTS_IN_A_VISIT or _CALLS_AT_A_POINT * calls < self._seconds:
                 break
             count //= 2
-        self._is_sample = self._trials.problem.grids[0].refine or len(places) < sum(differs)
-        share = float(total[-1] / widths.sum())
+        is_range = self._trials.problem.grids[0].refine and not self._called
+        self._is_sample = is_range or len(places) < sum(differs)
+        share = float(total[-1] / whole)
         self._weights = {spots[k]: share * times / count for k, times in places.items()}
         self._pairs = {point: pair for point in self._weights if (pair := self._pair(point))}
 

@@ -11,6 +11,7 @@ from typing import Any
 from perfkit._machine.progress import drawn_progress
 from perfkit._measure.arguments.inputs import Inputs
 from perfkit._results import ResultWarning
+from perfkit._results.calls import Calls, checked_calls
 from perfkit._rules import store
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Rule, leaves
@@ -54,7 +55,7 @@ class Version:
     def is_current(self) -> bool:
         return Version(self._function)._is(self._digest, self._reads)
 
-    def problem(self) -> Problem:
+    def problem(self, calls: Calls | None = None) -> Problem:
         problem, function = problem_of(self._function, self._kinds), self._function
         kind, rule = kind_given(function), function._standing.rule
         others = [
@@ -65,6 +66,7 @@ class Version:
             in_force=rule if stored.covers(rule, kind) else problem.in_force,
             cases=[partial(_arguments, each) for each in (function, *others)],
             wrong=dict(self._lessons.wrong),
+            calls=calls,
         )
 
     def learn(self, trials: Trials, rule: Rule | None) -> bool:
@@ -116,9 +118,11 @@ def tune_function(
     limits: Limits,
     options: Mapping[str, Any],
     show_progress: bool,
+    calls: Calls | None,
 ) -> TuningReport:
     """Cases of one kind share a rule, since a call cannot tell them apart."""
     problem_of(function)  # which raises if there is nothing to tune
+    checked_calls(calls, 1 + function._is_map)
     members = function._members
     kinds = {member: kind_given(member) if members[1:] else "" for member in members}
     firsts = {kind: next(m for m in members if kinds[m] == kind) for kind in kinds.values()}
@@ -130,7 +134,7 @@ def tune_function(
                 draw((place + done) / len(firsts), "Tuning")
 
             share = budget / len(firsts) if members[1:] else budget
-            reports[kind] = _tuned(member, share, save, limits, options, listen)
+            reports[kind] = _tuned(member, share, save, limits, options, listen, calls)
             if reports[kind].interrupted:
                 break
     cases = {name: reports[kinds[m]] for name, m in function.cases.items() if kinds[m] in reports}
@@ -145,12 +149,13 @@ def _tuned(
     limits: Limits,
     options: Mapping[str, Any],
     listen: Callable[[float], None],
+    calls: Calls | None,
 ) -> TuningReport:
     # An assigned rule is checked in the same way, in one process.
     isolate = bool(options["isolate"] or options["processes"])
     version = Version(function, {**options, "processes": None, "isolate": isolate})
     options = {**options, "equality_check": version.options["equality_check"]}
-    tuning_run = TuningRun(version.problem(), budget, limits, options, listen)
+    tuning_run = TuningRun(version.problem(calls), budget, limits, options, listen)
     report = run(tuning_run)
     is_new = report.decision == "change"
     is_withdrawn = version.learn(tuning_run.trials, report.rule if is_new else None)

@@ -16,7 +16,7 @@ from perfkit._results.choosing.decision import Decided, Decision
 from perfkit._results.map import Map
 from perfkit._results.warning import reworded
 from perfkit._results.wording.answer import Answer, merged
-from perfkit._results.wording.recommendation import in_words
+from perfkit._results.wording.recommendation import in_words, rule_lines
 from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.units import format_size, format_sizes
 from perfkit._rules.rule import Rule
@@ -58,6 +58,7 @@ class TuningReport(Decided):
     _tried: tuple[int, int]
     _processes: int
     _old: str  # the rule that was in force, as in "the defaults"
+    _saved: str = ""  # what the gain means for a recorded program
     cases: Mapping[str, "TuningReport"] = field(default_factory=dict)
 
     @property
@@ -66,7 +67,8 @@ class TuningReport(Decided):
         (word, gain, reason), old, name = self._decision, self._old, self.name.rpartition(":")[2]
         why = f"{reason[:1].lower()}{reason[1:]}"
         if word == "change":
-            return f"{name} now runs {in_words(self.rule)}; {why or f'that {gain._in_words(old)}.'}"
+            effect = f"{self._saved} ({gain._as_share()})" if self._saved else gain._in_words(old)
+            return f"{name} now runs {in_words(self.rule)}; {why or f'that {effect}.'}"
         if word == "keep":
             return f"{name} keeps {old}; {why}"
         return f"Cannot tell whether a rule is better, so {name} keeps {old}; {why}"
@@ -104,18 +106,6 @@ class TuningReport(Decided):
 
     def _sheet(self) -> Sheet:
         return Sheet([["where", "runs"], *rule_lines(self.rule)])
-
-
-def rule_lines(rule: Rule) -> list[list[str]]:
-    """A condition and a choice for each way through the rule."""
-    lines, ends = [], [start for start, _ in rule[1:]] + [math.inf]
-    for (start, to), end in zip(rule.branches, ends, strict=True):
-        lower = f"{format_size(start)} <= " if start > -math.inf else ""
-        upper = f" < {format_size(end)}" if end < math.inf else ""
-        where = f"{lower}{rule.on}{upper}" if lower or upper else "always"
-        inner = rule_lines(to) if isinstance(to, Rule) else [["", str(to)]]
-        lines += [[" and ".join(filter(None, [where, own])), choice] for own, choice in inner]
-    return lines
 
 
 def evidence(report: TuningReport) -> dict[str, Any]:

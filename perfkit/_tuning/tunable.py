@@ -30,6 +30,7 @@ from perfkit._tuning.fingerprint import Fingerprint, described, digest
 from perfkit._tuning.stored import Standing
 
 if TYPE_CHECKING:
+    from perfkit._results.calls import Calls
     from perfkit._tuning.report import TuningReport
 
 _MOST_EDITS = 8  # in one cell. A value that changes more often is watched no longer
@@ -69,6 +70,8 @@ class Tunable:
             call: Any = caller.call
             if standings and not any(s.watched or s.rule.source != "default" for s in standings):
                 call = self.__wrapped__
+            for wrap in self._wrappers:
+                call = wrap(call)
             type(self).__call__ = staticmethod(call)  # type: ignore[method-assign]
         self._warn(standings)
         return call(*args, **kwargs)
@@ -107,13 +110,15 @@ class Tunable:
         isolate: bool = False,
         timeout: float | None = None,
         processes: int | None = None,
+        weights: "Calls | None" = None,
         show_progress: bool = True,
     ) -> "TuningReport":
         """Race the candidates, fit a rule, and put it in force if new timings show a gain.
 
         The rule is the smallest whose regret is within `tolerance` of the best one with
-        `max_branches`, by default 8. With `processes`, that many new interpreters confirm it. The
-        other arguments are those of `sweep`. Cases share the budget. Ctrl-C returns what is known.
+        `max_branches`, by default 8. With `processes`, that many new interpreters confirm it. With
+        a record as `weights`, the rule is fitted to those calls and confirmed on them. The other
+        arguments are those of `sweep`. Cases share the budget. Ctrl-C returns what is known.
         """
         from perfkit._tuning.functions import tune_function
 
@@ -125,7 +130,7 @@ class Tunable:
             "clock": clock,
         }
         options |= {"isolate": isolate, "timeout": timeout, "processes": processes}
-        return tune_function(self, budget, save, limits, options, show_progress)
+        return tune_function(self, budget, save, limits, options, show_progress, weights)
 
     @property
     def cases(self) -> Mapping[str, "Tunable"]:
@@ -196,6 +201,7 @@ class Tunable:
             return name
         if getattr(_pickling, "active", False):
             state = {**vars(self), "_known": None, "_stand_in": None, "_lessons": Lessons()}
+            state["_wrappers"] = []
             state.pop("__annotate__", None)  # from Python 3.14; it may hold its class's namespace
             return blank, (), state
         _pickling.active = True
@@ -251,6 +257,7 @@ class Tunable:
         self._unsaved: set[tuple[str, str]] = set()
         self._warned: set[str] = set()
         self._edits = 0
+        self._wrappers: list[Callable[[Function], Function]] = []  # of records that are open
         self._known: _Known | None = None
         self._stand_in: Caller | None = None  # takes the calls while candidates are timed
 

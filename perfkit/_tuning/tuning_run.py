@@ -10,13 +10,14 @@ from typing import Any
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import checked_seconds
 from perfkit._results import Result, ResultWarning
-from perfkit._results.choosing.decision import undecided
+from perfkit._results.calls import doubts, saving
+from perfkit._results.choosing.decision import Gain, undecided
 from perfkit._results.map import Map
-from perfkit._results.warning import FALSE_TIMES
+from perfkit._results.warning import FALSE_TIMES, as_warnings
 from perfkit._results.wording.recommendation import called
 from perfkit._rules.fitting import NoRuleError, check_limits
 from perfkit._rules.rule import Rule
-from perfkit._rules.timings import Timings
+from perfkit._rules.timings import Timings, seconds_of
 from perfkit._tuning.checking import check_rule, failing
 from perfkit._tuning.confirmation import Confirmation
 from perfkit._tuning.gaps import gaps
@@ -116,7 +117,7 @@ class TuningRun:
             self._obstacle = reason
             return None
         try:
-            rule = self.problem.fit(rows, *self._limits)
+            rule = self.problem.fit(rows, *self._limits, self.problem.demand)
         except NoRuleError as error:
             self._obstacle = f"No rule could be fitted: {error}."
             return None
@@ -160,6 +161,8 @@ class TuningRun:
         warnings += [w for w in self.trials.trust.notes.values() if labels.issuperset(w.kernels)]
         for row in result.slices[-1:] if isinstance(result, Map) else filter(None, [result]):
             warnings += row._conditions
+        saved, about_calls = self._for_calls(decision.gain)
+        warnings += as_warnings(about_calls)
         report = TuningReport(
             name=self.problem.name,
             rule=in_force,
@@ -176,12 +179,24 @@ class TuningRun:
                 len(self.trials.choices),
             ),
             _old=called(in_force),
+            _saved=saved,
             _processes=confirmation.new_processes() if confirmation else 0,
         )
         if proposal is None or decision.word != "change":
             return report
         rule = Rule(proposal, "tuned", proposal.wake, evidence(report), proposal.on)
         return replace(report, rule=rule)
+
+    def _for_calls(self, gain: Gain) -> tuple[str, list[str]]:
+        """What the gain means for a recorded program, and why the timings may not stand for it."""
+        if not ((calls := self.problem.calls) and (rows := self.timings())):
+            return "", []
+        seconds, is_known = seconds_of(rows, calls._demand), math.isfinite(gain.value)
+        outside = float(calls._demand.counts @ (seconds == 0))
+        # The rule in force may be no finalist, so its time is known only through the gain.
+        expected = seconds.sum() / (1 - gain._share()) if is_known else 0
+        saved = saving(calls, gain._share(), expected, not outside) if expected else ""
+        return saved, doubts(calls, expected, outside)
 
     def _search(self, deadline: float) -> None:
         trials, count = self.trials, 0

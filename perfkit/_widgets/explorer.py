@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perfkit._results import Result
+from perfkit._results.calls import Calls
 from perfkit._results.cases import Cases
 from perfkit._results.profiles.profile import Profile
 from perfkit._widgets.explorer_model import ExplorerModel
@@ -20,8 +21,8 @@ class Explorer(TrialWidget):
     __slots__ = ("_shape",)
     _model: ExplorerModel
 
-    def __init__(self, data: Any, budget: float) -> None:
-        model = ExplorerModel(data, budget)
+    def __init__(self, data: Any, budget: float, calls: Calls | None) -> None:
+        model = ExplorerModel(data, budget, calls)
         super().__init__(model, ExplorerView(model))
         self._shape: Callable[[dict[str, Result]], Any] | None = None
         if isinstance(data, Cases):
@@ -65,12 +66,13 @@ class Explorer(TrialWidget):
         return self._model.save(path)
 
 
-def explore(result: Any, *, budget: float = 3) -> Explorer:
+def explore(result: Any, *, budget: float = 3, weights: Calls | None = None) -> Explorer:
     """A widget that shows timings from every side, and tries a threshold on them.
 
     Args:
         result: A sweep, what `perfplot.bench` returned, a map, or a list or mapping of up to 12
             sweeps, such as cases, each of which gets its own panel.
         budget: The most seconds that one press of "Measure more" or "Confirm" spends.
+        weights: What `record` gave. It is drawn under the curves, and thresholds are judged by it.
     """
-    return Explorer(result, budget)
+    return Explorer(result, budget, weights)

@@ -23,6 +23,7 @@ from perfkit._plots.regret_strip import Strip
 from perfkit._plots.scene import scene
 from perfkit._plots.series import VIEWS, why_not
 from perfkit._results import Result
+from perfkit._results.calls import Calls, checked_calls
 from perfkit._results.cases import Cases
 from perfkit._results.choosing.constant_report import Threshold
 from perfkit._results.choosing.exporting import export
@@ -52,8 +53,13 @@ class ExplorerModel(TrialModel):
 
     name = "explorer"
 
-    def __init__(self, data: Any, budget: float) -> None:
+    def __init__(self, data: Any, budget: float, calls: Calls | None = None) -> None:
+        checked_calls(calls, 1 + isinstance(data, Map))
         super().__init__(budget)
+        self.calls = calls
+        self._weights = (
+            None if isinstance(data, Map) else calls
+        )  # a slice holds few of a map's calls
         self.map = data if isinstance(data, Map) else None
         self._are_cases = isinstance(data, Cases)
         self.held = "y"  # the axis of a map on which the slice has one value
@@ -306,12 +312,12 @@ class ExplorerModel(TrialModel):
         self._best: Threshold | str = _NO_PAIR  # or why there is none
         try:
             if pair:
-                self._best = pairs.best(self.results, pair)
+                self._best = pairs.best(self.results, pair, self._weights)
         except ValueError as error:
             self._best = str(error)
         start = math.inf if isinstance(self._best, str) else self._best.value
         self.trial = kept or (_trial_of(pair, start) if pair else self._no_trial())
-        self.trial.scores = pairs.scores(self.results, pair) if pair else {}
+        self.trial.scores = pairs.scores(self.results, pair, self._weights) if pair else {}
         self.spots = spots.of_fastest(self.shown)
         if pair:
             self.spots += spots.of_pair(self.shown, pair)
@@ -389,7 +395,7 @@ class ExplorerModel(TrialModel):
         doing = f"Timing in {CONFIRMING_PROCESSES} new processes…"
         fresh = self._each_in_hand(again, doing, "Nothing was confirmed.")
         if not (self._stopping or any(each.interrupted for each in fresh.values())):
-            finding = pairs.confirmation(fresh, self._require_pair(), self.threshold)
+            finding = pairs.confirmation(fresh, self._require_pair(), self.threshold, self._weights)
             self.trial.confirm(spelled(finding, OPTIONS))
             olds = {name: self.results[name] for name in fresh}
             self._replace(

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from perfkit._machine.facts import in_full
 from perfkit._results import Result
+from perfkit._results.calls import Calls
 from perfkit._results.choosing.choices import fitted
 from perfkit._results.choosing.constant import best_threshold
 from perfkit._results.choosing.constant_report import Threshold
@@ -43,16 +44,16 @@ def is_backward(results: Mapping[str, Result], pair: Pair) -> bool:
     return orders == {pair[::-1]}
 
 
-def scores(results: Mapping[str, Result], pair: Pair) -> dict[str, Scores]:
+def scores(results: Mapping[str, Result], pair: Pair, calls: Calls | None) -> dict[str, Scores]:
     """For each result in which both were timed."""
     found = {}
     for name, result in results.items():
         with suppress(ValueError):
-            found[name] = Scores(result, pair_timings(result, *pair))
+            found[name] = Scores(result, [pair_timings(result, *pair)], calls)
     return found
 
 
-def best(results: Mapping[str, Result], pair: Pair) -> Threshold:
+def best(results: Mapping[str, Result], pair: Pair, calls: Calls | None) -> Threshold:
     having = [result for result in results.values() if set(pair) <= set(result.labels)]
     if not having:
         raise ValueError(f"no result has both {pair[0]!r} and {pair[1]!r}")
@@ -60,12 +61,14 @@ def best(results: Mapping[str, Result], pair: Pair) -> Threshold:
         raise ValueError("a part of a sweep supports no best threshold; sweep again")
     if untrue := falsely_timed([each for result in having for each in result.warnings], pair):
         raise ValueError(f"the times of {untrue[0]!r} may leave out the work")
-    return best_threshold(having, below=pair[0], above=pair[1])
+    return best_threshold(having, below=pair[0], above=pair[1], weights=calls)
 
 
-def confirmation(fresh: Mapping[str, Result], pair: Pair, threshold: float) -> str:
+def confirmation(
+    fresh: Mapping[str, Result], pair: Pair, threshold: float, calls: Calls | None
+) -> str:
     """What timings that played no part in choosing the threshold say of it."""
-    found = best_threshold(fresh, current=threshold, below=pair[0], above=pair[1])
+    found = best_threshold(fresh, current=threshold, below=pair[0], above=pair[1], weights=calls)
     lead = {"keep": "Confirmed", "change": "Not confirmed", "undecided": "Timed"}[found.decision]
     count = min(len(each.processes) for each in fresh.values())
     return f"{lead} in {count} new processes. {found.answer}"

@@ -14,13 +14,13 @@ from perfkit._plots.picture import Picture
 from perfkit._plots.pointers import Pointers, nearest
 from perfkit._plots.regret_strip import Strip
 from perfkit._results import Result
+from perfkit._results.calls import Calls, checked_calls
 from perfkit._results.choosing.choices import has_own_work
 from perfkit._results.choosing.decision import Decision, undecided
 from perfkit._results.map import Map
 from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule, leaves
-from perfkit._rules.timings import stacked
 from perfkit._tuning.edits import redefined
 from perfkit._tuning.functions import Version, problem_of
 from perfkit._tuning.problem import Problem
@@ -44,8 +44,16 @@ _OUT_OF_DATE = "The function has changed since the last run. Press Run to check 
 class FunctionModel(RuleModel):
     """Run does what `tune` does, but leaves it to Use best and Apply to change the rule."""
 
-    def __init__(self, function: Tunable, budget: float, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        function: Tunable,
+        budget: float,
+        options: Mapping[str, Any],
+        calls: Calls | None = None,
+    ) -> None:
+        checked_calls(calls, 1 + function._is_map)
         super().__init__(budget)
+        self.calls = calls
         self._function, self._given = function, options
         self._options = {**TUNE_OPTIONS, **OPTIONS, "processes": ""}
         self._sizes = problem_of(function).grids[0].given
@@ -163,7 +171,7 @@ class FunctionModel(RuleModel):
     def _problem(self, rule: Rule) -> tuple[Problem, Mapping[str, Any], int | None]:
         self._require_current()
         version = Version(self._function, self._given)
-        return version.problem(), version.options, None
+        return version.problem(self.calls), version.options, None
 
     @property
     def _curves(self) -> Result:
@@ -199,7 +207,7 @@ class FunctionModel(RuleModel):
             with turns.timing():
                 self.status = "Measuring…"
                 version, budget = Version(self._function, self._given), self.budget or math.inf
-                problem, limits = version.problem(), (None, TOLERANCE)
+                problem, limits = version.problem(self.calls), (None, TOLERANCE)
                 self._sizes = problem.grids[0].given
                 hear = self._hear_fraction
                 tuning_run = TuningRun(problem, budget, limits, version.options, hear)
@@ -207,11 +215,9 @@ class FunctionModel(RuleModel):
                 version.learn(tuning_run.trials, None)
             outcome, self._latest = "Stopped." if report.interrupted else "Measured.", report.result
             if report.result is not None and not (report.interrupted and self.best):
-                rows = tuning_run.timings()
-                timings = stacked(rows) if self._function._is_map else rows[0]
                 self._report, self._was_disturbed = report, bool(self._overlap)
                 self._version, self._rival = version, self._read_rules()
-                self._keep(Scores(report.result, timings))
+                self._keep(Scores(report.result, tuning_run.timings(), self.calls))
         finally:
             self.trial.lay_out(self.rule, self._worth_trying())
             self._follow_rules()

@@ -11,6 +11,7 @@ from perfkit._plots.panels import Look
 from perfkit._plots.picture import Picture
 from perfkit._plots.pointers import Pointers
 from perfkit._plots.scene import overlay, scene
+from perfkit._results.calls import Calls
 from perfkit._results.wording.answer import Answer
 from perfkit._widgets import cells, turns
 
@@ -24,6 +25,7 @@ class PlotModel(traitlets.HasTraits):
     """
 
     name: ClassVar[str]
+    calls: Calls | None = None  # which are drawn, and by which rules are judged
     _last_width = WIDEST  # so that the next widget on the page is drawn only once
 
     revision = traitlets.Int()
@@ -121,7 +123,9 @@ class PlotModel(traitlets.HasTraits):
 
     @property
     def _look(self) -> Look:
-        return Look(self.names, self.width, self.hidden, self.window, self.map_window)
+        return Look(
+            self.names, self.width, self.hidden, self.window, self.map_window, calls=self.calls
+        )
 
     @property
     def _pointers(self) -> Pointers:

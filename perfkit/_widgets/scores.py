@@ -1,18 +1,19 @@
 """What rules cost on one set of timings."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from perfkit._results import Result
+from perfkit._results.calls import Calls
 from perfkit._results.choosing.regret import loss_in_words
 from perfkit._results.map import Map
 from perfkit._results.wording.sheet import Sheet
 from perfkit._results.wording.units import MISSING, format_size, format_sizes
 from perfkit._rules.regret import Cost, beside_thresholds, cost, regret_at_points
 from perfkit._rules.rule import Choice, Rule
-from perfkit._rules.timings import Floats, Timings, converted
+from perfkit._rules.timings import Floats, Timings, at_points, converted, seconds_of, stacked
 
 _MOST_REMEMBERED = 64
 
@@ -20,9 +21,14 @@ _MOST_REMEMBERED = 64
 class Scores:
     """A result, and its timings laid out over what rules test."""
 
-    def __init__(self, result: Result | Map, timings: Timings) -> None:
-        self.result, self.timings = result, timings
+    def __init__(
+        self, result: Result | Map, rows: Sequence[Timings], calls: Calls | None = None
+    ) -> None:
+        self.result, self.timings = result, rows[0] if rows[0].y is None else stacked(rows)
         self._costs: dict[Rule, Cost] = {}  # a drag asks for the same rivals again and again
+        self._called: Timings | None = None
+        if calls and (seconds := seconds_of(rows, calls._demand)).any():
+            self._called = at_points(rows, calls._demand.points)._replace(weights=seconds)
 
     def winners(self) -> list[Choice]:
         """Those that were the fastest at some size."""
@@ -51,11 +57,13 @@ class Scores:
         where = self._where(found)
         if found.mean == math.inf:
             return f"At {where}, the sliders choose what failed or was not timed."
-        return f"As set, it {loss_in_words(found.mean, found.worst, where)}."
+        loss = loss_in_words(found.mean, found.worst, where)
+        return f"As set{' and on your calls' * bool(self._called)}, it {loss}."
 
     def scope(self) -> str:
         x = self.timings.x[self.timings.weights > 0].tolist()
         sizes = format_sizes(x) if self.timings.y is None else f"{len(x)} points"
+        sizes = "your calls, by their time" if self._called else sizes
         return f"Time is lost against the fastest choice in a hot loop, over {sizes}."
 
     def _cost(self, rule: Rule) -> Cost | None:
@@ -64,11 +72,13 @@ class Scores:
         if len(self._costs) > _MOST_REMEMBERED:
             self._costs.clear()
         if (found := self._costs.get(rule)) is None:
-            found = self._costs[rule] = cost(rule.choice, self.timings)
+            found = self._costs[rule] = cost(
+                rule.choice, self._called or self.timings, not self._called
+            )
         return found
 
     def _where(self, found: Cost) -> str:
-        y = self.timings.y
+        y = (self._called or self.timings).y
         return format_size(found.x if y is None else (found.x, y[found.point].item()))
 
 

@@ -34,7 +34,7 @@ class SweepScores(Scores):
         _, work, logs, doubts, errors, *_ = timings_of(result, result.labels)
         # A stopped sweep has sizes at which only some kernels ran, and those say nothing.
         logs[:, np.isnan(logs[[label in OWN for label in result.labels]]).any(axis=0)] = np.nan
-        super().__init__(result, measured(list(choices), work, logs, doubts, errors))
+        super().__init__(result, [measured(list(choices), work, logs, doubts, errors)])
 
     @cached_property
     def best(self) -> Rule | None:

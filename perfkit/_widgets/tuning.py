@@ -105,16 +105,17 @@ def tuner(
         op, dtype, threads: What is chosen at first; by default the thread count in force.
             A tunable function takes neither `dtype` nor `threads`.
         budget: Seconds of timing for one Run. Drawing adds up to a third.
-        options: For a function, `equality_check`, `fresh`, `sync`, `clock`, `isolate` and
-            `timeout`, as for its `tune`.
+        options: For a function, `weights`, `equality_check`, `fresh`, `sync`, `clock`,
+            `isolate` and `timeout`, as for its `tune`.
     """
     op = op.__func__ if isinstance(op, MethodType) else op
     if isinstance(op, Tunable):
         if threads is not None or dtype != "float32":
             raise TypeError("dtype= and threads= are for perfkit's operations, not for a function")
+        calls = options.pop("weights", None)
         if unknown := options.keys() - (OPTIONS.keys() - {"processes"}):
             raise TypeError(f"tuner() got an unexpected keyword argument {min(unknown)!r}")
-        own = FunctionModel(op, budget, options)
+        own = FunctionModel(op, budget, options, calls)
         return RuleTuner(own, RuleView(own))
     if callable(op) and all(op is not each.function for each in OPERATIONS.values()):
         raise TypeError(

@@ -81,6 +81,24 @@ def test_each_host_keeps_its_own_crossover_and_feeds_the_other_tools(fleet):
     assert pk.explore(results).threshold == pk.best_threshold(results).value
 
 
+def test_an_audit_serves_all_hosts(fleet):
+    now = [0]
+
+    def spend(nanoseconds):
+        now[0] += nanoseconds
+
+    kernels = {
+        "serial": lambda n: spend(200 * n),
+        "parallel": lambda n: spend(100 * (n + CROSSOVERS[os.environ["TEST_HOST"]])),
+    }
+    options = {"clock": lambda: now[0], "budget": 1, "processes": None, "memory": False}
+    found = fleet.audit(
+        kernels, pk.sizes(100, 1e5), chooser=lambda n: list(kernels)[n >= 50_000], **options
+    )
+    assert (found.decision, found.current, len(found.results)) == ("change", 50_000, 2)
+    assert 1000 < found.value < 4000
+
+
 def test_a_fresh_process_measures_without_the_nannys_variables(fleet, client):
     names = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_"]
     assert all(client.run(lambda: all(name in os.environ for name in names)).values())

@@ -141,6 +141,13 @@ def slow_line(answer, found):
     assert found.both.answer.startswith("Use 'clean_fast' at every size")
 
 
+def audit(answer, found):
+    lost = pk.regret(found.result, 1_000_000, below="hash table", above="np.isin")
+    assert "_MINIMUM_COMP_ARR_LEN" in answer
+    assert answer.startswith("Change") or lost.low < 1  # no noise hides so large a loss
+    assert not answer.startswith("Change") or (lost.mean > 0.02 and "times the memory" in answer)
+
+
 CHECKS = {
     "01-tour": tour,
     "02-threads": threads,
@@ -151,4 +158,5 @@ CHECKS = {
     "07-perfplot": perfplot,
     "08-your-function": your_function,
     "09-slow-line": slow_line,
+    "10-audit": audit,
 }

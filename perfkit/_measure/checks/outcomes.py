@@ -50,6 +50,11 @@ class Outcome(NamedTuple):
 Rerun = Callable[[Sequence[Any]], Outcome]
 
 
+def as_substitute(a: Any, b: Any) -> bool:
+    """The `equality_check` that is strict, and allows nothing for inputs that cancel."""
+    return not difference(a, b, True, None)
+
+
 def outcomes_differ(
     a: Outcome,
     b: Outcome,
@@ -61,6 +66,8 @@ def outcomes_differ(
 
     `rerun` gives `a` for other arguments. With `is_strict`, all that the calls did must agree.
     """
+    if check is as_substitute:  # which then also covers the arguments, and says what differs
+        check, rerun, is_strict = True, None, True
 
     def compare(own: _Part, other: _Part) -> Difference | None:
         x, y = a.part(own), b.part(other)

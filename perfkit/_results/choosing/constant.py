@@ -1,78 +1,227 @@
-"""The one constant that serves several machines best."""
+"""The one constant that serves several machines, or several kinds of input, best."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
-from perfkit._results.choosing.choices import as_result, fitted
-from perfkit._results.choosing.constant_decision import decide
+from perfkit._results.choosing import memory
+from perfkit._results.choosing.choices import fitted
 from perfkit._results.choosing.constant_report import Threshold
+from perfkit._results.choosing.new_rule import NewRule, best_rule, by_function
+from perfkit._results.choosing.parts import Part, parts_of
 from perfkit._results.choosing.regret import checked_threshold, pair_timings, regret, sides
+from perfkit._results.choosing.replacing import NEVER_NEAR, by_threshold, decide, gain
+from perfkit._results.choosing.workload import Weights, Workload
 from perfkit._results.result import Result
 from perfkit._results.warning import require_right
-from perfkit._results.wording.sharing import by_name
+from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE, cut_costs, plateau
 from perfkit._rules.regret import regrets
-from perfkit._rules.timings import Floats, Timings, fine_values
+from perfkit._rules.timings import Demand, Floats, Timings, fine_values
+
+_NEAR = 2  # times a threshold, or that part of it
 
 
+@overload
 def best_threshold(
     results: Any,
     *,
-    current: float | None = None,
+    current: float | None = ...,
+    below: str | None = ...,
+    above: str | None = ...,
+    tolerance: float = ...,
+    weights: Weights = ...,
+    max_memory: float | None = ...,
+) -> Threshold: ...
+@overload
+def best_threshold(
+    results: Any,
+    *,
+    current: Callable[..., str],
+    tolerance: float = ...,
+    weights: Weights = ...,
+    max_memory: float | None = ...,
+) -> NewRule: ...
+def best_threshold(
+    results: Any,
+    *,
+    current: float | Callable[..., str] | None = None,
     below: str | None = None,
     above: str | None = None,
     tolerance: float = TOLERANCE,
-) -> Threshold:
+    weights: Weights = None,
+    max_memory: float | None = None,
+) -> Threshold | NewRule:
     """The roundest constant, in work, with about the least worst-case regret over all results.
 
     Each result is judged by its own timings alone, so their machines and sizes may differ. For
     one result it is the threshold that `dispatcher` and `export` use.
 
     Args:
-        results: One result, a list, or a dict that names them.
+        results: One result or set of cases, a list of them, or a dict that names them.
         current: The constant in use. The answer then has a `decision` on replacing it, and the
-            `gain` from that. It does not change `value`.
-        below, above: Labels, as for `regret`.
+            `gain` from that. Or the function in use, as for `regret`: the results may then be
+            maps, and `value` is a rule.
+        below, above, weights: As for `regret`.
         tolerance: How much more regret than the least still counts as being as good.
+        max_memory: No size may take more than this multiple of its memory under `current`.
     """
-    named = _named(results)
-    each = [result for _, result in named]
+    parts, tolerance = (
+        parts_of(results, callable(current)),
+        checked_threshold("tolerance", tolerance),
+    )
+    limit = memory.checked_limit(max_memory, current)
+    if callable(current):
+        if (below, above) != (None, None):
+            raise TypeError("below= and above= go with a threshold; a function returns the label")
+        return best_rule(parts, current, by_function(current), tolerance, weights, limit)
     current = None if current is None else checked_threshold("current", current)
-    tolerance = checked_threshold("tolerance", tolerance)
-    below, above = sides(each, below, above)
-    tables = []
-    for name, result in named:
+    pair = sides([part.found for part in parts], below, above)
+    if not (weights is None or callable(weights) or hasattr(weights, "items")):
+        weights = list(weights)
+    return best_constant(parts, pair, current, tolerance, weights, limit)
+
+
+def best_constant(
+    parts: Sequence[Part],
+    pair: tuple[str, str],
+    current: float | None,
+    tolerance: float,
+    weights: Weights,
+    limit: float | None,
+) -> Threshold:
+    workloads, each = [], [part.found for part in parts]
+    for name, _, result in parts:
         try:
-            require_right(result.warnings, (below, above))
-            tables.append(pair_timings(result, below, above))
+            require_right(result.warnings, pair)
+            pair_timings(result, *pair)
+            workloads.append(Workload(result, pair, weights))
         except ValueError as error:
-            raise ValueError(f"in {name!r}, {error}" if named[1:] else str(error)) from None
+            raise ValueError(f"in {name!r}, {error}" if parts[1:] else str(error)) from None
     values = fine_values(np.concatenate([result.work for result in each]))
+    weighed = [result for result in each if limit or result.peak_bytes is not None]
+    everywhere = [_at_all(result, pair, values, current) for result in weighed]
+    least, most, bounds = 0.0, math.inf, ""
+    if current is not None:
+        least, most, bounds = _allowed(workloads, everywhere, current, limit)
     cuts = sorted({0, *values.tolist(), math.inf})
-    costs = np.array([_costs(table, values, cuts) for table in tables])
+    if (least, most) != (0, math.inf):
+        cuts = sorted({cut for cut in cuts if least < cut <= most or cut == least == 0} | {current})
+    costs = np.array([_costs(workload.rows[0], values, cuts) for workload in workloads])
     worst, mean = costs[:, 0].max(axis=0), costs[:, 1].mean(axis=0)
     if worst.min() == math.inf:
         raise ValueError(
             f"every threshold sends some size to a kernel that failed or was skipped there; "
-            f"check that below={below!r} and above={above!r} are the right way round"
+            f"check that below={pair[0]!r} and above={pair[1]!r} are the right way round"
         )
     value, low, high = plateau(cuts, worst, mean, tolerance)
-    if len(each) == 1:
+    if weights is not None:
+        called = np.array([_called_costs(workload, cuts) for workload in workloads])
+        called[:, np.isinf(worst)] = np.inf
+        _, low, high = plateau(cuts, called.max(axis=0), called.mean(axis=0), tolerance)
+        # Among the values that suit these calls, the other sizes choose.
+        _, first, last = plateau(cuts, called.max(axis=0), called.mean(axis=0), tolerance / 4)
+        is_off = (np.array(cuts) < first) | (np.array(cuts) > last)
+        value = plateau(cuts, np.where(is_off, np.inf, worst), mean, tolerance)[0]
+    elif len(each) == 1 and not bounds:
         with suppress(ValueError):  # no rule fits, so there is none to agree with
-            value = _as_fitted(each[0], (below, above), (value, low, high), tolerance)
-        low, high = min(low, value), max(high, value)
-    at_value = tuple(regret(result, value, below=below, above=above) for result in each)
-    decision = None
+            value = _as_fitted(each[0], pair, (value, low, high), tolerance)
+    low, high, decision, more_memory = min(low, value), max(high, value), None, ""
+    cost = partial(regret, below=pair[0], above=pair[1])
     if current is not None:
-        decision = decide(each, (below, above), current, value, low <= current <= high, tolerance)
-    return Threshold(
-        value, (low, high), below, above, current, at_value, named, tolerance, decision
+        old, new = by_threshold(current), by_threshold(value)
+        works = {n for own in workloads for n in own.rows[0].x[own.rows[0].weights > 0].tolist()}
+        rivals = [by_threshold(n) for n in {*works, most} if least < n <= most]
+        now, then = (max(cost(result, t).worst for result in each) for t in (current, value))
+        is_as_good = low <= current <= high
+        decision = decide(workloads, old, new, rivals, (now, then), is_as_good, tolerance)
+        if decision.word == "keep" and _is_far(workloads[0], current, value):
+            decision = decision._replace(reason=NEVER_NEAR)
+        more_memory = memory.clause(everywhere, old, new)
+    again = partial(
+        best_constant, pair=pair, current=current, tolerance=tolerance, weights=weights, limit=limit
     )
+    return Threshold(
+        value=value,
+        plateau=(low, high),
+        below=pair[0],
+        above=pair[1],
+        current=current,
+        _parts=parts,
+        _workloads=workloads,
+        _weights=weights,
+        _tolerance=tolerance,
+        _decision=decision,
+        _memory=more_memory,
+        _bounds=bounds,
+        _without_outliers=partial(_without_outliers, parts, again),
+    )
+
+
+def _without_outliers(
+    parts: Sequence[Part], best: Callable[[Sequence[Part]], Threshold], whole: Threshold
+) -> tuple[Threshold, dict[str, float]]:
+    """The answer for the cases that one value can serve, and the best value of each other case."""
+    cases = list(dict.fromkeys(part.case for part in parts))
+    if whole.current is None or not cases[1:] or "" in cases:
+        return whole, {}
+    own = {case: best([part for part in parts if part.case == case]) for case in cases}
+    work = np.concatenate([part.found.work for part in parts], dtype=float)
+    ends = work[work > 0].min(initial=1e100) / _NEAR**2, work.max() * _NEAR**2
+    places = {case: math.log(np.clip(each.value, *ends)) for case, each in own.items()}
+    rest, today = whole, math.log(np.clip(whole.current, *ends))
+    while cases[1:] and any(
+        gain(own[c]._workloads, by_threshold(rest.value), by_threshold(own[c].value)).low
+        > whole._tolerance
+        for c in cases
+    ):
+        middle = np.median([today, *(places[case] for case in cases)])
+        cases.remove(max(cases, key=lambda case: abs(places[case] - middle)))
+        rest = best([part for part in parts if part.case in cases])
+    return rest, {case: each.value for case, each in own.items() if case not in cases}
+
+
+def _at_all(result: Result, pair: tuple[str, str], values: Any, current: float | None) -> Workload:
+    """Also between the measured sizes, since memory may be greatest right at a threshold."""
+    values = np.unique([*values, *[current] * (current is not None)])
+    inside = values[(result.work.min() <= values) & (values <= result.work.max())]
+    return Workload(result, pair, Demand(inside[:, None].astype(float), np.ones(len(inside))))
+
+
+def _allowed(
+    workloads: Sequence[Workload],
+    everywhere: Sequence[Workload],
+    current: float,
+    limit: float | None,
+) -> tuple[float, float, str]:
+    """A new value lies above the first number and up to the second; and what says so.
+
+    It moves no recorded call that was not timed, and no size past the limit on memory.
+    """
+    untimed = [own.timings.x[own.shares == 0] for own in workloads if own.calls]
+    heavy = [
+        own.timings.x[~(memory.factors(own, by_threshold(current)(own)) <= limit).all(axis=0)]
+        for own in everywhere
+        if limit
+    ]
+    fixed, said = np.concatenate([[], *untimed, *heavy]), ""
+    least = fixed[fixed < current].max(initial=0)
+    most = fixed[fixed >= current].min(initial=math.inf)
+    if any(map(len, heavy)):
+        ends = [f"above {format_size(least)}"] * bool(least)
+        ends += [f"up to {format_size(most)}"] * bool(most < math.inf)
+        said = f"max_memory={limit:g} allows only thresholds {' and '.join(ends)}."
+    return float(least), float(most), said
+
+
+def _is_far(workload: Workload, current: float, value: float) -> bool:
+    x, low, high = workload.timings.x, min(current, value), max(current, value)
+    return bool(workload.calls) and not ((low / _NEAR <= x) & (x <= high * _NEAR)).any()
 
 
 def _as_fitted(
@@ -102,9 +251,6 @@ def _costs(timings: Timings, values: Any, cuts: list[float]) -> tuple[Floats, Fl
     return cut_costs(table.x, table.weights / table.weights.sum(), losses, cuts)
 
 
-def _named(results: Any) -> list[tuple[str, Result]]:
-    several = isinstance(results, Iterable) and not isinstance(results, str)
-    given = results.values() if isinstance(results, Mapping) else results if several else [results]
-    if not (each := list(map(as_result, given))):
-        raise ValueError("there must be at least one result")
-    return list(by_name(each, results if isinstance(results, Mapping) else ()).items())
+def _called_costs(workload: Workload, cuts: list[float]) -> Floats:
+    losses = np.nan_to_num(workload.regrets, posinf=0)  # failures are ruled out over all sizes
+    return cut_costs(workload.timings.x, workload.shares, losses, cuts)[1]

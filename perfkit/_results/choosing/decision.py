@@ -10,7 +10,7 @@ import numpy as np
 from perfkit._results.samples import Samples
 from perfkit._results.stats.estimates import Estimates
 from perfkit._results.stats.interval import MISS, Estimate, weighted
-from perfkit._results.wording.units import format_speed, format_speed_limits
+from perfkit._results.wording.units import format_share, format_speed, format_speed_limits
 
 NO_CORES = "Other programs were using the cores, so measure again when they are free."
 
@@ -38,6 +38,17 @@ class Gain:
         """For a table: "4.2 times as fast (3.8 to 4.9)"."""
         speed = format_speed(self._factors()[0], "").split()[1:-1]
         return f"{' '.join(speed)} ({format_speed_limits(*self._factors())})"
+
+    def _share(self) -> float:
+        """Of the old choice's time."""
+        return 1 - 1 / self._factors()[0]
+
+    def _as_share(self) -> str:
+        """As in "15%, with a 95% interval of 12% to 18%"."""
+        share, low, high = (format_share(1 - 1 / factor) for factor in self._factors())
+        return share + f", with a 95% interval of {low} to {high}" * math.isfinite(
+            self.low + self.high
+        )
 
     def _factors(self) -> list[float]:
         return [1 + each if each >= 0 else 1 / (1 - max(each, -1e99)) for each in astuple(self)]

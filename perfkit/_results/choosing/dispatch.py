@@ -53,13 +53,13 @@ def dispatcher(
         size_of = len
     if not callable(size_of):
         raise TypeError(f"size_of must be a function, such as len, got {size_of!r}")
-    rule, names = fitted(result, labels, max_branches, tolerance), _plain_parameters(size_of)
+    rule, names = fitted(result, labels, max_branches, tolerance), plain_parameters(size_of)
     # Packing *args and **kwargs costs more than the choice, so the function is written with the
     # kernels' own parameters where it can be. The underscores keep its names apart from theirs.
     scope: dict[str, Any] = {
         "__name__": __name__,
         "_size_of_": size_of,
-        "_by_keyword_": _keyword_reader(size_of, names, functions[labels[0]]),
+        "_by_keyword_": keyword_reader(size_of, names, functions[labels[0]]),
         **{f"_kernel{place}_": functions[label] for place, label in enumerate(labels)},
     }
     parameters, size = _call_parts(list(functions.values()), len(names))
@@ -110,7 +110,7 @@ def _shared_parameters(kernels: list[Function]) -> list[str]:
     """
     if any(hasattr(kernel, "__wrapped__") for kernel in kernels):
         return []  # a decorator may accept more than the signature that it shows
-    shared = next(filter(None, map(_plain_parameters, kernels)), [])
+    shared = next(filter(None, map(plain_parameters, kernels)), [])
     for kernel in kernels:
         found = _parameters(kernel)
         leading = [p.name for p in found if p.kind <= p.POSITIONAL_OR_KEYWORD][: len(shared)]
@@ -156,14 +156,14 @@ def _parameters(function: Function) -> list[inspect.Parameter]:
         return []
 
 
-def _plain_parameters(function: Function) -> list[str]:
+def plain_parameters(function: Function) -> list[str]:
     """The parameters' names if all are positional and required; else none."""
     found = _parameters(function)
     plain = all(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in found)
     return [p.name for p in found] if plain else []
 
 
-def _keyword_reader(size_of: Function, names: list[str], kernel: Function) -> Function:
+def keyword_reader(size_of: Function, names: list[str], kernel: Function) -> Function:
     """Calls `size_of` when some of its arguments came by keyword: its own, or the kernel's."""
     aliases = dict(zip(names, (p.name for p in _parameters(kernel)), strict=False))
 

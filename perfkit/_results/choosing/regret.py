@@ -1,24 +1,29 @@
 """What a constant threshold, or a rule written by hand, costs on a sweep or a map."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from perfkit._machine.text import one_line
-from perfkit._results.choosing.choices import as_result, rows_of, timings_of
+from perfkit._results.calls import doubts, saving
+from perfkit._results.choosing.choices import as_result, timings_of
+from perfkit._results.choosing.workload import Choices, Weights, Workload
 from perfkit._results.map import Map
 from perfkit._results.result import Result
 from perfkit._results.stats.crossovers import Crossover
-from perfkit._results.wording.units import format_loss, format_size, format_speed
-from perfkit._rules.regret import cost
+from perfkit._results.wording.units import (
+    format_loss,
+    format_size,
+    format_speed,
+    format_speed_limits,
+)
+from perfkit._rules.regret import beside_thresholds
 from perfkit._rules.rule import Choice
-from perfkit._rules.timings import Floats, Timings, converted, stacked
-
-Weights = Iterable[float] | Mapping[Any, float] | Callable[..., float] | None
+from perfkit._rules.timings import Timings, converted
 
 _UNSEEN = 0.0005  # a loss that rounds to nothing
 
@@ -33,6 +38,7 @@ class Regret:
             slower. Infinite if a size goes to a kernel that failed or was skipped there. On a
             sweep without weights, `worst` includes the interpolated cost at each threshold.
         worst_size: The size, not the work, at which the regret is `worst`. On a map, (x, y).
+        low, high: The 95% limits of `mean`; NaN for timings with no spread.
     """
 
     threshold: Any
@@ -41,20 +47,29 @@ class Regret:
     mean: float
     worst: float
     worst_size: Any
+    low: float = math.nan
+    high: float = math.nan
+    _spent: str = ""  # what that means for a recorded program
 
     def __repr__(self) -> str:
         rule = "" if self.below is None else describe(self.threshold, self.below, self.above) + ": "
         size = format_size(self.worst_size)
         if math.isinf(self.worst):
             return f"{rule}size {size} goes to a kernel that failed or was skipped there"
-        return f"{rule}it {loss_in_words(self.mean, self.worst, f'size {size}')}"
+        loss = loss_in_words(self.mean, self.worst, f"size {size}", (self.low, self.high))
+        return f"{rule}it {loss}{self._spent}"
 
 
-def loss_in_words(mean: float, worst: float, where: str) -> str:
+def loss_in_words(mean: float, worst: float, where: str, limits: Sequence[float] = ()) -> str:
     if worst < _UNSEEN:
         return "loses nothing against the fastest at any size"
-    average = format_speed(1 / (1 + mean), "the fastest") if mean >= _UNSEEN else "loses nothing"
-    return f"{average} on average, and at worst takes {format_loss(worst)}, at {where}"
+    average = "loses nothing on average"
+    if mean >= _UNSEEN:
+        average = f"{format_speed(1 / (1 + mean), 'the fastest')} on average"
+        if limits and math.isfinite(sum(limits)):
+            speeds = (1 / (1 + each) for each in (mean, limits[1], limits[0]))
+            average += f" (95% interval {format_speed_limits(*speeds)})"
+    return f"{average}, and at worst takes {format_loss(worst)}, at {where}"
 
 
 def regret(
@@ -74,33 +89,55 @@ def regret(
             has one crossover.
         weights: How often each size occurs: one number for each of `result.n_range`, a function
             that gives those, or a dict of size to weight, whose sizes may lie between measured
-            ones. On a map, a function of x and y. By default each octave weighs the same.
+            ones. On a map, a function of x and y. Or what `record` gave, whose calls then weigh
+            by their time. By default each octave weighs the same.
     """
     found = result if callable(threshold) and isinstance(result, Map) else as_result(result)
     if callable(threshold):
         if (below, above) != (None, None):
             raise TypeError("below= and above= go with a threshold; a function returns the label")
-        rows, t, choose = rows_of(found, found.labels), None, _labelling(threshold, found.labels)
+        labels, t, choose = found.labels, None, labelling(threshold, found.labels)
     else:
         t = checked_threshold("threshold", threshold)
-        pair = below, above = sides([as_result(found)], below, above)
-        rows, choose = [pair_timings(as_result(found), *pair)], lambda x: Choice(pair[x >= t])
-    if isinstance(found, Map):
-        if not (weights is None or callable(weights)):
-            raise TypeError("on a map, weights must be a function of x and y")
-        timings = stacked(rows)
-        sizes: list[Any] = list(
-            zip(timings.x.tolist(), np.asarray(timings.y).tolist(), strict=True)
-        )
-        timings = _weighted(timings, [weights(*point) for point in sizes]) if weights else timings
-    else:
-        sizes, timings = _mix(found, rows[0], weights)
-    mean, worst, work, index = cost(choose, timings, at_thresholds=weights is None)
-    size = converted([work], timings.x, np.array(sizes))[0] if index is None else sizes[index]
-    return Regret(t, below, above, mean, worst, round(size) if type(sizes[0]) is int else size)
+        labels = below, above = sides([as_result(found)], below, above)
+        pair_timings(as_result(found), below, above)
+
+        def choose(*point: float) -> Choice:
+            return Choice(labels[point[0] >= t])
+
+    workload = Workload(found, labels, weights)
+    timings, sizes = workload.timings, workload.sizes
+    if not (counted := timings.weights > 0).any():
+        raise ValueError("no recorded call lies within the measured sizes")
+    choices = np.zeros(len(sizes), np.intp)
+    choices[counted] = [labels.index(choose(*point).name) for point in workload.points(counted)]
+    cost = replace(regret_of(workload, choices), threshold=t, below=below, above=above)
+    for work, worst in beside_thresholds(choose, timings) if weights is None else ():
+        if worst > cost.worst:
+            (size,) = converted([work], timings.x, np.array(sizes))
+            size = round(size) if type(sizes[0]) is int else size
+            cost = replace(cost, worst=worst, worst_size=size)
+    return cost
 
 
-def _labelling(function: Callable[..., Any], labels: Sequence[str]) -> Callable[..., Choice]:
+def regret_of(workload: Workload, choices: Choices) -> Regret:
+    """At the workload's own points, of which some have a weight."""
+    counted = workload.shares > 0
+    each = np.where(counted, workload.under(choices, workload.regrets), 0)
+    mean, worst = float(each @ workload.shares), int(np.where(counted, each, -1).argmax())
+    low, high, spent = mean, mean, ""
+    if mean < math.inf:
+        low, high = workload.limits(choices)
+    if workload.calls and mean < math.inf:
+        seconds = workload.seconds(choices)
+        best = saving(workload.calls, mean / (1 + mean), seconds, not workload.outside)
+        warnings = doubts(workload.calls, seconds, workload.outside)
+        spent = " ".join([f". The fastest choices {best}.", *warnings]).removesuffix(".")
+    size, limits = workload.sizes[worst], (min(low, mean), max(high, mean))
+    return Regret(None, None, None, mean, float(each[worst]), size, *limits, spent)
+
+
+def labelling(function: Callable[..., Any], labels: Sequence[str]) -> Callable[..., Choice]:
     def choose(*point: float) -> Choice:
         answer = function(*point)
         # An exported tunable returns a name and parameters.
@@ -172,44 +209,3 @@ def in_work(result: Result, crossover: Crossover) -> tuple[str, str, float, floa
     if low > high:
         return crossover.above, crossover.below, high, low
     return crossover.below, crossover.above, low, high
-
-
-def _mix(result: Result, timings: Timings, weights: Any) -> tuple[list[Any], Timings]:
-    """The sizes that count, and the timings at them."""
-    sizes = result.n_range.tolist()
-    if weights is None:
-        return sizes, timings
-    if not hasattr(weights, "items"):
-        return sizes, _weighted(timings, map(weights, sizes) if callable(weights) else weights)
-    mix = dict(weights.items())  # a pandas Series of counts, too
-    shares, known = _checked_weights(mix.values()), result.n_range[timings.weights > 0]
-    wanted = np.array(list(mix))[shares > 0]
-    if wanted.dtype.kind not in "iuf":
-        raise TypeError(f"the keys of weights must be sizes, got {wanted.tolist()[0]!r}")
-    for size in wanted[~((known[0] <= wanted) & (wanted <= known[-1]))]:
-        low, high = format_size(known[0]), format_size(known[-1])
-        raise ValueError(f"weights has size {size}, outside the measured {low} to {high}")
-    work = np.array(converted(wanted, result.n_range, result.work))
-    between = timings._replace(x=result.n_range).at(wanted)
-    return wanted.tolist(), between._replace(x=work, weights=shares[shares > 0])
-
-
-def _weighted(timings: Timings, weights: Any) -> Timings:
-    if len(shares := _checked_weights(weights)) != len(timings.x):
-        raise ValueError(
-            f"weights has {len(shares)} entries for {len(timings.x)} sizes (refined ones "
-            "included); a dict of size to weight may have any number"
-        )
-    if not (shares := shares * (timings.weights > 0)).any():
-        raise ValueError("no size with a weight above 0 was timed")
-    return timings._replace(weights=shares)
-
-
-def _checked_weights(weights: Any) -> Floats:
-    try:
-        shares = np.array([float(weight) for weight in weights])
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"weights must be a list, dict or function of numbers: {error}") from error
-    if not (np.isfinite(shares) & (shares >= 0)).all() or not shares.any():
-        raise ValueError("weights must be finite and not negative, and not all 0")
-    return shares

@@ -1,5 +1,6 @@
 """The recommended thresholds in words, and why they are not the crossovers."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -34,6 +35,28 @@ def in_words(rule: Rule, unit: str = "") -> str:
         return f"'{first}' below {starts[0]} and '{later[0][1]}' from there on"
     steps = [f"'{to}' from {start}" for start, (_, to) in zip(starts, later, strict=True)]
     return f"'{first}', then {join_words(steps)}" if steps else f"'{first}' at every size"
+
+
+def rule_lines(rule: Rule) -> list[list[str]]:
+    """A condition and a choice for each way through the rule."""
+    lines, ends = [], [start for start, _ in rule[1:]] + [math.inf]
+    for (start, to), end in zip(rule.branches, ends, strict=True):
+        lower = f"{format_size(start)} <= " if start > -math.inf else ""
+        upper = f" < {format_size(end)}" if end < math.inf else ""
+        where = f"{lower}{rule.on}{upper}" if lower or upper else "always"
+        inner = rule_lines(to) if isinstance(to, Rule) else [["", str(to)]]
+        lines += [[" and ".join(filter(None, [where, own])), choice] for own, choice in inner]
+    return lines
+
+
+def as_conditions(rule: Rule) -> str:
+    """Every branch, as in "'fft' where 200 <= y and 1,000 <= x, and otherwise 'direct'"."""
+    ways: dict[str, list[str]] = {}
+    for where, choice in rule_lines(rule):
+        ways.setdefault(choice, []).append(where)
+    *tested_for, last = sorted(ways, key=lambda choice: len(ways[choice]))
+    parts = [f"'{choice}' where {', or '.join(ways[choice])}" for choice in tested_for]
+    return "; ".join(parts) + f", and otherwise '{last}'" if parts else f"'{last}' at every size"
 
 
 def called(rule: Rule) -> str:
