@@ -1,49 +1,33 @@
 """`audit`, the way in."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from perfkit._audit.constant import Constant
+from perfkit._audit.measuring import Plan, gathered, measured
 from perfkit._audit.report import Audit
 from perfkit._audit.reproducing import script_for
 from perfkit._audit.sides import sides_of, switch_of
-from perfkit._machine.grid import Grid, make_grid
-from perfkit._measure import MismatchError, sweep, sweep2d
+from perfkit._machine.grid import make_grid
 from perfkit._measure.arguments.inputs import Inputs
 from perfkit._measure.checks.outcomes import as_substitute
 from perfkit._measure.job import Function, Kernels, checked_seconds, named_kernels, require_function
 from perfkit._results.calls import Calls, checked_calls
-from perfkit._results.cases import Cases, checked_names
+from perfkit._results.cases import checked_names
 from perfkit._results.choosing import memory
 from perfkit._results.choosing.constant import best_constant
 from perfkit._results.choosing.new_rule import best_rule
-from perfkit._results.choosing.parts import Part, parts_of
 from perfkit._results.choosing.regret import checked_threshold
 from perfkit._results.choosing.workload import Choices, Workload
-from perfkit._results.warning import unfit
-from perfkit._results.wording.sharing import shared_warnings
 from perfkit._results.wording.units import format_size
 from perfkit._rules.fitting import TOLERANCE
 
 _MOST_ASKED = 256  # recorded sizes, for each of which `setup` makes the chooser's arguments
-
-
-class _Plan(NamedTuple):
-    """What the two kinds of audit share."""
-
-    setups: Mapping[str, Function | None]  # by case, which is "" if there are none
-    ranges: Sequence[Any]
-    grid: Grid
-    options: Mapping[str, Any]
-    results: Any
-    weights: Calls | None
-    tolerance: float
-    limit: float | None
 
 
 def audit(
@@ -93,7 +77,7 @@ def audit(
         raise TypeError("an audit takes one count as threads=; pass several audits as results=")
     checked_calls(weights, 1 + (y_range is not None))
     step = options.get("multiple_of") if y_range is None else None
-    plan = _Plan(
+    plan = Plan(
         {"": setup}
         if cases is None
         else dict(zip(checked_names(cases), cases.values(), strict=True)),
@@ -127,7 +111,7 @@ def _listed(sizes: Any) -> Any:
     return list(sizes) if isinstance(sizes, Iterable) and iter(sizes) is sizes else sizes
 
 
-def _of_constant(calls: Kernels, name: str, plan: _Plan) -> dict[str, Any]:
+def _of_constant(calls: Kernels, name: str, plan: Plan) -> dict[str, Any]:
     if "work" in plan.options:
         raise TypeError("with constant=, the audit finds the work by itself")
     if callable(calls):
@@ -144,14 +128,19 @@ def _of_constant(calls: Kernels, name: str, plan: _Plan) -> dict[str, Any]:
         found, findings = sides.survey(plan.grid)
 
         def measure(case: str, budget: float) -> Any:
-            own = _measured(
-                sides.kernels(case), plan, cases[case][1], {**options, "budget": budget}
-            )
+            # Recorded calls right beside today's switch must count on their own side of it.
+            sizes = [*plan.grid.given, *filter(None, [found[case].switch])]
+            grid = make_grid(plan.ranges[0], options.get("refine"), options.get("multiple_of"))
+            more = {"budget": budget, "refine": grid.refine, "multiple_of": grid.multiple_of}
+            own = measured(sides.kernels(case), [sizes], cases[case][1], {**options, **more})
             return sides.over_work(case, own)
 
-        results, parts, obstacle = _gathered(plan, list(found), measure, pair)
+        results, parts, obstacle = gathered(plan, list(found), measure, pair)
+        current = sides.current(next(iter(found)), plan.grid)
     weights = plan.weights and plan.weights._changed(are_sizes=True)
-    best = best_constant(parts, pair, constant.today, plan.tolerance, weights, plan.limit)
+    best = best_constant(
+        parts, pair, current, plan.tolerance, weights, plan.limit, may_be_zero=False
+    )
     forks = dict.fromkeys(side.fork for side in found.values())
     findings += [f"The two sides part at {place}: {source}".rstrip(": ") for place, source in forks]
     switches = {case: side.switch for case, side in found.items()}
@@ -168,7 +157,7 @@ def _of_constant(calls: Kernels, name: str, plan: _Plan) -> dict[str, Any]:
     }
 
 
-def _of_chooser(kernels: Kernels, chooser: Function, plan: _Plan) -> dict[str, Any]:
+def _of_chooser(kernels: Kernels, chooser: Function, plan: Plan) -> dict[str, Any]:
     labels, _ = named_kernels(kernels, plan.options.get("labels"))
     if len(labels) < 2:
         raise ValueError("with chooser=, give a dict of the implementations that it chooses among")
@@ -185,11 +174,11 @@ def _of_chooser(kernels: Kernels, chooser: Function, plan: _Plan) -> dict[str, A
         return str(answer)
 
     def measure(case: str, budget: float) -> Any:
-        return _measured(kernels, plan, plan.setups[case], {**plan.options, "budget": budget})
+        return measured(kernels, plan.ranges, plan.setups[case], {**plan.options, "budget": budget})
 
     first = tuple(make_grid(each, None, None).given[0] for each in plan.ranges)
     choice(next(iter(plan.setups)), first if first[1:] else first[0])  # before any time is spent
-    results, parts, obstacle = _gathered(plan, list(plan.setups), measure, labels)
+    results, parts, obstacle = gathered(plan, list(plan.setups), measure, labels)
     switches: dict[str, float | None] = dict.fromkeys(plan.setups)
     if not first[1:]:
         switches = {case: switch_of(partial(choice, case), plan.grid) for case in plan.setups}
@@ -221,56 +210,3 @@ def _of_chooser(kernels: Kernels, chooser: Function, plan: _Plan) -> dict[str, A
         "_obstacle": obstacle,
         "_findings": [],
     }
-
-
-def _measured(kernels: Kernels, plan: _Plan, setup: Function | None, options: Any) -> Any:
-    """Answers that differ are a finding, so the timing goes on without comparing them."""
-    run: Any = sweep2d if plan.ranges[1:] else sweep
-    try:
-        return run(kernels, *plan.ranges, setup, **options)
-    except MismatchError as error:
-        differences = [each for each in error.result.warnings if each.kind == "mismatch"]
-    found = run(kernels, *plan.ranges, setup, **{**options, "equality_check": None})
-    return replace(found, warnings=(*differences, *found.warnings))
-
-
-def _gathered(
-    plan: _Plan, cases: list[str], measure: Callable[[str, float], Any], labels: Sequence[str]
-) -> tuple[tuple[Any, ...], list[Part], str]:
-    """Each machine's timings, their parts as time alone sees them, and what else must decide."""
-    given = plan.results
-    if given is None:
-        own = {}
-        for case in cases:
-            own[case] = measure(case, plan.options["budget"] / len(cases))
-            if own[case].interrupted:
-                break
-        given = own.get("") or Cases(own)
-    is_one = isinstance(given, Cases) or not isinstance(given, Iterable)
-    given = [given] if is_one else given if isinstance(given, Mapping) else list(given)
-    parts, obstacles = [], []
-    for part in parts_of(given, takes_maps=True):
-        found, where = part.found, f" for '{part.case}'" * bool(part.case)
-        if (
-            part.case not in cases
-            or {*found.labels} != {*labels}
-            or hasattr(found, "slices") != bool(plan.ranges[1:])
-        ):
-            raise ValueError(
-                f"{part.name!r} in results= must have this audit's kernels, axes and cases"
-            )
-        for each in (w for w in shared_warnings(found, found.machine) if w.kind == "mismatch"):
-            cure = "If that is acceptable, pass your own equality_check=."
-            obstacles.append(
-                f"The answers differ{where}, so speed alone cannot decide. {each} {cure}"
-            )
-        for label, cause in unfit(found.warnings, labels).items():
-            obstacles.append(f"Cannot tell{where}: '{label}' is left out, since {cause}.")
-        if found.interrupted:
-            obstacles.append("Cannot tell, since only a part was measured; audit again to the end.")
-        timed = replace(
-            found, warnings=[each for each in found.warnings if each.kind != "mismatch"]
-        )
-        parts.append(part._replace(found=timed))
-    results = tuple(given.values() if isinstance(given, Mapping) else given)
-    return results, parts, min(obstacles, key=lambda text: text.startswith("Cannot"), default="")

@@ -1,5 +1,6 @@
 """A library's constant by its name, and a call under another value of it."""
 
+import inspect
 import math
 import pkgutil
 import sys
@@ -42,6 +43,7 @@ class Constant:
             raise TypeError(f"{name} must be a number, 0 or more, but is {today!r:.60}")
         self.is_whole = isinstance(today, Integral)
         self.today: float = int(today) if isinstance(today, Integral) else float(today)
+        self.least = 1 if self.is_whole else 1 / FAR  # since 0 often turns a threshold off
 
     def read(self) -> Any:
         owner = self._find()
@@ -73,6 +75,11 @@ class Forced:
             self._get, self._set = partial(owner.get, key), partial(owner.__setitem__, key)
         else:
             self._get, self._set = partial(getattr, owner, key), partial(setattr, owner, key)
+        self._restore: Callable[[Any], None] = self._set
+        holder = owner if isinstance(owner, type) else type(owner)
+        inherited = inspect.getattr_static(holder, key, None)
+        if key not in getattr(owner, "__dict__", [key]) and isinstance(inherited, Real):
+            self._restore = lambda _: delattr(owner, key)  # or it would hide its base's from now on
 
     def __reduce__(self) -> Any:
         return Forced, self._given
@@ -83,7 +90,7 @@ class Forced:
             self._set(self._value)
             return self.__wrapped__(*arguments)
         finally:
-            self._set(before)
+            self._restore(before)
 
 
 def _namespace_of(names: dict[str, Any]) -> Callable[[], Any]:

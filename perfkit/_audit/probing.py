@@ -35,17 +35,20 @@ class Probe:
         self._constant, self._call, self._setup = constant, call, setup
         self._signs: dict[Jump, bool] = {}  # the first jump that only one side makes: is it above?
         self._works: dict[float, float | None] = {}
+        self._errors: dict[float, Exception] = {}
 
     def fork(self, sizes: Sequence[float]) -> Fork | float:
         """Or the largest size that was tried, if both sides ran the same code at all of them."""
         for size in sizes:
             start = time.monotonic()
-            above, below = ([self._jumps(size, value) for _ in range(3)][1:] for value in (0, FAR))
+            ends = self._constant.least, FAR
+            above, below = ([self._jumps(size, value) for _ in range(3)][1:] for value in ends)
             for is_above, own, other in ((True, above, below), (False, below, above)):
                 sure = (j for j in own[0] if j in own[1] and all(j not in each for each in other))
                 self._signs |= {jump: is_above for jump in [next(sure, None)] if jump}
             if (
                 self._signs
+                and size not in self._errors
                 and (work := self.work(size)) is not None
                 and self._is_steady(size, work)
             ):
@@ -58,6 +61,8 @@ class Probe:
             self._signs, self._works = {}, {}
             if time.monotonic() - start > 6 * _LONGEST_TRACE_S:
                 break
+        for error in self._errors.values():
+            raise error
         return size
 
     def work(self, size: float) -> float | None:
@@ -77,6 +82,7 @@ class Probe:
         # Most code compares the size itself, and then the first tries settle it.
         tries = [guess, guess + 1, guess - 1] if is_whole else [guess, math.nextafter(guess, FAR)]
         tries += [self._constant.today, guess / _CLOSE, guess * _CLOSE, guess / 2, guess * 2]
+        tries.append(self._constant.least)
         while tries or high > max(low * _CLOSE, low + is_whole, 1 / FAR):
             value = (
                 tries.pop(0) if tries else math.sqrt(max(low, 1 if is_whole else 1 / FAR) * high)
@@ -86,7 +92,7 @@ class Probe:
                 value = int(min(max(value, low + 1), high - 1))
             if low < value < high:
                 low, high = (value, high) if self.is_above(size, value) else (low, value)
-        if high == FAR or not (low or self.is_above(size, 0)):
+        if high == FAR or not low:
             return None
         return int(low) if is_whole else low
 
@@ -142,17 +148,17 @@ class Probe:
             frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = step, False, True
             return step
 
-        arguments = Inputs(self._setup(size) if self._setup else size).arguments
         forced, tracer = self._constant.forcing(self._call, value), sys.gettrace()
         sys._getframe().f_trace_opcodes = (
             True  # Python 3.12 traces none unless some frame asks first
         )
         try:
+            arguments = Inputs(self._setup(size) if self._setup else size).arguments
             sys.settrace(enter)
             forced(*arguments)
-        except Exception as error:
+        except Exception as error:  # one side may well fail at some sizes, as the sweep will say
             error.add_note(f"It came at size {size}, with {self._constant.name} = {value}.")
-            raise
+            self._errors.setdefault(size, error.with_traceback(None))
         finally:
             sys.settrace(tracer)
         return found

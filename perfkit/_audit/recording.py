@@ -1,5 +1,6 @@
 """`record`, the way in: how the calls of each kind of function reach a tally."""
 
+import builtins
 import functools
 import inspect
 import pkgutil
@@ -18,7 +19,9 @@ from perfkit._results.calls import Calls
 from perfkit._tuning.tunable import Tunable
 
 _LAZY = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
-_READS_ITS_CALLER = {"_getframe", "currentframe", "_frame_depth"}
+_READS_ITS_CALLER = {"_getframe", "currentframe", "_frame_depth", "local_dict"}
+_PLAIN_BUILTINS = (sorted, sum, min, max)
+_open: set[int] = set()  # what is being recorded
 
 
 @contextmanager
@@ -43,7 +46,7 @@ def record(function: Function | str, size_of: Function | None = None) -> Iterato
     require_function("size_of", size_of)
     inner = getattr(target, "_implementation", target)  # NumPy's own, behind its dispatcher
     inner = inner.__func__ if isinstance(inner, MethodType) else inner
-    _refuse_unsafe(name, inner)
+    _refuse_unsafe(name, inner, target)
     tally, calls = Tally(size_of, int(isinstance(target, MethodType))), Calls(name)
     watching: AbstractContextManager[None]
     if isinstance(inner, Tunable):
@@ -52,17 +55,27 @@ def record(function: Function | str, size_of: Function | None = None) -> Iterato
         watching = _through_code(inner, tally, target)
     else:
         watching = _through_names(name, target, tally)
+    _open.add(id(inner))
     try:
         with watching:
             yield calls
     finally:
+        _open.discard(id(inner))
         tally.write(calls)
 
 
-def _refuse_unsafe(name: str, function: Any) -> None:
-    code = getattr(function, "__code__", None)
-    if isinstance(function, type | np.ufunc):
+def _refuse_unsafe(name: str, function: Any, target: Any) -> None:
+    if {id(function), id(getattr(function, "_stands_for", None))} & _open:
+        raise RuntimeError(f"{name} is being recorded already")
+    code, is_builtin = (
+        getattr(function, "__code__", None),
+        getattr(function, "__self__", 0) is builtins,
+    )
+    is_dispatched = hasattr(target, "_implementation") and not code
+    if isinstance(function, type | np.ufunc) or is_dispatched:
         cause = "other code tests for that very object"
+    elif is_builtin and function not in _PLAIN_BUILTINS:
+        cause = "Python itself relies on it"
     elif any(is_lazy(function) for is_lazy in _LAZY):
         cause = "its work is done after the call has returned"
     elif code and _READS_ITS_CALLER.intersection(code.co_names + code.co_varnames):
@@ -101,6 +114,7 @@ def _through_names(name: str, function: Function, tally: Tally) -> Iterator[None
     """Compiled code cannot be changed, so the modules that name it get a stand-in."""
     methods: dict[str, Callable[..., Any]] = {
         "__call__": staticmethod(tally.around(function, function)),
+        "_stands_for": staticmethod(function),
         "__getattr__": lambda _, key: getattr(function, key),
         "__eq__": lambda self, other: other is self or other is function,
         "__hash__": lambda _: hash(function),

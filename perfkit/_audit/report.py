@@ -11,7 +11,7 @@ from typing import Any
 from perfkit._formats import own_json
 from perfkit._formats.saving import encoded
 from perfkit._machine.files import write_atomically
-from perfkit._machine.privacy import without_home
+from perfkit._machine.privacy import anonymous, without_home
 from perfkit._machine.services import serve
 from perfkit._results.calls import Calls
 from perfkit._results.cases import Cases
@@ -27,7 +27,7 @@ from perfkit._results.wording.sheet import Sheet
 _RECIPE = """\
 ![The timings](plot.png)
 
-To reproduce this, install perfkit and run `python reproduce.py` in this folder. It measures \
+To reproduce this, install perfkit and run this folder's `reproduce.py`. It measures \
 your machine, and rewrites this text and the plot for all machines together. The `data-*.json` \
 files hold every sample, for `pk.load` and `pk.best_threshold`."""
 
@@ -95,7 +95,9 @@ class Audit(Decided):
         files = {f"data-{hashlib.sha256(text).hexdigest()[:8]}.json": text for text in texts}
         files["reproduce.py"] = encoded(without_home(self._script(list(files))))
         if self._calls:
-            files["calls.json"] = encoded(without_home(own_json.write(self._calls)))
+            calls = self._calls._changed()
+            calls.warnings = tuple(map(anonymous, calls.warnings))
+            files["calls.json"] = encoded(own_json.write(calls))
         files |= {"pull-request.md": encoded(self.to_markdown()), "plot.png": self._picture}
         (path := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
         for name, content in files.items():

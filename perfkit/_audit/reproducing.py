@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from perfkit._audit.script import Script
+from perfkit._results.wording.units import join_words
 
 _TEMPLATE = '''\
 """Measures this machine, and rewrites the files in this folder for all machines together."""
@@ -33,6 +34,12 @@ def reproduce():
 if __name__ == "__main__":
     reproduce()
 '''
+_FROM_HERE = """\
+import sys
+
+sys.path.append("")  # Install {}, or run this from the folder that holds it.
+
+"""
 _NOT_WRITTEN = ("results", "weights", "on_event", "show_progress")
 
 
@@ -50,7 +57,10 @@ def script_for(arguments: Mapping[str, Any]) -> Callable[[Sequence[str]], str]:
         return partial(_refuse, str(error))
     lines = "\n".join(f"    {key}={text}," for key, text in written.items())
     weights = ', weights=pk.load(folder / "calls.json")' * ("weights" in arguments)
-    return partial(_filled, definitions=script.source(), arguments=lines, weights=weights)
+    source = script.source()
+    if needed := script.uninstalled():
+        source = _FROM_HERE.format(join_words(needed)) + source
+    return partial(_filled, definitions=source, arguments=lines, weights=weights)
 
 
 def _filled(files: Sequence[str], **parts: str) -> str:

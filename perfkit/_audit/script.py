@@ -15,6 +15,7 @@ import numpy as np
 
 from perfkit._audit.definitions import Definition, definition_of
 from perfkit._machine.grid import Sizes, sizes
+from perfkit._machine.privacy import without_home
 from perfkit._machine.reads import is_library, used_by
 
 _MOST_ITEMS = 10_000
@@ -37,6 +38,12 @@ class Script:
 
     def source(self) -> str:
         return "\n\n\n".join(["\n".join(sorted(self._imports)), *self._statements])
+
+    def uninstalled(self) -> list[str]:
+        """The packages and files that it imports, and that pip did not put in their place."""
+        names = {line.split()[1] for line in self._imports} | {self._audited}
+        tops = {name.partition(".")[0] for name in names} & sys.modules.keys() - {"__main__"}
+        return sorted(n for n in tops if not is_library(n, vars(sys.modules[n]).get("__file__")))
 
     def bind(self, name: str, value: Any) -> None:
         """Raises TypeError, as `expression` does, for what cannot be written."""
@@ -63,6 +70,8 @@ class Script:
         kind, each = type(value), self.expression
         if kind is float and not math.isfinite(value):
             return f"float('{value}')"
+        if kind is str and value[:1] != "~" and (shared := without_home(value))[:1] == "~":
+            return f"{self._module('os')}.path.expanduser({shared!r})"
         if kind in (int, float, complex, str, bytes, bool, range, type(None)):
             return repr(value)
         if isinstance(value, ModuleType):
@@ -138,6 +147,9 @@ class Script:
         self._bind_globals(node, names, {own, *cells})
         if is_plain:
             self._statements += [text] * (text not in self._statements)
+            for key, now in vars(inner).items() if isinstance(inner, type) else ():
+                if type(now) in (int, float, bool, str, list) and not key.startswith("__"):
+                    self._statements.append(f"{own}.{key} = {self.expression(now)}")
             return own
         given = ", ".join(map(self.expression, cells.values()))
         if not own:

@@ -1,5 +1,6 @@
 """The two sides of a constant: forcing each, and finding what the library tests at each size."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -35,7 +36,10 @@ class Sides:
         self.constant, self._cases, self._ask = constant, cases, ask
 
     def kernels(self, case: str) -> list[Function]:
-        return [self.constant.forcing(self._cases[case][0], value) for value in (FAR, 0)]
+        return [
+            self.constant.forcing(self._cases[case][0], value)
+            for value in (FAR, self.constant.least)
+        ]
 
     def survey(self, grid: Grid) -> tuple[dict[str, Side], list[str]]:
         """The cases in which the constant has an effect, and a sentence on the others."""
@@ -52,10 +56,15 @@ class Sides:
             if copies:
                 cause = f"`from x import` has made a copy, so audit {join_words(copies, 'or')}."
             raise ValueError(
-                f"{name} has no effect: the call ran the same Python code under 0 and under "
-                f"{FAR:,}, at sizes up to {format_size(min(forks.values()))}. {cause}"
+                f"{name} has no effect: the call ran the same Python code under a tiny and a huge "
+                f"value, at sizes up to {format_size(min(forks.values()))}. {cause}"
             )
         return found, [f"It has no effect for {join_words(idle)}, left out here."] * bool(idle)
+
+    def current(self, case: str, grid: Grid) -> float:
+        """Today's value, but infinite where that is 0 and turns the upper side off."""
+        is_off = not (self.constant.today or any(self._is_above(case, n) for n in grid.given))
+        return math.inf if is_off else self.constant.today
 
     def over_work(self, case: str, result: Result) -> Result:
         """With the number that the library tests as the work, and only where it tests one."""

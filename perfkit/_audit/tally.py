@@ -1,6 +1,8 @@
 """Counting a function's calls by size, quickly and in bounded memory."""
 
 import ast
+import builtins
+import sys
 import threading
 from inspect import Parameter
 from itertools import repeat, starmap
@@ -29,6 +31,9 @@ def outer({cells}):
         _call_ = "_call_"
         _size_of_ = "_size_of_"
         _clock_ = "_clock_"
+        if _t_.sizing and _t_.is_own_call():
+            return _call_({arguments})
+        _t_.sizing += 1
         try:
             _size_ = {size}
             if _size_ in _t_.waiting:
@@ -37,6 +42,8 @@ def outer({cells}):
                 _t_.add(_size_)
         except _t_.Error as _error_:
             _t_.miss(_error_)
+        finally:
+            _t_.sizing -= 1
         _now_ = _clock_()
         if not _t_.running:
             _t_.began = _now_
@@ -56,6 +63,7 @@ class Tally:
         """`size_of` does not get the first `skipped` arguments, such as a bound method's object."""
         self._size_of, self._skipped, self._lock = size_of, skipped, threading.RLock()
         self.Error, self.running, self.began, self.seconds = Exception, 0, 0.0, 0.0
+        self.sizing = 0  # how many threads are noting a size
         self.waiting: dict[Any, int] = {}
         self._axes, self._missed, self._cause = 0, 0, ""
         self._demand = merged(np.zeros((0, 1)), np.zeros(0))
@@ -89,11 +97,21 @@ class Tally:
         objects = {"_tally_": self, "_call_": call, "_size_of_": size_of, "_clock_": perf_counter}
         code = code.replace(co_consts=tuple(objects.get(each, each) for each in code.co_consts))
         if not isinstance(call, FunctionType):
-            return FunctionType(code, {})
+            return FunctionType(
+                code, {"__builtins__": builtins}
+            )  # compiled code imports through these
         code = code.replace(co_name=call.__code__.co_name, co_qualname=call.__code__.co_qualname)
         made = FunctionType(code, call.__globals__, None, call.__defaults__, call.__closure__)
         made.__kwdefaults__ = call.__kwdefaults__
         return made
+
+    def is_own_call(self) -> bool:
+        """Whether the call comes from noting another one, as through `size_of`."""
+        noting = sys._getframe(1)
+        frame = noting.f_back
+        while frame and frame.f_code is not noting.f_code:
+            frame = frame.f_back
+        return frame is not None and "_now_" not in frame.f_locals
 
     def add(self, size: Any) -> None:
         """A size that is not waiting yet. Only plain numbers are kept."""

@@ -123,14 +123,14 @@ def merged(points: NDArray[Any], counts: NDArray[Any], most: int = MOST_SIZES) -
     return Demand(points, counts)
 
 
-def saving(calls: Calls, share: float, expected: float, is_whole: bool) -> str:
+def saving(calls: Calls, share: float, expected: float, outside: float) -> str:
     """As in "would save 2.1 s of the 14 s that your program spent here".
 
     `share` is of the `expected` seconds, which the timings give for the calls that they cover.
     """
     ratio = calls.seconds / expected
     # The program may have run at another pace, but much more time than expected is other work.
-    scale = ratio if is_whole and ratio < _AS_EXPECTED else min(ratio, 1)
+    scale = ratio if ratio < _AS_EXPECTED and not (outside or calls.missed) else min(ratio, 1)
     saved, spent = format_time(abs(share) * expected * scale), format_time(calls.seconds)
     change = f"save {saved} of" if share >= 0 else f"add {saved} to"
     return f"would {change} the {spent} that your program spent here"
@@ -145,7 +145,7 @@ def doubts(calls: Calls, expected: float, outside: float) -> list[str]:
             "sizes, and are left out."
         )
     ratio = calls.seconds / expected if 0 < expected < math.inf else 1
-    if ratio < 1 / _AS_EXPECTED or (ratio > _AS_EXPECTED and not outside):
+    if ratio < 1 / _AS_EXPECTED or (ratio > _AS_EXPECTED and not (outside or calls.missed)):
         found.append(
             f"The recorded calls took {format_time(calls.seconds)}, and by these timings they "
             f"would take {format_time(expected)}. Check that setup makes data like your program's."

@@ -67,7 +67,7 @@ class TuningReport(Decided):
         (word, gain, reason), old, name = self._decision, self._old, self.name.rpartition(":")[2]
         why = f"{reason[:1].lower()}{reason[1:]}"
         if word == "change":
-            effect = f"{self._saved} ({gain._as_share()})" if self._saved else gain._in_words(old)
+            effect = self._saved or gain._in_words(old)
             return f"{name} now runs {in_words(self.rule)}; {why or f'that {effect}.'}"
         if word == "keep":
             return f"{name} keeps {old}; {why}"

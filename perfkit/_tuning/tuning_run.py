@@ -10,7 +10,7 @@ from typing import Any
 from perfkit._machine.facts import this_machine
 from perfkit._measure.job import checked_seconds
 from perfkit._results import Result, ResultWarning
-from perfkit._results.calls import doubts, saving
+from perfkit._results.calls import doubts
 from perfkit._results.choosing.decision import Gain, undecided
 from perfkit._results.map import Map
 from perfkit._results.warning import FALSE_TIMES, as_warnings
@@ -195,7 +195,7 @@ class TuningRun:
         outside = float(calls._demand.counts @ (seconds == 0))
         # The rule in force may be no finalist, so its time is known only through the gain.
         expected = seconds.sum() / (1 - gain._share()) if is_known else 0
-        saved = saving(calls, gain._share(), expected, not outside) if expected else ""
+        saved = gain._for_calls(calls, expected, outside) if expected else ""
         return saved, doubts(calls, expected, outside)
 
     def _search(self, deadline: float) -> None:

@@ -16,6 +16,10 @@ class Options:
     limit = 1_000_000
 
 
+class Special(Options):
+    pass
+
+
 def work(n, other=large):
     if random.random() < 0.5:  # which must not pass for the fork
         random.random()

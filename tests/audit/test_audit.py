@@ -37,7 +37,7 @@ def test_a_constant_is_forced_restored_and_judged():
     assert (found.decision, found.current, found.switches_at) == ("change", 10**6, 10**6 + 1)
     assert found.value == pytest.approx(20_000, rel=0.1)
     assert found.answer.startswith("Change LIMIT from 1,000,000 to ")
-    assert "library.py:22: return other(n) if n > LIMIT" in repr(found)
+    assert "library.py:26: return other(n) if n > LIMIT" in repr(found)
     assert (found.result.work == found.result.n_range - 1).all()
     again = pk.best_threshold(found.result, current=LIMIT)
     assert (again.value, again.gain, library.LIMIT) == (found.value, found.gain, LIMIT)
@@ -126,6 +126,8 @@ def test_memory_is_in_the_sentence_or_a_limit():
     assert limited.value == found.value
     limited = audit(work, memory=True, max_memory=4, results=found.results)
     assert (limited.decision, limited.value) == ("keep", LIMIT) or limited.value > 990_000
+    short = audit(work, pk.sizes(1000, 50_000), memory=True, max_memory=6)
+    assert (short.decision, "To check max_memory" in short.answer) == ("undecided", True)
     assert "max_memory=4 allows only thresholds above" in limited.answer
 
 
@@ -150,6 +152,57 @@ def test_calls_that_were_not_timed_decide_nothing():
     found = audit(sizes=pk.sizes(1000, 100_000), weights=recorded({500_000: 9}))
     assert found.decision == "undecided"
     assert "Measure the sizes of your calls too" in found.answer
+
+
+def test_calls_between_the_range_and_the_threshold_decide_nothing():
+    found = audit(sizes=pk.sizes(1000, 10_000), weights=recorded({900_000: 9}))
+    assert found.decision == "undecided"
+
+
+@pytest.mark.parametrize(("size", "decision"), [(131_072, "keep"), (131_071, "change")])
+def test_calls_right_at_the_switch_count_on_their_own_side(size, decision, monkeypatch):
+    def work(n):
+        return library.large(n) if 8 * n >= library.LIMIT else library.small(n)
+
+    monkeypatch.setattr(library, "LIMIT", 2**20)
+    assert audit(work, weights=recorded({size: 20}, work)).decision == decision
+
+
+@pytest.mark.parametrize("today", [LIMIT, 0])
+def test_zero_may_turn_a_threshold_off(today, monkeypatch):
+    def work(n):
+        return library.large(n) if library.LIMIT and n > library.LIMIT else library.small(n)
+
+    monkeypatch.setattr(library, "LIMIT", today)
+    found = audit(work, pk.sizes(50_000, 4e6))
+    assert (found.decision, found.current, found.value) == ("change", today or math.inf, 49_999)
+
+
+def test_an_inherited_constant_stays_inherited():
+    def work(n):
+        return library.large(n) if n > library.Special.limit else library.small(n)
+
+    assert audit(work, constant="tests.audit.library.Special.limit").decision == "change"
+    assert "limit" not in vars(library.Special)
+
+
+def test_a_side_may_fail_at_some_sizes_but_not_at_all():
+    def work(n, least=2000):
+        return library.work(n) if n >= least or n <= library.LIMIT else 1 / 0
+
+    assert audit(work).value == pytest.approx(20_000, rel=0.1)
+    with pytest.raises(ZeroDivisionError, match="LIMIT = 1"):
+        audit(lambda n: work(n, math.inf), pk.sizes(10, 1000))
+    with pytest.raises(ValueError, match=r"timed at no size.*ZeroDivisionError"):
+        audit({"a": library.small, "b": lambda n: 1 / 0}, constant=None, chooser=lambda n: "a")
+
+
+def test_no_seconds_are_given_for_what_was_not_timed():
+    calls = recorded({500_000: 100})
+    said = audit(weights=calls).answer.partition(" of the")[0]
+    calls.seconds, calls.missed = 1.8 * calls.seconds, 28
+    assert audit(weights=calls).answer.startswith(said[:-6])
+    assert "would save" not in audit(weights=recorded({900_000: 1}), max_time=1e-3).answer
 
 
 def test_a_chooser_with_one_switch_is_a_threshold():
@@ -200,8 +253,12 @@ import numpy as np
 LIMIT, rng, weights = 3000, np.random.default_rng(1), np.array([1, 2], "f4")
 
 class Scale:
+    factor = 5
+
     def __call__(self, x: "Missing"):
-        return x * len(weights)
+        return x * len(weights) * self.factor
+
+Scale.factor = 1
 
 @functools.cache
 def offset():

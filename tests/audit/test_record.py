@@ -51,14 +51,18 @@ def test_closures_methods_and_libraries():
         def find(self, values):
             return super().count(values) + len(index)
 
+        def count_all(self, values):
+            return 0
+
     index = Index()
     with (
-        pk.record(Index.find, size_of=lambda self, values: len(values)) as unbound,
+        pk.record(Index.count_all, size_of=lambda self, values: len(values)) as unbound,
         pk.record(index.find) as bound,
         pk.record(np.isin, size_of=lambda a, b: (len(a), len(b))) as dispatched,
         pk.record("math.fsum") as compiled,
     ):
         assert (index.find(values="ab"), math.fsum([1, 2, 3])) == (0, 6)
+        assert index.count_all("ab") == 0
         assert isin([1], test_elements=[1, 2]).all()
         assert pickle.loads(pickle.dumps(math.fsum))([1]) == 1
         assert cloudpickle.loads(cloudpickle.dumps(Index.find))
@@ -66,12 +70,32 @@ def test_closures_methods_and_libraries():
     assert (dict(compiled), inspect.isbuiltin(math.fsum)) == ({1: 1, 3: 1}, True)
 
 
+def test_a_record_counts_only_the_programs_calls_and_can_import():
+    with pk.record(np.size, size_of=lambda a: np.size(a)) as calls, pk.record("pickle.loads"):
+        assert np.size(pickle.loads(pickle.dumps(np.ones(3)))) == 3
+        for again in (np.size, pickle.loads):
+            with pytest.raises(RuntimeError, match="already"), pk.record(again):
+                pass
+    assert (dict(calls), calls.missed) == ({3: 1}, 0)
+
+
 async def later():
     pass
 
 
 @pytest.mark.parametrize(
-    "function", [np.add, dict, later, "numexpr.evaluate", functools.partial(abs, 1).__call__, 3]
+    "function",
+    [
+        np.add,
+        np.dot,
+        eval,
+        "pandas.eval",
+        dict,
+        later,
+        "numexpr.evaluate",
+        functools.partial(abs, 1).__call__,
+        3,
+    ],
 )
 def test_what_recording_could_break_is_refused(function):
     with (

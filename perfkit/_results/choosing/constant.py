@@ -12,6 +12,7 @@ import numpy as np
 from perfkit._results.choosing import memory
 from perfkit._results.choosing.choices import fitted
 from perfkit._results.choosing.constant_report import Threshold
+from perfkit._results.choosing.decision import undecided
 from perfkit._results.choosing.new_rule import NewRule, best_rule, by_function
 from perfkit._results.choosing.parts import Part, parts_of
 from perfkit._results.choosing.regret import checked_threshold, pair_timings, regret, sides
@@ -94,6 +95,7 @@ def best_constant(
     tolerance: float,
     weights: Weights,
     limit: float | None,
+    may_be_zero: bool = True,
 ) -> Threshold:
     workloads, each = [], [part.found for part in parts]
     for name, _, result in parts:
@@ -131,6 +133,8 @@ def best_constant(
     elif len(each) == 1 and not bounds:
         with suppress(ValueError):  # no rule fits, so there is none to agree with
             value = _as_fitted(each[0], pair, (value, low, high), tolerance)
+    if not (value or may_be_zero):
+        value = values[0].item()
     low, high, decision, more_memory = min(low, value), max(high, value), None, ""
     cost = partial(regret, below=pair[0], above=pair[1])
     if current is not None:
@@ -143,8 +147,21 @@ def best_constant(
         if decision.word == "keep" and _is_far(workloads[0], current, value):
             decision = decision._replace(reason=NEVER_NEAR)
         more_memory = memory.clause(everywhere, old, new)
+        if everywhere and not values[0] <= current <= values[-1]:  # so it also moves other sizes
+            more_memory += " and perhaps more at sizes that were not measured" * (
+                "times" in more_memory
+            )
+            if limit and decision.word == "change":
+                reason = "To check max_memory, measure sizes on both sides of the current value."
+                decision = undecided(reason, decision.gain)
     again = partial(
-        best_constant, pair=pair, current=current, tolerance=tolerance, weights=weights, limit=limit
+        best_constant,
+        pair=pair,
+        current=current,
+        tolerance=tolerance,
+        weights=weights,
+        limit=limit,
+        may_be_zero=may_be_zero,
     )
     return Threshold(
         value=value,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfkit._results.calls import Calls, saving
 from perfkit._results.samples import Samples
 from perfkit._results.stats.estimates import Estimates
 from perfkit._results.stats.interval import MISS, Estimate, weighted
@@ -43,12 +44,12 @@ class Gain:
         """Of the old choice's time."""
         return 1 - 1 / self._factors()[0]
 
-    def _as_share(self) -> str:
-        """As in "15%, with a 95% interval of 12% to 18%"."""
+    def _for_calls(self, calls: Calls, expected: float, outside: float) -> str:
+        """As `saving`, and then "(15%, with a 95% interval of 12% to 18%)"."""
         share, low, high = (format_share(1 - 1 / factor) for factor in self._factors())
-        return share + f", with a 95% interval of {low} to {high}" * math.isfinite(
-            self.low + self.high
-        )
+        share += " for the calls that were timed" * bool(outside or calls.missed)
+        limits = f", with a 95% interval of {low} to {high}" * math.isfinite(self.low + self.high)
+        return f"{saving(calls, self._share(), expected, outside)} ({share}{limits})"
 
     def _factors(self) -> list[float]:
         return [1 + each if each >= 0 else 1 / (1 - max(each, -1e99)) for each in astuple(self)]

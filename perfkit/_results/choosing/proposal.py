@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._machine.facts import in_full
+from perfkit._machine.privacy import anonymous
 from perfkit._results.calls import doubts
 from perfkit._results.choosing.choices import has_own_work
 from perfkit._results.choosing.decision import Decided
@@ -70,7 +71,8 @@ class Proposal(Decided):
         ]
         if calls := self._workloads[0].calls:
             expected = float(np.mean([each.seconds(self._old(each)) for each in self._workloads]))
-            warnings += doubts(calls, expected, max(each.outside for each in self._workloads))
+            outside = max(each.outside for each in self._workloads)
+            warnings += map(anonymous, doubts(calls, expected, outside))
         scopes = [(name, text) for name, _, own in self._parts if (text := " ".join(own._scope))]
         said = [f"{name}: {text}" for name, text in scopes]
         said = [scopes[0][1]] if len({text for _, text in scopes}) == 1 else said
@@ -79,7 +81,7 @@ class Proposal(Decided):
     def _why_change(self) -> str:
         _, gain, reason = self._decision
         if saved := saved_time(self._workloads, self._old, gain):
-            return f"This {saved} ({gain._as_share()})."
+            return f"This {saved}."
         return reason or f"The new one {gain._in_words('the old')}."
 
     def _how_time_counts(self) -> str:

@@ -130,7 +130,7 @@ def regret_of(workload: Workload, choices: Choices) -> Regret:
         low, high = workload.limits(choices)
     if workload.calls and mean < math.inf:
         seconds = workload.seconds(choices)
-        best = saving(workload.calls, mean / (1 + mean), seconds, not workload.outside)
+        best = saving(workload.calls, mean / (1 + mean), seconds, workload.outside)
         warnings = doubts(workload.calls, seconds, workload.outside)
         spent = " ".join([f". The fastest choices {best}.", *warnings]).removesuffix(".")
     size, limits = workload.sizes[worst], (min(low, mean), max(high, mean))

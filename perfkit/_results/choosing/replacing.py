@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from perfkit._results.calls import saving
 from perfkit._results.choosing.decision import NO_CORES, Decision, Gain, gain_of, undecided
 from perfkit._results.choosing.workload import Choices, Term, Workload
 from perfkit._results.stats.interval import MISS, equal_limit
@@ -31,11 +30,11 @@ def gain(workloads: Sequence[Workload], old: Chooser, new: Chooser) -> Gain:
 
 
 def saved_time(workloads: Sequence[Workload], old: Chooser, found: Gain) -> str:
-    """What a gain means for the recorded program, if there is one."""
+    """What a gain means for the recorded program, if there is one and its old time is known."""
     calls, expected = workloads[0].calls, float(np.mean([w.seconds(old(w)) for w in workloads]))
-    if not (calls and expected and math.isfinite(found.value)):
+    if not (calls and 0 < expected < math.inf and math.isfinite(found.value)):
         return ""
-    return saving(calls, found._share(), expected, not any(w.outside for w in workloads))
+    return found._for_calls(calls, expected, max(each.outside for each in workloads))
 
 
 def decide(
@@ -70,12 +69,20 @@ def decide(
     is_recorded = workloads[0].calls is not None
     for workload in workloads if is_recorded else ():
         is_losing = workload.under(current(workload), workload.regrets) > math.expm1(limit)
-        if points := workload.points(is_losing & (workload.shares == 0)):
+        # Past the range, only a threshold's outer side can be taken to go on winning.
+        is_open = (
+            workload.is_beyond == (current(workload) == 0)
+            if noun == "value"
+            else workload.is_beyond
+        )
+        if points := workload.points((is_losing | is_open) & (workload.shares == 0)):
             where = f"such as {format_size(max(points))}"
             return undecided(f"Measure the sizes of your calls too, {where}.", found)
     doubts = [t for t in losses if t.ratio.value + t.ratio.margin(elsewhere=True) > limit]
     if is_recorded and not (doubts or any(t.ratio.value > 0 for t in losses)):
-        return Decision("keep", found, "It picks the fastest kernel for all your calls.")
+        return Decision(
+            "keep", found, "At the measured sizes, it picks the fastest for your calls."
+        )
     if not is_recorded and worsts[0] <= math.expm1(limit) and not doubts:
         text = (
             f"The current {noun} is shown to lose less than {math.expm1(limit):.0%} at every size."

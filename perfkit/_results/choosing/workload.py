@@ -21,6 +21,7 @@ from perfkit._rules.timings import (
     Timings,
     at_points,
     converted,
+    points_of,
     seconds_of,
     stacked,
 )
@@ -96,6 +97,12 @@ class Workload:
         """The number of recorded calls that no timing covers."""
         return float(self.calls._demand.counts @ (self.shares == 0)) if self.calls else 0
 
+    @property
+    def is_beyond(self) -> NDArray[np.bool_]:
+        """Whether each point lies above the measured range."""
+        most = points_of(self._measured)[self._measured.weights > 0].max(axis=0)
+        return np.asarray((points_of(self.timings) > most).any(axis=1))
+
     def points(self, which: Any = slice(None)) -> list[tuple[float, ...]]:
         """As a rule tests them."""
         axes = (axis for axis in (self.timings.x, self.timings.y) if axis is not None)
@@ -105,16 +112,21 @@ class Workload:
         return table[choices, np.arange(len(choices))]
 
     def seconds(self, choices: Choices) -> float:
-        """What recorded calls take with these choices, where those can run."""
-        slowdowns = 1 + np.nan_to_num(self.under(choices, self.regrets), posinf=0)
-        return float(self.timings.weights @ slowdowns)
+        """What recorded calls take with these choices; infinite if one of them was not timed."""
+        counted = self.shares > 0
+        return float(
+            self.timings.weights[counted] @ (1 + self.under(choices, self.regrets)[counted])
+        )
 
     def terms(self, old: Choices, new: Choices) -> list[Term]:
         """The old choice against the new one, at the measured points around where they differ."""
         shares = self.shares
         if self.calls and shares.any():  # so that the gain is the ratio of the two sums, less one
+            total = self.timings.weights @ (
+                1 + np.nan_to_num(self.under(new, self.regrets), posinf=0)
+            )
             least = np.minimum(self.under(old, self.regrets), self.under(new, self.regrets))
-            shares = self.timings.weights * (1 + np.nan_to_num(least, posinf=0)) / self.seconds(new)
+            shares = self.timings.weights * (1 + np.nan_to_num(least, posinf=0)) / total
         pairs = sorted(set(zip(old[old != new].tolist(), new[old != new].tolist(), strict=True)))
         return [
             Term(self._ratio(a, b, cell), weight, self._measured_sizes[cell])
@@ -221,7 +233,7 @@ def _as_work(result: Result, sizes: Floats) -> Floats:
     """Beyond the range, it goes on in proportion to the size, or to its inverse."""
     known, work = result.n_range, np.array(converted(sizes, result.n_range, result.work))
     beyond = np.maximum(sizes, 1e-100) / np.clip(sizes, max(known[0], 1e-100), known[-1])
-    inside = work.round() if result.work.dtype.kind == "i" else work
+    inside = np.floor(work) if result.work.dtype.kind == "i" else work
     return np.where(beyond == 1, inside, work * beyond ** np.sign(result.work[-1] - result.work[0]))
 
 
