@@ -6,30 +6,22 @@ step. So it cannot be stale, and with no index there is nothing for processes to
 
 import hashlib
 import os
-import pickle
-import re
 import shutil
 import sys
 import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import llvmlite
-import numba
 import numpy as np
-from numba.core import config, serialize
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
 
 from perfkit._machine.cpu import caches
 from perfkit._machine.files import cache_directory, write_atomically
-from perfkit._runtime import target
-from perfkit._runtime.symbols import missing_from_process
+from perfkit._runtime import NUMBA_VERSION, target
 
 _UNUSED_FOR_S = 30 * 24 * 3600
-_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
+_SETTINGS = ("OPT", "BOUNDSCHECK", "DEBUGINFO")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -47,51 +39,36 @@ def _source_digest() -> str:
 _GENERATION = digest(
     _source_digest(),
     sys.version,
-    [library.__version__ for library in (numba, llvmlite, np)],
-    [getattr(config, setting) for setting in _SETTINGS],
+    [NUMBA_VERSION, llvmlite.__version__, np.__version__],
+    [os.environ.get(f"NUMBA_{setting}") for setting in _SETTINGS],
     target.IDENTITY,
     caches(),
 )
 
 
-class DiskCache(NullCache):  # type: ignore[misc]
-    """Numba's cache protocol for one function with one signature."""
+def _path(name: str) -> Path:
+    return cache_directory() / f"code-{_GENERATION}" / name
 
-    def __init__(self, name: str) -> None:
-        self._name = re.sub(r"\W", "", name, flags=re.ASCII)  # Windows refuses "<lambda>"
 
-    def _path(self) -> Path:
-        return cache_directory() / f"code-{_GENERATION}" / self._name
+def load(name: str) -> bytes | None:
+    try:
+        content = _path(name).read_bytes()
+    except OSError:
+        return None
+    checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    if hashlib.sha256(code).digest() != checksum:
+        return None  # damaged machine code would crash; compiling again replaces it
+    _mark_used(_path(name).parent)
+    return code
 
-    @property
-    def is_stored(self) -> bool:
-        return os.path.isfile(self._path())  # noqa: PTH113 (which, unlike pathlib's, never raises)
 
-    def load_overload(self, signature: object, context: Any) -> Any:
-        try:
-            content = self._path().read_bytes()
-        except OSError:
-            return None
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None  # damaged machine code would crash; compiling again replaces it
-        library, *rest = pickle.loads(payload)
-        _name, _kind, (code, _bitcode) = library
-        if missing_from_process(code):
-            return None  # it was compiled beside other libraries; compiling again names the fault
-        _mark_used(self._path().parent)
-        return CompileResult._rebuild(context, library, *rest)
-
-    def save_overload(self, signature: object, result: Any) -> None:
-        if result.library.has_dynamic_globals:
-            return
-        payload = serialize.dumps(result._reduce())
-        path = self._path()
-        with suppress(OSError):  # with nowhere to write, each process compiles for itself
-            if not path.parent.is_dir():
-                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                _remove_unused(path.parent.parent)
-            write_atomically(path, hashlib.sha256(payload).digest() + payload)
+def save(name: str, code: bytes) -> None:
+    path = _path(name)
+    with suppress(OSError):  # with nowhere to write, each process compiles for itself
+        if not path.parent.is_dir():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _remove_unused(path.parent.parent)
+        write_atomically(path, hashlib.sha256(code).digest() + code)
 
 
 @cache

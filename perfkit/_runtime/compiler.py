@@ -8,6 +8,7 @@ So a variable in a kernel keeps one type, and one that changes cannot start as a
 Only a tuple whose items have one type can be indexed. Numba refuses anything else as it compiles.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -20,8 +21,11 @@ from numba.core.cpu import CPUContext, CPUTargetOptions
 from numba.core.dispatcher import Dispatcher
 from numba.core.typing import builtins, collections, templates
 
-from perfkit._runtime.symbols import missing_from_process
-
+_OPTIONS = {
+    **dict.fromkeys(["nopython", "no_rewrites", "no_cpython_wrapper", "no_cfunc_wrapper"], True),
+    "error_model": "numpy",
+    "_nrt": False,
+}
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
@@ -61,44 +65,29 @@ def _python_operators() -> Any:
 
 
 declarations = _python_operators()
+before_compiling: list[Callable[[], None]] = []
 
 
 class _TypingContext(typing.Context):  # type: ignore[misc]
     def refresh(self) -> None:
+        for declare in before_compiling:
+            declare()
         self.install_registry(declarations)
 
 
 context = _Context(_TypingContext())
 
 
-class _EntryCode(JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        # Numba optimises twice, to remove reference counts, of which kernels have none.
-        passes = self._codegen._pass_builder()
-        passes.getModulePassManager().run(self._final_module, passes)
-
-    def _finalize_final_module(self) -> None:
-        code = self._codegen._tm.emit_object(self._final_module)
-        if missing := missing_from_process(code):
-            raise RuntimeError(
-                f"a kernel of perfkit needs {', '.join(missing)}, which this system's libraries "
-                'lack; impl="numpy" does without it'
-            )
-        self._set_compiled_object(code)  # so that LLVM links it, and does not compile it again
-        super()._finalize_final_module()
-        self._compiled_object = code  # Numba drops it on linking, but the disk cache needs it
-
-
-class _HelperCode(_EntryCode):
+class _HelperCode(JITCodeLibrary):  # type: ignore[misc]
     # Numba asks for an address and sets an environment, although nothing runs from here.
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
         return 0
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -116,10 +105,7 @@ class _Compiler(CompilerBase):  # type: ignore[misc]
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        is_helper = self.state.flags.no_cfunc_wrapper
-        kind = _HelperCode if is_helper else _EntryCode
-        self.state.library = kind(context.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
+        self.state.library = _HelperCode(context.codegen(), function.__qualname__)
         return super().compile_extra(function)
 
 
@@ -128,19 +114,10 @@ class Compiled(Dispatcher):  # type: ignore[misc]
         options=CPUTargetOptions, target_context=context, typing_context=context.typing_context
     )
 
-    def __init__(self, function: Any, options: dict[str, object]) -> None:
+    def __init__(self, function: Any, is_inlined: bool) -> None:
+        options = {**_OPTIONS, "forceinline": is_inlined}
         super().__init__(function, targetoptions=options, pipeline_class=_Compiler)
-
-
-class Helper(Compiled):
-    def __init__(self, function: Any, options: dict[str, object]) -> None:
-        super().__init__(
-            function, {**options, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        )
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         # Otherwise every constant argument compiles a copy of its own.
         return super().get_call_template([types.unliteral(kind) for kind in args], kws)
-
-    def __call__(self, *args: Any) -> Any:
-        raise TypeError(f"{self.py_func.__name__} can only be called from compiled code")

@@ -5,37 +5,32 @@ Python objects or raises.
 """
 
 import ctypes
+import re
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from types import CodeType, EllipsisType, FunctionType, NoneType
 from typing import Any, Generic, TypeVar, cast, overload
 
 import numpy as np
-from llvmlite.binding import ffi
-from numba.core import types
-from numba.core.compiler_lock import global_compiler_lock
 
-from perfkit._machine.locks import held_across_fork
+from perfkit._machine.locks import loading
 from perfkit._machine.progress import notice
-from perfkit._runtime.cache import DiskCache, digest
-from perfkit._runtime.compiler import Compiled, Helper
-from perfkit._runtime.tracing import ObjectType
+from perfkit._runtime import cache as disk
+from perfkit._runtime import imported_numba, linker
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_ARGUMENT_TYPES = {"int": types.int64, "float": types.float64, "object": ObjectType()}
 _PLAIN = (NoneType, EllipsisType, int, float, complex, str, bytes, slice, np.dtype)
-_OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_rewrites": True}
 _METH_FASTCALL = 0x80
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
-
-held_across_fork.extend([global_compiler_lock, ffi.lib._lock._lock])
 
 
 class _Once(Generic[T]):
@@ -66,32 +61,64 @@ def _deferring_ctrl_c() -> Iterator[None]:
             handler(*pressed[0])
 
 
-class Entry:
+def _compiler() -> Any:
+    with loading:
+        imported_numba()
+        return import_module("perfkit._runtime.entries")
+
+
+class _Jitted:
+    """It becomes a function of Numba's only if something that calls it has to be compiled."""
+
+    def __init__(self, function: FunctionType, arguments: str, is_inlined: bool = False) -> None:
+        # The digest goes into the symbol's name, or the linker would merge a factory's variants.
+        variant = disk.digest(_describe(function), arguments, is_inlined)
+        self.name = function.__qualname__ = re.sub(r"\W", "", f"{function.__name__}_{variant}")
+        self._function, self._arguments, self._is_inlined = function, arguments, is_inlined
+
+    @_Once
+    def _dispatcher(self) -> Any:
+        return sys.modules["perfkit._runtime.entries"].Compiled(self._function, self._is_inlined)
+
+
+class _Helper(_Jitted):
+    @property
+    def _numba_type_(self) -> Any:
+        return self._dispatcher._numba_type_
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise TypeError(f"{self._function.__name__} can only be called from compiled code")
+
+
+class Entry(_Jitted):
     """A function that Python, or other compiled code, can call. It compiles on first use."""
 
-    def __init__(self, function: FunctionType, arguments: str) -> None:
-        self._types = tuple(_ARGUMENT_TYPES[name] for name in arguments.split())
-        self._dispatcher = _dispatcher_for(Compiled, function, arguments)
-        self._dispatcher._cache = DiskCache(self._dispatcher.py_func.__qualname__)
-
-    def _compiled(self) -> Any:
-        is_known = self._dispatcher.overloads or self._dispatcher._cache.is_stored
-        waiting = nullcontext() if is_known else notice("perfkit is compiling a kernel, only once")
-        with waiting, global_compiler_lock, _deferring_ctrl_c():
-            self._dispatcher.compile(self._types)
-        return self._dispatcher.overloads[self._types]
+    @_Once
+    def _addresses(self) -> tuple[int, int]:
+        code = disk.load(self.name)
+        if code is None or linker.missing_for(code):  # Numba brings some functions along
+            with _deferring_ctrl_c():
+                compiler = _compiler()
+                if code is None:
+                    with notice("perfkit is compiling a kernel, only once"):
+                        code = compiler.object_code(self._dispatcher, self.name, self._arguments)
+                    disk.save(self.name, code)
+            if missing := linker.missing_for(code):
+                raise RuntimeError(
+                    f"a kernel of perfkit needs {', '.join(missing)}, which this system's "
+                    'libraries lack; impl="numpy" does without it'
+                )
+        return linker.linked(self.name, code)
 
     @_Once
     def call(self) -> Callable[..., Any]:
         """The compiled function, called from Python with no dispatch on types."""
-        return cast("Callable[..., Any]", self._compiled().entry_point)
+        return _builtin_at(self._addresses[1], None)
 
-    @_Once
+    @property
     def address(self) -> int:
         """The compiled function as a C function pointer."""
-        compiled = self._compiled()
-        name = compiled.fndesc.llvm_cfunc_wrapper_name
-        return int(compiled.library.get_pointer_to_function(name))
+        return self._addresses[0]
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -104,20 +131,21 @@ class _MethodDefinition(ctypes.Structure):
 
 
 @cache
-def _definition_of(entry: Entry) -> _MethodDefinition:
-    definition = _MethodDefinition(b"compiled", entry.address, _METH_FASTCALL, None)
+def _definition_of(address: int) -> _MethodDefinition:
+    definition = _MethodDefinition(b"compiled", address, _METH_FASTCALL, None)
     # A builtin reads its definition even while the interpreter shuts down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
     return definition
 
 
-def builtin(entry: Entry, bound: object) -> Callable[..., Any]:
-    """An entry `(bound, arguments, count)`, all addresses, that returns a new reference.
-
-    Python calls it as it calls `len`, which takes half as long as `Entry.call`.
-    """
-    definition = ctypes.addressof(_definition_of(entry))
+def _builtin_at(address: int, bound: object) -> Callable[..., Any]:
+    definition = ctypes.addressof(_definition_of(address))
     return cast("Callable[..., Any]", _new_builtin(definition, bound, None))
+
+
+def builtin(entry: Entry, bound: object) -> Callable[..., Any]:
+    """An entry `(bound, arguments, count)`, all addresses, that returns a new reference."""
+    return _builtin_at(entry.address, bound)
 
 
 @overload
@@ -137,15 +165,7 @@ def jit(target: Any = None, /, *, inline: bool = False) -> Any:
         return lambda function: Entry(function, target)
     if target is None:
         return lambda function: jit(function, inline=inline)  # type: ignore[call-overload]
-    return _dispatcher_for(Helper, target, "", forceinline=inline)
-
-
-def _dispatcher_for(kind: Any, function: FunctionType, arguments: str, **options: object) -> Any:
-    # The digest goes into the symbol's name, or the linker would merge a factory's variants.
-    options = {**_OPTIONS, **options}
-    variant = digest(_describe(function), arguments, options)
-    function.__qualname__ = f"{function.__name__}_{variant}"
-    return kind(function, options)
+    return _Helper(target, "", inline)
 
 
 def _describe(value: Any) -> object:
@@ -156,8 +176,8 @@ def _describe(value: Any) -> object:
         return [_describe(item) for item in value]
     if isinstance(value, frozenset):
         return sorted(map(repr, value))
-    if isinstance(value, Compiled):
-        return value.py_func.__qualname__
+    if isinstance(value, _Jitted):
+        return value.name
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, _describe(value.co_consts)
     if hasattr(value, "traced"):

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils
 
 from perfkit._runtime import target
-from perfkit._runtime.tracing import traced
+from perfkit._runtime.linker import named
+from perfkit._runtime.tracing import on_stack, traced
 from perfkit._runtime.vectors import (
+    ADDRESS,
     BOOL,
     INT64,
+    UINT32,
     Pointer,
     Vec,
     builder,
@@ -54,8 +56,7 @@ def call_address(function: Vec, arguments: tuple[Vec | Pointer, ...]) -> Vec:
 
 def c_function(name: str, library: Any = ctypes.pythonapi) -> Callable[..., int]:
     """A C function of words, called with a tuple. Cached code finds it again by name."""
-    symbol = f"perfkit_{name}"
-    binding.add_symbol(symbol, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+    symbol = named(name, library)
 
     @traced
     def call(arguments: tuple[Vec | Pointer, ...]) -> Vec:
@@ -74,7 +75,7 @@ def shared_words(symbol: str, address: int) -> Callable[[], Pointer]:
         variable = module.globals.get(symbol)
         if variable is None:
             variable = ir.GlobalVariable(module, ir.ArrayType(_WORD, 0), symbol)
-        return Pointer(builder().bitcast(variable, cgutils.voidptr_t), INT64)
+        return Pointer(builder().bitcast(variable, ADDRESS), INT64)
 
     return find
 
@@ -121,22 +122,18 @@ def finish_streaming() -> None:
 def float_mode() -> Vec:
     """This thread's rounding and flushing of subnormals, which libraries sometimes change."""
     if target.IS_X86:
-        cell = cgutils.alloca_once(builder(), ir.IntType(32))
-        call_function(
-            "llvm.x86.sse.stmxcsr", ir.VoidType(), builder().bitcast(cell, cgutils.voidptr_t)
-        )
-        return Vec(builder().zext(builder().load(cell), _WORD), INT64) & ~0x3F  # less its flags
+        cell = on_stack(UINT32, 1)
+        call_function("llvm.x86.sse.stmxcsr", ir.VoidType(), cell.value)
+        return cell.load().astype(INT64) & ~0x3F  # less its flags
     return Vec(call_function("llvm.aarch64.get.fpcr", _WORD) if target.IS_ARM else _WORD(0), INT64)
 
 
 @traced
 def set_float_mode(mode: Vec) -> None:
     if target.IS_X86:
-        cell = cgutils.alloca_once(builder(), ir.IntType(32))
-        builder().store(builder().trunc(mode.value, ir.IntType(32)), cell)
-        call_function(
-            "llvm.x86.sse.ldmxcsr", ir.VoidType(), builder().bitcast(cell, cgutils.voidptr_t)
-        )
+        cell = on_stack(UINT32, 1)
+        cell.store(mode)
+        call_function("llvm.x86.sse.ldmxcsr", ir.VoidType(), cell.value)
     elif target.IS_ARM:
         call_function("llvm.aarch64.set.fpcr", ir.VoidType(), mode.value)
 

@@ -19,12 +19,8 @@ import sys
 from functools import cache
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
-
 from perfkit._machine.threads import MAX_THREADS
 from perfkit._runtime import placement
-from perfkit._runtime.compiler import context
 from perfkit._runtime.jit import jit
 from perfkit._runtime.native import (
     address_of,
@@ -41,7 +37,8 @@ from perfkit._runtime.native import (
     shared_words,
     words_at,
 )
-from perfkit._runtime.tracing import builtin_function, stack_array
+from perfkit._runtime.tracing import job as job
+from perfkit._runtime.tracing import stack_array
 from perfkit._runtime.vectors import INT64, Pointer
 
 # A thread mode says how to run a job: a thread count in the low bits, and these flags.
@@ -265,39 +262,6 @@ def _forget_workers() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)
-
-
-def _body_signature(body: Any, arguments: Any) -> Any:
-    return body.get_call_type(context.typing_context, (arguments, types.int64, types.int64), {})
-
-
-def _job_signature(kinds: tuple[Any, ...]) -> Any:
-    _body_signature(*kinds)  # compiles the body
-    return types.UniTuple(types.int64, 2)(*kinds)
-
-
-def _emit_job(context: Any, caller: Any, signature: Any, values: Any) -> Any:
-    word, inner = ir.IntType(64), _body_signature(*signature.args)
-    frame = cgutils.alloca_once_value(caller, values[1])
-    name = caller.module.get_unique_name("trampoline")
-    trampoline = ir.Function(caller.module, ir.FunctionType(ir.VoidType(), [word] * 3), name)
-    trampoline.linkage = "internal"
-    inside = ir.IRBuilder(trampoline.append_basic_block())
-    frame_address, chunk, thread = trampoline.args
-    unpacked = inside.load(inside.inttoptr(frame_address, frame.type))
-    compiled = signature.args[0].dispatcher.overloads[inner.args]
-    context.add_linking_libs([compiled.library])
-    context.call_internal_no_propagate(inside, compiled.fndesc, inner, [unpacked, chunk, thread])
-    inside.ret_void()
-    addresses = [caller.ptrtoint(pointer, word) for pointer in (trampoline, frame)]
-    return context.make_tuple(caller, signature.return_type, addresses)
-
-
-job = builtin_function(_job_signature, _emit_job)
-"""`job(body, arguments)` stands for the calls `body(arguments, chunk, thread)`.
-
-The arguments stay on the stack of the function that made the job, which must also run it.
-"""
 
 
 @jit(inline=True)

@@ -1,11 +1,26 @@
-"""The processor that Numba compiles for. `NUMBA_CPU_NAME` can make it differ from the host."""
+"""The processor that kernels are compiled for: the host, unless `NUMBA_CPU_NAME` names another."""
+
+import os
+from typing import Any
 
 import numpy as np
+from llvmlite import binding
 
-from perfkit._runtime.compiler import context
 
-IDENTITY: tuple[str, str, str] = context.codegen().magic_tuple()
-_triple, _, _flags = IDENTITY
+def _identity() -> tuple[str, str, str]:
+    if os.environ.keys().isdisjoint(["NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX"]):
+        try:
+            features = binding.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot ask every system
+            features = ""
+        return binding.get_process_triple(), binding.get_host_cpu_name(), features
+    from numba.core.codegen import JITCPUCodegen
+
+    found: tuple[str, str, str] = JITCPUCodegen("perfkit").magic_tuple()
+    return found
+
+
+IDENTITY = _triple, _cpu, _flags = _identity()
 _FEATURES = frozenset(flag[1:] for flag in _flags.split(",") if flag.startswith("+"))
 
 IS_X86 = _triple.startswith("x86_64")
@@ -20,3 +35,13 @@ CACHE_LINE = 64
 def lanes_of(dtype: np.dtype) -> int:
     """How many values of `dtype` one register holds."""
     return VECTOR_BYTES // dtype.itemsize
+
+
+def new_machine() -> Any:
+    """LLVM's description of it, for code that is linked into this process."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    relocation = "static" if IS_X86 else "pic" if _triple.startswith("p") else "default"
+    return binding.Target.from_triple(_triple).create_target_machine(
+        _cpu, _flags, opt=3, reloc=relocation, codemodel="jitdefault", jit=True
+    )

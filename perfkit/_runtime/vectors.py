@@ -12,7 +12,6 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 BOOL, INT32, INT64 = np.dtype(np.bool_), np.dtype(np.int32), np.dtype(np.int64)
 UINT8, UINT16, UINT32 = np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.uint32)
@@ -23,6 +22,7 @@ Operand: TypeAlias = "Vec | int | float"
 
 _builders: list[Any] = []  # guarded by Numba's compiler lock
 _I32 = ir.IntType(32)
+ADDRESS = ir.IntType(8).as_pointer()
 
 
 @contextmanager
@@ -49,7 +49,8 @@ def llvm_type(dtype: np.dtype, lanes: int = 1) -> Any:
 def call_function(name: str, result_type: Any, *arguments: Any) -> Any:
     """Call an LLVM intrinsic or a C function by name."""
     signature = ir.FunctionType(result_type, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder().module, signature, name)
+    module = builder().module
+    function = module.globals.get(name) or ir.Function(module, signature, name)
     return builder().call(function, arguments)
 
 
@@ -326,7 +327,7 @@ class Pointer:
     def __add__(self, items: "Vec | int") -> "Pointer":
         index = items.astype(INT64) if isinstance(items, Vec) else constant(items, INT64)
         moved = builder().gep(self._as(llvm_type(self.dtype)), [index.value])
-        return Pointer(builder().bitcast(moved, cgutils.voidptr_t), self.dtype)
+        return Pointer(builder().bitcast(moved, ADDRESS), self.dtype)
 
     def __getitem__(self, index: "Vec | int") -> Any:
         return (self + index).load()
@@ -382,4 +383,4 @@ class Pointer:
 
 
 def pointer_at(address: Vec, dtype: np.dtype) -> Pointer:
-    return Pointer(builder().inttoptr(address.value, cgutils.voidptr_t), dtype)
+    return Pointer(builder().inttoptr(address.value, ADDRESS), dtype)

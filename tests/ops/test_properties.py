@@ -100,7 +100,7 @@ def test_code_compiled_without_bounds_checking_is_not_reused_with_it(python, tmp
     program = """
         from perfkit._runtime.jit import jit
         entry = jit("int")(lambda n: n + 1)
-        print(entry.call(1), len(entry._dispatcher._cache_hits))
+        print(entry.call(1), int("_dispatcher" not in vars(entry)))
     """
     runs = [python(program, PERFKIT_HOME=str(tmp_path), NUMBA_BOUNDSCHECK=on) for on in "011"]
     assert runs == ["2 0", "2 0", "2 1"]

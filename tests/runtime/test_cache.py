@@ -26,7 +26,7 @@ VARIANTS = """
         return entry
 
     entries = [make(k) for k in {}]
-    print([e.call(1) for e in entries], sum(len(e._dispatcher._cache_hits) for e in entries))
+    print([e.call(1) for e in entries], sum("_dispatcher" not in vars(e) for e in entries))
 """
 
 
@@ -44,6 +44,15 @@ def test_variants_of_a_factory_hit_the_cache_and_keep_their_own_bodies(python, t
     assert run([1, 2]) == "[4, 6] 0"
     other_options = python(VARIANTS.format([1]), PERFKIT_HOME=str(tmp_path), NUMBA_OPT="1")
     assert other_options == "[4] 0"
+
+
+def test_cached_code_needs_no_compiler(python):
+    program = """
+        import sys, numpy as np, perfkit as pk
+        x = np.ones((40, 40))
+        print(pk.matmul(pk.add(x, 1), x)[0, 0], pk.evaluate("sum(x**x)"), "numba" in sys.modules)
+    """
+    assert [python(program) for _ in range(2)][1] == "80.0 1600.0 False"
 
 
 def test_with_nowhere_to_write_it_still_compiles(python, tmp_path):

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from perfkit._runtime import entries
 from perfkit._runtime.jit import jit
 
 
@@ -40,17 +41,19 @@ def test_children_that_are_forked_during_the_first_call_compute(python):
     assert python(program) == "6 6 6"
 
 
-def test_ctrl_c_waits_for_the_compiler(monkeypatch):
-    entry, steps = jit("int")(lambda n: n + 1), []
+def test_ctrl_c_waits_for_the_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("PERFKIT_HOME", str(tmp_path))
+    entry, steps, compile = jit("int")(lambda n: n + 1), [], entries.object_code
 
-    def interrupted(types):
+    def interrupted(*arguments):
         signal.raise_signal(signal.SIGINT)
         steps.append("finished")
+        return compile(*arguments)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(entry._dispatcher, "compile", interrupted)
+            patch.setattr(entries, "object_code", interrupted)
             with pytest.raises(KeyboardInterrupt):
                 entry.call(1)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -76,10 +79,10 @@ def test_after_compiling_ahead_a_layer_needs_no_other_kernel(python):
     program = """
         import numpy as np, perfkit as pk
         from perfkit._cli import app
-        from perfkit._runtime.jit import Entry
+        from perfkit._runtime import linker
         words = "tune add relu --dtype float32 --compile".split()
         app(words, standalone_mode=False)
-        Entry._compiled = None
+        linker.linked = None
         x, bias = np.ones((64, 128), "f"), np.ones(128, "f")
         for _ in range(2):
             print(pk.relu(pk.add(pk.add(x, bias), 0.5)[:, ::2])[0, 0])
