@@ -49,6 +49,7 @@ if _TYPE_CHECKING:
         sspaddmm,
         subtract,
         sum,
+        sum_by,
         tanh,
         transpose,
         var,
@@ -130,6 +131,7 @@ __all__ = [
     "study",
     "subtract",
     "sum",
+    "sum_by",
     "sweep",
     "sweep2d",
     "tanh",
@@ -169,7 +171,7 @@ _NAMES_BY_MODULE = {
     "_ops": """
         adamw_step add addmm at divide evaluate exp implementations is_float is_int matmul
         mean multiply parallel_for relu sgd_step sigmoid sspaddmm subtract sum tanh transpose
-        argmax argmin logsumexp max min softmax var
+        argmax argmin logsumexp max min softmax sum_by var
     """,
     "_results": "Crossover Result",
     "_studies.catalog": "list_studies study",

@@ -42,7 +42,7 @@ def audit(
     weights: Calls | None = None,
     max_memory: float | None = None,
     tolerance: float = TOLERANCE,
-    budget: float = 20,
+    budget: float | None = None,
     processes: int | None = 5,
     results: Any = None,
     **options: Any,
@@ -58,7 +58,8 @@ def audit(
         y_range: With `chooser`, a second size, as for `sweep2d`.
         weights: What `record` gave, with the size as `setup` takes it, or with `work=` that work.
         max_memory, tolerance: As for `best_threshold`.
-        budget: The seconds of timing for all cases together. Starting processes takes extra.
+        budget: The seconds of timing for all cases together: by default 20, or 40 for several.
+            Starting processes takes extra.
         processes: How many new interpreters share that time. None measures in this one.
         results: Timings to judge in place of measuring, one for each machine: the `result` of
             other audits, their loaded data, or with `chooser` a fleet's sweep.
@@ -90,7 +91,7 @@ def audit(
             if options.get("equality_check", True) is True
             else options["equality_check"],
             "processes": processes,
-            "budget": checked_seconds("budget", budget) or math.inf,
+            "budget": math.inf if budget == math.inf else checked_seconds("budget", budget),
         },
         results,
         weights,

@@ -15,6 +15,8 @@ from perfkit._results.choosing.parts import Part, parts_of
 from perfkit._results.warning import unfit
 from perfkit._results.wording.sharing import shared_warnings
 
+_SECONDS = 20
+
 
 class Plan(NamedTuple):
     """What the two kinds of audit share."""
@@ -46,9 +48,9 @@ def gathered(
     """Each machine's timings, their parts as time alone sees them, and what else must decide."""
     given = plan.results
     if given is None:
-        own = {}
+        own, budget = {}, plan.options["budget"] or _SECONDS * min(len(cases), 2)
         for case in cases:
-            own[case] = measure(case, plan.options["budget"] / len(cases))
+            own[case] = measure(case, budget / len(cases))
             if own[case].interrupted:
                 break
         given = own.get("") or Cases(own)

@@ -36,9 +36,9 @@ def outer({cells}):
         _t_.sizing += 1
         try:
             _size_ = {size}
-            if _size_ in _t_.waiting:
-                _t_.waiting[_size_] += 1
-            else:
+            try:
+                _t_.waiting[_size_][0] += 1
+            except _t_.Unknown:
                 _t_.add(_size_)
         except _t_.Error as _error_:
             _t_.miss(_error_)
@@ -62,9 +62,10 @@ class Tally:
     def __init__(self, size_of: Function, skipped: int) -> None:
         """`size_of` does not get the first `skipped` arguments, such as a bound method's object."""
         self._size_of, self._skipped, self._lock = size_of, skipped, threading.RLock()
-        self.Error, self.running, self.began, self.seconds = Exception, 0, 0.0, 0.0
+        self.Error, self.Unknown = Exception, KeyError
+        self.running, self.began, self.seconds = 0, 0.0, 0.0
         self.sizing = 0  # how many threads are noting a size
-        self.waiting: dict[Any, int] = {}
+        self.waiting: dict[Any, list[int]] = {}  # a count in a list is found only once
         self._axes, self._missed, self._cause = 0, 0, ""
         self._demand = merged(np.zeros((0, 1)), np.zeros(0))
 
@@ -129,7 +130,7 @@ class Tally:
             if self._axes:
                 raise TypeError("size_of must always return a number, or always (x, y)")
             self._axes = axes
-        self.waiting[size] = self.waiting[size] + 1 if size in self.waiting else 1
+        self.waiting.setdefault(size, [0])[0] += 1
         if len(self.waiting) > _MOST_WAITING:
             self._count()
 
@@ -153,7 +154,7 @@ class Tally:
                 sizes = np.array([*taken], float).reshape(-1, self._axes)
                 self._demand = merged(
                     np.concatenate([known.reshape(-1, self._axes), sizes]),
-                    np.concatenate([counts, [*taken.values()]]),
+                    np.concatenate([counts, [count for (count,) in taken.values()]]),
                 )
 
     def _sizing(self, listed: list[Parameter], arguments: str, like: Function) -> tuple[str, Any]:
@@ -172,7 +173,8 @@ class Tally:
         if names and [p.kind for p in listed] == [p.kind for p in _ANY]:
             args = listed[0].name
             quick = ", ".join(f"{args}[{k}]" for k in range(first, end))
-            size = f"_size_of_[0]({quick}) if {args}[{end - 1}:] else _size_of_[1]({arguments})"
+            is_enough = f"{args}[{end - 1}:]" if end > 1 else args
+            size = f"_size_of_[0]({quick}) if {is_enough} else _size_of_[1]({arguments})"
             return size, (size_of, of_any_call)
         return f"_size_of_({arguments})", of_any_call
 

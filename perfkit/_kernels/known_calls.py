@@ -38,6 +38,7 @@ from perfkit._runtime.tracing import stack_array
 from perfkit._runtime.vectors import INT64, UINT8, Pointer
 
 MOST_CALLS = 256
+_ONLY_ASKING = 3  # items in what a builtin is bound to
 _KEY_WORDS, _BUCKET_COUNT = 256, 127
 _NONE, _ARRAY_TYPE, _BUCKETS = range(3)  # the words of a table
 # The words of a record. Then come its key and, for each argument, a converter and a mover.
@@ -60,17 +61,21 @@ class AnySize(NamedTuple):
 class KnownCalls:
     """`call(out, *operands)` returns the result or, with `out` as it was, None.
 
-    If the operands have `names`, `call_by_name(out, operands)` does the same for a dict of them.
+    If the operands have `names`, `call_by_name(out, operands)` does the same for a dict of them,
+    which the `constants` follow. `accepts` is as `call`, but only returns `out` if that would run.
     """
 
-    def __init__(self, names: tuple[str, ...] = ()) -> None:
+    def __init__(self, names: tuple[str, ...] = (), constants: tuple[Any, ...] = ()) -> None:
         self._table = np.array([id(None), id(np.ndarray), *[0] * _BUCKET_COUNT], INT64)
         self.records: list[tuple[Any, ...]] = []  # all that compiled code knows by address
         self._keys: set[tuple[Any, ...]] = set()
         self.call = builtin(_call, (self._table, self.records))
+        self.accepts, self.names = builtin(_call, (self._table, self.records, None)), names
         if names:
             address = np.array([_call.address], INT64)
-            self.call_by_name = builtin(_call_by_name, (self._table, self.records, names, address))
+            self.call_by_name = builtin(
+                _call_by_name, (self._table, self.records, names, address, constants)
+            )
 
     def add(
         self,
@@ -219,6 +224,8 @@ def _call(bound: int, given: int, count: int) -> Any:
     thread_mode = thread_mode_for(words_at(record[_PLAN]), n) if record[_PLAN] else 1
     if not (is_fit and thread_mode):
         return objects.new_reference((table[_NONE],))
+    if length_of(words_at(bound)) == _ONLY_ASKING:
+        return objects.new_reference((arguments[0],))
     is_scalar = is_new and record[_IS_SCALAR] != 0 and not record[_CALLBACK]
     if is_scalar:
         result, addresses[0] = 0, address_of(values)
@@ -256,5 +263,7 @@ def _call_by_name(bound: int, given: int, count: int) -> Any:
         is_whole &= arguments[k + 1] != 0
     if not is_whole:
         return objects.new_reference((table[_NONE],))
-    call = words_in(item_of(words_at(bound), 3))[0]
-    return call_address(call, (bound, arguments, length_of(names) + 1))
+    call, constants = words_in(item_of(words_at(bound), 3))[0], item_of(words_at(bound), 4)
+    for k in range(length_of(constants)):
+        arguments[1 + length_of(names) + k] = address_of(item_of(constants, k))
+    return call_address(call, (bound, arguments, 1 + length_of(names) + length_of(constants)))

@@ -12,7 +12,7 @@ from perfkit._runtime.objects import integer_in
 from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import BOOL, FLOAT32, FLOAT64, INT64, Vec, constant, pointer_at
 
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53
 
 
 def converter(kind: type, dtype: np.dtype) -> Entry | None:
@@ -49,7 +49,7 @@ def _converter(source_name: str, name: str) -> Entry:
 @cache
 def _whole_converter(name: str) -> Entry:
     target = part_of(np.dtype(name))
-    low, high = -_EXACT_INTEGERS, _EXACT_INTEGERS
+    low, high = -EXACT_INTEGERS, EXACT_INTEGERS
     if target.kind != "f":
         low, high = max(low, int(np.iinfo(target).min)), min(high, int(np.iinfo(target).max))
     parts_at = pointer_to(target)

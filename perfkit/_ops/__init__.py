@@ -4,6 +4,7 @@ from perfkit._ops.dtypes import is_float, is_int
 from perfkit._ops.elementwise import add, divide, exp, multiply, relu, sigmoid, subtract, tanh
 from perfkit._ops.explain import implementations
 from perfkit._ops.expressions import evaluate
+from perfkit._ops.groups import sum_by
 from perfkit._ops.layout import at, transpose
 from perfkit._ops.optimisers import adamw_step, sgd_step
 from perfkit._ops.parallel import parallel_for
@@ -37,6 +38,7 @@ __all__ = [
     "sspaddmm",
     "subtract",
     "sum",
+    "sum_by",
     "tanh",
     "transpose",
     "var",

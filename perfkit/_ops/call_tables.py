@@ -30,7 +30,7 @@ current_scope: Callable[[], _Scope] = book.scope.get
 unshared_table: TableMaker = KnownCalls  # for a call that no table may serve again
 
 
-def table_for(*parts: KeyPart, names: tuple[str, ...] = ()) -> TableMaker:
+def table_for(*parts: KeyPart, make: TableMaker = KnownCalls) -> TableMaker:
     """What gives the table under this key, and makes it if need be.
 
     Call this before the rules are read: if they change meanwhile, the table is then dropped.
@@ -44,7 +44,7 @@ def table_for(*parts: KeyPart, names: tuple[str, ...] = ()) -> TableMaker:
         if known is None or len(known.records) >= MOST_CALLS:
             if len(tables) >= _MOST_TABLES:
                 tables.clear()
-            known = tables[key] = KnownCalls(names)
+            known = tables[key] = make()
         return known
 
     return table

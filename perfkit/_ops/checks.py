@@ -74,8 +74,10 @@ def overlap(a: np.ndarray, b: np.ndarray) -> bool:
     return np.may_share_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
 
 
+def address(x: np.ndarray) -> int:
+    return int(x.__array_interface__["data"][0])
+
+
 def same_view(a: np.ndarray, b: np.ndarray) -> bool:
-    return a is b or (
-        (a.shape, a.strides, a.itemsize) == (b.shape, b.strides, b.itemsize)
-        and a.__array_interface__["data"][0] == b.__array_interface__["data"][0]
-    )
+    is_alike = (a.shape, a.strides, a.itemsize) == (b.shape, b.strides, b.itemsize)
+    return a is b or (is_alike and address(a) == address(b))

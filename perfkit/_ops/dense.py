@@ -10,10 +10,11 @@ from perfkit._backends import Backend, with_numpy
 from perfkit._kernels.dense.planning import BLOCKS, Matrix, product_step
 from perfkit._kernels.fused import formula_for
 from perfkit._kernels.plans import Plan, Step
+from perfkit._kernels.storage import HALVES
 from perfkit._kernels.walk import broadcast_strides
 from perfkit._ops.checks import check_out, check_unmasked, name_of, why_unsupported
 from perfkit._ops.dispatch import Decision, Route
-from perfkit._ops.dtypes import COMPLEX, INTEGERS
+from perfkit._ops.dtypes import ALL_FLOATS, COMPLEX, INTEGERS
 from perfkit._ops.layout import copy_step
 from perfkit._ops.operation import FLOATS, Call, Operation, random_array
 from perfkit._ops.reductions import run_reduction
@@ -23,7 +24,7 @@ from perfkit._runtime import pool
 
 _REALS = (*FLOATS, "int32", "int64", "uint32", "uint64")
 DTYPES = (*_REALS, *COMPLEX)
-_READABLE = (*FLOATS, *INTEGERS, *COMPLEX, "bool")
+_READABLE = (*ALL_FLOATS, *INTEGERS, *COMPLEX, "bool")
 THIN = 8
 _STUDY_THIN = 4
 
@@ -104,13 +105,14 @@ def prepare(
     check_out(out, shape, dtype)
     operands = [a, b, out, *([c] if isinstance(c, np.ndarray) else [])]
     arguments = (c, a, b, beta, alpha, out)
-    unsupported = why_unsupported(operands, _READABLE) or why_unsupported([out], DTYPES)
+    unsupported = why_unsupported(operands, _READABLE) or why_unsupported([out], (*DTYPES, *HALVES))
     product = result_dtype(None, a, b, 0, 1)
     if not unsupported and c is not None and not product.kind == dtype.kind == "f":
         unsupported = "perfkit's kernels take c and factors only for products of real floats"
     if not unsupported and dtype.kind == "c" and min(m, n) <= THIN:
         unsupported = "perfkit has no kernel for thin complex products"
-    return Call(paths[path_name(m, n)], name_of(dtype), out.size * k, arguments, unsupported)
+    name = "float32" if name_of(dtype) in HALVES and not unsupported else name_of(dtype)
+    return Call(paths[path_name(m, n)], name, out.size * k, arguments, unsupported)
 
 
 def run_own(call: Call, decision: Decision, arguments: Arguments, route: Route) -> Any:

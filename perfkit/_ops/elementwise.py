@@ -118,6 +118,9 @@ class Elementwise:
         return Call(operation, name_of(dtype), target.size, (*inputs, target))
 
     def _run_new(self, operands: tuple[Any, ...], out: Any, impl: Any) -> Any:
+        if list in map(type, operands):  # as arrays, they may be a known call
+            arrays = [np.asarray(x) if type(x) is list else x for x in operands]
+            return self.operation.function(*arrays, out, impl=impl)
         table = table_for(self, impl)
         call = self.prepare(*operands, out=out)
         decision = decide(call, impl)

@@ -26,6 +26,10 @@ def check_elementwise(operation: str, operands: Sequence[Any]) -> None:
     _check_broadcast(operation, [axes for x in operands if (axes := axes_of(x))])
 
 
+def check_rows(operation: str, a: Any, b: Any) -> None:
+    _check_broadcast(operation, [axes_of(a)[:1], axes_of(b)[:1]])
+
+
 def check_product(c: Any, a: Any, b: Any) -> None:
     left, right = axes_of(a), axes_of(b)
     if left and right:

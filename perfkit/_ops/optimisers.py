@@ -12,7 +12,8 @@ from perfkit._backends import Backend
 from perfkit._kernels import optimisers as formulas
 from perfkit._kernels.plans import Plan
 from perfkit._kernels.strided import strided_step
-from perfkit._ops.broadcasting import clear_of
+from perfkit._ops.broadcasting import clear_of, run_formula
+from perfkit._ops.call_tables import current_scope, table_for
 from perfkit._ops.checks import (
     as_operand,
     check_out,
@@ -21,9 +22,10 @@ from perfkit._ops.checks import (
     name_of,
     why_unsupported,
 )
-from perfkit._ops.dispatch import Decision, check_impl, decide
+from perfkit._ops.dispatch import Decision, check_impl, decide, route_for
 from perfkit._ops.dtypes import ALL_FLOATS, is_float, is_int
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Member, Operation, random_array
+from perfkit._ops.repeating import Arguments
 from perfkit._rules.heuristics import Cost
 
 Arrays = Sequence[np.ndarray]
@@ -43,13 +45,28 @@ class AdamWFactors(NamedTuple):
 
 def sgd_step(params: Arrays, grads: Sequence[Any], lr: float, *, impl: str | None = None) -> None:
     """param -= lr · grad for each pair. Integer parameters, and gradients of None, are skipped."""
-    rate = _number("lr", lr)
+    rate = lr if type(lr) is float and 0 <= lr < math.inf else _number("lr", lr)
+    known = current_scope().call_tables.get(sgd_step) if impl is None else None
+    if known and type(params) is type(grads) is list and len(params) == len(grads):
+        for place, parameter in enumerate(params):  # all are checked before any is updated
+            is_known = known.accepts(parameter, parameter, grads[place], rate) is not None
+            if not is_known or parameter.shape != grads[place].shape:
+                break
+        else:
+            for place, parameter in enumerate(params):
+                known.call(parameter, parameter, grads[place], rate)
+            return
+    table = table_for(sgd_step, impl)
     for call, decision in _decided(_SGD, params, grads, impl).values():
         parameter, gradient = call.arguments
         if decision.impl == "numpy":
             _sgd_in_numpy(parameter, gradient, rate)
-        else:
-            _run(formulas.sgd, (parameter,), gradient, (rate,), decision.thread_mode)
+            continue
+        dtype, route = _working_dtype(parameter), route_for(_SGD, call.dtype, impl)
+        inputs = parameter, gradient, *_as_arrays((rate,), dtype)
+        arguments = Arguments(table, (parameter, parameter, gradient, rate), [1, 2, 3], {3: dtype})
+        computed, mode = [name_of(dtype)] * 3, decision.thread_mode
+        run_formula(formulas.sgd, computed, inputs, parameter, arguments, route, mode)
 
 
 def adamw_step(

@@ -2,6 +2,9 @@
 
 import numbers
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +12,19 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from perfkit._backends import with_numpy
+from perfkit._kernels.plans import Plan
+from perfkit._kernels.storage import HALVES
 from perfkit._ops import dense, labels, sparse, sparse_result
 from perfkit._ops.call_tables import current_scope, table_for, unshared_table
-from perfkit._ops.checks import as_operand
+from perfkit._ops.casting import cast
+from perfkit._ops.checks import address, as_operand, name_of
 from perfkit._ops.dispatch import decide, route_for
 from perfkit._ops.operation import Call, Member
 from perfkit._ops.repeating import Arguments
 from perfkit._ops.sparse_formats import as_matrix, checked, is_sparse
 
-_FACTORS = dict.fromkeys((3, 4), np.dtype(np.float64))  # the places of alpha and beta
+_FLOAT64 = np.dtype(np.float64)
+_FACTORS = dict.fromkeys((3, 4), _FLOAT64)  # the places of alpha and beta
 _REALS = (int, float, np.float64, np.float32)
 
 
@@ -27,13 +34,12 @@ def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = Non
     Either operand may be a SciPy sparse matrix; with one of them dense, so is the result.
     """
     try:
-        if type(a) is ndarray:
-            key = matmul if impl is None else (matmul, impl)
+        if type(a) is type(b) is ndarray:
+            key: Any = matmul if impl is None else (matmul, impl)
             result = current_scope().call_tables[key].call(out, a, b)
         else:
-            # The plan fixes the arrays' layouts. The kernel checks their contents on every call.
-            known = current_scope().call_tables[type(a), impl, a.shape]
-            result = known.call(out, a.indptr, a.indices, a.data, b)
+            key, operands = _sparse_call(a, b, impl)
+            result = current_scope().call_tables[key].call(out, *operands)
     except (KeyError, TypeError, AttributeError):
         result = None
     if result is not None:
@@ -63,8 +69,12 @@ def addmm(
     if type(beta) in _REALS and type(alpha) in _REALS and alpha != 0 and c is not None:
         key = addmm, impl, beta == 0
         try:
-            result = current_scope().call_tables[key].call(out, *operands)
-        except (KeyError, TypeError):
+            if type(a) is type(b) is ndarray:
+                result = current_scope().call_tables[key].call(out, *operands)
+            else:
+                own, given = _sparse_call(a, b, impl, (operands[-1], alpha, beta))
+                result = current_scope().call_tables[own].call(out, *given)
+        except (KeyError, TypeError, AttributeError):
             result = None
         if result is not None:
             return result
@@ -92,6 +102,36 @@ def sspaddmm(
     return sparse_result.run(call, decide(call, impl))
 
 
+def _sparse_call(
+    a: Any, b: Any, impl: Any, more: tuple[Any, ...] = ()
+) -> tuple[Any, tuple[Any, ...]]:
+    """Its key and operands. A plan fixes the arrays' layouts, and the kernel checks their contents.
+
+    `more` holds c, alpha and beta.
+    """
+    matrix, dense = (b, a) if type(a) is ndarray else (a, b)
+    key = type(matrix), matrix is a, impl, matrix.shape, more and (more[2] == 0, more[2] == 1)
+    return key, (*sparse.arrays_in(matrix), dense, *more)
+
+
+def _remember_sparse(
+    plan: Plan, inputs: Sequence[Any], result: ndarray, arguments: Arguments, is_swapped: bool
+) -> None:
+    """If the kernel read the operands where they lie. It takes a COO matrix's columns first."""
+    given, places, numbers = arguments.given, [2, 1, 3, 4] if is_swapped else [1, 2, 3, 4], {}
+    if given[5:]:
+        reads_c, numbers = given[5] is not None and given[7] != 0, dict.fromkeys((6, 7), _FLOAT64)
+        places += [5 * reads_c, 6, 7]
+        if reads_c and type(given[5]) in _REALS and inputs[4].shape[1] == 1:
+            numbers[5] = result.dtype
+    for x, place in zip(inputs, places, strict=False):
+        own = given[place] if place else result
+        if place not in numbers and not (type(own) is ndarray and address(own) == address(x)):
+            return
+    if 5 not in numbers or not inputs[4].strides[0]:
+        arguments._replace(places=places, numbers=numbers).remember(plan, result)
+
+
 def _addend(c: Any, beta: Any) -> Any:
     if is_sparse(c):
         if beta == 0:
@@ -109,10 +149,10 @@ def _prepare(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: Any) -> Call:
     if is_sparse(a) and is_sparse(b):
         if c is not None:
             raise TypeError("addmm needs a or b to be dense; sspaddmm takes sparse ones")
-        return sparse_result.prepare(_PATHS, c, a, b, beta, alpha, out)
+        return sparse_result.prepare(PATHS, c, a, b, beta, alpha, out)
     if is_sparse(a) or is_sparse(b):
-        return sparse.prepare(_PATHS, c, a, b, beta, alpha, out)
-    return dense.prepare(_PATHS, c, as_operand(a), as_operand(b), beta, alpha, out)
+        return sparse.prepare(PATHS, c, a, b, beta, alpha, out)
+    return dense.prepare(PATHS, c, as_operand(a), as_operand(b), beta, alpha, out)
 
 
 def _with_dense_vector(a: Any, b: Any) -> tuple[Any, Any]:
@@ -139,7 +179,13 @@ def _checked_factor(name: str, factor: Any) -> Any:
 def _product(
     c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: Any, impl: Any, arguments: Arguments
 ) -> Any:
-    as_csr = table_for(type(a), impl, a.shape) if c is None and is_sparse(a) else unshared_table
+    table, given = unshared_table, None
+    if is_sparse(a) != is_sparse(b) and type(alpha) in _REALS and type(beta) in _REALS:
+        with suppress(AttributeError, TypeError):  # another format, or an `impl` that is no name
+            key, given = _sparse_call(
+                a, b, impl, () if c is None else (arguments.given[-1], alpha, beta)
+            )
+            table = table_for(*key)
     a, b = _with_dense_vector(a, b)
     call = _prepare(c, a, b, beta, alpha, out)
     decision, result = decide(call, impl), call.arguments[-1]
@@ -148,11 +194,15 @@ def _product(
     if decision.impl == "scipy":
         sparse.run_scipy(*call.arguments)
     elif is_sparse(a) or is_sparse(b):
-        if (plan := sparse.run_own(call, decision, fresh=out is None)) and result.ndim:
-            given = (out, a.indptr, a.indices, a.data, b)
-            Arguments(as_csr, given, range(1, 5)).remember(plan, result)
+        if (done := sparse.run_own(call, decision, fresh=out is None)) and given and result.ndim:
+            is_swapped = is_sparse(a) and a.format == "coo"
+            _remember_sparse(*done, result, Arguments(table, (out, *given), ()), is_swapped)
     elif call.unsupported and out is None and not _all_plain(*call.arguments[:3]):
         return _by_numpy(*call.arguments[:-1])
+    elif _is_converted(call, impl):
+        _in_one_dtype(np.dtype(call.dtype), impl, *call.arguments)
+        if c is None:
+            arguments.remember_function(partial(_matmul_in, np.dtype(call.dtype), impl), result)
     elif decision.impl == "numpy":
         with_numpy.addmm(*call.arguments)
         if c is None:
@@ -160,6 +210,34 @@ def _product(
     else:
         return dense.run_own(call, decision, arguments, route_for(call.operation, call.dtype, impl))
     return result if out is not None or result.ndim else result[()]
+
+
+def _is_converted(call: Call, impl: Any) -> bool:
+    c, a, b, _, alpha, out = call.arguments
+    if call.unsupported or impl == "numpy" or not (call.work and alpha):
+        return False
+    names = {name_of(x.dtype) for x in (a, b, out, c) if isinstance(x, ndarray)}
+    # Two vectors are converted as they are read, and so need no copy.
+    return bool(names & {*HALVES}) or (c is None and len(names) > 1 and a.ndim + b.ndim > 2)
+
+
+def _in_one_dtype(
+    dtype: np.dtype, impl: Any, c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: ndarray
+) -> None:
+    """Half precision is summed in float32, and rounded once."""
+    a, b, target = cast(a, dtype), cast(b, dtype), out if out.dtype == dtype else None
+    if c is None:
+        product = matmul(a, b, target, impl=impl)
+    else:
+        c = cast(c, dtype) if isinstance(c, ndarray) else c
+        product = addmm(c, a, b, beta, alpha, target, impl=impl)
+    if target is None:
+        cast(np.asarray(product), out.dtype, out)
+
+
+def _matmul_in(dtype: np.dtype, impl: Any, operands: Any, inputs: Any, out: ndarray) -> bool:
+    _in_one_dtype(dtype, impl, None, inputs[0], inputs[1], 0, 1, out)
+    return True
 
 
 def _matmul_in_numpy(operands: Any, inputs: Any, out: ndarray) -> bool:
@@ -196,12 +274,12 @@ def _prepare_sspaddmm(
         if not is_sparse(operand):
             raise TypeError(f"{name} must be a SciPy sparse matrix, got {type(operand).__name__}")
     beta, alpha = _checked_factor("beta", beta), _checked_factor("alpha", alpha)
-    return sparse_result.prepare(_PATHS, c, a, b, beta, alpha, out)
+    return sparse_result.prepare(PATHS, c, a, b, beta, alpha, out)
 
 
-_PATHS = {**dense.operations(matmul), **sparse.operations(matmul)}
-FAMILY = tuple(Member(operation, _prepare_matmul) for operation in _PATHS.values())
+PATHS = {**dense.operations(matmul), **sparse.operations(matmul)}
+FAMILY = tuple(Member(operation, _prepare_matmul) for operation in PATHS.values())
 ALIASES = {
-    addmm: Member(_PATHS["matmul"], _prepare_addmm),
-    sspaddmm: Member(_PATHS["spmm"], _prepare_sspaddmm),
+    addmm: Member(PATHS["matmul"], _prepare_addmm),
+    sspaddmm: Member(PATHS["spmm"], _prepare_sspaddmm),
 }

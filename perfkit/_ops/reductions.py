@@ -162,6 +162,8 @@ class Reduction:
         return self._run_new(x, axis, keepdims, out, impl, ddof) if result is None else result
 
     def _run_new(self, given: Any, axis: Any, keepdims: Any, out: Any, impl: Any, ddof: Any) -> Any:
+        if type(given) is list:  # as an array, it may be a known call
+            return self.run(np.asarray(given), axis, keepdims, out, impl, ddof)
         keepdims, ddof = bool(keepdims), ddof[()] if isinstance(ddof, np.ndarray) else ddof
         call = self.prepare(given, axis, keepdims=keepdims, out=out, ddof=ddof)
         x = call.arguments[0]

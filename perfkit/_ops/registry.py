@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._ops import elementwise, expressions, layout, optimisers, products, statistics
+from perfkit._ops import elementwise, expressions, groups, layout, optimisers, products, statistics
 from perfkit._ops.checks import name_of
 from perfkit._ops.dtypes import as_dtype
-from perfkit._ops.operation import Call, Operation
+from perfkit._ops.operation import Call, Member, Operation
 
 _MEMBERS: tuple[Any, ...] = (
     *elementwise.FAMILY,
@@ -19,13 +19,14 @@ _MEMBERS: tuple[Any, ...] = (
     *optimisers.FAMILY,
 )
 
+_ALIASES: dict[Any, Member] = {**products.ALIASES, **groups.ALIASES}
 OPERATIONS: dict[str, Operation] = {m.operation.name: m.operation for m in _MEMBERS}
 
 # For each public function: validates the same arguments, and runs nothing.
 PREPARERS: dict[Callable[..., Any], Callable[..., Call]] = {
     **{m.operation.function: m.prepare for m in _MEMBERS},
     expressions.evaluate: expressions.prepare,
-    **{function: m.prepare for function, m in products.ALIASES.items()},
+    **{function: m.prepare for function, m in _ALIASES.items()},
 }
 
 
@@ -40,7 +41,7 @@ def find_function(op: Any) -> Callable[..., Any]:
 def find_operation(op: Any) -> Operation:
     """By name, or by its public function."""
     name = op.__name__ if callable(op) and op in PREPARERS else op
-    for function, member in products.ALIASES.items():
+    for function, member in _ALIASES.items():
         if isinstance(name, str) and name == function.__name__:
             return member.operation
     if not isinstance(name, str) or name not in OPERATIONS:

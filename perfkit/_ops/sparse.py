@@ -1,7 +1,7 @@
 """Sparse times dense, with a dense result."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from perfkit._backends import Backend, with_numpy, with_scipy
 from perfkit._kernels.plans import Plan
 from perfkit._kernels.sparse import product as kernel
-from perfkit._kernels.sparse.assembly import column_product
+from perfkit._kernels.sparse import scattering
+from perfkit._kernels.sparse.factors import BROKEN, DONE, HAS_LONG_ROWS, LONG_ROW
 from perfkit._ops.checks import as_operand, check_out, check_unmasked, name_of, same_view
 from perfkit._ops.dense import check_addend, product_shape, result_dtype
 from perfkit._ops.dispatch import Decision
@@ -18,17 +19,18 @@ from perfkit._ops.operation import FLOATS, Call, Operation, random_array
 from perfkit._ops.sparse_formats import (
     Compressed,
     as_matrix,
-    as_rows,
     checked,
     compressed_arrays,
+    converted,
+    entry_arrays,
     is_sparse,
 )
 from perfkit._rules.heuristics import Cost
+from perfkit._runtime import pool
 
 STUDY_COLUMNS, _STUDY_ROW = 16, 8
-# A row with this many entries, and this share of all, is added in blocks that threads can share.
-_LONG_ROW, _LONG_SHARE, _BLOCK = 32_768, 64, 4096
-_FEW_COLUMNS = 8  # up to here, scattering a CSC matrix's entries is faster than sorting them
+# A long row with this share of all entries is added in blocks that threads can share.
+_LONG_SHARE, _BLOCK = 64, 4096
 
 
 def operations(matmul: Callable[..., Any]) -> dict[str, Operation]:
@@ -114,8 +116,15 @@ def run_scipy(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) ->
     with_scipy.addmm(c, a, b, beta, alpha, out)
 
 
-def run_own(call: Call, decision: Decision, fresh: bool) -> Plan | None:
-    """Compute the call. Returns a plan if the operands could be used just as they were."""
+def arrays_in(matrix: Any) -> tuple[Any, Any, Any]:
+    """Those of a CSR, CSC or COO matrix, unchecked. Any other format lacks one."""
+    if matrix.format == "coo":
+        return (*matrix.coords, matrix.data)
+    return matrix.indptr, matrix.indices, matrix.data
+
+
+def run_own(call: Call, decision: Decision, fresh: bool) -> tuple[Plan, Sequence[Any]] | None:
+    """Compute the call. If the same again needs no Python, returns a plan and its five inputs."""
     c, a, b, beta, alpha, out = call.arguments
     on_left = is_sparse(a)
     matrix, dense = (a, b) if on_left else (b, a.T)
@@ -126,21 +135,28 @@ def run_own(call: Call, decision: Decision, fresh: bool) -> Plan | None:
     # Dense times sparse is the transposed product, and CSR transposed is CSC.
     rows = matrix.shape[not on_left]
     target = (out if on_left else out.T).reshape(rows, -1)  # at most adds an axis
-    addend = target if beta == 0 else np.broadcast_to(c, out.shape)
-    addend = addend if beta == 0 else (addend if on_left else addend.T).reshape(rows, -1)
-    dense = contiguous(dense, out.dtype)
-    if matrix.format == ("csc" if on_left else "csr") and target.shape[1] <= _FEW_COLUMNS:
-        with_scipy.addmm(addend, _ByColumns(matrix, rows), dense, beta, alpha, target)
-        return None
-    if on_left or matrix.format == "csc":
-        arrays = as_rows(matrix, out.dtype) if on_left else compressed_arrays(matrix, out.dtype)
+    addend = None if c is None else target
+    if beta != 0:
+        addend = np.broadcast_to(c if np.ndim(c) else np.asarray(c, out.dtype), out.shape)
+        addend = (addend if on_left else addend.T).reshape(rows, -1)
+    matrix = matrix if matrix.format in ("csr", "csc", "coo") else converted(matrix)
+    layout: int | None
+    if matrix.format == "coo":
+        *places, values = entry_arrays(matrix, out.dtype)
+        arrays, layout = (*places[:: -1 if on_left else 1], values), scattering.BY_ENTRIES
     else:
-        arrays = as_rows(checked(matrix).T, out.dtype)
-    plan = multiply_rows(arrays, dense, target, addend, alpha, beta, fresh, decision.thread_mode)
-    if not (on_left and matrix.format == "csr" and dense is b and beta == 0):
-        return None
-    given = (matrix.indptr, matrix.indices, matrix.data)
-    return plan if all(x is y for x, y in zip(given, arrays, strict=True)) else None
+        is_by_rows = (matrix.format == "csr") == on_left
+        arrays, layout = (
+            compressed_arrays(matrix, out.dtype),
+            None if is_by_rows else scattering.BY_COLUMNS,
+        )
+    inputs = (*arrays, contiguous(dense, out.dtype))
+    try:
+        done = multiply(layout, inputs, target, addend, (alpha, beta), fresh, decision.thread_mode)
+    except BrokenIndices:
+        checked(matrix)
+        raise
+    return done and (done[0], (*inputs, done[1]))
 
 
 def contiguous(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -148,46 +164,41 @@ def contiguous(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return x if x.flags.c_contiguous else transpose(x.T)
 
 
-class _ByColumns:
-    """A matrix stored by columns, whose `@` is perfkit's scattering kernel."""
-
-    def __init__(self, matrix: Any, rows: int) -> None:
-        self._matrix, self._rows = matrix, rows
-
-    def __matmul__(self, b: np.ndarray) -> np.ndarray:
-        arrays, n = compressed_arrays(self._matrix, b.dtype), b.size // len(b)
-        arrays.check(self._rows)
-        total = np.zeros((self._rows, n))  # in float64, since a row may be very long
-        column_product(b.dtype.name, arrays.starts.dtype.name, n).call(
-            tuple(arrays), b, total, len(b)
-        )
-        return total
+class BrokenIndices(ValueError):
+    """Whoever catches it checks the matrix again, to say what is wrong."""
 
 
-def multiply_rows(
-    matrix: Compressed, b: np.ndarray, out: np.ndarray, c: np.ndarray,
-    alpha: float, beta: float, fresh: bool, thread_mode: int,
-) -> Plan | None:  # fmt: skip
-    """out = alpha·matrix·b + beta·c, with 2-D `out` and `c`. `fresh`: nobody else has `out`."""
-    arrays = (*matrix, b)
+def multiply(
+    layout: int | None, arrays: Sequence[Any], out: np.ndarray, c: np.ndarray | None,
+    factors: tuple[float, float], fresh: bool, thread_mode: int,
+) -> tuple[Plan, Any] | None:  # fmt: skip
+    """out = alpha·matrix·b + beta·c, with 2-D `out` and `c`. `fresh`: nobody else has `out`.
+
+    `arrays` are the matrix's, in CSR or in a layout of `scattering`, and then b. Without `c`, the
+    factors are 1 and 0. Returns the plan and the c that it read, if it did all the work.
+    """
+    (alpha, beta), b = factors, arrays[3]
     direct = out.flags.c_contiguous and not any(np.may_share_memory(out, x) for x in arrays)
-    result = out if direct else np.empty(out.shape, out.dtype)
-    if beta != 0:
-        c = _addend_rows(c, result)
-    longest = max(_LONG_ROW, len(matrix.values) // _LONG_SHARE)
-    c_row, is_new = c.strides[0] // c.itemsize, fresh or not direct
-    plan = Plan([kernel.product_step(arrays, alpha, beta, c_row, longest, is_new)], thread_mode)
-    status = plan.run(result, *arrays, c)
-    if status == kernel.BROKEN:
-        raise matrix.fault(len(b))
-    if status == kernel.HAS_LONG_ROWS:
-        for i in np.flatnonzero(np.diff(matrix.starts) > longest).tolist():
+    result, weight = out if direct else np.empty(out.shape, out.dtype), None if c is None else beta
+    c = result if c is None or beta == 0 else _addend_rows(c, result)
+    longest, c_row = max(LONG_ROW, len(arrays[1]) // _LONG_SHARE), c.strides[0] // c.itemsize
+    if layout is None:
+        step = kernel.product_step(tuple(arrays), weight, c_row, longest, fresh or not direct)
+    else:
+        threads = thread_mode & pool.THREADS
+        step = scattering.scattering_step(layout, arrays[1], b, len(out), weight, c_row, threads)
+    plan = Plan([step], thread_mode)
+    status = plan.run(result, *arrays, c, *(np.array(float(each)) for each in factors))
+    if status == BROKEN:
+        raise BrokenIndices("the sparse matrix is broken: it changed")
+    if status == HAS_LONG_ROWS:
+        for i in np.flatnonzero(np.diff(arrays[0]) > longest).tolist():
             with np.errstate(all="ignore"):
-                total = alpha * _long_row(matrix, i, b, thread_mode)
+                total = alpha * _long_row(Compressed(*arrays[:3]), i, b, thread_mode)
                 result[i] = total if beta == 0 else total + beta * c[i]
     if not direct:
         out[...] = result
-    return plan if direct and status == kernel.DONE else None
+    return (plan, c) if direct and status == DONE else None
 
 
 def _addend_rows(c: np.ndarray, result: np.ndarray) -> np.ndarray:
@@ -209,5 +220,5 @@ def _long_row(matrix: Compressed, i: int, b: np.ndarray, thread_mode: int) -> An
     starts = np.append(np.arange(0, end - begin, _BLOCK), end - begin).astype(matrix.starts.dtype)
     arrays = (starts, matrix.columns[begin:end], matrix.values[begin:end], b)
     blocks = np.empty((len(starts) - 1, b.size // len(b)), b.dtype)
-    Plan([kernel.product_step(arrays, 1, 0, 0, _BLOCK, True)], thread_mode).run(blocks, *arrays)
+    Plan([kernel.product_step(arrays, None, 0, _BLOCK, True)], thread_mode).run(blocks, *arrays)
     return blocks.sum(axis=0, dtype=np.float64)

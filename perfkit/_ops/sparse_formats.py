@@ -55,6 +55,17 @@ def compressed_arrays(matrix: Any, dtype: Any) -> Compressed:
     return Compressed(*map(np.ascontiguousarray, (starts, columns, values), (index, index, dtype)))
 
 
+def entry_arrays(matrix: Any, dtype: Any) -> tuple[np.ndarray, ...]:
+    """As `compressed_arrays`, the rows, columns and values of a 2-D COO matrix."""
+    rows, columns, values = arrays = tuple(map(np.asarray, (*matrix.coords, matrix.data)))
+    if values.ndim != 1 or not rows.shape == columns.shape == values.shape:
+        raise _broken(
+            f"row, col and data have shapes {rows.shape}, {columns.shape}, {values.shape}"
+        )
+    index = _index_type(rows, columns)
+    return tuple(map(np.ascontiguousarray, arrays, (index, index, dtype)))
+
+
 def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
     """CSR arrays. Those of a CSR matrix are its own and unchecked, unless `summed` is asked."""
     if matrix.format == "csr" and not summed:
@@ -79,13 +90,8 @@ def entries_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         minor, values = minor[: len(major)], values[: len(major)]
         return (minor, major, values) if by_column else (major, minor, values)
     if matrix.format != "coo":
-        return entries_of(_converted(matrix))
-    rows, columns, values = map(np.asarray, (*matrix.coords, matrix.data))
-    if values.ndim != 1 or not rows.shape == columns.shape == values.shape:
-        raise _broken(
-            f"row, col and data have shapes {rows.shape}, {columns.shape}, {values.shape}"
-        )
-    _index_type(rows, columns)
+        return entries_of(converted(matrix))
+    rows, columns, values = entry_arrays(matrix, None)
     if fault := _outside("row", rows, matrix.shape[0]) or _outside("col", columns, matrix.shape[1]):
         raise fault
     return rows, columns, values
@@ -122,11 +128,11 @@ def checked(matrix: Any) -> Any:
     elif matrix.format == "coo":
         entries_of(matrix)
     else:
-        return checked(_converted(matrix))
+        return checked(converted(matrix))
     return matrix
 
 
-def _converted(matrix: Any) -> Any:
+def converted(matrix: Any) -> Any:
     """By SciPy, after checking what its compiled conversions take on trust."""
     if matrix.format == "lil":
         lengths = [list(map(len, lists)) for lists in (matrix.rows, matrix.data)]

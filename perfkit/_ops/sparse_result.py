@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._kernels.sparse import sparse_by_sparse
 from perfkit._kernels.sparse.assembly import row_merger
 from perfkit._ops import sparse
 from perfkit._ops.checks import name_of
@@ -11,6 +12,10 @@ from perfkit._ops.dense import product_shape, result_dtype
 from perfkit._ops.dispatch import Decision
 from perfkit._ops.operation import FLOATS, Call, Operation
 from perfkit._ops.sparse_formats import Compressed, as_rows, checked, is_sparse
+from perfkit._runtime import pool
+from perfkit._runtime.target import CACHE_LINE
+
+_INT32_MAX = np.iinfo(np.int32).max
 
 
 def prepare(
@@ -33,9 +38,14 @@ def prepare(
             raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")
     name = name_of(dtype)
     unsupported = None if name in FLOATS else f"perfkit has no kernel for dtype {name}"
-    if is_sparse(b):
-        unsupported = "perfkit has no kernel for two sparse operands"
     operation, work = paths["spmv" if n == 1 else "spmm"], sparse.stored_entries(a) * n
+    if is_sparse(
+        b
+    ):  # each entry of `a` meets a row of `b`, which costs as in a product with a vector
+        operation = paths["spmv"]
+        work = sparse.stored_entries(a) * sparse.stored_entries(b) // max(b.shape[0], 1)
+        if n > sparse_by_sparse.MOST_COLUMNS:
+            unsupported = f"perfkit's kernel takes up to {sparse_by_sparse.MOST_COLUMNS:,} columns"
     return Call(operation, name, work, (c, a, b, beta, alpha, out), unsupported)
 
 
@@ -45,8 +55,11 @@ def run(call: Call, decision: Decision) -> Any:
     c, a, b, beta, alpha, out = call.arguments
     shape, dtype = (a.shape[0], b.shape[1]), np.dtype(call.dtype)
     kind = csr_array if isinstance(a if c is None else c, sparray) else csr_matrix
-    if decision.impl == "scipy":
+    if decision.impl == "scipy" or (alpha == 0 and is_sparse(b)):
         result = kind(_by_scipy(c, a, b, beta, alpha, dtype))
+    elif is_sparse(b):
+        result = _of_two_sparse(kind, a, b, dtype, decision.thread_mode)
+        result = result if c is None else kind(_weighed(c, result, beta, alpha, dtype))
     else:
         starts, columns, values = _by_kernels(c, a, b, beta, alpha, dtype, decision.thread_mode)
         result = kind((values, columns, starts), shape=shape)
@@ -56,6 +69,36 @@ def run(call: Call, decision: Decision) -> Any:
     out.data, out.indices, out.indptr = result.data, result.indices, result.indptr
     out.has_canonical_format = True
     return out
+
+
+def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, thread_mode: int) -> Any:
+    (m, k), n, threads = a.shape, b.shape[1], thread_mode & pool.THREADS
+    left, right = as_rows(a, dtype), as_rows(b, dtype)
+    left.check(k)
+    right.check(n)
+    pool.prepare()
+
+    def both_in(index: Any) -> list[tuple[np.ndarray, ...]]:
+        return [
+            (*(x.astype(index, copy=False) for x in own[:2]), own.values) for own in (left, right)
+        ]
+
+    index = np.result_type(left.starts, right.starts, np.int64 if m >= _INT32_MAX else np.int32)
+    ends, row = np.zeros(m + 1, np.int64), (threads, n + CACHE_LINE)
+    count = sparse_by_sparse.counter(name_of(dtype), name_of(index)).call
+    count(*both_in(index), np.zeros(row, index), ends, m, thread_mode)
+    entries = int(ends.cumsum(out=ends)[-1])
+    index = index if entries < _INT32_MAX else ends.dtype
+    arrays = ends.astype(index, copy=False), np.empty(entries, index), np.empty(entries, dtype)
+    rows = np.zeros(row, dtype), np.zeros((threads, sparse_by_sparse.bitmap_words(n)), np.int64)
+    levels = max(2, -(-(n - 1).bit_length() // 6))
+    multiply = sparse_by_sparse.multiplier(name_of(dtype), name_of(index), levels).call
+    has_zero = multiply(*both_in(index), arrays, rows, m, thread_mode)
+    result = kind(arrays[::-1], shape=(m, n))
+    result.has_canonical_format = True
+    if has_zero:  # as SciPy stores no entry that cancels
+        result.eliminate_zeros()
+    return result
 
 
 def _by_kernels(
@@ -72,14 +115,14 @@ def _by_kernels(
             starts=np.append(rows.starts[:-1][filled], rows.starts[-1:])
         )
         dense = sparse.contiguous(b, dtype)
-        sparse.multiply_rows(
-            without_empty_rows, dense, product, product, alpha, 0, True, thread_mode
+        sparse.multiply(
+            None, (*without_empty_rows, dense), product, product, (alpha, 0), True, thread_mode
         )
     no_entries = Compressed(np.zeros(m + 1, np.int32), np.empty(0, np.int32), np.empty(0, dtype))
     addend = as_rows(c, dtype, summed=True) if beta != 0 else no_entries
     ends = np.cumsum(np.where(filled, n, np.diff(addend.starts).astype(np.int64)))
     count = int(ends[-1]) if m else 0
-    index = np.dtype(np.int32 if max(count, n) < np.iinfo(np.int32).max else np.int64)
+    index = np.dtype(np.int32 if max(count, n) < _INT32_MAX else np.int64)
     values = product.reshape(-1) if count == product.size else np.empty(count, dtype)
     result = Compressed(np.append(0, ends).astype(index), np.empty(count, index), values)
     c_arrays = (*(x.astype(index, copy=False) for x in addend[:2]), addend.values)
@@ -100,8 +143,11 @@ def _by_scipy(c: Any, a: Any, b: Any, beta: Any, alpha: Any, dtype: np.dtype) ->
         filled = np.flatnonzero(np.diff(rows.indptr))
         block = coo_array(rows[filled] @ b)
         total = csr_array((block.data, (filled[block.row], block.col)), shape=shape)
-    if alpha != 1:
-        total = alpha * total
-    return (total if beta == 0 else total + beta * checked(c).astype(dtype)).astype(
-        dtype, copy=False
-    )
+    return _weighed(c, total, beta, alpha, dtype)
+
+
+@np.errstate(all="ignore")
+def _weighed(c: Any, product: Any, beta: Any, alpha: Any, dtype: np.dtype) -> Any:
+    total = product if alpha == 1 else alpha * product
+    total = total if beta == 0 else total + beta * checked(c).astype(dtype)
+    return total.astype(dtype, copy=False)

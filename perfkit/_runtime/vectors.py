@@ -199,6 +199,12 @@ def apply_llvm(name: str, *operands: Operand) -> Vec:
     return first.holding(call_function(f"llvm.{name}.{first.suffix}", first.value.type, *values))
 
 
+def lowest_bit(word: Vec) -> Vec:
+    """The place of the lowest bit that is set. There must be one."""
+    name, kind = f"llvm.cttz.{word.suffix}", word.value.type
+    return word.holding(call_function(name, kind, word.value, llvm_type(BOOL)(1)))
+
+
 def fma(a: Operand, b: Operand, c: Operand) -> Vec:
     """a·b + c, rounded once where the processor can."""
     x, y, z = _alike(a, b, c)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from perfkit._measure import sizes
 from perfkit._ops.expressions import FAMILY, TYPICAL, evaluate, in_numexpr, in_numpy, prepare
+from perfkit._ops.expressions.lowering import lower
 from perfkit._ops.expressions.parser import Expression, Tree, number_in, parse
 from perfkit._ops.operation import OWN, random_array
 from perfkit._ops.registry import find_dtype
@@ -75,7 +76,7 @@ def library_forms(expression: str, arrays: dict[str, Any]) -> dict[str, Callable
     lowered, _, inputs, _ = call.arguments
     forms: dict[str, Callable[..., Any]] = {"numpy": NumpySteps(parse(expression))}
     if not call.unsupported and not in_numexpr.declines(*call.arguments):
-        forms["numexpr"] = in_numexpr.direct(lowered, inputs[0].dtype)
+        forms["numexpr"] = in_numexpr.direct(lower(lowered.tree, arrays, False), inputs[0].dtype)
     return forms
 
 
@@ -96,7 +97,8 @@ def expression_study(
 ) -> Study:
     """Each name is an array of values from 0.1 to 0.9, where every function is defined."""
     names, found = parse(expression).names, find_dtype(_OPERATION, dtype)
-    if reduction := parse(expression).reduction:
+    stage = parse(expression).stage
+    if reduction := parse(stage.text if stage else expression).reduction:
         raise ValueError(f"a study takes no reduction; give it {reduction.operand.strip()!r}")
 
     def arrays_of(n: int) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def pandas_operators(**options):
 
     return pk.audit(
         {"+": operator.add, "/": operator.truediv, "**": operator.pow},
-        pk.sizes(1e4, 1e7),
+        pk.sizes(3e4, 5e6),
         lambda n: (pd.Series(rng.random(n) + 1), pd.Series(rng.random(n))),
         constant="pandas.core.computation.expressions._MIN_ELEMENTS",
         labels=["numpy", "numexpr"],

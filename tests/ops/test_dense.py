@@ -251,3 +251,20 @@ def test_stacks_of_tiny_matrices(shapes):
         out = Guarded((a @ b).shape, "f8")
         pk.matmul(a, b, out=out.array, impl="parallel")
         assert np.array_equal(out.result(), a @ b)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    "shapes", [[(40, 3000), (3000, 50)], [(3, 4, 3000), (3000,)], [(3000,)] * 2]
+)
+def test_half_precision_is_summed_in_float32(dtype, shapes):
+    a, b = (np.random.default_rng(0).integers(0, 3, shape).astype(dtype) for shape in shapes)
+    exact, kind = a.astype(float) @ b.astype(float), (a @ b).dtype
+    assert pk.explain(pk.matmul, a, b).impl in ("serial", "parallel")
+    for _ in range(2):
+        assert np.array_equal(found := pk.matmul(a, b), exact.astype(kind))
+        assert (found.dtype, type(found)) == (
+            kind,
+            type(exact.astype(kind)) if found.ndim else kind.type,
+        )
+    assert np.array_equal(pk.addmm(np.ones(1, dtype)[0], a, b, 3, 2), (3 + 2 * exact).astype(kind))

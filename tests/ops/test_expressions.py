@@ -239,8 +239,8 @@ def test_other_dtypes_go_through_numpy():
     ("text", "message"),
     [
         ("a.shape", "'.', at position 2"),
-        ("sum(a) + 1", "sum must be the outermost.*position 1"),
-        ("2 * max(a)", "max must be the outermost.*position 5"),
+        ("sum(a, keepdims=1) + 1", "'1', at position 17"),
+        ("2 * max(a", "end of the expression, at position 10"),
         ("min(a, a)", "write minimum.*position 8"),
         ("sum(a, axis=1)", "sum cannot be taken: axis 1"),
         ("open(a)", "unknown function 'open'.*position 1"),
@@ -284,3 +284,36 @@ def test_a_condition_on_numbers_alone_and_a_call_that_forgets_its_operands():
         evaluate("a+b", a=a, b=a)
     with pytest.raises((TypeError, ValueError), match="needs a=, b="):
         evaluate("a+b", {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x / sum(x)",
+        "sqrt(sum(x*x, axis=1))",
+        "sqrt(sum(x*x))",
+        "(x - mean(x, axis=0)) / sqrt(var(x, axis=0)) + mean(x, axis=0)",
+        "x - max(x, axis=1, keepdims=True)",
+        "sum((x - mean(x))**2) + _0",
+        "min(x, keepdims=True)",
+        "argmin(sum(x, 1))",
+    ],
+)
+def test_reductions_inside_an_expression(text):
+    for shape in [(5, 3), (5, 3), (4, 6)]:
+        x = np.random.default_rng(0).random(shape, np.float32)
+        operands = {"x": x, "_0": 2} if "_0" in text else {"x": x}
+        expected = eval(text, vars(np), operands)
+        for found in (pk.evaluate(text, **operands), pk.evaluate(text, operands)):
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5, strict=True)
+        out = np.empty(np.shape(expected), expected.dtype)
+        assert pk.evaluate(text, **operands, out=out) is out
+        assert np.array_equal(out, found)
+
+
+def test_another_literal_needs_no_other_kernel(monkeypatch):
+    x = np.arange(4, dtype=np.float32)
+    assert pk.evaluate("x*2.5 - 1/4", x=x).tolist() == [-0.25, 2.25, 4.75, 7.25]
+    monkeypatch.setattr("perfkit._runtime.linker.linked", None)
+    for _ in range(2):
+        assert pk.evaluate("x*0.5 - -2.0", x=x).tolist() == [2, 2.5, 3, 3.5]

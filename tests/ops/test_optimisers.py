@@ -64,3 +64,12 @@ def test_nothing_is_updated_if_anything_is_wrong(second, gradient, settings, cau
         pk.adamw_step([first, second], [np.ones(3), gradient], **settings)
     assert first.tolist() == [1, 1, 1]
     assert 0 not in settings["state"]
+
+
+def test_a_repeated_step_still_checks_every_pair_before_any_update():
+    params = [np.ones(8)[::2], np.ones(4)]
+    for _ in range(2):
+        pk.sgd_step(params, [np.ones(4)] * 2, 0.25)
+    with pytest.raises(ValueError, match=r"grads\[1\] has shape"):
+        pk.sgd_step(params, [np.ones(4), np.ones(1)], 0.25)
+    assert np.array_equal(params, np.full((2, 4), 0.5))

@@ -250,3 +250,35 @@ def test_coo_duplicates_are_added_in_the_wider_dtype_and_stored_zeros_count(impl
     a = sp.coo_array((np.int8([100, 100, 0]), ([0, 0, 1], [0, 0, 1])))
     assert pk.matmul(a, np.ones(2, dtype), impl=impl).tolist() == [200, 0]
     assert np.isnan(pk.matmul(a, np.array([[1, 1], [np.nan, 1]]), impl=impl)[1, 0])
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+def test_a_repeated_call_reads_each_operand_from_its_own_place(layout):
+    """The first call of each kind shares arrays that later ones do not."""
+    rng, places = np.random.default_rng(0), np.arange(6, dtype=np.int32)
+    diagonal = sp.coo_array((whole(6, rng), (places, places)), shape=(6, 6))
+    other = sp.coo_array((whole(6, rng), (places, places[::-1] // 2 * 2)), shape=(6, 6))
+    x, c = whole(6, rng), whole(6, rng)
+    for a, addend, beta in [(diagonal, x, 2), (other, c, 3), (other, 4.0, 3), (other, 5.0, 1)] * 2:
+        a, full = a.asformat(layout), a.toarray()
+        assert np.array_equal(pk.addmm(addend, a, x, beta, 5), beta * addend + 5 * (full @ x))
+        assert np.array_equal(pk.addmm(addend, x, a, beta, 5), beta * addend + 5 * (x @ full))
+        assert np.array_equal(pk.matmul(x, a), x @ full)
+        expected = beta * c + 2 * (full @ x)
+        assert np.array_equal(pk.addmm(out := c.copy(), a, x, beta, 2, out), expected)
+
+
+def test_sums_by_group():
+    x, groups = np.arange(8, dtype=np.int8).reshape(4, 2) * 18, [2, 0, 2, 2]
+    for values in (x, x.astype("f4"), x.astype("f2"), x.astype("f8").tolist()):
+        found = pk.sum_by(values, groups)
+        assert (found.tolist(), found.dtype) == (
+            [[36, 54], [0, 0], [180, 234]],
+            np.sum(values).dtype,
+        )
+    assert pk.sum_by(np.full(2**20, 0.1, "f4"), np.zeros(2**20, int), 1) == np.float32(0.1) * 2**20
+    assert pk.sum_by([], [], 2).tolist() == [0, 0]
+    with pytest.raises(IndexError, match=r"groups\[1\] is -1"):
+        pk.sum_by([1.0, 2.0], [0, -1])
+    with pytest.raises(ValueError, match="one for each row"):
+        pk.sum_by([1.0, 2.0], [0])

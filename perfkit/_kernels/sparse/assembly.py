@@ -1,4 +1,4 @@
-"""Kernels that scatter entries: COO to CSR, COO times a few columns, and a sparse result's rows.
+"""Kernels that scatter entries: COO to CSR, and a sparse result's rows.
 
 Their index arrays are all of one type, and have been checked.
 """
@@ -11,10 +11,10 @@ import numpy as np
 from perfkit._runtime.arrays import data_as, item_of
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import FLOAT64, Pointer
+from perfkit._runtime.vectors import Pointer
 
 
-def _openers(name: str, index: str) -> tuple[Any, Any]:
+def triple_opener(name: str, index: str) -> Any:
     indices_in, values_in = data_as(np.dtype(index)), data_as(np.dtype(name))
 
     @jit(inline=True)
@@ -22,7 +22,7 @@ def _openers(name: str, index: str) -> tuple[Any, Any]:
         first, second, third = item_of(arrays, 0), item_of(arrays, 1), item_of(arrays, 2)
         return indices_in(first), indices_in(second), values_in(third)
 
-    return open_triple, values_in
+    return open_triple
 
 
 @cache
@@ -32,7 +32,7 @@ def compressor(name: str, index: str) -> Entry:
     Duplicates are summed, and a row's entries keep the order in which they first appear. The
     CSR's `starts` come zeroed, and `places` holds a zero for each column.
     """
-    open_triple, places_in = _openers(name, index)[0], data_as(np.dtype(index))
+    open_triple, places_in = triple_opener(name, index), data_as(np.dtype(index))
 
     @jit("object object object int int")
     def compress(coo: Pointer, csr: Pointer, scratch: Pointer, entries: int, m: int) -> int:
@@ -63,39 +63,13 @@ def compressor(name: str, index: str) -> Entry:
 
 
 @cache
-def column_product(name: str, index: str, n: int) -> Entry:
-    """`(csc, b, out, width)`: out[rows[p], :] += values[p] · b[j, :], for n columns.
-
-    `out` is float64.
-    """
-    open_triple, values_in = _openers(name, index)
-
-    @traced
-    def add_scaled(target: Pointer, value: Any, source: Any) -> None:
-        target.store(target.load(n) + source.astype(FLOAT64) * value.astype(FLOAT64))
-
-    totals_in = data_as(FLOAT64)
-    load_row = traced(lambda row: row.load(n))
-
-    @jit("object object object int")
-    def product(csc: Pointer, dense: Pointer, result: Pointer, width: int) -> None:
-        (starts, rows, values), b, out = open_triple(csc), values_in(dense), totals_in(result)
-        for j in range(width):
-            source = load_row(b + j * n)
-            for p in range(starts[j], starts[j + 1]):
-                add_scaled(out + rows[p] * n, values[p], source)
-
-    return product
-
-
-@cache
 def row_merger(name: str, index: str) -> Entry:
     """`(result, c, product, filled, m, n, beta)` fills a result whose `starts` are set.
 
     A row marked in `filled` is the next row of the dense `product` plus beta·c. The others are
     beta·c. `product` may be the result's own values, where every row that has entries is filled.
     """
-    open_triple, values_in = _openers(name, index)
+    open_triple, values_in = triple_opener(name, index), data_as(np.dtype(name))
     marks_in, rounded = data_as(np.dtype(np.uint8)), traced(lambda x: x.astype(np.dtype(name)))
 
     @jit("object object object object int int float")

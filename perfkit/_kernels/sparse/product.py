@@ -12,6 +12,7 @@ import numpy as np
 
 from perfkit._kernels.chunks import chunk_count, smaller
 from perfkit._kernels.plans import Step
+from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import first_row_of, row_checker
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
@@ -19,7 +20,6 @@ from perfkit._runtime.native import pointer_to, words_at
 from perfkit._runtime.target import VECTOR_REGISTERS, lanes_of
 from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import (
-    FLOAT64,
     INT64,
     Pointer,
     Vec,
@@ -31,15 +31,13 @@ from perfkit._runtime.vectors import (
     while_below,
 )
 
-DONE, HAS_LONG_ROWS, BROKEN = range(3)
-IGNORE_C, ADD_C, SCALE_C = range(3)
 _PANEL_VECTORS = VECTOR_REGISTERS // 2
 _ROW_FOR_CHAINS = 8  # entries in the average row; half as many will do for one column
 _CHUNK_WORK = 16_384
 _CHECKED_AT_ONCE = 16_384  # entries; they are still cached when they are used
 _CHECK, _COMPUTE = 1, 2
 
-_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _LONG, _PANELS, _IS_NEW, _ALPHA, _BETA = range(10)
+_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _LONG, _PANELS, _IS_NEW, _HAS_FACTORS = range(9)
 _new_status = stack_array(INT64, 2)
 
 
@@ -103,13 +101,11 @@ def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blen
     def multiply_rows(
         matrix: Any, first: Vec, stop: Vec, dense: Any, sizes: Any, factors: Any
     ) -> None:
-        (starts, *entries), (b, out, c), (alpha, beta) = matrix, dense, factors
+        (starts, *entries), (b, out, c) = matrix, dense
         n, c_row, whole_panels = fixed_n or sizes[0], sizes[1], sizes[2]
 
         def weighed(total: Vec, old: Pointer) -> Any:
-            if blend == IGNORE_C:
-                return total * alpha
-            return fma(total, alpha, old.load(total.lanes) * (1 if blend == ADD_C else beta))
+            return f.weighed(blend, total, factors, lambda: old.load(total.lanes))
 
         def one_row(i: Vec, p: Vec, target: Pointer, old: Pointer) -> list[Any]:
             end = starts[i + 1].astype(INT64)
@@ -147,7 +143,7 @@ def _entry(name: str, index: str, panels: tuple[Panel, ...], chains: int, blend:
     multiply_rows = _rows_function(dtype, panels, chains, blend)
     is_sound = row_checker(index)
     indices_at, values_at = pointer_to(np.dtype(index)), pointer_to(dtype)
-    rounded = traced(lambda bits: bits.view(FLOAT64).astype(dtype))
+    factors_at = f.factors_as(dtype)
 
     @jit
     def run_rows(arguments: Any, chunk: int, thread: int) -> None:
@@ -180,7 +176,7 @@ def _entry(name: str, index: str, panels: tuple[Panel, ...], chains: int, blend:
         out, b, starts = values_at(addresses[0]), values_at(addresses[4]), indices_at(addresses[1])
         matrix = (starts, indices_at(addresses[2]), values_at(addresses[3]))
         c, status = values_at(addresses[5]), _new_status()
-        factors = (rounded(program[_ALPHA]), rounded(program[_BETA]))
+        factors = factors_at(addresses, program[_HAS_FACTORS])
         status[0], status[1] = starts[0] != 0, 0
         work = (program[_ENTRIES] + program[_ROWS]) * (1 + program[_N] // 8)
         chunks = chunk_count(work, _CHUNK_WORK, thread_mode)
@@ -192,20 +188,19 @@ def _entry(name: str, index: str, panels: tuple[Panel, ...], chains: int, blend:
             if stages & _COMPUTE:
                 break
             stages ^= _CHECK | _COMPUTE
-        return BROKEN if status[0] else HAS_LONG_ROWS if status[1] else DONE
+        return f.BROKEN if status[0] else f.HAS_LONG_ROWS if status[1] else f.DONE
 
     return product
 
 
 def product_step(
     arrays: tuple[np.ndarray, ...],
-    alpha: float,
-    beta: float,
+    beta: float | None,
     c_row: int,
     longest: int,
     is_new: bool,
 ) -> Step:
-    """On `(out, *arrays)` and, unless beta is 0, c. `is_new`: nobody else has `out` yet.
+    """On the operands that `factors.py` lists. `is_new`: nobody else has `out` yet.
 
     `arrays` holds starts, columns, values and b, all C-contiguous, as is `out`. `c_row` is the
     stride of c's rows. Rows with more than `longest` entries are left to the caller.
@@ -222,10 +217,7 @@ def product_step(
         last = Panel(1, narrow, rest * (rest < narrow))
     long_rows = entries * (2 if n == 1 else 1) >= _ROW_FOR_CHAINS * rows
     chains = {1: 4, 2: 2, 3: 2}.get(last.vectors, 1) if long_rows else 1
-    factors = np.array([alpha, beta], FLOAT64).view(INT64).tolist()
-    c = 5 if beta != 0 else 0
-    program = [rows, len(b), entries, n, c_row, longest, panels, is_new, *factors]
+    program = [rows, len(b), entries, n, c_row, longest, panels, is_new, beta is not None]
     kinds = (Panel(_PANEL_VECTORS, lanes), last) if panels else (last,)
-    blend = IGNORE_C if beta == 0 else ADD_C if beta == 1 else SCALE_C
-    entry = _entry(values.dtype.name, columns.dtype.name, kinds, chains, blend)
-    return Step(entry, program, (0, 1, 2, 3, 4, c))
+    entry = _entry(values.dtype.name, columns.dtype.name, kinds, chains, f.blend_for(beta))
+    return Step(entry, program, f.operands_for(beta))

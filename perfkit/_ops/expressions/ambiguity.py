@@ -25,7 +25,7 @@ _KEEP_INTEGERS = (
 def check(expression: str, values: Mapping[str, Any]) -> None:
     if _NOT_IN_NUMEXPR.search(expression):
         return
-    tree, _, reduction = parse(expression)
+    tree, _, reduction, _ = parse(expression)
     ours, theirs = map(_dtype, _visit(expression, tree, values))
     if reduction and reduction.function in ("sum", "prod") and ours == np.float16:
         _check_step(expression, reduction.function, [], ours, theirs)

@@ -11,15 +11,17 @@ from numpy import ndarray
 
 from perfkit._backends import Backend
 from perfkit._kernels.fused import formula_for
+from perfkit._kernels.known_calls import KnownCalls
 from perfkit._ops import labels, reductions, statistics
 from perfkit._ops.broadcasting import common_shape, new_result, run_backend, run_formula
 from perfkit._ops.call_tables import current_scope, table_for
 from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
 from perfkit._ops.dispatch import decide, route_for
 from perfkit._ops.expressions import ambiguity, in_numexpr, in_numpy
-from perfkit._ops.expressions.lowering import DTYPES, Lowered, inputs_of, lower
-from perfkit._ops.expressions.operands import read_call
-from perfkit._ops.expressions.parser import Reduction, parse
+from perfkit._ops.expressions.lowering import DTYPES, Lowered, inputs_of, literals_of, lower
+from perfkit._ops.expressions.operands import callers_variables, read_call
+from perfkit._ops.expressions.parser import Reduction, Tree, parse
+from perfkit._ops.expressions.stages import Staged
 from perfkit._ops.library_reductions import reduce
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, OWN, Call, Member, Operation, random_array
 from perfkit._ops.repeating import Arguments
@@ -28,6 +30,7 @@ from perfkit._rules.heuristics import Cost
 TYPICAL = "a*b + sigmoid(c)"  # one rule serves every expression, and is tuned on this one
 
 _NUMEXPRS_WAY = "numexpr's way"  # such calls have tables of their own, since they have more checks
+_THEN_CHECKED = "and its result is checked"
 
 
 def evaluate(
@@ -58,14 +61,23 @@ def evaluate(
             result = None
         if result is not None:
             return result
+    elif local_dict is global_dict is None and not (arrays or more):
+        try:
+            known = current_scope().call_tables[expression, impl, _NUMEXPRS_WAY]
+            result = known.call_by_name(out, callers_variables(known.names))
+        except (KeyError, TypeError, AttributeError):
+            result = None
+        if result is not None:
+            return result
     text, operands, options = read_call((expression, local_dict, global_dict, *more), out, arrays)
     way = _NUMEXPRS_WAY if arrays.keys().isdisjoint(operands) else None
     out, order, casting = options.get("out"), options.get("order"), options.get("casting")
     casting = casting or "same_kind"
     is_direct = out is None or casting == "same_kind"
-    is_direct = is_direct or _dtype_of(text, operands) == getattr(out, "dtype", None)
+    if not (is_direct or parse(text).stage):
+        is_direct = _dtype_of(text, operands) == getattr(out, "dtype", None)
     if way and (reduction := parse(text).reduction) and reduction.function in ("min", "max"):
-        result = _run(text, operands, None, impl, way)
+        result = _run(text, operands, None, impl, _THEN_CHECKED)
         ambiguity.check_extreme(text, result)
     else:
         result = _run(text, operands, out if is_direct else None, impl, way)
@@ -88,7 +100,7 @@ def _run(expression: str, operands: dict[str, Any], out: Any, impl: Any, way: st
 
 def _dtype_of(expression: str, operands: dict[str, Any]) -> np.dtype:
     values = {name: _operand(name, x) for name, x in operands.items()}
-    tree, _, reduction = parse(expression)
+    tree, _, reduction, _ = parse(expression)
     dtype = lower(tree, values).dtype
     return reductions.dtype_of(reduction.function, dtype) if reduction else dtype
 
@@ -128,11 +140,13 @@ def _cast_into(out: Any, result: Any, casting: Any) -> Any:
 def prepare(expression: Any = None, /, *more: Any, out: Any = None, **keywords: Any) -> Call:
     """For an `out` of another dtype, the result among the arguments is new."""
     text, operands, options = read_call((expression, *more), out, keywords)
+    if stage := parse(text).stage:  # the reduction that comes first
+        return _prepare(stage.text, operands, None, False)
     return _prepare(text, operands, options.get("out"), keywords.keys().isdisjoint(operands))
 
 
 def _prepare(expression: str, arrays: dict[str, Any], out: Any, is_numexprs_way: bool) -> Call:
-    tree, names, reduction = parse(expression)
+    tree, names, reduction, _ = parse(expression)
     labels.check_elementwise("evaluate", list(arrays.values()))
     values = {name: _operand(name, arrays[name]) for name in names}
     operands = [x for x in values.values() if isinstance(x, ndarray)]
@@ -185,8 +199,12 @@ def _operand(name: str, x: Any) -> Any:
 
 
 def _run_new(expression: str, arrays: dict[str, Any], out: Any, impl: Any, way: str | None) -> Any:
-    _, names, reduction = parse(expression)
-    table = table_for(expression, impl, way, names=names)
+    tree, names, reduction, stage = parse(expression)
+    if stage:
+        staged: Any = Staged(expression, lambda text, own, out: _run(text, own, out, impl, None))
+        table_for(expression, impl, way, make=lambda: staged)()
+        return staged.call_by_name(out, arrays)
+    table = table_for(expression, impl, way, make=lambda: KnownCalls(names, _constants(tree)))
     call = _prepare(expression, arrays, out, way is not None)
     decision = decide(call, impl)
     lowered, values, inputs, result = call.arguments
@@ -208,7 +226,7 @@ def _run_new(expression: str, arrays: dict[str, Any], out: Any, impl: Any, way: 
     if backend := decision.backend:
 
         def compute(operands: Any, inputs: Any, out: ndarray, is_checked: bool = False) -> bool:
-            given = (lowered, dict(zip(names, operands, strict=True)), inputs, out)
+            given = (lowered, dict(zip(names, operands, strict=False)), inputs, out)
             if not is_checked and backend.declines(*given):
                 return False
             backend.run(*given)
@@ -219,16 +237,23 @@ def _run_new(expression: str, arrays: dict[str, Any], out: Any, impl: Any, way: 
     return run_formula(formula, computed, inputs, result, arguments, route, decision.thread_mode)
 
 
+def _constants(tree: Tree) -> tuple[Any, ...]:
+    numbers = (in_numpy.value_of(literal, {}) for literal in literals_of(tree))
+    return tuple(x[()] if isinstance(x, ndarray) else x for x in numbers)
+
+
 def _arguments(table: Any, lowered: Lowered, values: dict[str, Any], out: Any) -> Arguments:
     names, sources = list(values), lowered.inputs
 
     def made_from(operands: Sequence[Any]) -> Any:
-        return inputs_of(sources, dict(zip(names, operands, strict=True)))
+        return inputs_of(sources, dict(zip(names, operands, strict=False)))
 
-    arguments = Arguments(table, (out, *values.values()), None, {}, made_from)
-    if any(source.tree[0] != "name" for source in sources):
+    given = (out, *values.values(), *_constants(lowered.tree))
+    arguments = Arguments(table, given, None, {}, made_from)
+    trees = [*(("name", name) for name in names), *literals_of(lowered.tree)]
+    if any(source.tree not in trees for source in sources):
         return arguments
-    places = [1 + names.index(source.tree[1]) for source in sources]
+    places = [1 + trees.index(source.tree) for source in sources]
     numbers = {k: source.dtype for k, source in zip(places, sources, strict=True) if source.number}
     is_read_twice = len(set(places)) < len(places)  # a number, in two dtypes
     return arguments if is_read_twice else arguments._replace(places=places, numbers=numbers)

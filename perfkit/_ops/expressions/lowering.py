@@ -1,6 +1,7 @@
 """From a parsed tree to a typed one, with each cast that NumPy would make spelt out."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from perfkit._kernels.complex_numbers import part_of
 from perfkit._kernels.fused import ON_COMPLEX, Node
 from perfkit._kernels.loops import MAX_OPERANDS
+from perfkit._kernels.numbers import EXACT_INTEGERS, converter
 from perfkit._ops.checks import name_of
 from perfkit._ops.dtypes import COMPLEX, INTEGERS
 from perfkit._ops.expressions.in_numpy import WEAK, apply, value_of
@@ -27,6 +29,7 @@ _ON_INTEGERS = {
 }  # fmt: skip
 _KEEP_REALS = ("real", "conj", "copy")
 _AS_LOGIC = {"add": "bitwise_or", "multiply": "bitwise_and"}
+_QUICKER_BY_A_CONSTANT = ("power", "floor_divide", "remainder", "fmod", "left_shift", "right_shift")
 _WHOLE_POWERS = range(-4, 9)
 
 
@@ -54,8 +57,22 @@ class _Part(NamedTuple):
     literal: bool = False
 
 
-def lower(tree: Tree, values: Mapping[str, Any]) -> Lowered:
-    lowering = _Lowering(values)
+@lru_cache(maxsize=512)
+def literals_of(tree: Tree) -> tuple[Tree, ...]:
+    """The parts without a name, which a kernel reads as inputs, so that others need no new code."""
+
+    def leaves(part: Tree) -> list[Tree]:
+        if part[0] in ("name", "number"):
+            return [part]
+        found = [leaf for each in part[1:] for leaf in leaves(each)]
+        return found if any(leaf[0] == "name" for leaf in found) else [part]
+
+    found = dict.fromkeys(leaves(tree))
+    return tuple(leaf for leaf in found if leaf[0] != "name") * (len(found) < MAX_OPERANDS // 2)
+
+
+def lower(tree: Tree, values: Mapping[str, Any], reads_literals: bool = True) -> Lowered:
+    lowering = _Lowering(values, literals_of(tree) if reads_literals else ())
     root = lowering.visit(tree)
     dtype = np.asarray(root.probe).dtype
     typed = lowering.cast(root, dtype)
@@ -110,8 +127,8 @@ def _probe(name: str, operands: list[Any]) -> Any:
 
 
 class _Lowering:
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self.values, self.widest = values, 0
+    def __init__(self, values: Mapping[str, Any], literals: tuple[Tree, ...]) -> None:
+        self.values, self.literals, self.widest = values, literals, 0
         self.inputs: list[Source] = []
         self.unsupported: str | None = None
 
@@ -167,6 +184,8 @@ class _Lowering:
         name = _AS_LOGIC.get(name, name) if dtype.kind == "b" else name
         if dtype.kind in "biu" and name not in (_ON_BOOLS if dtype.kind == "b" else _ON_INTEGERS):
             return self.give_up(f"perfkit has no kernel for {name} of {dtype}")
+        if name in _QUICKER_BY_A_CONSTANT and (dtype.kind != "f" or name == "power"):
+            return (name, self.cast(parts[0], dtype), self.cast(parts[1], dtype, is_fixed=True))
         return (name, *(self.cast(part, dtype) for part in parts))
 
     def typed_complex(self, name: str, parts: list[_Part], result: np.dtype) -> Node:
@@ -187,7 +206,7 @@ class _Lowering:
             dtypes[0] = np.dtype(bool)
         return (name, *map(self.cast, parts, dtypes))
 
-    def cast(self, part: _Part, dtype: np.dtype) -> Node:
+    def cast(self, part: _Part, dtype: np.dtype, is_fixed: bool = False) -> Node:
         name = name_of(dtype)
         if name not in DTYPES:
             return self.give_up(f"perfkit has no kernel for dtype {name}")
@@ -197,6 +216,7 @@ class _Lowering:
         number = _as_dtype(part.probe, dtype)
         if number is None:
             return self.give_up(f"a number is outside the range of {name}")
-        if part.literal:
+        is_read = part.tree in self.literals and not is_fixed and abs(number) < EXACT_INTEGERS
+        if part.literal and not (is_read and converter(type(part.probe), dtype)):
             return ("constant", repr(int(number) if dtype.kind == "b" else number.item()), name)
         return self.read(Source(part.tree, dtype, type(part.probe)))

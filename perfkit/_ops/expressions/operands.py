@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -13,6 +14,7 @@ _POSITIONAL = (
     "disable_cache",
 )  # fmt: skip
 _CALLERS_DEPTH = 3  # as numexpr counts
+_PACKAGE = str(Path(__file__).parents[2] / "_")  # its private parts
 _CHOICES = {
     "order": tuple("KCFA"),
     "casting": ("no", "equiv", "safe", "same_kind", "unsafe"),
@@ -76,6 +78,20 @@ def _find(
     return found
 
 
+def callers_variables(names: tuple[str, ...]) -> dict[str, Any]:
+    """The quick way, for whoever called `evaluate` with no dict. Raises KeyError if it fails."""
+    frame = sys._getframe(2)
+    outer = frame.f_globals
+    if frame.f_code.co_filename.startswith(_PACKAGE):
+        raise KeyError
+    found = _locals(frame, names)
+    if len(found) < len(names):
+        for name in names:
+            if name not in found:
+                found[name] = outer[name]
+    return found
+
+
 def _variables(names: Iterable[str], options: Mapping[str, Any]) -> list[Any]:
     local_dict, global_dict = options.get("local_dict"), options.get("global_dict")
     for given in (local_dict, global_dict):
@@ -95,11 +111,14 @@ def _variables(names: Iterable[str], options: Mapping[str, Any]) -> list[Any]:
 
 def _locals(frame: FrameType, names: Iterable[str]) -> dict[str, Any]:
     variables, code = frame.f_locals, frame.f_code
-    found = {name: variables[name] for name in names if name in variables}
+    found = {}
+    for name in names:
+        if name in variables:
+            found[name] = variables[name]
     # Before Python 3.13 the frame keeps this copy, and so arrays that are deleted later.
     # It is left alone if the caller holds it too, or a debugger may write it back.
     is_copy = type(variables) is dict and code.co_flags & inspect.CO_OPTIMIZED
     if is_copy and sys.getrefcount(variables) == 3 and not sys.gettrace():
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+        for name in code.co_varnames + code.co_cellvars + code.co_freevars:
             variables.pop(name, None)
     return found

@@ -6,6 +6,7 @@ Functions and operators go by NumPy's names. Precedence is Python's.
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 Tree = tuple[Any, ...]
@@ -52,7 +53,6 @@ INFIX = {
 PREFIX = {"-": "negative", "+": "positive", "~": "invert"}
 _HINTS = {"and": "&", "or": "|", "not": "~", "if": "where(condition, a, b)", "=": "=="}
 _HINTS |= {"²": "**2", "³": "**3", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*"}
-_OUTERMOST = "{} must be the outermost operation"
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
 _TOKEN = re.compile(
     r"(?P<number>0[xX](?:_?[0-9a-fA-F])+|0[oO](?:_?[0-7])+|0[bB](?:_?[01])+"
@@ -68,10 +68,21 @@ class Reduction(NamedTuple):
     axis: int | None
 
 
+class Stage(NamedTuple):
+    """A reduction that is not all of the expression, and the `rest`, which reads it by `name`."""
+
+    text: str
+    name: str
+    rest: str
+    axis: int | None
+    keepdims: bool
+
+
 class Expression(NamedTuple):
     tree: Tree  # of the operand, if there is a reduction
     names: tuple[str, ...]  # in order of appearance
     reduction: Reduction | None = None
+    stage: Stage | None = None  # then the tree and the reduction say nothing
 
 
 class _Token(NamedTuple):
@@ -91,8 +102,21 @@ def parse(text: str) -> Expression:
 @lru_cache(maxsize=512)
 def _parse(text: str) -> Expression:
     parser = _Parser(text)
-    tree, reduction = parser.whole()
-    return Expression(tree, tuple(parser.names), reduction)
+    tree, names = parser.expression(_COMPARISON, 0), tuple(parser.names)
+    parser.expect("")
+    if not parser.reductions:
+        return Expression(tree, names)
+    reduction, keepdims, (start, end) = parser.reductions[0]  # which holds no other
+    if tree[0] == "reduction" and not (keepdims or parser.reductions[1:]):
+        return Expression(tree[1], names, reduction)
+    name = next(each for k in count() if (each := f"_{k}") not in names)
+    rest = text
+    for _, _, span in reversed(parser.reductions):  # the same one again is computed only once
+        if text[slice(*span)] == text[start:end]:
+            rest = rest[: span[0]] + name + rest[span[1] :]
+    axis = "" if reduction.axis is None else f",{reduction.axis}"
+    own = f"{reduction.function}({reduction.operand}{axis})"
+    return Expression(tree, names, None, Stage(own, name, rest, reduction.axis, keepdims))
 
 
 def number_in(text: str) -> Any:
@@ -111,6 +135,7 @@ class _Parser:
         self.pending = [_Token("end", "", len(text)), *reversed(found)]
         self.text, self.operations = text, 0
         self.names: dict[str, None] = {}
+        self.reductions: list[tuple[Reduction, bool, tuple[int, int]]] = []  # keepdims, and span
 
     def refuse(self, token: _Token, problem: str) -> NoReturn:
         start = max(0, token.position - 40)
@@ -133,20 +158,21 @@ class _Parser:
             self.refuse(token, f"more than {MAX_OPERATIONS} operations")
         return (function, *operands)
 
-    def whole(self) -> tuple[Tree, Reduction | None]:
-        first, *opening = self.pending[:-3:-1]
-        if first.text not in REDUCTIONS or [token.text for token in opening] != ["("]:
-            tree = self.expression(_COMPARISON, 0)
-            self.expect("")
-            return tree, None
-        del self.pending[-2:]
-        tree = self.expression(_COMPARISON, 1)
-        operand = self.text[opening[0].position + 1 : self.pending[-1].position]
-        axis = self.axis(first) if self.pending[-1].text == "," else None
+    def reduction(self, function: _Token, depth: int) -> Tree:
+        opening, axis, keepdims = self.pending.pop(), None, False
+        tree = self.expression(_COMPARISON, depth)
+        operand = self.text[opening.position + 1 : self.pending[-1].position]
+        if self.pending[-1].text == "," and self.pending[-2].text != "keepdims":
+            axis = self.axis(function)
+        if self.pending[-1].text == "," and function.text != "softmax":
+            for word in (",", "keepdims", "="):
+                self.expect(word)
+            keepdims = self.pending[-1].text == "True"
+            self.expect(str(keepdims))
+        span = function.position, self.pending[-1].position + 1
         self.expect(")")
-        if self.pending[-1].text:
-            self.refuse(first, _OUTERMOST.format(first.text))
-        return tree, Reduction(first.text, operand, axis)
+        self.reductions.append((Reduction(function.text, operand, axis), keepdims, span))
+        return ("reduction", tree)
 
     def axis(self, reduction: _Token) -> int | None:
         self.expect(",")
@@ -217,7 +243,7 @@ class _Parser:
     def call(self, token: _Token, depth: int) -> Tree:
         name, operands = token.text, list[Tree]()
         if name in REDUCTIONS:
-            self.refuse(token, _OUTERMOST.format(name))
+            return self.reduction(token, depth)
         if name not in ARITY:
             self.refuse(token, f"unknown function {name!r} (there are {', '.join(sorted(ARITY))})")
         while not operands or self.pending[-1].text == ",":

@@ -63,7 +63,8 @@ class Threshold(Proposal):
         elif word == "keep":
             lead = f"Keep {subject} at {old}. {reason}"
         else:
-            lead = f"Cannot tell whether to change {subject} from {old}. {reason}"
+            fit = ", though no value fits better" * (self.value == self.current)
+            lead = f"Cannot tell whether to change {subject} from {old}{fit}. {reason}"
         return f"{lead} {self._bounds}".rstrip()
 
     @cached_property
@@ -108,7 +109,7 @@ class Threshold(Proposal):
     def _notes(self) -> list[str]:
         low, high = map(_shown, self.plateau)
         notes = []
-        if self._decision and self.decision != "keep" and math.isfinite(self.gain.value):
+        if self._decision and self.decision != "keep" and 0 < abs(self.gain.value) < math.inf:
             rule = describe(self.value, self.below, self.above)
             gain = f" It {self.gain._in_words('the current value')}{self._memory}."
             notes.append(f"The best fit runs {rule}." + gain * (self.decision != "change"))

@@ -53,7 +53,7 @@ def clause(workloads: Sequence[Workload], old: Chooser, new: Chooser) -> str:
         text = text or ", though its memory is unknown" * bool(np.isnan(own).any())
         if (own := np.nan_to_num(own)).max() >= most:
             most, peaks = own.max(), each.under(new(each), each.peaks)
-            place = int(np.where(own > 0.98 * most, peaks, 0).argmax())  # the largest of equals
+            place = int(np.where(own > 0.995 * most, peaks, 0).argmax())  # the largest of equals
             after, before = (format_bytes(each.peaks[c(each)[place], place]) for c in (new, old))
             text = (
                 f", which takes up to {most:,.{int(most < 9.95)}f} times the memory "

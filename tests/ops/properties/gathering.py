@@ -165,3 +165,29 @@ def at(draw):
     return Case(
         pk.at, operands, lambda x, coords: ((x, coords), {}), verify, results, refusal=refusal
     )
+
+
+def sum_by(draw):
+    dtype, index, row = draw.variant(
+        [("f4", "i8", (3,))], [("f8", "i4", ())], [("f4", "u1", (4, 5))]
+    )
+    rows, count = int(draw.amount(60_000, 200_000) / math.prod(row)), draw.between(1, 200)
+    x, groups = draw.operand(draw.numbers((rows, *row), dtype)), draw.rng.integers(count, size=rows)
+    groups = (np.sort(groups) if draw.chance(0.3) else groups).astype(index)
+    exact, terms = np.zeros((2, count, *row))
+    np.add.at(exact, groups, x.values)
+    np.add.at(terms, groups, abs(x.values))
+    if refusal := IndexError if rows and draw.chance(0.15) else None:
+        groups[draw.between(0, rows - 1)] = draw.pick(count, np.array(-1).astype(index))
+
+    def verify(actual, own):
+        assert_within(actual, exact, 1e-12 * terms, np.dtype(dtype))
+
+    operands = {
+        "x": x,
+        "groups": draw.operand(groups, repeats=False),
+        "out": draw.output(exact.shape, dtype),
+    }
+    return Case(
+        pk.sum_by, operands, lambda x, groups: ((x, groups, count), {}), verify, refusal=refusal
+    )

@@ -245,3 +245,27 @@ def sspaddmm(draw):
     note = f"{c_layout} + {layout}{m, k} {beta=} {alpha=} out={target}"
     operands = {**a.operands, **c.operands, "b": b}
     return Case(pk.sspaddmm, operands, arguments, verify, results, note=note)
+
+
+def two_sparse(draw):
+    dtype, index, most = draw.variant(
+        [("float32", "int32", 4000)], [("float64", "int64", 200_000)], [("float32", "int32", 10**6)]
+    )
+    m, k, entries, _ = _sparse_sizes(draw, 8, "")
+    n, (left, right) = draw.between(most // 2, most), (draw.pick("csr", "csc", "coo") for _ in "ab")
+    a = Sparse(draw, "a_", (m, k), entries, dtype, index, left)
+    b = Sparse(draw, "b_", (k, n), k * draw.pick(0.5, 3, 9), dtype, index, right)
+    exact, terms = a.entries.tocsr() @ b.entries.tocsr(), a.sizes @ b.sizes
+
+    def verify(values, columns, starts, own):
+        matrix = sp.csr_array((values, columns, starts), (m, n))
+        matrix.check_format()
+        assert matrix.has_canonical_format
+        assert values.all()
+        assert (abs(matrix - exact) - 200 * np.finfo(dtype).eps * terms).max() <= 0
+
+    return Case(
+        pk.matmul, {**a.operands, **b.operands}, lambda **own: ((a.built(own), b.built(own)), {}),
+        verify, lambda returned, _: [returned.data, returned.indices, returned.indptr],
+        note=f"{left}{m, k} by {right}{k, n}",
+    )  # fmt: skip

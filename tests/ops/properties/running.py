@@ -32,6 +32,8 @@ GENERATORS = {
     },
     **{name: partial(products.sparse, name) for name in ("spmv", "spmm")},
     "sspaddmm": products.sspaddmm,
+    "spmm-of-two": products.two_sparse,
+    "sum_by": gathering.sum_by,
 }
 
 

@@ -1,0 +1,270 @@
+"""A matrix that is not stored by rows, times dense: totals[rows[p], :] += values[p] · b[j, :].
+
+The entries are cut into parts, each with totals of its own for the rows that it reaches, and these
+are then added in order. The parts follow from the matrix alone, so the bits do not depend on the
+thread count. Neighbouring parts merge until their totals take little more room than the result.
+A banded or sorted matrix thus keeps many parts, and a scattered one few.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from perfkit._kernels.chunks import chunk_count, share_of, smaller
+from perfkit._kernels.plans import Step
+from perfkit._kernels.sparse import factors as f
+from perfkit._kernels.sparse.structure import first_row_of, row_checker
+from perfkit._runtime import pool
+from perfkit._runtime.jit import Entry, jit
+from perfkit._runtime.native import pointer_to, words_at
+from perfkit._runtime.tracing import stack_array, traced
+from perfkit._runtime.vectors import (
+    FLOAT64,
+    INT64,
+    Pointer,
+    Vec,
+    constant,
+    either,
+    first_lanes,
+    fma,
+    while_below,
+)
+
+# The matrix's arrays are (starts, rows, values), (columns, rows, values), or just rows. The last
+# stands for a 1 in each column, and so sums the rows of b by group.
+BY_COLUMNS, BY_ENTRIES, BY_GROUPS = range(3)
+_MOST_PARTS, _PART_ENTRIES = 256, 8192
+_PANEL = 16  # columns of the result that are summed at once
+_GAP = 32  # rows between two parts' totals, so that they share no cache line
+_TILE = 256  # rows whose parts are added up at once
+_STREAMS = 4  # of sorted entries, or each would wait for the sum of the one before
+
+_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _HAS_FACTORS, _PARTS, _ROOM, _AT_ONCE = range(9)
+_FIRST, _LOW, _HIGH, _PLACE = range(4)  # the words of a part
+_new_parts = stack_array(INT64, 4 * (_MOST_PARTS + 1))
+
+
+@jit
+def _bounds(x: Any, first: int, stop: int) -> tuple[int, int]:
+    """The least of some indices, and one more than the greatest."""
+    if first >= stop:
+        return 1 << 62, 0
+    low = high = x[first]
+    for p in range(first, stop):
+        low, high = smaller(low, x[p]), x[p] if x[p] > high else high
+    return low + 0, smaller(high + 0, 1 << 62) + 1
+
+
+@jit
+def _merge(parts: Pointer, count: int, room: int) -> Any:
+    """Returns how many are left once their totals fit."""
+    while True:
+        used = 0
+        for k in range(count):
+            part = parts + 4 * k
+            part[_PLACE] = used - part[_LOW]
+            used += (part[_HIGH] - part[_LOW] if part[_HIGH] else 0) + _GAP
+        if used <= room:
+            return count
+        count >>= 1
+        for k in range(count):
+            part, pair = parts + 4 * k, parts + 8 * k
+            part[_FIRST], part[_LOW] = pair[_FIRST], smaller(pair[_LOW], pair[4 + _LOW])
+            part[_HIGH] = -smaller(-pair[_HIGH], -pair[4 + _HIGH])
+        parts[4 * count] = parts[8 * count]
+
+
+def _surveyor(index: str, layout: int) -> Any:
+    """A job that checks each part's indices, and finds the rows that it reaches."""
+    is_sound = row_checker(index)
+
+    @jit
+    def survey(arguments: Any, chunk: int, thread: int) -> None:
+        program, (others, rows, _), parts, status = arguments
+        m, width, entries, count = (
+            program[_ROWS],
+            program[_WIDTH],
+            program[_ENTRIES],
+            program[_PARTS],
+        )
+        first, stop = share_of(entries, count, chunk)
+        begin, end, is_right = first, stop, True
+        if layout == BY_COLUMNS:
+            first = first_row_of(others, width, entries, count, chunk)
+            stop = first_row_of(others, width, entries, count, chunk + 1)
+            is_right = others[0] == 0 and is_sound(others, rows, first, stop, entries, m)
+            begin, end = others[first], others[stop]
+        elif layout == BY_ENTRIES:
+            low, high = _bounds(others, first, stop)
+            is_right = low >= 0 and high <= width
+        low, high = 0, m
+        if is_right and (layout != BY_COLUMNS or count > 1):
+            low, high = _bounds(rows, begin, end)
+        part = parts + 4 * chunk
+        part[_FIRST], part[_LOW], part[_HIGH] = first, smaller(low, m), high
+        if not is_right or low < 0 or high > m:
+            status[0] = f.BROKEN
+
+    return survey
+
+
+def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool) -> Any:
+    @traced
+    def add_entries(matrix: Any, first: Vec, stop: Vec, dense: Any, totals: Pointer) -> None:
+        (others, rows, values), (b, n, count) = matrix, dense
+        mask = None if is_whole else first_lanes(count, lanes)
+
+        def source(j: Vec) -> Vec:
+            row: Vec = (b + j.astype(INT64) * (1 if lanes == 1 else n)).load(lanes, mask)
+            return row.astype(total)
+
+        def add(p: Vec, row: Vec) -> list[Vec]:
+            target = totals + rows[p].astype(INT64) * lanes
+            old = target.load(lanes)
+            target.store(old + row if layout == BY_GROUPS else fma(row, values[p], old))
+            return [p + 1]
+
+        def one_column(j: Vec, p: Vec) -> list[Vec]:
+            end, row = others[j + 1].astype(INT64), source(j)
+            while_below(end, [p], lambda p: add(p, row))
+            return [j + 1, end]
+
+        def one_entry(p: Vec) -> list[Vec]:
+            return add(p, source(p if layout == BY_GROUPS else others[p]))
+
+        if layout == BY_COLUMNS:
+            while_below(stop, [first, others[first].astype(INT64)], one_column)
+            return
+        streams = _STREAMS if lanes < _PANEL else 1
+        each = (stop - first) / streams
+
+        def in_streams(p: Vec) -> list[Vec]:
+            for k in range(streams):
+                one_entry(p + each * k)
+            return [p + 1]
+
+        while_below(first + each, [first], in_streams)
+        while_below(stop, [first + each * streams], one_entry)
+
+    return add_entries
+
+
+def _writer(lanes: int, is_whole: bool, blend: int) -> Any:
+    @traced
+    def write_rows(sums: Pointer, rows: Vec, target: Any, sizes: Any, factors: Any) -> None:
+        n, c_row, count = sizes
+        mask = None if is_whole else first_lanes(count, lanes)
+
+        def one_row(i: Vec, out: Pointer, c: Pointer) -> list[Any]:
+            total = (sums + i * lanes).load(lanes)
+            row = f.weighed(blend, total, factors, lambda: c.load(lanes, mask)).astype(out.dtype)
+            if is_whole:
+                out.store(row)
+            else:
+                with either(count >= lanes) as (whole, part):
+                    with whole:
+                        out.store(row)
+                    with part:
+                        out.store_first(row, count)
+            return [i + 1, out + n, c + c_row]
+
+        while_below(rows, [constant(0, INT64), *target], one_row)
+
+    return write_rows
+
+
+@cache
+def _entry(
+    names: tuple[str, str, str], layout: int, lanes: int, is_whole: bool, blend: int
+) -> Entry:
+    dtype, index, total = map(np.dtype, names)
+    values_at, indices_at, totals_at = map(pointer_to, (dtype, index, total))
+    survey, add_entries = _surveyor(index.name, layout), _adder(layout, total, lanes, is_whole)
+    write_rows, factors_at = _writer(lanes, is_whole, blend), f.factors_as(total)
+    new_tile, new_status = stack_array(total, _TILE * lanes), stack_array(INT64, 1)
+
+    @jit
+    def add_part(arguments: Any, task: int, thread: int) -> None:
+        program, matrix, (b, _, _), parts, scratch, (count, column, _), _ = arguments
+        panel, part = task // count, parts + 4 * (task % count)
+        totals, j = (
+            scratch + (panel * program[_ROOM] + part[_PLACE]) * lanes,
+            column + panel * lanes,
+        )
+        for k in range(part[_LOW] * lanes, part[_HIGH] * lanes):
+            totals[k] = 0
+        add_entries(matrix, part[_FIRST], part[4], (b + j, program[_N], program[_N] - j), totals)
+
+    @jit
+    def finish_rows(arguments: Any, task: int, thread: int) -> None:
+        program, _, (_, out, c), parts, scratch, (count, column, chunks), factors = arguments
+        panel, n, c_row = task // chunks, program[_N], program[_C_ROW]
+        first, stop = share_of(program[_ROWS], chunks, task % chunks)
+        own, j = scratch + panel * program[_ROOM] * lanes, column + panel * lanes
+        for top in range(first, stop, _TILE):
+            bottom, sums = smaller(top + _TILE, stop), own + (parts[_PLACE] + top) * lanes
+            if count > 1 or top < parts[_LOW] or bottom > parts[_HIGH]:
+                sums = new_tile()
+                for k in range((bottom - top) * lanes):
+                    sums[k] = 0
+                for place in range(count):
+                    part = parts + 4 * place
+                    totals = own + (part[_PLACE] + top) * lanes
+                    start = part[_LOW] - top if part[_LOW] > top else 0
+                    for k in range(start * lanes, (smaller(part[_HIGH], bottom) - top) * lanes):
+                        sums[k] += totals[k]
+            target = (out + (top * n + j), c + (top * c_row + j))
+            write_rows(sums, bottom - top, target, (n, c_row, n - j), factors)
+
+    @jit("int int int int int")
+    def product(words: int, table: int, n: int, thread_mode: int, scratch: int) -> Any:
+        program, addresses, parts, status = (
+            words_at(words),
+            words_at(table),
+            _new_parts(),
+            new_status(),
+        )
+        matrix = (indices_at(addresses[1]), indices_at(addresses[2]), values_at(addresses[3]))
+        dense = (values_at(addresses[4]), values_at(addresses[0]), values_at(addresses[5]))
+        factors, count = factors_at(addresses, program[_HAS_FACTORS]), program[_PARTS]
+        status[0], parts[4 * count] = f.DONE, program[_WIDTH if layout == BY_COLUMNS else _ENTRIES]
+        pool.run(pool.job(survey, (program, matrix, parts, status)), count, thread_mode)
+        if status[0]:
+            return status[0]
+        count = _merge(parts, count, program[_ROOM])
+        chunks = chunk_count(1 + program[_ROWS] // _TILE, _PANEL // lanes, thread_mode)
+        # Rows are written by the threads that summed them, which one part leaves to one thread.
+        chunks = chunks if count > 1 else 1
+        for column in range(0, program[_N], program[_AT_ONCE] * lanes):
+            panels = smaller(program[_AT_ONCE], (program[_N] - column + lanes - 1) // lanes)
+            sizes = (count, column, chunks)
+            arguments = (program, matrix, dense, parts, totals_at(scratch), sizes, factors)
+            pool.run(pool.job(add_part, arguments), panels * count, thread_mode)
+            pool.run(pool.job(finish_rows, arguments), panels * chunks, thread_mode)
+        return status[0]
+
+    return product
+
+
+def scattering_step(
+    layout: int,
+    rows: np.ndarray,
+    b: np.ndarray,
+    m: int,
+    beta: float | None,
+    c_row: int,
+    threads: int,
+) -> Step:
+    """For a C-contiguous `b` and result, of `m` rows. It writes nothing if an index is wrong."""
+    entries, n = len(rows), b.size // len(b)
+    lanes = min(_PANEL, 1 << (n - 1).bit_length())
+    longest = min(entries, len(b)) if layout == BY_COLUMNS else entries
+    total = FLOAT64 if longest > f.LONG_ROW or lanes < _PANEL or layout == BY_GROUPS else b.dtype
+    parts = 1 << min(max(entries // _PART_ENTRIES, 1), _MOST_PARTS).bit_length() - 1
+    room = min(m * parts, m + entries // (2 if lanes == 1 else 4)) + _GAP * parts
+    at_once = min(-(-n // lanes), threads)
+    program = [m, len(b), entries, n, c_row, beta is not None, parts, room, at_once]
+    names = b.dtype.name, rows.dtype.name, total.name
+    entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta))
+    return Step(entry, program, f.operands_for(beta), at_once * room * lanes * total.itemsize)
