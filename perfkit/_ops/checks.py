@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 _NAMES: dict[np.dtype, str] = {}
+_PLAIN = (np.ndarray, np.generic, int, float, complex)
 _OVERLAP_EFFORT = 1000
 
 
@@ -26,9 +27,14 @@ def as_operand(x: Any) -> np.ndarray:
     """`x` as an array. Subclasses that change what operations mean stay as they are."""
     if type(x) is np.ndarray:
         return x
-    if hasattr(x, "tocsr"):
+    if hasattr(type(x), "tocsr"):
         raise TypeError("this operation takes dense arrays; use .toarray() on a sparse matrix")
     return np.asarray(x) if isinstance(x, np.memmap) else np.asanyarray(x)
+
+
+def is_container(x: Any) -> bool:
+    """Whether it holds an array that may be a known call's, as a list or a pandas object does."""
+    return not isinstance(x, _PLAIN)
 
 
 def why_unsupported(arrays: Any, dtypes: tuple[str, ...]) -> str | None:

@@ -132,18 +132,29 @@ def run_own(call: Call, decision: Decision, arguments: Arguments, route: Route) 
     direct = direct and not (np.may_share_memory(out, x) or np.may_share_memory(out, y))
     result = out if direct else np.empty(out.shape, out.dtype)
     steps = [step_for(x, y, result, decision.thread_mode, decision.params, c is not None)]
-    factors = [] if c is None else [np.array(float(factor)) for factor in (alpha, beta)]
-    is_repeatable = direct and x is a and y is b
-    if beta != 0 and c is not result:
-        with_numpy.assign(result, c)
-        is_repeatable &= type(c) is np.ndarray and c.dtype == out.dtype
-    Plan(steps, decision.thread_mode).run(result, x, y, *factors)
-    if is_repeatable:
-        if beta != 0 and c is not result:
-            steps.insert(0, copy_step(c, result)._replace(operands=(0, 5)))
-        arguments.remember(Plan(steps, decision.thread_mode), result)
-    elif not direct:
+    plan, reads_c = Plan(steps, decision.thread_mode), beta != 0 and c is not result
+
+    def compute(operands: Any, _: Any, target: np.ndarray) -> bool:
+        a, b, *more = operands
+        if reads_c:
+            with_numpy.assign(target, more[2])
+        x, y = _fit_for_kernel(a, out.dtype, has_rows=True), _fit_for_kernel(b, out.dtype)
+        return not plan.run(target, x, y, *(np.array(float(factor)) for factor in more[:2]))
+
+    # These fit already, and a copy of them would have the layout for which the plan was made.
+    compute((x, y) if c is None else (x, y, alpha, beta, c), None, result)
+    is_array = (
+        type(arguments.given[-1]) is np.ndarray and np.result_type(c) == out.dtype
+        if reads_c
+        else True
+    )
+    if not direct:
         out[...] = result
+    elif x is a and y is b and is_array:
+        steps[:0] = [copy_step(c, result)._replace(operands=(0, 5))] if reads_c else []
+        arguments.remember(Plan(steps, decision.thread_mode), result)
+    elif all(isinstance(each, np.ndarray) for each in arguments.given[1:3]):
+        arguments.remember_function(compute, result)
     return out[()] if is_new and not out.ndim else out
 
 

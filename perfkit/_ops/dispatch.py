@@ -94,6 +94,8 @@ def decide(call: Call, impl: str | None) -> Decision:
         if impl not in (None, operation.fallback):
             raise ValueError(f"impl={impl!r} cannot run this {operation.name}: {call.unsupported}")
         return Decision(operation.fallback, 1, None, call.unsupported)
+    if call.slower and impl is None:
+        return Decision(operation.fallback, 1, None, call.slower)
     route = route_for(operation, call.dtype, impl)
     step = bisect_right(route.limits, call.work)
     name, thread_mode = route.impls[step], route.thread_modes[step]

@@ -14,7 +14,7 @@ from perfkit._kernels import maths
 from perfkit._ops import labels
 from perfkit._ops.broadcasting import common_shape, new_result, run_backend, run_formula
 from perfkit._ops.call_tables import current_scope, table_for
-from perfkit._ops.checks import as_operand, check_out, name_of, why_unsupported
+from perfkit._ops.checks import as_operand, check_out, is_container, name_of, why_unsupported
 from perfkit._ops.dispatch import decide, route_for
 from perfkit._ops.dtypes import ALL_FLOATS, ALL_REALS, COMPLEX
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Operation, random_array
@@ -118,8 +118,16 @@ class Elementwise:
         return Call(operation, name_of(dtype), target.size, (*inputs, target))
 
     def _run_new(self, operands: tuple[Any, ...], out: Any, impl: Any) -> Any:
-        if list in map(type, operands):  # as arrays, they may be a known call
-            arrays = [np.asarray(x) if type(x) is list else x for x in operands]
+        arrays, is_converted = list(operands), False
+        for place, x in enumerate(operands):
+            if is_container(x):
+                if type(x) is not list:
+                    labels.check_elementwise(self.operation.name, operands)
+                arrays[place], is_converted = (
+                    np.asarray(x) if type(x) is list else as_operand(x),
+                    True,
+                )
+        if is_converted:
             return self.operation.function(*arrays, out, impl=impl)
         table = table_for(self, impl)
         call = self.prepare(*operands, out=out)
@@ -132,7 +140,6 @@ class Elementwise:
         def inputs_of(given: Sequence[Any]) -> tuple[Any, ...]:
             return tuple([x if type(x) is ndarray else np.array(x, dtype) for x in given])
 
-        # A list or a pandas object meets the known calls as the array that it holds.
         given = [x if _is_number(x) else y for x, y in zip(operands, inputs, strict=True)]
         numbers = {place: dtype for place, x in enumerate(given, 1) if _is_number(x)}
         arguments = Arguments(table, (out, *given), range(1, len(given) + 1), numbers, inputs_of)

@@ -5,7 +5,6 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from perfkit._backends import with_numpy
 from perfkit._kernels.sparse.scattering import BY_GROUPS
@@ -19,8 +18,8 @@ from perfkit._ops.repeating import Arguments
 
 
 def sum_by(
-    x: ArrayLike,
-    groups: ArrayLike,
+    x: Any,
+    groups: Any,
     count: int | None = None,
     out: np.ndarray | None = None,
     *,
@@ -37,6 +36,10 @@ def sum_by(
         result = None
     if result is not None:
         return result
+    are_arrays = type(x) is type(groups) is np.ndarray and x.ndim and groups.dtype.kind in "iu"
+    if are_arrays and (count is None or not x.flags.c_contiguous):  # it may then be a known call
+        count = _count_of(groups) if count is None else count
+        return sum_by(sparse.contiguous(x, x.dtype), groups, count, out, impl=impl)
     table = table_for(sum_by, impl, count, type(count))
     call = _prepare(x, groups, count, out)
     decision, (values, places, result) = decide(call, impl), call.arguments
@@ -69,7 +72,7 @@ def _prepare(x: Any, groups: Any, count: Any = None, out: Any = None) -> Call:
             f"groups has shape {groups.shape}, but x of shape {x.shape} needs one for each row"
         )
     if count is None:
-        count = max(int(groups.max()) + 1, 0) if groups.size else 0
+        count = _count_of(groups)
     if isinstance(count, bool) or (count := operator.index(count)) < 0:
         raise ValueError(f"count must be a whole number, 0 or more, got {count!r}")
     shape, dtype = (count, *x.shape[1:]), reductions.dtype_of("sum", x.dtype)
@@ -81,6 +84,10 @@ def _prepare(x: Any, groups: Any, count: Any = None, out: Any = None) -> Call:
     unsupported = None if name in FLOATS and is_plain else f"perfkit has no kernel for {name} here"
     operation = PATHS["spmv" if math.prod(shape[1:]) == 1 else "spmm"]
     return Call(operation, name, x.size, (x, groups, result), unsupported)
+
+
+def _count_of(groups: Any) -> int:
+    return max(int(groups.max()) + 1, 0) if groups.size else 0
 
 
 @np.errstate(all="ignore")

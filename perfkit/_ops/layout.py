@@ -16,7 +16,7 @@ from perfkit._kernels.plans import Plan, Step
 from perfkit._kernels.strided import strided_step
 from perfkit._kernels.transpose import BLOCKS, LARGEST_ITEM, plan_transpose
 from perfkit._ops.call_tables import current_scope, table_for
-from perfkit._ops.checks import as_operand, check_out, layout_of, name_of, overlap
+from perfkit._ops.checks import as_operand, check_out, layout_of, name_of, overlap, same_view
 from perfkit._ops.dispatch import decide
 from perfkit._ops.operation import (
     ELEMENT_THRESHOLDS,
@@ -109,7 +109,19 @@ def at(
 
     Negative coordinates count from the end. One out of bounds raises IndexError.
     """
-    call = _prepare_at(x, coords, out)
+    try:
+        if (
+            result := current_scope()
+            .call_tables[at if impl is None else (at, impl)]
+            .call(out, x, coords)
+        ) is not None:
+            return result
+    except (KeyError, TypeError):
+        pass
+    arguments, call = (
+        Arguments(table_for(at, impl), (out, x, coords), None),
+        _prepare_at(x, coords, out),
+    )
     decision, (x, rows, target) = decide(call, impl), call.arguments
     if decision.impl == "numpy" or x.itemsize > LARGEST_ITEM:
         _check_bounds(x.shape, rows)
@@ -120,6 +132,19 @@ def at(
     if result.size and not kernel(x, rows, result, result.size, decision.thread_mode):
         _check_bounds(x.shape, rows)
         raise RuntimeError("coords changed while they were being read")
+    if (
+        out is None
+        and type(coords) is ndarray
+        and same_view(rows, coords)
+        and result.size
+        and result.ndim
+    ):
+        count, mode = result.size, decision.thread_mode
+        arguments.table().add(
+            lambda new, x, rows: new if kernel(x, rows, new, count, mode) else None,
+            arguments.given,
+            result,
+        )
     return result[()] if out is None else with_numpy.transpose(result, out)
 
 

@@ -58,6 +58,7 @@ class Call(NamedTuple):
     work: int
     arguments: tuple[Any, ...]  # as a backend takes them
     unsupported: str | None = None  # why this call is left to the fallback
+    slower: str = ""  # why it is, unless `impl` asks for perfkit's kernel
 
 
 class Member(NamedTuple):

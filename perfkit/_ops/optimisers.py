@@ -10,10 +10,11 @@ import numpy as np
 
 from perfkit._backends import Backend
 from perfkit._kernels import optimisers as formulas
+from perfkit._kernels.known_calls import KnownCalls
 from perfkit._kernels.plans import Plan
 from perfkit._kernels.strided import strided_step
 from perfkit._ops.broadcasting import clear_of, run_formula
-from perfkit._ops.call_tables import current_scope, table_for
+from perfkit._ops.call_tables import TableMaker, current_scope, table_for
 from perfkit._ops.checks import (
     as_operand,
     check_out,
@@ -92,19 +93,49 @@ def adamw_step(
     first, second = (_number("each of betas", beta, below=1) for beta in betas)
     if not isinstance(state, MutableMapping):
         raise TypeError(f"state must be a dict, empty at first; got {type(state).__name__}")
+    table, tables = table_for(adamw_step, impl), current_scope().call_tables
+
+    def factors_at(step: int) -> AdamWFactors:
+        rate, unbias = lr / (1 - first**step), (1 - second**step) ** -0.5
+        return AdamWFactors(1 - lr * decay, 1 - first, second, 1 - second, rate, unbias, eps)
+
+    known = tables.get(adamw_step) if impl is None else None
+    if known and (repeated := _known_steps(known, params, grads, state, factors_at)):
+        for entry, operands in repeated:
+            known.call(*operands)
+            entry["step"] += 1
+        return
     decided = _decided(_ADAMW, params, grads, impl)
     entries = {i: _entry(state, i, call.arguments[0]) for i, (call, _) in decided.items()}
     for i, (call, decision) in decided.items():
         (parameter, gradient), entry = call.arguments, entries[i]
-        step = entry["step"] + 1
-        rate, unbias = lr / (1 - first**step), (1 - second**step) ** -0.5
-        factors = AdamWFactors(1 - lr * decay, 1 - first, second, 1 - second, rate, unbias, eps)
+        factors = factors_at(step := entry["step"] + 1)
         arrays = (parameter, *(entry[name] for name in _MOMENTS))
         if decision.impl == "numpy":
             _adamw_in_numpy(arrays, gradient, factors)
-        else:
-            _run(formulas.adamw, arrays, gradient, factors, decision.thread_mode)
+        elif parameter.size:
+            _run_adamw(arrays, gradient, factors, decision.thread_mode, table)
         entry["step"], state[i] = step, entry
+
+
+def _known_steps(
+    known: KnownCalls, params: Any, grads: Any, state: State, factors_at: Callable[[int], Any]
+) -> list[tuple[Any, tuple[Any, ...]]]:
+    """Each parameter's state and operands, if all are like calls that were checked before."""
+    found = []
+    if type(params) is type(grads) is list and len(params) == len(grads):
+        for place, parameter in enumerate(params):
+            entry, gradient = state.get(place), grads[place]
+            if type(entry) is not dict or type(step := entry.get("step")) is not int or step < 0:
+                return []
+            mean, square = entry.get("exp_avg"), entry.get("exp_avg_sq")
+            operands: Any = (parameter, mean, square, gradient, *factors_at(step + 1))
+            if known.accepts(*operands) is None or not all(
+                x.flags.writeable and not np.may_share_memory(x, gradient) for x in operands[1:3]
+            ):
+                return []
+            found.append((entry, operands))
+    return found
 
 
 def _number(name: str, value: Any, below: float = math.inf) -> float:
@@ -176,24 +207,28 @@ def _entry(state: State, i: int, parameter: np.ndarray) -> dict[str, Any]:
     return entry
 
 
-def _run(
-    formula: Any, updated: tuple[np.ndarray, ...], gradient: Any, factors: Any, thread_mode: int
+def _run_adamw(
+    updated: tuple[np.ndarray, ...], given: Any, factors: Any, thread_mode: int, table: TableMaker
 ) -> None:
-    parameter = updated[0]
-    if parameter.size:
-        for target in updated:
-            if np.may_share_memory(target, gradient):
-                (gradient,) = clear_of(target, [gradient])
-        layouts = tuple(map(layout_of, (*updated, gradient)))
-        dtype = _working_dtype(parameter)
-        plan = _plan(formula, layouts, len(factors), name_of(dtype), thread_mode)
-        plan.run(*updated, *updated, gradient, *_as_arrays(tuple(factors), dtype))
+    gradient, dtype = given, _working_dtype(updated[0])
+    for target in updated:
+        (gradient,) = clear_of(target, [gradient])
+    layouts = tuple(map(layout_of, (*updated, gradient)))
+    plan = _plan(layouts, len(factors), name_of(dtype), thread_mode)
+    plan.run(*updated, gradient, *_as_arrays(tuple(factors), dtype))
+    if gradient is given:
+        numbers = dict.fromkeys(range(4, 4 + len(factors)), dtype)
+        operands = (*updated, gradient, *factors)
+        Arguments(table, operands, range(1, len(operands)), numbers).remember(plan, updated[0])
 
 
 @lru_cache(maxsize=256)
-def _plan(formula: Any, layouts: Any, factors: int, name: str, thread_mode: int) -> Plan:
+def _plan(layouts: Any, factors: int, name: str, thread_mode: int) -> Plan:
+    """On the three arrays that it updates, the gradient and the factors."""
     operands = (*layouts[:-1], *layouts, *[((), (), name)] * factors)
-    return Plan([strided_step(formula, (name,) * (len(layouts) + factors), operands)], thread_mode)
+    step = strided_step(formulas.adamw, (name,) * (len(layouts) + factors), operands)
+    places = [0, 1, 2, *range(len(layouts) + factors)]
+    return Plan([step._replace(operands=[places[k] for k in step.operands])], thread_mode)
 
 
 @lru_cache(maxsize=16)

@@ -19,6 +19,7 @@ from perfkit._ops.call_tables import current_scope, table_for, unshared_table
 from perfkit._ops.casting import cast
 from perfkit._ops.checks import address, as_operand, name_of
 from perfkit._ops.dispatch import decide, route_for
+from perfkit._ops.layout import transpose
 from perfkit._ops.operation import Call, Member
 from perfkit._ops.repeating import Arguments
 from perfkit._ops.sparse_formats import as_matrix, checked, is_sparse
@@ -79,7 +80,7 @@ def addmm(
         if result is not None:
             return result
     labels.check_product(c, a, b)
-    table = table_for(*key) if key and type(c) is ndarray else unshared_table
+    table = table_for(*key) if key else unshared_table
     arguments = Arguments(table, (out, *operands), range(1, 6), _FACTORS)
     return _product(_addend(c, beta), a, b, beta, alpha, out, impl, arguments)
 
@@ -167,6 +168,8 @@ def _with_dense_vector(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _checked_factor(name: str, factor: Any) -> Any:
     """As a Python number, which never widens the arrays' dtype."""
+    if type(factor) is float or (type(factor) is int and abs(factor) < 2**63):
+        return factor
     if isinstance(factor, np.generic | ndarray) and factor.ndim == 0:
         factor = factor.item()
     if not isinstance(factor, numbers.Complex):
@@ -179,6 +182,12 @@ def _checked_factor(name: str, factor: Any) -> Any:
 def _product(
     c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: Any, impl: Any, arguments: Arguments
 ) -> Any:
+    if ordered := _in_kernels_order(a, b):  # which may then be a known call
+        return (
+            matmul(*ordered, out, impl=impl)
+            if c is None
+            else addmm(c, *ordered, beta, alpha, out, impl=impl)
+        )
     table, given = unshared_table, None
     if is_sparse(a) != is_sparse(b) and type(alpha) in _REALS and type(beta) in _REALS:
         with suppress(AttributeError, TypeError):  # another format, or an `impl` that is no name
@@ -200,16 +209,24 @@ def _product(
     elif call.unsupported and out is None and not _all_plain(*call.arguments[:3]):
         return _by_numpy(*call.arguments[:-1])
     elif _is_converted(call, impl):
-        _in_one_dtype(np.dtype(call.dtype), impl, *call.arguments)
-        if c is None:
-            arguments.remember_function(partial(_matmul_in, np.dtype(call.dtype), impl), result)
+        compute = partial(_in_one_dtype, np.dtype(call.dtype), impl)
+        compute(*call.arguments)
+        arguments.remember_function(partial(_again, compute), result)
     elif decision.impl == "numpy":
         with_numpy.addmm(*call.arguments)
-        if c is None:
-            arguments.remember_function(_matmul_in_numpy, result)
+        arguments.remember_function(partial(_again, with_numpy.addmm), result)
     else:
         return dense.run_own(call, decision, arguments, route_for(call.operation, call.dtype, impl))
     return result if out is not None or result.ndim else result[()]
+
+
+def _in_kernels_order(a: Any, b: Any) -> tuple[Any, Any] | None:
+    """With a copy of the dense operand of a sparse product, if that is in another order."""
+    if type(b) is ndarray and 0 < b.ndim < 3 and not b.flags.c_contiguous and is_sparse(a):
+        return a, transpose(b.T)
+    if type(a) is ndarray and 0 < a.ndim < 3 and not a.flags.f_contiguous and is_sparse(b):
+        return transpose(a).T, b
+    return None
 
 
 def _is_converted(call: Call, impl: Any) -> bool:
@@ -229,20 +246,20 @@ def _in_one_dtype(
     if c is None:
         product = matmul(a, b, target, impl=impl)
     else:
-        c = cast(c, dtype) if isinstance(c, ndarray) else c
+        c = cast(np.asarray(c), dtype) if isinstance(c, ndarray | np.generic) else c
         product = addmm(c, a, b, beta, alpha, target, impl=impl)
     if target is None:
         cast(np.asarray(product), out.dtype, out)
 
 
-def _matmul_in(dtype: np.dtype, impl: Any, operands: Any, inputs: Any, out: ndarray) -> bool:
-    _in_one_dtype(dtype, impl, None, inputs[0], inputs[1], 0, 1, out)
-    return True
-
-
-def _matmul_in_numpy(operands: Any, inputs: Any, out: ndarray) -> bool:
-    a, b = inputs
-    with_numpy.addmm(None, a, b, 0, 1, out)
+def _again(compute: Any, operands: Any, inputs: Any, out: ndarray) -> bool:
+    """The operands are a and b and, for `addmm`, alpha, beta and c, or None for out."""
+    if len(inputs) == 2:
+        compute(None, inputs[0], inputs[1], 0, 1, out)
+        return True
+    a, b, alpha, beta, c = inputs
+    beta, alpha = _checked_factor("beta", beta), _checked_factor("alpha", alpha)
+    compute(out if c is None else c, a, b, beta, alpha, out)
     return True
 
 

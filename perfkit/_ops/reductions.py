@@ -16,7 +16,15 @@ from perfkit._kernels.plans import Plan
 from perfkit._kernels.reductions.driver import ANY_LENGTH, reduction_step
 from perfkit._ops.broadcasting import clear_of, new_result
 from perfkit._ops.call_tables import current_scope, table_for
-from perfkit._ops.checks import as_operand, check_out, layout_of, name_of, overlap, why_unsupported
+from perfkit._ops.checks import (
+    as_operand,
+    check_out,
+    is_container,
+    layout_of,
+    name_of,
+    overlap,
+    why_unsupported,
+)
 from perfkit._ops.dispatch import Route, decide, route_for
 from perfkit._ops.dtypes import ALL_REALS, is_float
 from perfkit._ops.library_reductions import IN_LIBRARIES, reduce
@@ -162,8 +170,8 @@ class Reduction:
         return self._run_new(x, axis, keepdims, out, impl, ddof) if result is None else result
 
     def _run_new(self, given: Any, axis: Any, keepdims: Any, out: Any, impl: Any, ddof: Any) -> Any:
-        if type(given) is list:  # as an array, it may be a known call
-            return self.run(np.asarray(given), axis, keepdims, out, impl, ddof)
+        if is_container(given):
+            return self.run(as_operand(given), axis, keepdims, out, impl, ddof)
         keepdims, ddof = bool(keepdims), ddof[()] if isinstance(ddof, np.ndarray) else ddof
         call = self.prepare(given, axis, keepdims=keepdims, out=out, ddof=ddof)
         x = call.arguments[0]

@@ -96,8 +96,9 @@ def prepare(
         paths["spmv" if columns == 1 else "spmm"],
         name,
         stored_entries(matrix) * columns,
-        (*arguments, np.empty(shape, dtype) if out is None else out),
+        (*arguments, np.empty(shape, dtype, "C" if on_left else "F") if out is None else out),
         None if name in FLOATS else f"perfkit has no kernel for dtype {name}",
+        "SciPy multiplies blocks without converting them" * (matrix.format == "bsr"),
     )
 
 

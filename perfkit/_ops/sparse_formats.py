@@ -7,7 +7,9 @@ import numpy as np
 
 from perfkit._kernels.sparse.assembly import compressor
 from perfkit._kernels.sparse.structure import matrix_checker
+from perfkit._ops.checks import name_of
 
+_ARE_SPARSE: dict[type, bool] = {}  # SciPy's own test takes a microsecond
 _INT32_MAX = np.iinfo(np.int32).max
 
 
@@ -20,7 +22,7 @@ class Compressed(NamedTuple):
 
     def check(self, width: int) -> None:
         entries = min(len(self.columns), len(self.values))
-        is_sound = matrix_checker(self.starts.dtype.name).call
+        is_sound = matrix_checker(name_of(self.starts.dtype)).call
         if not is_sound(self.starts, self.columns, len(self.starts) - 1, entries, width):
             raise self.fault(width)
 
@@ -39,8 +41,12 @@ class Compressed(NamedTuple):
 
 
 def is_sparse(x: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(x))
+    if (found := _ARE_SPARSE.get(type(x))) is None:
+        sparse = sys.modules.get("scipy.sparse")
+        found = sparse is not None and bool(sparse.issparse(x))
+        if found or type(x) is np.ndarray:
+            _ARE_SPARSE[type(x)] = found
+    return found
 
 
 def compressed_arrays(matrix: Any, dtype: Any) -> Compressed:
@@ -70,12 +76,14 @@ def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
     """CSR arrays. Those of a CSR matrix are its own and unchecked, unless `summed` is asked."""
     if matrix.format == "csr" and not summed:
         return compressed_arrays(matrix, dtype)
+    if matrix.format == "csc" and not summed:
+        return compressed_arrays(checked(matrix).tocsr(), dtype)
     rows, columns, values = entries_of(matrix)
     (m, width), count = matrix.shape, len(values)
     index = np.dtype(np.int32 if max(m, width, count) < _INT32_MAX else np.int64)
     coo = tuple(map(np.ascontiguousarray, (rows, columns, values), (index, index, dtype)))
     csr = (np.zeros(m + 1, index), np.empty(count, index), np.empty(count, dtype))
-    compress = compressor(np.dtype(dtype).name, index.name).call
+    compress = compressor(name_of(np.dtype(dtype)), name_of(index)).call
     kept = compress(coo, csr, np.zeros(width, index), count, m)
     return Compressed(csr[0], csr[1][:kept], csr[2][:kept])
 
@@ -127,6 +135,8 @@ def checked(matrix: Any) -> Any:
         compressed_arrays(matrix, None).check(matrix.shape[matrix.format == "csr"])
     elif matrix.format == "coo":
         entries_of(matrix)
+    elif matrix.format == "bsr":
+        _check_blocks(matrix)
     else:
         return checked(converted(matrix))
     return matrix
@@ -142,16 +152,22 @@ def converted(matrix: Any) -> Any:
     if matrix.format == "dia" and np.shape(matrix.data)[:1] != np.shape(matrix.offsets):
         raise _broken("it has not one offset for each diagonal")
     if matrix.format == "bsr":
-        index = _index_type(matrix.indptr, matrix.indices)
-        starts, columns = (np.ascontiguousarray(x, index) for x in (matrix.indptr, matrix.indices))
-        height, width = matrix.blocksize
-        if starts.shape != (matrix.shape[0] // height + 1,):
-            raise _broken(f"indptr has shape {starts.shape}, which does not fit its blocks")
-        Compressed(starts, columns.ravel(), matrix.data).check(matrix.shape[1] // width)
+        _check_blocks(matrix)
     return matrix.tocoo()
 
 
+def _check_blocks(matrix: Any) -> None:
+    index = _index_type(matrix.indptr, matrix.indices)
+    starts, columns = (np.ascontiguousarray(x, index) for x in (matrix.indptr, matrix.indices))
+    (height, width), (m, n) = matrix.blocksize, matrix.shape
+    if starts.shape != (m // height + 1,) or m % height or n % width:
+        raise _broken(f"indptr has shape {starts.shape}, which does not fit its blocks")
+    Compressed(starts, columns.ravel(), matrix.data).check(n // width)
+
+
 def _index_type(*arrays: np.ndarray) -> Any:
+    if all(x.dtype == np.int32 for x in arrays):
+        return np.int32
     for x in arrays:
         if x.dtype.kind not in "iu":
             raise _broken(f"its indices have dtype {x.dtype}")

@@ -90,8 +90,11 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, thread_mode: int)
     entries = int(ends.cumsum(out=ends)[-1])
     index = index if entries < _INT32_MAX else ends.dtype
     arrays = ends.astype(index, copy=False), np.empty(entries, index), np.empty(entries, dtype)
-    rows = np.zeros(row, dtype), np.zeros((threads, sparse_by_sparse.bitmap_words(n)), np.int64)
     levels = max(2, -(-(n - 1).bit_length() // 6))
+    rows = (
+        np.zeros(row, dtype),
+        np.zeros((threads, sparse_by_sparse.flag_bytes(n, levels)), np.uint8),
+    )
     multiply = sparse_by_sparse.multiplier(name_of(dtype), name_of(index), levels).call
     has_zero = multiply(*both_in(index), arrays, rows, m, thread_mode)
     result = kind(arrays[::-1], shape=(m, n))

@@ -167,6 +167,10 @@ class Vec:
         low, high = self.halves()
         return (low + high).sum()
 
+    def as_bits(self) -> "Vec":
+        """64 conditions as one word, with the first lane lowest."""
+        return Vec(builder().bitcast(self.value, llvm_type(INT64)), INT64)
+
     def any(self) -> "Vec":
         if self.lanes == 1:
             return self

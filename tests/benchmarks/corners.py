@@ -92,7 +92,7 @@ def binary(draw):
     name, shape = draw.choice(["add", "subtract", "multiply", "divide"]), draw.shape()
     a = draw.array(shape, dtype := draw.choice(ANY))
     other = draw.choice([shape] * 3 + [shape[-1:], (shape[0], 1)[: len(shape)], None])
-    b = draw.array(other, draw.choice([dtype] * 5 + ["float64"])) if other else 3
+    b = draw.array(other, draw.choice([dtype] * 5 + ["float64"]), other == shape) if other else 3
     return name, getattr(pk, name), getattr(np, name), (a, b)
 
 

@@ -6,7 +6,7 @@ thread count. Neighbouring parts merge until their totals take little more room 
 A banded or sorted matrix thus keeps many parts, and a scattered one few.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from perfkit._kernels.chunks import chunk_count, share_of, smaller
 from perfkit._kernels.plans import Step
 from perfkit._kernels.sparse import factors as f
-from perfkit._kernels.sparse.structure import first_row_of, row_checker
+from perfkit._kernels.sparse.structure import first_row_of, in_batches, row_checker
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import pointer_to, words_at
@@ -28,6 +28,7 @@ from perfkit._runtime.vectors import (
     either,
     first_lanes,
     fma,
+    where,
     while_below,
 )
 
@@ -119,33 +120,35 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool) -> Any:
             row: Vec = (b + j.astype(INT64) * (1 if lanes == 1 else n)).load(lanes, mask)
             return row.astype(total)
 
-        def add(p: Vec, row: Vec) -> list[Vec]:
-            target = totals + rows[p].astype(INT64) * lanes
+        def read(p: Vec, row: Vec | None = None) -> Any:
+            row = source(p if layout == BY_GROUPS else others[p]) if row is None else row
+            return (
+                totals + rows[p].astype(INT64) * lanes,
+                row,
+                None if layout == BY_GROUPS else values[p],
+            )
+
+        def add(entry: Any) -> None:
+            target, row, value = entry
             old = target.load(lanes)
-            target.store(old + row if layout == BY_GROUPS else fma(row, values[p], old))
+            target.store(old + row if value is None else fma(row, value, old))
+
+        def one_column(j: Vec) -> list[Vec]:
+            in_batches(others[j], others[j + 1], partial(read, row=source(j)), add)
+            return [j + 1]
+
+        def in_streams(p: Vec) -> list[Vec]:
+            for entry in [read(p + each * k) for k in range(streams)]:
+                add(entry)
             return [p + 1]
 
-        def one_column(j: Vec, p: Vec) -> list[Vec]:
-            end, row = others[j + 1].astype(INT64), source(j)
-            while_below(end, [p], lambda p: add(p, row))
-            return [j + 1, end]
-
-        def one_entry(p: Vec) -> list[Vec]:
-            return add(p, source(p if layout == BY_GROUPS else others[p]))
-
         if layout == BY_COLUMNS:
-            while_below(stop, [first, others[first].astype(INT64)], one_column)
+            while_below(stop, [first], one_column)
             return
         streams = _STREAMS if lanes < _PANEL else 1
         each = (stop - first) / streams
-
-        def in_streams(p: Vec) -> list[Vec]:
-            for k in range(streams):
-                one_entry(p + each * k)
-            return [p + 1]
-
         while_below(first + each, [first], in_streams)
-        while_below(stop, [first + each * streams], one_entry)
+        in_batches(first + each * streams, stop, read, add)
 
     return add_entries
 
@@ -169,7 +172,18 @@ def _writer(lanes: int, is_whole: bool, blend: int) -> Any:
                         out.store_first(row, count)
             return [i + 1, out + n, c + c_row]
 
-        while_below(rows, [constant(0, INT64), *target], one_row)
+        def several_rows(i: Vec, out: Pointer, c: Pointer) -> list[Any]:
+            out.store(f.weighed(blend, (sums + i).load(_PANEL), factors, lambda: c.load(_PANEL)))
+            return [i + _PANEL, out + _PANEL, c + _PANEL]
+
+        state = [constant(0, INT64), *target]
+        if lanes == 1:
+            state = while_below(
+                where(c_row.equals(1) | (blend == f.IGNORE_C), rows - _PANEL + 1, 0),
+                state,
+                several_rows,
+            )
+        while_below(rows, state, one_row)
 
     return write_rows
 

@@ -1,6 +1,7 @@
-"""Checking the index arrays of a CSR matrix, and cutting its rows into equal loads."""
+"""Checking a CSR matrix's indices, walking them, and cutting its rows into equal loads."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,18 @@ from perfkit._runtime.arrays import data_as
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.target import lanes_of
 from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import Pointer, Vec, apply_llvm, constant, first_lanes, repeat
+from perfkit._runtime.vectors import (
+    INT64,
+    Pointer,
+    Vec,
+    apply_llvm,
+    constant,
+    first_lanes,
+    repeat,
+    while_below,
+)
 
+_BATCH = 4
 _ROW_COST = 3  # starting and storing a row takes about as long as this many entries
 
 
@@ -68,6 +79,26 @@ def matrix_checker(index: str) -> Entry:
         return first[0] == 0 and is_sound(first, indices_in(columns), 0, rows, entries, width)
 
     return check
+
+
+def in_batches(
+    first: Vec, stop: Vec, read: Callable[[Vec], Any], use: Callable[..., Any], *state: Vec
+) -> list[Vec]:
+    """`state = use(read(p), *state)` for each p, in order, but with a few reads made ahead.
+
+    Where a processor may not let a load pass a store to an unknown address, as in many virtual
+    machines, each entry would otherwise wait for the index of the one before.
+    """
+
+    def step(count: int, p: Vec, *own: Vec) -> list[Vec]:
+        for item in [read(p + k) for k in range(count)]:
+            own = use(item, *own) or ()
+        return [p + count, *own]
+
+    items, stop = [first.astype(INT64), *state], stop.astype(INT64)
+    for count in (_BATCH, 1):
+        items = while_below(stop - (count - 1), items, partial(step, count))
+    return items[1:]
 
 
 @jit
