@@ -41,17 +41,21 @@ def library() -> Any:
 
 
 def sparse_product(a: Any, b: np.ndarray, out: np.ndarray) -> Peers:
-    """out = a·b for a CSR matrix and C-ordered arrays, with a handle optimised for that product."""
+    """out = a·b for CSR, CSC or COO and C-ordered arrays, with a handle optimised for it."""
     if (mkl := library()) is None:
         return {}
     if isinstance(mkl, str):
         return {"mkl": mkl}
     letter, number = ("s", c_float) if a.dtype == np.float32 else ("d", c_double)
-    starts, columns = a.indptr.astype(np.int32), a.indices.astype(np.int32)
-    arrays = [pointer(x) for x in (starts, starts[1:], columns, a.data.copy())]
+    if a.format == "coo":
+        sizes, indices = (*a.shape, a.nnz), [each.astype(np.int32) for each in a.coords]
+    else:
+        sizes, starts = a.shape, a.indptr.astype(np.int32)
+        indices = [starts, starts[1:], a.indices.astype(np.int32)]
+    arrays = [pointer(x) for x in (*indices, a.data.copy())]
     handle, general, n = c_void_p(), _Description(_GENERAL), b.size // len(b)
-    create = getattr(mkl, f"mkl_sparse_{letter}_create_csr")
-    if status := create(byref(handle), _ZERO_BASED, *a.shape, *arrays):
+    create = getattr(mkl, f"mkl_sparse_{letter}_create_{a.format}")
+    if status := create(byref(handle), _ZERO_BASED, *sizes, *arrays):
         return {"mkl": f"it refused the matrix with status {status}"}
     product = (_NOT_TRANSPOSED, number(1), handle, general)
     rest: list[Any]
@@ -64,6 +68,7 @@ def sparse_product(a: Any, b: np.ndarray, out: np.ndarray) -> Peers:
     call = partial(getattr(mkl, f"mkl_sparse_{letter}_{name}"), *product, *rest)
     # The handle points into the arrays, so they live as long as it does.
     weakref.finalize(call, lambda _: mkl.mkl_sparse_destroy(handle), arrays)
-    if status := mkl.mkl_sparse_optimize(handle) or call():
+    mkl.mkl_sparse_optimize(handle)  # it declines some formats, which it still multiplies
+    if status := call():
         return {"mkl": f"its product failed with status {status}"}
     return {"mkl": writing(out, call)}

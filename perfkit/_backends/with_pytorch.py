@@ -20,12 +20,14 @@ def pytorch() -> Any:
     return import_module("torch") if find_spec("torch") else None
 
 
-def csr_tensor(a: Any) -> Any:
-    """The arrays of a SciPy CSR matrix as a tensor. 32-bit indices spare MKL a conversion."""
+def sparse_tensor(a: Any) -> Any:
+    """A SciPy CSR, CSC or COO matrix as a tensor. 32-bit indices spare MKL a conversion."""
     torch = pytorch()
     with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+        if a.format == "coo":
+            return torch.sparse_coo_tensor(np.array(a.coords), a.data, a.shape).coalesce()
         arrays = map(torch.from_numpy, (a.indptr, a.indices, a.data))
-        return torch.sparse_csr_tensor(*arrays, a.shape)
+        return getattr(torch, f"sparse_{a.format}_tensor")(*arrays, a.shape)
 
 
 def compiled(

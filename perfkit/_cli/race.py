@@ -119,7 +119,7 @@ def race(
 def _regret(ops: list[str], dtype: str, threads: int | None, as_json: bool) -> None:
     from perfkit._machine.progress import drawn_progress
     from perfkit._machine.threads import set_num_threads
-    from perfkit._race.regret import measure_regret
+    from perfkit._self_checks.regret import measure_regret
 
     if threads is not None:
         set_num_threads(threads)

@@ -8,10 +8,10 @@ from perfkit._cli.race_checks import Check, run_checks
 
 
 def check_answers(only: list[str], runs: int, as_json: bool) -> None:
-    from perfkit._race.coverage import MODES, RUNS_TOGETHER, measure_coverage
-    from perfkit._race.decisions import measure_decisions
-    from perfkit._race.diffs import measure_diffs
-    from perfkit._race.honest import measure_false_alarms
+    from perfkit._self_checks.coverage import MODES, RUNS_TOGETHER, measure_coverage
+    from perfkit._self_checks.decisions import measure_decisions
+    from perfkit._self_checks.diffs import measure_diffs
+    from perfkit._self_checks.false_warnings import measure_false_alarms
 
     checks = {mode: Check(partial(measure_coverage, mode, runs), _coverage) for mode in MODES}
     checks["decisions"] = Check(measure_decisions, _decisions)

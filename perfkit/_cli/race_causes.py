@@ -7,8 +7,8 @@ from perfkit._cli.race_checks import Check, figures_table, run_checks
 
 
 def check_causes(only: list[str], processes: int, as_json: bool) -> None:
-    from perfkit._race.planted_cliffs import measure_planted
-    from perfkit._race.real_cliffs import measure_known, measure_recording, measure_smooth
+    from perfkit._self_checks.planted_cliffs import measure_planted
+    from perfkit._self_checks.real_cliffs import measure_known, measure_recording, measure_smooth
 
     checks = {
         "planted": Check(measure_planted, _planted),

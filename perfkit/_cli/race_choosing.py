@@ -9,7 +9,7 @@ _RUNS = 3
 
 
 def check_choosing(only: list[str], seeds: int, as_json: bool) -> None:
-    from perfkit._race import choosing, landscapes
+    from perfkit._self_checks import choosing, landscapes
 
     checks = {
         "search": Check(partial(landscapes.measure_search, seeds), _search),

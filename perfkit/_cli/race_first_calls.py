@@ -8,12 +8,11 @@ from perfkit._cli.race_checks import Check, run_checks, spread
 
 def check_first_calls(only: list[str], processes: int, threads: int | None, as_json: bool) -> None:
     from perfkit._machine.threads import checked_count, get_num_threads
-    from perfkit._race.first_calls import TARGETS_S, measure_first_call
+    from perfkit._race.first_calls import NAMES, measure_first_call
 
     count = get_num_threads() if threads is None else checked_count(threads)
     checks = {
-        name: Check(partial(measure_first_call, name, processes, count), _table)
-        for name in TARGETS_S
+        name: Check(partial(measure_first_call, name, processes, count), _table) for name in NAMES
     }
     run_checks(checks, only, as_json)
 
@@ -21,7 +20,7 @@ def check_first_calls(only: list[str], processes: int, threads: int | None, as_j
 def _table(rows: list[Any]) -> list[list[str]]:
     (row,) = rows
     return [
-        ["cache", "seconds (range)", "target"],
-        ["empty", spread(row.empty_cache, ".2f"), f"{row.target} {row.outcome}"],
-        ["warm", spread(row.warm_cache, ".2f"), ""],
+        ["cache", "seconds (range)"],
+        ["empty", spread(row.empty_cache, ".2f")],
+        ["warm", spread(row.warm_cache, ".2f")],
     ]

@@ -7,7 +7,7 @@ from perfkit._cli.race_checks import Check, figures_table, run_checks
 
 
 def check_widgets(only: list[str], processes: int, as_json: bool) -> None:
-    from perfkit._race import widgets
+    from perfkit._self_checks import widgets
 
     checks = {
         "tuner": widgets.tuner,

@@ -26,9 +26,7 @@ class Case(NamedTuple):
     family: str
     name: str
     build: Callable[[np.random.Generator], RowCalls]
-    target: float | None = None  # for the ratio to the fastest peer, if its family has none
     threads: int | None = None  # None: as many as the whole race has
-    group: str = ""  # rows whose geometric mean has a target of its own
 
 
 def label_of(name: str, shape: Shape, dtype: str, *remarks: str) -> str:

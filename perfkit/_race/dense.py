@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
+import ml_dtypes
 import numpy as np
 
 from perfkit._backends import Peers
@@ -48,6 +50,22 @@ def _product(
     return RowCalls(partial(matmul, *arguments), peers, probes, least)
 
 
+def _in_half_precision(n: int, dtype: str, rng: np.random.Generator) -> RowCalls:
+    """NumPy's own loop for these is a hundred times slower than its product in float32."""
+    wide = random_array((2, n, n), np.dtype(np.float32), rng)
+    (a, b), out = wide.astype(getattr(ml_dtypes, dtype, dtype)), np.zeros((n, n), np.float32)
+    peers: Peers = {
+        "numpy in float32": lambda: a.astype(out.dtype).dot(b.astype(out.dtype), out).astype(dtype)
+    }
+    if torch := pytorch():
+        x, y, into = (torch.from_numpy(each).to(getattr(torch, dtype)) for each in (*wide, out))
+        peers["torch"] = partial(torch.mm, x, y, out=into)
+        peers["torch in float32"] = lambda: into.copy_(x.float() @ y.float())
+    least = touching([a, b, out], 2 * n**3)
+    probes = {"perfkit in float32": partial(matmul, *wide, out)}
+    return RowCalls(partial(matmul, a, b, np.zeros_like(a)), peers, probes, least)
+
+
 def _row(
     m: int, k: int, n: int, dtype: str = "float32", turned: str = "", out: bool = True,
     threads: int | None = None,
@@ -74,3 +92,5 @@ def cases() -> Iterator[Case]:
     yield _row(512, 512, 512, turned="b")
     yield _row(128, 128, 128, out=False)
     yield _row(512, 512, 512, threads=1)
+    for dtype, n in product(("float16", "bfloat16"), (256, 512, 1024)):
+        yield Case("half precision", f"matmul {n} {dtype}", partial(_in_half_precision, n, dtype))

@@ -70,30 +70,26 @@ def _adamw(n: int, rng: np.random.Generator) -> RowCalls:
 
 
 def _row(
-    name: str, shape: Shape, target: float | None, dtype: str = "float32",
-    out: bool = True, threads: int | None = None,
-) -> Case:  # fmt: skip
+    name: str, shape: Shape, dtype: str = "float32", out: bool = True, threads: int | None = None
+) -> Case:
     label = label_of(name, shape, dtype, "by a row" if shape[1:] else "", "" if out else "no out")
-    return Case(
-        "elementwise", label, partial(_elementwise, name, shape, dtype, out), target, threads
-    )
+    return Case("elementwise", label, partial(_elementwise, name, shape, dtype, out), threads)
 
 
 def cases() -> Iterator[Case]:
     for name in ("add", "multiply", "relu"):
-        yield _row(name, (100_000,), 1.2)
-        yield _row(name, (MILLION,), 1.0)
-        yield _row(name, (20 * MILLION,), 1.0)
-    yield _row("add", (1000, 1000), 1.0)
-    yield _row("add", (MILLION,), 1.0, "float16")
+        yield _row(name, (100_000,))
+        yield _row(name, (MILLION,))
+        yield _row(name, (20 * MILLION,))
+    yield _row("add", (1000, 1000))
+    yield _row("add", (MILLION,), "float16")
     for name in ("exp", "sigmoid", "tanh"):
-        yield _row(name, (MILLION,), 1.5)
-    yield _row("exp", (100_003,), None, "float64")
-    yield _row("add", (300_001,), None, out=False)
-    yield _row("sigmoid", (100_003,), None, threads=1)
-    # Within 1.3 times NumPy's time with `out`, and twice without.
-    yield _row("add", (100,), round(1 / 1.3, 2))
-    yield _row("add", (100,), 0.5, out=False)
+        yield _row(name, (MILLION,))
+    yield _row("exp", (100_003,), "float64")
+    yield _row("add", (300_001,), out=False)
+    yield _row("sigmoid", (100_003,), threads=1)
+    yield _row("add", (100,))
+    yield _row("add", (100,), out=False)
     yield Case(
-        "elementwise", label_of("adamw_step", (MILLION,), "float32"), partial(_adamw, MILLION), 1.0
+        "elementwise", label_of("adamw_step", (MILLION,), "float32"), partial(_adamw, MILLION)
     )

@@ -4,14 +4,13 @@ import tempfile
 import time
 from dataclasses import dataclass
 from importlib import import_module
-from statistics import median
 
 import numpy as np
 
 from perfkit._machine.progress import Draw
 from perfkit._measure.workers.worker import Worker, varied_environment
 
-TARGETS_S = {"add": 2.0, "matmul": 3.0}  # with an empty cache
+NAMES = ("add", "matmul")
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,6 @@ class FirstCall:
 
     empty_cache: list[float]
     warm_cache: list[float]
-    target: float
-    outcome: str
 
 
 def measure_first_call(name: str, processes: int, threads: int, draw: Draw) -> list[FirstCall]:
@@ -34,12 +31,11 @@ def measure_first_call(name: str, processes: int, threads: int, draw: Draw) -> l
             for seconds in (empty, warm):
                 with Worker(varied_environment() | settings) as worker:
                     seconds.append(worker.call(_first_call, name))
-    target = TARGETS_S[name]
-    return [FirstCall(empty, warm, target, "met" if median(empty) <= target else "missed")]
+    return [FirstCall(empty, warm)]
 
 
 def _first_call(name: str) -> float:
-    """Looking the name up loads Numba, so it is timed too, and this module must not load it."""
+    """Looking the name up loads the kernels, so it is timed, and this module must not load them."""
     a, b = np.ones((2, 512, 512), np.float32)
     start = time.perf_counter()
     getattr(import_module("perfkit"), name)(a, b)

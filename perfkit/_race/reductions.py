@@ -53,17 +53,17 @@ def _row_calls(
 
 
 def _row(
-    name: str, shape: Shape, target: float | None = None, axis: int | None = None,
-    dtype: str = "float32", threads: int | None = None,
+    name: str, shape: Shape, axis: int | None = None, dtype: str = "float32",
+    threads: int | None = None,
 ) -> Case:  # fmt: skip
     label = label_of(name, shape, dtype, "" if axis is None else f"axis {axis}")
-    return Case("reductions", label, partial(_row_calls, name, shape, axis, dtype), target, threads)
+    return Case("reductions", label, partial(_row_calls, name, shape, axis, dtype), threads)
 
 
 def cases() -> Iterator[Case]:
-    yield _row("sum", (MILLION,), 1.34)
-    yield _row("mean", (MILLION,), 1.51)
-    yield _row("sum", (100,), 0.5)
+    yield _row("sum", (MILLION,))
+    yield _row("mean", (MILLION,))
+    yield _row("sum", (100,))
     yield _row("sum", (100_003,), dtype="float64", threads=1)
     yield _row("sum", (20 * MILLION,))
     yield _row("sum", (1000, 1001), axis=0)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from perfkit._backends import result_of
 from perfkit._machine.threads import limit_threads
@@ -20,6 +21,7 @@ from perfkit._race import (
     layout,
     libraries,
     loops,
+    programs,
     reductions,
     sparse,
 )
@@ -43,6 +45,7 @@ def select(only: list[str], matrices: str | None) -> list[Case]:
         dense,
         everyday,
         loops,
+        programs,
     )
     rows = [*(case for module in modules for case in module.cases()), *sparse.cases(matrices)]
     chosen = [case for case in rows if not only or any(_matches(case, text) for text in only)]
@@ -90,13 +93,25 @@ def time_case(case: Case, threads: int, budget: float) -> dict[str, Any]:
 
 def check(row: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]]) -> None:
     result = ours()
-    expected = np.array(result).squeeze()
+    expected = _as_array(result).copy()
     for name, peer in peers.items():
         for output in (result, getattr(peer, "out", None)):
             if isinstance(output, np.ndarray):
                 output.fill(0)  # peers share it, so one that wrote nothing would pass
-        if not agree(expected, np.asarray(result_of(peer)).squeeze(), least_scale=0):
+        if not agree(expected, _as_array(result_of(peer)), least_scale=0):
             raise RuntimeError(f"{row}: perfkit and {name} computed different results")
+
+
+def _as_array(result: Any) -> np.ndarray:
+    """A sparse matrix stands for its product with a vector, since it may be too large to fill."""
+    if type(result).__module__ == "torch":
+        if "sparse" not in str(result.layout):
+            return np.asarray(result.float() if result.dtype.itemsize == 2 else result).squeeze()
+        arrays = result.values(), result.col_indices(), result.crow_indices()
+        result = scipy.sparse.csr_array(arrays, tuple(result.shape))
+    if scipy.sparse.issparse(result):
+        result = result @ np.linspace(1, 2, result.shape[1], dtype=result.dtype)
+    return np.asarray(result).squeeze()
 
 
 def _keep_to_own_kernels() -> None:

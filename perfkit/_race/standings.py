@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, median
-from typing import Any, NamedTuple
+from typing import Any
 
 from perfkit._machine.threads import checked_count, get_num_threads
 from perfkit._measure.workers.worker import Worker, varied_environment
@@ -13,29 +13,12 @@ from perfkit._results.roofs import Call, Roofs
 from perfkit._roofs import roofs
 
 
-class Targets(NamedTuple):
-    mean: float
-    worst: float
-
-
-TARGETS = {
-    "fused": Targets(1.5, 1.0),
-    "fused reductions": Targets(1.5, 1.0),
-    "transposes": Targets(2.0, 1.0),
-    "dense": Targets(1.2, 0.95),
-    "sparse": Targets(2.1, 1.1),
-    "everyday": Targets(2.0, 0.9),
-    "loops": Targets(1.5, 1.0),
-}
-
-
 @dataclass(frozen=True)
 class Row:
     """Medians over the processes. Ratios are taken within a process, and above 1 perfkit wins."""
 
     family: str
     name: str
-    group: str
     threads: int
     seconds: float
     peer: str
@@ -44,14 +27,9 @@ class Row:
     low: float
     high: float
     share_of_limit: float | None
-    target: float | None
     roof: str | None = None
     share_of_roof: float | None = None  # of the fastest contestant, be it perfkit or a peer
     left_out: dict[str, str] = field(default_factory=dict)  # installed peers, and why
-
-    @property
-    def outcome(self) -> str:
-        return _outcome(self.ratio, self.target)
 
 
 @dataclass(frozen=True)
@@ -61,18 +39,8 @@ class Family:
     name: str
     rows: int
     mean: float
-    mean_target: float | None
-    mean_outcome: str
     worst_row: str
     worst: float
-    worst_target: float | None
-    worst_outcome: str
-
-
-def _outcome(ratio: float, target: float | None) -> str:
-    if target is None:
-        return ""
-    return "met" if ratio >= target else "missed"
 
 
 def race(
@@ -117,7 +85,6 @@ def summarise(case: Case, runs: list[dict[str, Any]], threads: int) -> Row:
     return Row(
         family=case.family,
         name=case.name,
-        group=case.group,
         threads=case.threads or threads,
         seconds=median(run["ours"] for run in runs),
         peer=min(peers, key=peer_seconds.__getitem__),
@@ -126,27 +93,14 @@ def summarise(case: Case, runs: list[dict[str, Any]], threads: int) -> Row:
         low=min(ratios),
         high=max(ratios),
         share_of_limit=median(shares) if shares else None,
-        target=TARGETS[case.family].worst if case.family in TARGETS else case.target,
         left_out=left_out,
     )
 
 
 def families(rows: Sequence[Row]) -> list[Family]:
     found = []
-    for name, mean in means_by(rows, "family").items():
+    for name in dict.fromkeys(row.family for row in rows):
         own = [row for row in rows if row.family == name]
-        worst = min(own, key=lambda row: row.ratio)
-        for_mean, for_worst = TARGETS.get(name, (None, None))
-        found.append(
-            Family(
-                name, len(own), mean, for_mean, _outcome(mean, for_mean),
-                worst.name, worst.ratio, for_worst, _outcome(worst.ratio, for_worst),
-            )
-        )  # fmt: skip
+        worst, mean = min(own, key=lambda row: row.ratio), geometric_mean(r.ratio for r in own)
+        found.append(Family(name, len(own), mean, worst.name, worst.ratio))
     return found
-
-
-def means_by(rows: Sequence[Row], key: str) -> dict[str, float]:
-    """The geometric mean of the ratios for each family, or each group."""
-    names = dict.fromkeys(filter(None, (getattr(row, key) for row in rows)))
-    return {n: geometric_mean(r.ratio for r in rows if getattr(r, key) == n) for n in names}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from perfkit._backends.with_pytorch import csr_tensor, pytorch
+from perfkit._backends.with_pytorch import pytorch, sparse_tensor
 from perfkit._formats.matrices import read_matrix
 from perfkit._measure import sizes
 from perfkit._ops import addmm, matmul, multiply
@@ -86,7 +86,7 @@ class _Tensors:
     def __init__(self, a: Any, b: np.ndarray, out: np.ndarray) -> None:
         torch = pytorch()
         self.add = torch.addmm if b.ndim == 2 else torch.addmv
-        self.a, self.b, self.out = csr_tensor(a), torch.from_numpy(b), torch.from_numpy(out)
+        self.a, self.b, self.out = sparse_tensor(a), torch.from_numpy(b), torch.from_numpy(out)
 
     def __deepcopy__(self, memo: Any) -> "_Tensors":
         return self  # they are the other arguments over again

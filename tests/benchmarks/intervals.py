@@ -10,8 +10,8 @@ import numpy as np
 
 from perfkit._cli.output import print_table
 from perfkit._cli.race_answers import _coverage
-from perfkit._race.coverage import measure_coverage
-from perfkit._race.pairs import PAIRS, Pair
+from perfkit._self_checks.coverage import measure_coverage
+from perfkit._self_checks.pairs import PAIRS, Pair
 
 if __name__ == "__main__":
     PAIRS["NumPy or numexpr: 2*a + 3*b*a"] = Pair(

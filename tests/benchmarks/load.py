@@ -10,9 +10,9 @@ import numpy as np
 
 import perfkit as pk
 from perfkit._measure.workers.worker import Worker, varied_environment
-from perfkit._race.pairs import PAIRS
-from perfkit._race.real_cliffs import SMOOTH
 from perfkit._results.choosing.choices import fitted
+from perfkit._self_checks.pairs import PAIRS
+from perfkit._self_checks.real_cliffs import SMOOTH
 from tests.benchmarks.busy import busy_processes
 
 

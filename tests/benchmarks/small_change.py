@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import perfkit as pk
-from perfkit._race.diffs import _BENCHMARK, _LIBRARY
+from perfkit._self_checks.diffs import _BENCHMARK, _LIBRARY
 from tests.diff.repository import Repository
 
 MORE = """

@@ -15,7 +15,7 @@ import perfkit as pk
 from perfkit._machine import usage
 from perfkit._measure.arguments.data_size import data_of
 from perfkit._measure.timing.timer import Timer
-from perfkit._race.planted_cliffs import CURVES, simulate
+from perfkit._self_checks.planted_cliffs import CURVES, simulate
 from tests.simulation import SimulatedMachine
 
 

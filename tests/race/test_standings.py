@@ -6,7 +6,7 @@ import pytest
 from perfkit._backends import writing
 from perfkit._race import row_timing
 from perfkit._race.case import Case
-from perfkit._race.standings import TARGETS, families, summarise
+from perfkit._race.standings import families, summarise
 
 
 def run(ours, probe=None, left_out=(), **peers):
@@ -15,14 +15,14 @@ def run(ours, probe=None, left_out=(), **peers):
 
 def test_a_rows_ratio_is_the_median_against_each_processs_fastest_peer():
     runs = [run(2.0, 1.0, a=4.0, b=3.0), run(2.0, 4.0, a=1.0, b=3.0), run(1.0, 2.0, a=4.0, b=3.0)]
-    row = summarise(Case("family", "name", print, target=2.0), runs, 2)
+    row = summarise(Case("family", "name", print), runs, 2)
     assert (row.ratio, row.low, row.high, row.peer) == (1.5, 0.5, 3.0, "b")
-    assert (row.share_of_limit, row.outcome) == (0.5, "missed")
+    assert row.share_of_limit == 0.5
 
 
-def test_perfkit_has_no_part_in_the_limit_and_nearness_to_it_is_no_excuse():
-    row = summarise(Case("family", "name", print, target=2.0), [run(1.0, 1.2, a=1.5)], 2)
-    assert (row.share_of_limit, row.outcome) == (1.2, "missed")
+def test_perfkit_has_no_part_in_the_limit():
+    row = summarise(Case("family", "name", print), [run(1.0, 1.2, a=1.5)], 2)
+    assert row.share_of_limit == 1.2
 
 
 def test_a_family_is_judged_by_its_mean_and_by_its_worst_row():
@@ -31,8 +31,7 @@ def test_a_family_is_judged_by_its_mean_and_by_its_worst_row():
         for name, seconds in (("good", 8.0), ("bad", 0.5))
     ]
     (family,) = families(rows)
-    assert (family.mean, family.mean_outcome) == (pytest.approx(2), "met")
-    assert (family.worst_row, family.worst, family.worst_outcome) == ("bad", 0.5, "missed")
+    assert (family.mean, family.worst_row, family.worst) == (pytest.approx(2), "bad", 0.5)
 
 
 def test_a_peer_that_could_not_run_is_named():
@@ -41,9 +40,8 @@ def test_a_peer_that_could_not_run_is_named():
     assert (row.peer_seconds, row.left_out) == ({"a": 2.0}, {"b": "no compiler"})
 
 
-def test_every_family_with_a_target_has_rows_of_distinct_names():
+def test_rows_have_distinct_names():
     cases = row_timing.select([], None)
-    assert {case.family for case in cases} >= TARGETS.keys()
     assert len({(case.family, case.name, case.threads) for case in cases}) == len(cases)
 
 
@@ -60,9 +58,15 @@ def test_a_peer_that_writes_nothing_is_caught():
         row_timing.check("row", lambda: 2.0, {"idle": writing(np.array(2.0), lambda: None)})
 
 
-@pytest.mark.parametrize("name", ["gradients 256", "batch 32", "a*b + c 200", "100x100x2 uint8 to"])
+ROWS = ["gradients 256", "batch 32", "a*b + c 200", "100x100x2 uint8 to", "matmul 256 bfloat16"]
+ROWS += ["k-means 1,000x", "PageRank 1,000 ", "regression 1,000x"]
+ROWS += ["coo stencil by 1 ", "stencil by its transpose"]
+
+
+@pytest.mark.parametrize("name", ROWS)
 def test_a_rows_contestants_agree(name):
     (case,) = row_timing.select([name], None)
     row_calls = case.build(np.random.default_rng(0))
-    assert row_calls.peers
-    row_timing.check(name, row_calls.ours, row_calls.peers)
+    peers = {name: peer for name, peer in row_calls.peers.items() if callable(peer)}
+    assert peers
+    row_timing.check(name, row_calls.ours, peers)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import perfkit as pk
-from perfkit._race.decisions import simulate
 from perfkit._results import Process, Samples
 from perfkit._results.choosing.decision import confirm
+from perfkit._self_checks.decisions import simulate
 from tests.simulation import LINEAR, SimulatedMachine
 
 

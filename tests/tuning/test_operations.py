@@ -12,9 +12,9 @@ import perfkit as pk
 from perfkit._measure.timing.occasional import occasional_sweep
 from perfkit._op_tuning import doubts, problems, waking
 from perfkit._ops.registry import OPERATIONS
-from perfkit._race.regret import chosen, fresh_sizes, measure_regret
 from perfkit._results import Samples
 from perfkit._rules.rule import Rule
+from perfkit._self_checks.regret import chosen, fresh_sizes, measure_regret
 from perfkit._widgets.tuner_scores import SweepScores
 from tests.simulation import SimulatedMachine
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import perfkit as pk
-from perfkit._race import landscapes
 from perfkit._rules.rule import leaves
+from perfkit._self_checks import landscapes
 from perfkit._tuning import tuning_run
 from perfkit._tuning.functions import problem_of
 from perfkit._tuning.trials import Trials

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from perfkit._race import lab
+from perfkit._self_checks import lab
 from perfkit._widgets import cells
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from perfkit._race import lab
-from perfkit._race.lab import command, run_cell, wait_for_kernel
+from perfkit._self_checks import lab
+from perfkit._self_checks.lab import command, run_cell, wait_for_kernel
 
 __all__ = ["command", "run_cell", "wait_for_kernel"]
 

@@ -3,9 +3,9 @@
 import subprocess
 from pathlib import Path
 
-from perfkit._race import diffs
 from perfkit._results.comparing.changes import Change
 from perfkit._results.comparing.comparison import Comparison
+from perfkit._self_checks import diffs
 
 
 def test_each_function_is_counted_by_itself_against_the_work_that_was_added(monkeypatch):

@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from perfkit._machine.progress import Draw as Progress
-from perfkit._race import lab
+from perfkit._self_checks import lab
 
 Figures = dict[str, float]
 

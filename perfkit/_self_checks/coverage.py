@@ -15,8 +15,8 @@ from perfkit._measure.sampling.budget import Budget
 from perfkit._measure.scheduling.engine import Engine
 from perfkit._measure.scheduling.series import Series
 from perfkit._measure.workers.worker import Worker, varied_environment
-from perfkit._race.pairs import PAIRS
 from perfkit._results import Result
+from perfkit._self_checks.pairs import PAIRS
 
 PROCESSES = 8
 SIZES = 15

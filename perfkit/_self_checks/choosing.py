@@ -13,7 +13,6 @@ import numpy as np
 from perfkit._machine.grid import sizes
 from perfkit._measure import sweep, sweep2d
 from perfkit._measure.workers.worker import Worker, varied_environment
-from perfkit._race.tunables import FUNCTIONS
 from perfkit._results.choosing.choices import timings_of
 from perfkit._results.choosing.dispatch import dispatcher
 from perfkit._results.choosing.regret import regret
@@ -21,6 +20,7 @@ from perfkit._results.result import Result
 from perfkit._rules.regret import cost
 from perfkit._rules.rule import Choice, Rule
 from perfkit._rules.timings import measured
+from perfkit._self_checks.tunables import FUNCTIONS
 from perfkit._tuning.decorator import tunable
 from perfkit._tuning.functions import problem_of
 
