@@ -186,7 +186,7 @@ _SERVICES = {
     "advice": "_results.wording.recommendation:advice",
     "answer": "_results.choosing.answering:answer_of",
     "export": "_results.choosing.exporting:export",
-    "load": "_formats.loading:load",
+    "load": "_formats.loading:load_alike",
     "save": "_formats.saving:save",
     "from perfplot": "_formats.perfplot_bridge:from_perfplot",
     "to perfplot": "_formats.perfplot_bridge:to_perfplot",

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from perfkit._cli.files import Size, Where, checked_outputs, load_options
+from perfkit._cli.files import Size, Time, Where, checked_outputs, load_options
 from perfkit._cli.gate import SUFFIXES, FailAbove, FailUnclear, Gate, Markdown, Reports
 from perfkit._cli.output import Json
 
@@ -19,6 +19,7 @@ def compare(
     fail_above: FailAbove = None,
     size: Size = None,
     where: Where = None,
+    time: Time = None,
     output: Reports = None,
     markdown: Markdown = False,
     as_json: Json = False,
@@ -37,7 +38,7 @@ def compare(
     if len(old + new) > 2 and (twice := set(old) & set(new)):
         raise ValueError(f"{min(twice)} is on both sides; narrow the patterns")
     targets = checked_outputs(output, SUFFIXES, old + new)
-    gate.report(comparison.compare(old, new, **load_options(size, where)), targets)
+    gate.report(comparison.compare(old, new, **load_options(size, where, time)), targets)
 
 
 def _matching(pattern: str) -> list[Path]:

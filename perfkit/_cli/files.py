@@ -18,6 +18,10 @@ Where = Annotated[
     list[str] | None,
     typer.Option(metavar="KEY=VALUE", help="Keep only these benchmarks. May be repeated."),
 ]
+Time = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HEADING", help="A table's column of times, if unclear. May be repeated."),
+]
 Outputs = Annotated[
     list[Path] | None,
     typer.Option("--output", "-o", help="Save as .json, .csv, .html, .png or .svg. Repeatable."),
@@ -36,9 +40,8 @@ def key_values(option: str, pairs: Sequence[str] | None) -> dict[str, str]:
     return found
 
 
-def load_options(size: str | None, where: Sequence[str] | None) -> dict[str, Any]:
-    options = {"size": size, "where": key_values("--where", where)}
-    return {name: value for name, value in options.items() if value}
+def load_options(size: str | None, where: Sequence[str] | None, time: Any) -> dict[str, Any]:
+    return {"size": size, "where": key_values("--where", where), "time": time}
 
 
 def checked_outputs(

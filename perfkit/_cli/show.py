@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from perfkit._cli.files import Outputs, Size, Where, checked_outputs, deliver, load_options
+from perfkit._cli.files import Outputs, Size, Time, Where, checked_outputs, deliver, load_options
 from perfkit._cli.output import Json
 
 
@@ -15,6 +15,7 @@ def show(
     ],
     size: Size = None,
     where: Where = None,
+    time: Time = None,
     output: Outputs = None,
     as_json: Json = False,
 ) -> None:
@@ -30,4 +31,4 @@ def show(
 
     targets = checked_outputs(output, SUFFIXES, files)
     source: Any = files if len(files) > 1 else files[0]
-    deliver(load(source, **load_options(size, where)), targets, as_json)
+    deliver(load(source, **load_options(size, where, time)), targets, as_json)

@@ -1,19 +1,19 @@
 """`load`: one file of perfkit's own, or any files as one comparison."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from perfkit._formats import own_csv, own_json
-from perfkit._formats.foreign.assembly import assemble
+from perfkit._formats.foreign.assembly import Selection, assemble, select
 from perfkit._formats.foreign.recognition import read_foreign, unknown_kind
 from perfkit._formats.foreign.records import Record, Report
 from perfkit._formats.foreign.tools import criterion
 from perfkit._formats.limits import Saved, in_range
-from perfkit._formats.source import NotText, read_source
+from perfkit._formats.source import Asked, NotText, read_source
 from perfkit._results import Result
 from perfkit._results.cases import Cases
 
@@ -25,6 +25,7 @@ def load(
     *,
     size: str | None = None,
     where: Mapping[str, object] | None = None,
+    time: str | Sequence[str] | None = None,
 ) -> Any:
     """Read a saved result, map, profile, record or set of cases, or another tool's results.
 
@@ -37,36 +38,55 @@ def load(
         size: The parameter that is the size, where the file does not make it plain.
         where: Keeps the benchmarks with these values, as in `{"align": 0}`. A list allows several.
             Besides the file's parameters there are "name" and "group".
+        time: In a plain table, the heading of the times, or a list of one for each kernel.
 
     Raises:
         ValueError: If a file is damaged, ambiguous, too new, too large or of unknown kind.
     """
-    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-    files = [Path(each).expanduser() for each in paths]
-    if not files or len(set(files)) < len(files):
-        raise ValueError("give one or more files to load, each of them once")
+    return load_alike([path], size=size, where=where, time=time)[0]
+
+
+def load_alike(
+    paths: Sequence[Any], size: str | None = None, where: Any = None, time: Any = None
+) -> list[Any]:
+    """A result for each path, in which the same benchmark has the same label."""
     if where is not None and not isinstance(where, Mapping):
         raise TypeError(f"where must be a dict such as {{'align': 0}}, got {where!r}")
+    asked = Asked(size, where or {}, (time,) if isinstance(time, str) else tuple(time or ()))
+    lists = [[path] if isinstance(path, str | os.PathLike) else list(path) for path in paths]
+    found = [_selected([Path(each).expanduser() for each in own], asked) for own in lists]
+    alike = [each for each in found if isinstance(each, Selection)]
+    for place, each in enumerate(found):
+        with _naming(", ".join(map(str, lists[place]))):
+            found[place] = in_range(assemble(each, alike) if isinstance(each, Selection) else each)
+    return found
+
+
+def _selected(files: list[Path], asked: Asked) -> Saved | Selection:
+    if not files or len(set(files)) < len(files):
+        raise ValueError("give one or more files to load, each of them once")
     reports = {}
     for file in files:
         with _naming(str(file)):
-            content = _read(file, bool(where))
+            content = _read(file, asked)
             if not isinstance(content, Report):
-                is_whole = size in (None, getattr(content, "xlabel", None)) and not where
-                if len(files) == 1 and is_whole:
-                    return in_range(content)
+                has_its_size = asked.size in (None, getattr(content, "xlabel", None))
+                if len(files) == 1 and has_its_size and not asked.where:
+                    return content
                 content = _as_report(content)
             if not content.records:
                 raise ValueError("it holds no benchmarks")
             reports[file] = content
     with _naming(", ".join(map(str, files))):
-        return in_range(assemble(reports, size, where or {}))
+        return select(reports, asked)
 
 
 @contextmanager
 def _naming(files: str) -> Iterator[None]:
     try:
         yield
+    except MemoryError:
+        raise ValueError(f"cannot load {files}: it needs more memory than there is") from None
     except ValueError as error:
         cause, half = str(error), _LONGEST_CAUSE // 2
         if len(cause) > _LONGEST_CAUSE:  # it quotes a cell, which may be of any length
@@ -74,16 +94,19 @@ def _naming(files: str) -> Iterator[None]:
         raise ValueError(f"cannot load {files}: {cause}") from None
 
 
-def _read(file: Path, is_filtered: bool) -> Saved | Report:
+def _read(file: Path, asked: Asked) -> Saved | Report:
     if file.is_dir():
         return criterion.read_folder(file)
     try:
-        source = read_source(file, is_filtered)
+        source = replace(read_source(file), asked=asked)
     except NotText as error:
         raise unknown_kind(file, f"{error}, so ") from None
-    if own_json.recognises(source):
-        return own_json.read(source)
-    return own_csv.read(source) if own_csv.recognises(source) else read_foreign(source)
+    try:
+        if own_json.recognises(source):
+            return own_json.read(source)
+        return own_csv.read(source) if own_csv.recognises(source) else read_foreign(source)
+    except ValueError as error:  # a wrong guess of the code page may be the cause
+        raise ValueError(". ".join([str(error), *source.warnings])) from None
 
 
 def _as_report(result: Saved) -> Report:

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from operator import call, itemgetter
@@ -23,6 +24,7 @@ _NUMBERS = ("size", "seconds", "visit", "round", "error_s", *_PER_SIZE, "peak_by
 COLUMNS = ("kernel", *_NUMBERS, "host")
 # Older files lack these. They come last, after a map's y, so that no other column has moved.
 LATER_COLUMNS = ("process", "process_started", *USAGE[:3], "data_bytes", "dtype", *USAGE[3:])
+LATER_COLUMNS += ("rows",)  # of the whole file, which shows when it is cut short
 _TEXTS = ("kernel", "host", "process", "dtype", "case")
 _CELL = ("kernel", "size")
 _PER_SAMPLE = ("seconds", "visit", "round", "process", "process_started", *USAGE)
@@ -46,18 +48,19 @@ _LOSS = ResultWarning(
 
 
 def write(result: Result | Map | Cases) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
     if isinstance(result, Map):
-        writer.writerow([*COLUMNS, "y", *LATER_COLUMNS])
-        for y, each in zip(result.y_range.tolist(), result.slices, strict=True):
-            writer.writerows(_rows(each, y))
+        parts = zip(result.y_range.tolist(), result.slices, strict=True)
+        key, rows = ["y"], [row for y, each in parts for row in _rows(each, y)]
     elif isinstance(result, Cases):
-        writer.writerow([*COLUMNS, "case", *LATER_COLUMNS])
-        for case, each in result.items():
-            writer.writerows(_rows(each, as_text(case)))
+        key, rows = (
+            ["case"],
+            [r for case, each in result.items() for r in _rows(each, as_text(case))],
+        )
     else:
-        writer.writerows([[*COLUMNS, *LATER_COLUMNS], *_rows(result)])
+        key, rows = [], list(_rows(result))
+    csv.writer(text := io.StringIO()).writerows(
+        [[*COLUMNS, *key, *LATER_COLUMNS], *([*row, len(rows)] for row in rows)]
+    )
     return text.getvalue()
 
 
@@ -95,6 +98,10 @@ def read(source: Source) -> Result | Map | Cases:
     blocks, warnings = _blocks(source.text), [_LOSS, *source.warnings]
     if not blocks:
         raise ValueError("it has a header but no rows")
+    count, saved = sum(block["count"] for block in blocks), blocks[0]["rows"]
+    if saved is not None and count < saved:
+        text = f"The file has only {count:,} of the {saved:,.0f} rows that were saved."
+        warnings.insert(0, ResultWarning(f"{text} It may be cut short.", "cut short"))
     keys = blocks[0].keys() & {"y", "case"}
     if len(keys) > 1:
         raise ValueError("it has both the column 'y' of a map and the column 'case'")
@@ -114,7 +121,7 @@ def read(source: Source) -> Result | Map | Cases:
 def _sweep(blocks: list[_Block], warnings: list[ResultWarning]) -> Result:
     cells: dict[tuple[str, float], list[_Block]] = {}
     by_size: dict[float, list[_Block]] = {}
-    for block in blocks:
+    for block in _with_retyped_labels_mended(blocks):
         cells.setdefault((block["kernel"], block["size"]), []).append(block)
         by_size.setdefault(block["size"], []).append(block)
     labels = list(dict.fromkeys(label for label, _ in cells))
@@ -133,6 +140,16 @@ def _sweep(blocks: list[_Block], warnings: list[ResultWarning]) -> Result:
         warnings=warnings,
         **given,
     )
+
+
+def _with_retyped_labels_mended(blocks: list[_Block]) -> list[_Block]:
+    """A saved label has a row at every size. One that has not may differ by a stray space."""
+    sizes = Counter(label for label, _ in {(block["kernel"], block["size"]) for block in blocks})
+    usual = {" ".join(label.split()): label for label, _ in reversed(sizes.most_common())}
+    for block in blocks:
+        if sizes[block["kernel"]] < sizes[twin := usual[" ".join(block["kernel"].split())]]:
+            block["kernel"] = twin
+    return blocks
 
 
 def _blocks(text: str) -> list[_Block]:
@@ -164,7 +181,8 @@ def _blocks(text: str) -> list[_Block]:
             line += padding
             if (block := blocks.get(key := shared_cells(line))) is None:
                 block = {n: _value(n, decimal_comma, c) for n, c in zip(shared, key, strict=True)}
-                block = blocks[key] = block | {"line": above + lines.line_num, "values": []}
+                blocks[key] = block = block | {"line": above + lines.line_num, "values": []}
+            block["count"] = block.get("count", 0) + 1
             values = _parsed(own_cells(line), quick, parsers)
             if values[0] is not None:
                 block["values"] += values

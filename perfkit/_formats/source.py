@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from perfkit._formats.decoding import CODE_PAGES, GZIP_ERRORS, UNICODE, encoding_of, unpacked
+from perfkit._formats.decoding import GZIP_ERRORS, encoding_of, unpacked
 from perfkit._machine.strict_json import parse_json
 from perfkit._results import ResultWarning
 
 MOST_BYTES = 128 * 2**20
+MOST_CONTAINERS = 8_000_000  # an empty list takes 3 bytes of JSON, and 64 of memory
 
 # A log line such as "[INFO] ..." or "[12:00:01] ..." does not.
 _OPENS_AS_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$))')
@@ -23,18 +24,22 @@ class NotText(ValueError):
     pass
 
 
+class Asked(NamedTuple):
+    """The options of `load`."""
+
+    size: str | None = None
+    where: Mapping[str, object] = {}
+    time: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Source:
-    """The text of a file, with its line ends as they were.
-
-    Attributes:
-        is_filtered: Whether `where=` will drop rows, so that their count is no reason to refuse.
-    """
+    """The text of a file, with its line ends as they were."""
 
     path: Path
     text: str
     warnings: tuple[ResultWarning, ...] = ()
-    is_filtered: bool = False
+    asked: Asked = Asked()  # noqa: RUF009 - it is immutable
 
     @property
     def opens_as_json(self) -> bool:
@@ -59,6 +64,8 @@ class Source:
 
     @cached_property
     def _parsed(self) -> tuple[Any, str]:
+        if self.opens_as_json and sum(map(self.text.count, "[{")) > MOST_CONTAINERS:
+            raise ValueError(f"it passes the limit of {MOST_CONTAINERS:,} JSON lists and objects")
         try:
             return parse_json(self.text) if self.opens_as_json else None, ""
         except json.JSONDecodeError as error:
@@ -76,7 +83,7 @@ def lines_of(text: str, start: int = 0) -> Iterator[str]:
     return map(re.Match.group, _LINE.finditer(text, start))
 
 
-def read_source(path: Path, is_filtered: bool = False) -> Source:
+def read_source(path: Path) -> Source:
     try:
         with path.open("rb") as file:
             content = unpacked(file).read(MOST_BYTES + 1)
@@ -84,7 +91,7 @@ def read_source(path: Path, is_filtered: bool = False) -> Source:
         raise ValueError(f"its gzip data is cut short or damaged ({error})") from None
     if len(content) > MOST_BYTES:
         raise ValueError(f"its content is larger than the limit of {MOST_BYTES // 2**20} MiB")
-    encoding = encoding_of(content, UNICODE + CODE_PAGES)
+    encoding = encoding_of(content)
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
@@ -93,8 +100,8 @@ def read_source(path: Path, is_filtered: bool = False) -> Source:
         raise ValueError("it is empty")
     guess = ResultWarning(
         f"{path.name} is not Unicode, and was read as {encoding}. "
-        "If its labels look wrong, save it as UTF-8.",
+        "If its labels or units look wrong, save it as UTF-8.",
         "encoding",
     )
     is_certain = content.isascii() or encoding.lower().startswith("utf")
-    return Source(path, text, () if is_certain else (guess,), is_filtered)
+    return Source(path, text, () if is_certain else (guess,))

@@ -10,15 +10,16 @@ from perfkit._results.map import Map
 from perfkit._results.result import Result
 
 
-def load_run(given: Any, **options: Any) -> Result | Map:
-    """From a result, a map, perfplot's data or a path. The options are for `load`."""
-    given = loaded(given, **options)
-    return given if isinstance(given, Map) else as_result(given)
+def load_runs(given: Sequence[Any], **options: Any) -> list[Result | Map]:
+    """From results, maps, perfplot's data or paths. The options are for `load`."""
+    return [each if isinstance(each, Map) else as_result(each) for each in loaded(given, **options)]
 
 
-def loaded(given: Any, **options: Any) -> Any:
-    """What a path holds. Anything else stays as it is."""
-    return serve("load", given, **options) if isinstance(given, str | os.PathLike) else given
+def loaded(given: Sequence[Any], **options: Any) -> list[Any]:
+    """What each path holds, under labels that match. Anything else stays as it is."""
+    paths = [each for each in given if isinstance(each, str | os.PathLike)]
+    found = iter(serve("load", paths, **options) if paths else ())
+    return [next(found) if isinstance(each, str | os.PathLike) else each for each in given]
 
 
 def refuse_repeats(name: str, runs: Sequence[Result]) -> None:

@@ -22,6 +22,19 @@ JMH_CSV = """\
 "a.B.simd","thrpt",1,5,1000.000000,8.250000,"ops/ms",10
 "a.B.simd","thrpt",1,5,80.000000,NaN,"ops/ms",1000
 """
+JMH_LOG = """# Threads: 2 threads, will synchronize iterations
+# Benchmark: a.B.loop
+Iteration   1: 54940,598 ops/s
+# Threads: 1 thread, will synchronize iterations
+# Benchmark: a.B.simd
+
+Benchmark           (kind)  (n)   Mode  Cnt      Score     Error   Units
+B.loop           two words    8  thrpt    5  50000,000 \u00b1 861,000   ops/s
+B.loop:gc.count  two words    8  thrpt    5      3,000            counts
+B.loop           two words   64  thrpt    5   5000,000 \u00b1  86,100   ops/s
+B.simd                 N/A    8  thrpt       10000,000             ops/s
+B.simd                 N/A   64  thrpt        8000,000             ops/s
+"""
 JMH_RUN = {
     "benchmark": "a.B.loop",
     "mode": "thrpt",
@@ -179,6 +192,29 @@ seq 10,9,9,0.25,9,9,9,9,10
 seq 1000,9,9,1.25,9,9,9,9,1000
 "cut -d, -f1000",9,9,0.75,9,9,9,9,1000
 """
+HYPERFINE_2 = {
+    "schema_version": 2,
+    "results": [
+        {
+            "command": f"seq {n}",
+            "parameters": {"n": {"value": str(n)}},
+            "measurements": [
+                {
+                    "time_wall_clock": {"value": n * time, "unit": "second"},
+                    "time_cpu": {"value": 9, "unit": "second"},
+                    "exit_code": 0,
+                }
+                for time in (1, 2, 4)
+            ],
+        }
+        for n in (3, 20)
+    ],
+}
+HYPERFINE_2_CSV = """\
+command,time_wall_clock_unit,time_wall_clock_stddev,time_wall_clock_median,parameter_n
+seq 10,ms,9,250,10
+seq 1000,s,9,1.25,1000
+"""
 PYPERF = {
     "version": "1.0",
     "metadata": {"unit": "second", "hostname": "box", "cpu_count": 2},
@@ -221,6 +257,7 @@ FILES = {
         "go": GO,
         "go.json": GO_JSON,
         "jmh.csv": JMH_CSV,
+        "jmh.txt": JMH_LOG,
         "jmh.json": [JMH_RUN],
         "bdn.md": BDN,
         "bdn.json": BDN_JSON,
@@ -234,6 +271,8 @@ FILES = {
         "timeit": TIMEIT,
         "hyperfine": HYPERFINE,
         "hyperfine.csv": HYPERFINE_CSV,
+        "hyperfine2": HYPERFINE_2,
+        "hyperfine2.csv": HYPERFINE_2_CSV,
         "pyperf": PYPERF,
         "asv": ASV,
         "long": LONG,

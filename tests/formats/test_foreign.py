@@ -21,8 +21,11 @@ from tests.formats.samples import (
     GOOGLE_CONSOLE,
     GOOGLE_CSV,
     HYPERFINE,
+    HYPERFINE_2,
+    HYPERFINE_2_CSV,
     HYPERFINE_CSV,
     JMH_CSV,
+    JMH_LOG,
     JMH_RUN,
     LONG,
     PYPERF,
@@ -202,6 +205,21 @@ def test_hyperfine_csv_gives_medians(read):
     assert result.timings_s.tolist() == [[0.25, 1.25], [0.5, 0.75]]
 
 
+def test_hyperfine_2_names_its_units(read):
+    result = read(HYPERFINE_2)
+    assert (result.labels, result.samples[0][1].seconds) == (("seq {n}",), (20, 40, 80))
+    assert read(HYPERFINE_2_CSV).timings_s.tolist() == [[0.25, 1.25]]
+
+
+@pytest.mark.parametrize("sign", ["\u00b1", "?", "+-"])
+def test_the_table_that_closes_jmhs_log(read, sign):
+    result = read(JMH_LOG.replace("\u00b1", sign))
+    assert result.labels == ("loop threads=2 kind=two words", "simd threads=1")
+    np.testing.assert_allclose(result.timings_s, [[4e-5, 4e-4], [1e-4, 1.25e-4]])
+    assert result.samples[0][0].error / 4e-5 == pytest.approx(100 / 50_000, rel=1e-3)
+    assert result.warnings == ("Left out as secondary results: gc.count.",)
+
+
 def test_a_command_that_failed_is_not_trusted_to_win(read):
     runs = [{"command": c, "mean": t, "exit_codes": [e]} for c, t, e in [("a", 1, 2), ("b", 9, 0)]]
     assert read({"results": runs}).verdict.startswith("The times of 'a' may leave out the work")
@@ -295,7 +313,14 @@ def test_own_files_combine_without_pairing_their_rounds(tmp_path):
         ("kernel (ms),,2000\na,0.5,1500\nb,2,4\n", {}, "column 2 has no heading"),
         ([{**JMH_RUN, "threads": None}], {}, "threads holds None"),
         ("n,ms\n1,-2\n", {}, "must be positive"),
-        ("n,a (MB/s),b (MB/s)\n1,2,3\n", {}, "unit is not one of"),
+        ("n,a (MB/s),b (MB/s)\n1,2,3\n", {"time": "a (MB/s)"}, "unit is not one of"),
+        ("n,time (cycles)\n1,2\n", {}, "unit is not one of"),
+        ("n,numpy,memory\n1,2,3\n", {}, "which of numpy, memory hold times"),
+        ("n,np_min_ns,np_max_ns\n1,2,3\n", {}, "which of np_min_ns, np_max_ns hold times"),
+        ("n,mean_a_ns,std_a_ns\n1,2,3\n", {}, "as in time="),
+        (LONG, {"time": "ms"}, "but the columns are kernel, size"),
+        ("n," + ",".join(f"k{i}_ms" for i in range(16_000)) + "\n1" + ",1" * 16_000, {}, "columns"),
+        ({**HYPERFINE_2, "schema_version": 3}, {}, "hyperfine's format 3"),
         ("rows,cols,ms\n1,2,3\n2,1,3\n", {}, "any of rows (1, 2) and cols (2, 1)"),
         (GO, {"size": "n"}, "the candidates are"),
         (GO, {"size": "impl"}, "'loop' is not a number"),
@@ -308,6 +333,7 @@ def test_own_files_combine_without_pairing_their_rounds(tmp_path):
         ([JMH_RUN, JMH_RUN], {}, "appears 2 times"),
         ([{"primaryMetric": {}}], {}, "primaryMetric.scoreUnit is missing"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_doubt_is_refused_with_its_cause(read, content, options, cause):
     with pytest.raises(ValueError, match=re.escape(cause)):

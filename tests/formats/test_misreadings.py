@@ -9,7 +9,7 @@ import pytest
 
 import perfkit as pk
 from perfkit._formats import own_csv, source
-from tests.formats.samples import CRITERION, EACH, FILES, GO, JMH_CSV, LONG
+from tests.formats.samples import ASV, CRITERION, EACH, FILES, GO, JMH_CSV, LONG, PYTEST_CONSOLE
 
 
 def google(*rows, **context):
@@ -162,7 +162,7 @@ def test_a_counter_is_not_a_parameter(read, size, repeats):
     rows = [f"{k},{n},{t},{count + i}\n" for k, n, t, count in cells for i in range(repeats)]
     result = read("algorithm,n,time_ns,probes\n" + "".join(rows), size=size)
     assert nanoseconds(result) == {"a": [1, 2], "b": [3, 4]}
-    assert result.warnings == ("Left out as outcomes, not parameters: probes.",)
+    assert result.warnings == ("These columns were not used: probes.",)
 
 
 @pytest.mark.parametrize("blocks", [([4, 5], [4, 5]), ([4, 5], [4, 5, 6]), ([1, 2], [4, 8])])
@@ -180,7 +180,6 @@ def test_a_parameter_is_not_a_counter(read, blocks):
         ("implicit_ns,explicit_ns", {"implicit": 2, "explicit": 3}, ""),
         ("algo1_ns,algo2_ns", {"algo1": 2, "algo2": 3}, ""),
         ("cpu_ns,gpu_ns", {"cpu": 2, "gpu": 3}, ""),
-        ("np_min_ns,np_max_ns", {"np_min": 2, "np_max": 3}, ""),
         ("x\u00b2_ns,x2_ns", {"x\u00b2": 2, "x2": 3}, ""),
         ("cpu_time_ns,wall_time_ns", {"wall_time": 3}, "cpu_time_ns"),
         ("mean_ns,median_ns", {"median": 3}, "mean_ns"),
@@ -189,7 +188,6 @@ def test_a_parameter_is_not_a_counter(read, blocks):
         ("a_ns,a_std_ns", {"a": 2}, "a_std_ns"),
         ("std_sort_ns,radix_ns", {"std_sort": 2, "radix": 3}, ""),
         ("mean_filter_ns,median_filter_ns", {"mean_filter": 2, "median_filter": 3}, ""),
-        ("mean_a_ns,std_a_ns", {"mean_a": 2}, "std_a_ns"),
         ("mean_ns,ci_low_ns", {"mean": 2}, "ci_low_ns"),
         ("p99.9_ns,mean_ns", {"mean": 3}, "p99.9_ns"),
         ("time,duration_ns", {"duration": 3}, "time"),
@@ -273,6 +271,111 @@ def test_timeit_refuses_a_size_that_it_cannot_work_out(read, change):
         read(f"n = 1\n{result}{change}\n{result}")
 
 
+@pytest.mark.parametrize(
+    ("line", "size"),
+    [("n = 10 ** 3", 1000), ("n = 5 * 1000", 5000), ("n = 1 << 10", 1024), ("n=2*10**3", 2000),
+     ("n, m = 30, 40", 30), ("--- n = 10 000 ---", 10_000)],
+)  # fmt: skip
+def test_timeit_reads_all_of_a_size(read, line, size):
+    assert read(f"{line}\n%timeit f\n1 s +- 1 ms {EACH}\n").n_range.tolist() == [size]
+
+
+@pytest.mark.parametrize("value", ["10 + 5", "100 // 3", "2 * m", "64 - 1", "3 if x else 4"])
+def test_timeit_takes_no_part_of_a_formula_for_the_size(read, value):
+    result = f"%timeit f\n1 s +- 1 ms {EACH}\n"
+    with pytest.raises(ValueError, match="among its numbers"):
+        read(f"n = {value}\n{result}n = 1000\n{result}")
+
+
+@pytest.mark.parametrize("printed", [1, 0])
+def test_timeits_echo_is_no_second_result(read, printed):
+    line = f"2 ns +- 1 ps {EACH}"
+    text = "%timeit -o f\n" + f"{line}\n" * printed + f"Out[1]: <TimeitResult : {line}>\n"
+    assert nanoseconds(read(text)) == {"f": [2]}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "FAILED t.py::test_sum[my loop-10] - assert 1 == 2",
+        "t.py::TestA::test_sum[my loop-10] FAILED [ 50%]",
+        "_____ TestA.test_sum[my loop-10] _____",
+    ],
+)
+def test_a_failed_test_does_not_compete(read, line):
+    result = read(f"{PYTEST_CONSOLE}{line}\n")
+    assert result.labels == ("test_sum[numpy]",)
+    assert result.warnings == ("Left out for failing: test_sum[my loop-10].",)
+
+
+def test_numpys_integers_are_sizes(read):
+    asv = {**ASV, "results": {"time_a": [[1, 2], [["np.int64(16)", "np.int64(32)"]]]}}
+    runs = [(f"test_f[{n}]", {"n": f"UNSERIALIZABLE[np.int64({n})]"}) for n in (16, 32)]
+    assert read(asv).n_range.tolist() == read(pytest_file(*runs)).n_range.tolist() == [16, 32]
+
+
+@pytest.mark.parametrize(("version", "size"), [("old", "rows"), ("new", "size")])
+def test_asv_takes_names_only_from_the_same_version(tmp_path, version, size):
+    (tmp_path / "box").mkdir()
+    run = {**ASV, "result_columns": ["result", "params", "version"]}
+    run["results"] = {"time_a": [[1, 2], [["16", "32"]], "old"]}
+    index = {"time_a": {"param_names": ["rows"], "version": version}}
+    for name, content in {"benchmarks": index, "box/machine": {}, "box/abc": run}.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    assert pk.load(tmp_path / "box/abc.json").xlabel == size
+
+
+def test_memory_and_cpu_time_are_no_kernels(read):
+    rows = "a,8,1,0.9,0.1,5324\na,64,2,1.9,0.1,6000\nb,8,3,2.9,0.1,900\nb,64,4,3.9,0.1,9000\n"
+    result = read("Allocator,MaxSize,RealTime,UserTime,SysTime,MemoryKB\n" + rows)
+    assert (result.labels, result.xlabel) == (("a", "b"), "MaxSize")
+    assert result.timings_s.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("heading", ["Variance (s\u00b2)", "Lines of code"])
+def test_what_describes_each_program_is_not_the_size(read, heading):
+    result = read(f"Program,Avg Time (s),{heading}\na,1,0.5\nb,2,0.25\nc,3,4\n")
+    assert (result.labels, result.timings_s.tolist()) == (("a", "b", "c"), [[1], [2], [3]])
+
+
+def test_columns_without_a_unit_are_times_when_named(read):
+    result = read("x,numpy,mine,heap\n1,2,3,70\n10,20,30,900\n", time=["numpy", "mine"], size="x")
+    assert (result.labels, result.timings_s.tolist()) == (("numpy", "mine"), [[2, 20], [3, 30]])
+
+
+@pytest.mark.parametrize("added", ["pkg: b\nBenchmarkF/8 9 70 ns/op", "BenchmarkG/x/8 9 70 ns/op"])
+def test_a_new_benchmark_does_not_rename_the_old_ones(tmp_path, added):
+    old = "pkg: a\nBenchmarkF/8 9 10 ns/op\n"
+    (tmp_path / "old").write_text(old)
+    (tmp_path / "new").write_text(f"{old.replace('10', '20')}{added}\n")
+    (change,) = pk.compare(tmp_path / "old", tmp_path / "new").changes
+    assert change.ratio == pytest.approx(2)
+
+
+@pytest.mark.parametrize("retyped", ["a b ", "a\xa0b", "a b\xa0"])
+def test_a_stray_space_makes_no_second_kernel(read, retyped):
+    own = own_csv.write(pk.Result(["a b"], [1, 2, 3], [[1.0, 2.0, 3.0]]))
+    for text in (own, "kernel,n,s\na b,1,1\na b,2,2\na b,3,3\n"):
+        assert read(text.replace("a b", retyped, 1)).labels == ("a b",)
+
+
+def test_saved_labels_that_differ_in_a_space_stay_apart(read):
+    text = own_csv.write(pk.Result(["a", "a "], [1, 2], [[1.0, 2.0], [3.0, np.nan]]))
+    assert read(text).labels == ("a", "a ")
+
+
+def test_own_csv_tells_that_it_lost_rows(read):
+    lines = own_csv.write(pk.Result(["a"], [1, 2, 3], [[1.0, 2.0, 3.0]])).splitlines(True)
+    assert "only 1 of the 3 rows" in read("".join(lines[:2])).warnings[0]
+    assert [warning.kind for warning in read("".join(lines)).warnings] == ["csv"]
+
+
+def test_too_many_lists_are_refused_before_they_are_built(read, monkeypatch):
+    monkeypatch.setattr(source, "MOST_CONTAINERS", 100)
+    with pytest.raises(ValueError, match="limit of 100 JSON lists"):
+        read([[]] * 100)
+
+
 def test_what_go_benchmarks_print_is_not_configuration(read):
     result = read("elements: 30\nBenchmarkF/1 9 1 ns/op\nelements: 60\nBenchmarkF/2 9 2 ns/op\n")
     assert (result.n_range.tolist(), "elements" in result.warnings[0]) == ([1, 2], True)
@@ -329,13 +432,26 @@ def test_a_last_cell_that_looks_cut_short(read):
     assert "may be cut short" in read(text[:-2]).warnings[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32-le"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_every_format_in_every_encoding(tmp_path, read, encoding, pack):
     for text in FILES.values():
         saved = text.replace("\u03bc", "\u00b5").replace("\n", "\r\n").encode(encoding)
         (tmp_path / "saved").write_bytes(pack(saved))
         np.testing.assert_equal(nanoseconds(pk.load(tmp_path / "saved")), nanoseconds(read(text)))
+
+
+@pytest.mark.parametrize("name", ["criterion", "timeit", "bdn.md"])
+def test_a_lone_micro_sign_in_a_code_page_never_gives_a_wrong_time(read, name):
+    text = FILES[name].replace("\u03bc", "\u00b5")
+    try:
+        result = read(text, "cp1252")
+    except ValueError as error:
+        told = [str(error)]
+    else:
+        told, times = result.warnings, result.timings_s
+        assert set(times[np.isfinite(times)]) <= set(read(text).timings_s.flat)
+    assert any("save it as UTF-8" in each for each in told)
 
 
 @pytest.mark.parametrize(

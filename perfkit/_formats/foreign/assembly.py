@@ -1,44 +1,61 @@
 """Records become a result: filter them, find the size, and label whatever else differs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from perfkit._formats.foreign.names import as_number, some
 from perfkit._formats.foreign.records import Record, Report
 from perfkit._formats.foreign.sizes import (
     FROM_NAME,
-    find_outcomes,
     find_size,
     values_of,
     with_sizes_from_names,
 )
 from perfkit._formats.limits import MOST_CELLS, MOST_KERNELS, too_many
+from perfkit._formats.source import Asked
 from perfkit._machine.facts import Machine
 from perfkit._machine.privacy import names_host, without_home
 from perfkit._results import Result, ResultWarning, Samples
 
 _Rows = list[tuple[str, Record]]  # each record with the name of its file
 _Cells = dict[tuple[str, float], list[Record]]
+# Beside the parameters, these may tell records apart.
+_NAME, _GROUP, _GROUP_ALONE = ("name",), ("group",), ("group alone",)
 
 
-def assemble(
-    reports: Mapping[Path, Report], size: str | None, where: Mapping[str, object]
-) -> Result:
+class Selection(NamedTuple):
+    """The rows of one result, each with its size."""
+
+    rows: _Rows
+    size: str | None
+    sizes: list[float]
+    whole: Report
+    machines: list[Machine]
+
+
+def select(reports: Mapping[Path, Report], asked: Asked) -> Selection:
     whole, rows = Report(), []
     for file, (path, report) in zip(_file_names(reports), reports.items(), strict=True):
         rows += [(file, record) for record in report.records]
         whole.warnings += report.warnings
         whole.settings += report.settings
-        whole.unknown_columns += [name for name in report.unknown_columns if name not in where]
         lines = [f"line {number} ({text[:60]!r})" for number, text in report.unread.items()]
         whole.leave_out(f"as unreadable results in {path.name}", lines)
-    for name, wanted in where.items():
+    for name, wanted in asked.where.items():
         rows = _matching(rows, name, wanted)
-    rows, size = _with_size(rows, size, whole)
+    rows, size = _with_size(rows, asked.size, whole)
     sizes = [as_number(record.parameters[size]) or 0 if size else 1 for _, record in rows]
-    labels = _labels(rows, size, sizes)
+    machines = [report.machine for report in reports.values() if report.machine != Machine()]
+    return Selection(rows, size, sizes, whole, machines)
+
+
+def assemble(selection: Selection, alike: Sequence[Selection]) -> Result:
+    """Its labels say all that any of `alike` needs said, so that they match when compared."""
+    rows, size, sizes, whole, machines = selection
+    labels = _labels(rows, set().union(*map(_what_differs, alike)))
     kernels, n_range = list(dict.fromkeys(labels)), sorted(set(sizes))
     if len(kernels) > MOST_KERNELS or len(kernels) * len(n_range) > MOST_CELLS:
         error = too_many(f"{len(kernels):,} kernels at {len(n_range):,} sizes")
@@ -56,7 +73,6 @@ def assemble(
             f"The groups {some(groups)} may do different work. "
             f"Compare within one, as in where={{'group': {groups[0]!r}}}.",
         )
-    machines = [report.machine for report in reports.values() if report.machine != Machine()]
     if len({(m.host, m.cpu, m.cores, m.system) for m in machines}) > 1:
         text = "The files come from different machines, which may explain a difference."
         whole.warn("conditions", text)
@@ -72,14 +88,8 @@ def assemble(
 
 
 def _with_size(rows: _Rows, asked: str | None, whole: Report) -> tuple[_Rows, str | None]:
-    """The rows that have the size parameter, less their outcomes, and its name."""
+    """The rows that have the size parameter, and its name."""
     files, records = [file for file, _ in rows], [record for _, record in rows]
-    if outcomes := find_outcomes(records, whole.unknown_columns, asked):
-        whole.leave_out("as outcomes, not parameters", outcomes)
-        records = [
-            replace(r, parameters={k: v for k, v in r.parameters.items() if k not in outcomes})
-            for r in records
-        ]
     size = find_size(records, asked, whole.settings)
     if size is None and (split := with_sizes_from_names(records)):
         sized = [old.name for old, new in zip(records, split, strict=True) if old is not new]
@@ -140,22 +150,31 @@ def _key(value: str) -> str | float:
     return value.lower() if value.lower() in ("true", "false") else value
 
 
-def _labels(rows: _Rows, size: str | None, sizes: list[float]) -> list[str]:
-    """A label for each record, which holds everything but the size that tells records apart."""
-    records = [record for _, record in rows]
-    differing = []
+def _what_differs(selection: Selection) -> set[object]:
+    """All that tells its records apart, but the size."""
+    records, sizes, found = [record for _, record in selection.rows], selection.sizes, set[object]()
     for name, values in values_of(records).items():
         column = [record.parameters.get(name) for record in records]
         restates_size = len(set(zip(column, sizes, strict=True))) == len(values) == len(set(sizes))
         restates_size = restates_size and all(as_number(value) is not None for value in values)
-        if name != size and len(set(column)) > 1 and not restates_size:
-            differing.append(name)
-    if len({record.group for record in records}) == 1 and records[0].group:
-        records = [replace(r, name=r.name.removeprefix(f"{r.group}/")) for r in records]
-    several_names = len({record.name for record in records}) > 1
+        if name != selection.size and len(set(column)) > 1 and not restates_size:
+            found.add(name)
     # A group for each size, which pytest's users like, must not split a kernel.
     grouped = {(r.group, r.name, n) for r, n in zip(records, sizes, strict=True)}
-    groups_needed = len(grouped) > len({key[1:] for key in grouped})
+    differs = {
+        _NAME: len({record.name for record in records}) > 1,
+        _GROUP: len({record.group for record in records}) > 1,
+        _GROUP_ALONE: len(grouped) > len({key[1:] for key in grouped}),
+    }
+    return found | set(filter(differs.get, differs))
+
+
+def _labels(rows: _Rows, differs: set[object]) -> list[str]:
+    records = [record for _, record in rows]
+    differing = [name for name in values_of(records) if name in differs]
+    several_names, groups_needed = _NAME in differs, _GROUP_ALONE in differs
+    if _GROUP not in differs:
+        records = [replace(r, name=r.name.removeprefix(r.group and f"{r.group}/")) for r in records]
 
     def label(record: Record) -> str:
         given = [(key, record.parameters[key]) for key in differing if key in record.parameters]

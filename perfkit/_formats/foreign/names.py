@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterable
 
 _SIZE = re.compile(r"([+-]?(?:\d++\.?\d*|\.\d+)(?:e[+-]?\d+)?) ?(?:([kmg])(i?b|i)?|b)?", re.I)
-_POWER = re.compile(r"(\d{1,3}) ?(?:\*\*|\^) ?(\d{1,2})")
-_GROUPED = re.compile(r"\d{1,3}([_,]\d{3})+")
+_POWER = re.compile(r"(\d{1,3}) ?(?:\*\*|\^) ?(\d{1,2})|(\d{1,3}) ?<< ?(\d{1,2})")
+_GROUPED = re.compile(r"\d{1,3}([_, ]\d{3})+")
+# A value runs on through any operator, so that the 10 of `10 ** 3` is never taken for all of it.
 _ASSIGNED = re.compile(
-    r"(?<![^\s,;(\[])([^\W\d]\w*+) ?= ?(\d(?:[\w.*^+-]|,(?=\d{3}\b)| (?=\w+illion|thousand))*+)"
+    r"(?<![^\s,;(\[])([^\W\d]\w*+) ?= ?(\d(?: ?(?:[*/%^+x\u00d7]|\*\*|//|<<|>>) ?(?=[\d(])"
+    r"| - (?=\d)| ?[*/]+ ?(?=\w)|[\w.*^+-]|,(?=\d{3}\b)| (?=\d{3}\b|\w+illion|thousand|if ))*+)"
 )
+_NUMPY_SCALAR = re.compile(r"np\.(?:u?int|float|str_)\d*\((.*)\)")
 _SIZE_NAME = re.compile(r"n|.*size.*|(.*[_ ])?(len|length|count|dim|elements|items|bytes)", re.I)
 
 
@@ -30,10 +33,22 @@ def as_number(text: str) -> float | None:
 
 
 def plain_digits(text: str) -> str:
-    """10**6, 1_000_000 and 1,000,000 as 1000000. Other text stays as it is."""
-    if power := _POWER.fullmatch(text):
-        return str(int(power[1]) ** int(power[2]))
-    return re.sub("[_,]", "", text) if _GROUPED.fullmatch(text) else text
+    """10**6, 5 * 1000, 1 << 10 and 1,000,000 as plain digits. Other text stays as it is."""
+    factors = re.split(r"(?<![* ]) ?\*(?!\*) ?", text[:100])
+    for place, factor in enumerate(factors):
+        if (power := _POWER.fullmatch(factor)) and (power[1] or len(factors) == 1):
+            value = int(power[1]) ** int(power[2]) if power[1] else int(power[3]) << int(power[4])
+            factors[place] = str(value)
+        elif _GROUPED.fullmatch(factor):
+            factors[place] = re.sub("[_, ]", "", factor)
+    is_whole = len(text) <= 100 and all(map(str.isdecimal, factors))
+    return str(math.prod(map(int, factors))) if is_whole else text
+
+
+def plain_value(shown: str) -> str:
+    """A parameter that Python printed, without quotes or NumPy's `np.int64(...)`."""
+    inner = match[1] if (match := _NUMPY_SCALAR.fullmatch(shown)) else shown
+    return re.sub(r"^(['\"])(.*)\1$", r"\2", inner)
 
 
 def split_name(parts: Iterable[str]) -> tuple[str, dict[str, str], str]:

@@ -53,6 +53,7 @@ _CONSOLES: dict[str, Reader] = {
     "cargo bench": cargo_bench.read,
     "Google Benchmark": google_text.read_console,
     "pytest-benchmark": pytest_console.read,
+    "JMH": jmh.read_console,
     "%timeit": timeit_lines.read,
 }
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -79,7 +80,8 @@ def unknown_kind(path: Path, reason: str = "") -> ValueError:
         f"{reason}it is of an unknown kind, and holds no result that perfkit knows. The known "
         f"kinds are perfkit's JSON and CSV; the JSON of {', '.join(_JSON)} and go test; the CSV of "
         f"{', '.join(_TABLES)}; the console output of BenchmarkDotNet, {', '.join(_CONSOLES)}; "
-        "Criterion's folder; and a table with a column of times, headed like 'time (ms)'" + advice
+        "Criterion's folder; and a table with a column of times, headed like 'time (ms)' or "
+        "named by time=" + advice
     )
 
 
@@ -107,7 +109,7 @@ def _read_console(source: Source) -> Report | None:
     readers = iter([*_CONSOLES.items()])
     for tool, read in readers:
         if report := read(source):
-            for other, read_other in [*readers, ("a table", plain_table.read_if_headed)]:
+            for other, read_other in [*readers, ("a table", plain_table.read)]:
                 with suppress(ValueError):
                     if read_other(source):
                         report.warn(

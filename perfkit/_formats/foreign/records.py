@@ -43,7 +43,6 @@ class Report:
 
     Attributes:
         settings: Parameters that are the size only when asked for.
-        unknown_columns: Parameters that may really be outcomes, such as a counter.
         unread: The lines that look like results and could not be read, by number.
     """
 
@@ -51,7 +50,6 @@ class Report:
     machine: Machine = field(default_factory=Machine)
     warnings: list[ResultWarning] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
-    unknown_columns: list[str] = field(default_factory=list)
     unread: dict[int, str] = field(default_factory=dict)
 
     def warn(self, kind: str, text: str) -> None:

@@ -1,8 +1,8 @@
-"""Which parameter is the size, and which columns only report an outcome."""
+"""Which parameter is the size."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from perfkit._formats.foreign.names import as_number, is_size_name, plain_digits, some
@@ -22,7 +22,6 @@ _ENDINGS = (
     re.compile(rf"[/_ -](?i:tiny|small|medium|large|xlarge|big|huge)[_ -]?{_NUMBER}$"),
 )
 _LEAST_SERIES = 3
-_WIDEST_COUNTER = 1.25  # how much a counter may differ between repeats of one benchmark
 
 
 def values_of(records: Iterable[Record]) -> dict[str, list[str]]:
@@ -141,49 +140,3 @@ def _split(
             stem = name[: match.start()] + name[match.end() :]
             split[name] = stem, plain_digits(match[match.lastindex or 1])
     return split
-
-
-def find_outcomes(records: list[Record], columns: Sequence[str], size: str | None) -> list[str]:
-    """Those of a plain table's `columns` that follow from the size and the other parameters."""
-    if not columns:
-        return []
-    values = values_of(records)
-    named = [name for name in values if is_size_name(name) and len(values[name]) > 1]
-    named = [name for name in named if name.lower() in ("n", "size")] or named
-    if len({record.name for record in records}) == len(records) > 1:
-        # Each kernel has one row, so what differs between rows is no series of sizes.
-        return [c for c in dict.fromkeys(columns) if _only_describes(c, values, size)]
-    size = size or (named[0] if len(named) == 1 else None)
-    if size is None or len(values.get(size, ())) < 2:
-        return []
-    outcomes: list[str] = []
-    # A column with many values comes first, or the true parameters would seem to follow from it.
-    for column in sorted(set(columns) & values.keys() - {size}, key=lambda c: (-len(values[c]), c)):
-        others = [name for name in values if name != column and name not in outcomes]
-        if _is_outcome(records, column, size, others):
-            outcomes.append(column)
-    return outcomes
-
-
-def _only_describes(column: str, values: dict[str, list[str]], size: str | None) -> bool:
-    is_wanted = column == size or column.lower() in ("n", "size") or column in _SETTINGS
-    return len(values.get(column, ())) > 1 and not is_wanted
-
-
-def _is_outcome(records: list[Record], column: str, size: str, others: list[str]) -> bool:
-    cells: dict[object, set[str]] = {}
-    by_size: dict[str, dict[object, set[str]]] = {}
-    for record in records:
-        given, value = record.parameters, record.parameters.get(column, "")
-        cells.setdefault((record.name, *map(given.get, others)), set()).add(value)
-        by_size.setdefault(record.name, {}).setdefault(given.get(size), set()).add(value)
-    if all(len({frozenset(seen) for seen in row.values()}) == 1 for row in by_size.values()):
-        return False  # the same values at every size were chosen, not measured
-    uses = Counter(value for cell in cells.values() for value in cell)
-    for cell in (cell for cell in cells.values() if len(cell) > 1):
-        numbers = [as_number(value) or 0 for value in cell]
-        if not 0 < max(numbers) <= _WIDEST_COUNTER * min(numbers):
-            return False
-        if all(uses[value] > 1 for value in cell):
-            return False
-    return True

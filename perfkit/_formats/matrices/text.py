@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 
-from perfkit._formats.decoding import GZIP_ERRORS, UNICODE, encoding_of, unpacked
+from perfkit._formats.decoding import GZIP_ERRORS, encoding_of, unpacked
 
 BLOCK = 2**20
 # Text that holds no entries (comments, blank lines) is bounded, so a tiny gzip cannot run for ever.
@@ -45,7 +45,7 @@ class Text:
             if self._stream is None:
                 # Only the banner is asked, since comments come in any encoding.
                 # A stray byte in an entry fails that entry's check.
-                encoding = encoding_of(self._raw.peek(_BANNER_BYTES)[:_BANNER_BYTES], UNICODE)
+                encoding = encoding_of(self._raw.peek(_BANNER_BYTES)[:_BANNER_BYTES])
                 self._stream = io.TextIOWrapper(self._raw, encoding, errors="replace")
             text = self._stream.read(size)
             last = self._stream.readline(BLOCK)

@@ -18,7 +18,7 @@ from perfkit._results.comparing.notes import find_notes
 from perfkit._results.comparing.sides import Side
 from perfkit._results.map import Map
 from perfkit._results.result import Result
-from perfkit._results.runs import load_run, refuse_repeats
+from perfkit._results.runs import load_runs, refuse_repeats
 from perfkit._results.stats.crossovers import Crossover
 from perfkit._results.stats.growth import Figure
 from perfkit._results.warning import ResultWarning, distrust
@@ -204,7 +204,12 @@ class Comparison:
 
 
 def compare(
-    before: Any, after: Any, *, size: str | None = None, where: Mapping[str, Any] | None = None
+    before: Any,
+    after: Any,
+    *,
+    size: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    time: str | Sequence[str] | None = None,
 ) -> Comparison:
     """Faster, slower, same or unclear for each kernel and size, and how the crossovers moved.
 
@@ -212,13 +217,14 @@ def compare(
         before, after: A result, perfplot's data, or the path of a file that `load` reads. A list
             holds repeated runs, each from its own process: the variation between processes is
             then measured, where with one run it can only be allowed for.
-        size, where: For `load`.
+        size, where, time: For `load`.
 
     Raises:
         ValueError: If the two share no kernel, or no size.
     """
-    options = {name: value for name, value in {"size": size, "where": where}.items() if value}
-    old, new = _runs("before", before, options), _runs("after", after, options)
+    first, second = (side if isinstance(side, list | tuple) else [side] for side in (before, after))
+    both = load_runs([*first, *second], size=size, where=where, time=time)
+    old, new = _runs("before", both[: len(first)]), _runs("after", both[len(first) :])
     runs = [*old, *new]
     labels = [label for label in old[0].labels if all(label in run.labels for run in runs)]
     if not labels:
@@ -266,12 +272,9 @@ def described(change: Change) -> str:
     return f"{_percent(change.ratio)} ({_percent(change.low)} to {_percent(change.high)})"
 
 
-def _runs(name: str, given: Any, options: dict[str, Any]) -> list[Result]:
-    runs = []
-    for each in given if isinstance(given, list | tuple) else [given]:
-        if isinstance(run := load_run(each, **options), Map):
-            raise TypeError(f"{name} is a map: compare one slice at a time, from map.slice(y=...)")
-        runs.append(run)
+def _runs(name: str, runs: list[Any]) -> list[Result]:
+    if any(isinstance(run, Map) for run in runs):
+        raise TypeError(f"{name} is a map: compare one slice at a time, from map.slice(y=...)")
     if not runs:
         raise ValueError(f"{name} is an empty list: give at least one result")
     refuse_repeats(name, runs)

@@ -10,7 +10,7 @@ import numpy as np
 from perfkit._results.cases import Cases
 from perfkit._results.map import Map
 from perfkit._results.result import Result
-from perfkit._results.runs import load_run, loaded, refuse_repeats
+from perfkit._results.runs import load_runs, loaded, refuse_repeats
 from perfkit._results.samples import Process, Samples, joined, new_interpreter, renumbered
 from perfkit._results.warning import ResultWarning
 from perfkit._results.wording.units import format_size
@@ -29,10 +29,10 @@ def combine(results: Iterable[Any]) -> Any:
     """
     if isinstance(results, str | Mapping) or not isinstance(results, Iterable):
         raise TypeError(f"combine takes a list of results, got {type(results).__name__}")
-    runs = [loaded(each) for each in results]
+    runs = loaded(list(results))
     if runs and all(isinstance(run, Cases) for run in runs):
         return _combined_cases(runs)
-    runs = list(map(load_run, runs))
+    runs = load_runs(runs)
     if not runs:
         raise ValueError("there is nothing to combine: give at least one result")
     maps = [run for run in runs if isinstance(run, Map)]

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from perfkit._formats.fields import Fields, checked, each_checked
-from perfkit._formats.foreign.names import as_number
+from perfkit._formats.foreign.names import as_number, plain_value
 from perfkit._formats.foreign.records import Record, Report, are_samples, one_visit, stated
 from perfkit._formats.source import Source, read_source
 from perfkit._machine.facts import Machine
@@ -42,7 +42,10 @@ def read(source: Source) -> Report | None:
         )
         about = index.child(name, "object?")
         if _TIMED.fullmatch(name) or about.remark("unit") == "seconds":
-            report.records += _records(name, row, about.many("param_names", "text", "list?") or [])
+            # The index describes today's code, whose parameters may be in another order.
+            is_same = about.remark("version") == row.remark("version")
+            names = about.many("param_names", "text", "list?") if is_same else None
+            report.records += _records(name, row, names or [])
         else:
             untimed.append(name)
     report.leave_out("for not being times", untimed)
@@ -61,10 +64,8 @@ def _index(source: Source) -> Fields:
 
 
 def _records(benchmark: str, row: Fields, names: list[str]) -> Iterator[Record]:
-    axes = [
-        [re.sub(r"^(['\"])(.*)\1$", r"\2", text) for text in each_checked(axis, "text", row.place)]
-        for axis in row.one("params", "list?") or []
-    ]
+    listed = row.one("params", "list?") or []
+    axes = [list(map(plain_value, each_checked(axis, "text", row.place))) for axis in listed]
     count = math.prod(map(len, axes))
 
     def column(key: str, kind: str) -> list[Any]:

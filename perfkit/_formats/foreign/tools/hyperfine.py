@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise, product
+from statistics import median
+from typing import Any
 
 from perfkit._formats.fields import Fields
 from perfkit._formats.foreign.names import as_number
@@ -12,6 +14,7 @@ from perfkit._formats.foreign.records import (
     Report,
     are_samples,
     at_line,
+    in_seconds,
     lists_objects_with,
     stated,
 )
@@ -21,36 +24,56 @@ from perfkit._formats.source import Source
 from perfkit._results import Samples
 
 _COLUMNS = {"command", "mean", "stddev", "user", "system", "min", "max"}
+_WALL = "time_wall_clock"
 _MOST_PLACES = 6
 
 
 def read_json(source: Source) -> Report | None:
     runs = source.json["results"] if source.has_keys("results") else None
-    if not lists_objects_with(runs, "command", "mean"):
+    if not any(lists_objects_with(runs, "command", key) for key in ("mean", "measurements")):
         return None
-    records = []
-    for run in Fields(source.json).children("results"):
-        given = run.child("parameters", "object?").values
-        if run.values.get("parameter") is not None:  # old versions had one, without a name
-            given = {"parameter": run.values["parameter"]}
-        times = run.many("times", "figure", "list?") or []
-        # Taking off the shell's start can leave a time of 0.
-        if are_samples(times):
-            samples = Samples(times, range(len(times)))
-        else:
-            samples = stated(run.one("median", "figure?") or run.one("mean", "figure"))
-        failed = any(code != 0 for code in run.many("exit_codes", "whole number?", "list?") or ())
-        parameters = {name: str(value) for name, value in given.items()}
-        records.append(Record(run.one("command", "text"), parameters, samples, failed_runs=failed))
-    return Report(_with_templates(records))
+    if (version := Fields(source.json).one("schema_version", "whole number?") or 1) > 2:
+        raise ValueError(f"it has hyperfine's format {version}, and perfkit reads up to format 2")
+    read = _run_of_version_2 if version == 2 else _run_of_version_1
+    return Report(_with_templates(list(map(read, Fields(source.json).children("results")))))
+
+
+def _run_of_version_1(run: Fields) -> Record:
+    given = run.child("parameters", "object?").values
+    if run.values.get("parameter") is not None:  # old versions had one, without a name
+        given = {"parameter": run.values["parameter"]}
+    times = run.many("times", "figure", "list?") or []
+    middle = run.one("median", "figure?") or run.one("mean", "figure")
+    codes = run.many("exit_codes", "whole number?", "list?") or []
+    return _record(run.one("command", "text"), given, times, middle, codes)
+
+
+def _run_of_version_2(run: Fields) -> Record:
+    given, runs = run.child("parameters", "object?"), run.children("measurements")
+    walls = [each.child(_WALL) for each in runs]
+    times = [in_seconds(wall.one("value", "figure"), wall.one("unit", "text")) for wall in walls]
+    values = {name: given.child(name).remark("value") for name in given.values}
+    codes = [each.one("exit_code", "whole number?") for each in runs]
+    name, middle = run.remark("name") or run.one("command", "text"), median(times or [0])
+    return _record(name, values, times, middle, codes)
+
+
+def _record(name: str, given: Any, times: list[float], middle: Any, codes: list[Any]) -> Record:
+    """Taking off the shell's start can leave a time of 0, and then `middle` stands for all."""
+    samples = Samples(times, range(len(times))) if are_samples(times) else stated(middle)
+    parameters = {key: str(value) for key, value in given.items()}
+    return Record(name, parameters, samples, failed_runs=any(code != 0 for code in codes))
 
 
 def read_csv(source: Source) -> Report | None:
-    table = find_table(source.text, lambda cells, _: set(map(key_of, cells)) >= _COLUMNS, "stddev")
-    if table is None:
+    def is_header(cells: list[str], _: list[str]) -> bool:
+        keys = set(map(key_of, cells))
+        return keys >= _COLUMNS or keys >= {"command", f"{_WALL}_unit", f"{_WALL}_median"}
+
+    if not (table := find_table(source.text, is_header, "stddev")):
         return None
-    headings = {key_of(heading): heading for heading in table.headings}
-    table.learn_decimal_mark(headings[key] for key in ("mean", "min", "max"))
+    headings = {key_of(h).removeprefix(f"{_WALL}_"): h for h in table.headings}
+    table.learn_decimal_mark(filter(None, map(headings.get, ("mean", "median", "min", "max"))))
     report, figure = table.report(), "median" if "median" in headings else "mean"
     report.warn(
         "no spread",
@@ -64,7 +87,8 @@ def read_csv(source: Source) -> Report | None:
                 for heading, cell in row.items()
                 if heading.lower().startswith("parameter") and cell
             }
-            samples = stated(table.number(row[headings[figure]]) or 0.0)
+            unit = row[headings["unit"]] if "unit" in headings else "s"
+            samples = stated(in_seconds(table.number(row[headings[figure]]) or 0.0, unit))
         report.records.append(Record(row[headings["command"]], parameters, samples))
     return replace(report, records=_with_templates(report.records))
 

@@ -1,4 +1,6 @@
-"""JMH's results, from `-rf json`, `-rf csv` or `-rf scsv`."""
+"""JMH's results, from `-rf json`, `-rf csv` or `-rf scsv`, or the table that closes its log."""
+
+import re
 
 from perfkit._formats.fields import Fields, each_checked
 from perfkit._formats.foreign.names import some
@@ -11,13 +13,19 @@ from perfkit._formats.foreign.records import (
     stated,
     t_999,
 )
-from perfkit._formats.foreign.tables import find_table
+from perfkit._formats.foreign.tables import Table, find_table
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
 from perfkit._results import Samples
 
 _ERROR = "score error (99.9%)"
-_LEAST_EXACT_SCORE = 1e-4  # the CSV has six decimals, so a lower one has under three digits
+_ONE_THREAD = "Runs without a number of threads were taken to have one."
+_HEADER = re.compile(r"Benchmark((?:\s++\(\S+\))*)\s++Mode\s++(?:Cnt|Samples)\s++Score\s")
+# The sign before the error is often spoilt by a console's encoding.
+_ROW = re.compile(
+    r"(?P<benchmark>\S++)(?P<given>.*?)(?<=\S)\s++(?P<mode>thrpt|avgt|sample|ss)\s++(?:(?P<samples>"
+    r"\d++)\s++)?(?P<score>\d++[.,]\d++)(?:\s++[^\s\d]{1,3}\s*+(?P<error>\d++[.,]\d++))?\s++(?P<unit>\S+)"
+)
 
 
 def read_json(source: Source) -> Report | None:
@@ -33,7 +41,7 @@ def read_json(source: Source) -> Report | None:
         }
         threads = run.one("threads", "whole number") if "threads" in values else 1
         if "threads" not in values:
-            report.warn("conditions", "Runs without a number of threads were taken to have one.")
+            report.warn("conditions", _ONE_THREAD)
         samples = _samples(run.child("primaryMetric"), threads)
         path, mode = run.one("benchmark", "text"), run.one("mode", "text")
         report.records.append(_record(path, mode, threads, parameters, samples))
@@ -47,11 +55,45 @@ def read_csv(source: Source) -> Report | None:
     )
     if table is None:
         return None
-    names = {heading: heading.lower().replace(",", ".") for heading in table.headings}
-    table.learn_decimal_mark(h for h in names if names[h] in ("score", _ERROR))
+    table.learn_decimal_mark(h for h in table.headings if h.lower().startswith("score"))
+    return _read_table(table, decimals=6)
+
+
+def read_console(source: Source) -> Report | None:
+    if "Mode" not in source.text:
+        return None
+    table, names, threads, count = Table([], [], ",", "."), None, dict[str, set[str]](), "1"
+    for number, line in source.lines():
+        if line.startswith("# Threads: "):
+            count = line.split()[2]
+        elif line.startswith("# Benchmark: "):
+            threads.setdefault(line.rpartition(".")[2], set()).add(count)
+        elif header := _HEADER.match(line):
+            names = [f"Param: {name[1:-1]}" for name in header[1].split()]
+        elif names is not None and re.search(r"\s(thrpt|avgt|sample|ss)\s", line):
+            row = match.groupdict("") if (match := _ROW.fullmatch(line[:2000])) else {}
+            given = row.pop("given", "").strip()
+            values = re.split(r"\s\s+" if len(given.split()) > len(names) else r"\s+", given)
+            counts = threads.get(row.get("benchmark", "").rpartition(".")[2], {"1"})
+            if not row or len(values) != max(len(names), 1) or len(counts) > 1:
+                table.unread[number] = line
+                continue
+            row |= {_ERROR: row.pop("error"), "threads": min(counts)}
+            row |= {key: row[key].replace(",", ".") for key in ("score", _ERROR)}
+            own = {
+                name: value for name, value in zip(names, values, strict=False) if value != "N/A"
+            }
+            table.rows.append((number, row | own))
+    report = _read_table(table, decimals=3) if table.rows else None
+    if report and not threads:
+        report.warn("conditions", _ONE_THREAD)
+    return report
+
+
+def _read_table(table: Table, decimals: int) -> Report:
     report, secondary, rounded = table.report(), [], []
     for line, cells in table.rows:
-        row = {name: cells[heading] for heading, name in names.items()}
+        row = {heading.lower().replace(",", "."): cell for heading, cell in cells.items()}
         if ":" in row["benchmark"]:  # a profiler's figure or a percentile
             secondary.append(row["benchmark"].partition(":")[2])
             continue
@@ -64,7 +106,7 @@ def read_csv(source: Source) -> Report | None:
                 for heading, cell in cells.items()
                 if heading.lower().startswith("param:") and cell
             }
-        if score and score < _LEAST_EXACT_SCORE and score == round(score, 6):
+        if score and score < 100 / 10**decimals and score == round(score, decimals):
             rounded.append(row["benchmark"])
         report.note_sample_count(count)
         report.records.append(_record(row["benchmark"], row["mode"], threads, parameters, samples))

@@ -1,7 +1,6 @@
 """A table of sizes and times: long, with one column of times, or wide, with one for each kernel."""
 
 import re
-from contextlib import suppress
 
 from perfkit._formats.foreign.columns import (
     NOT_A_TIME,
@@ -12,33 +11,22 @@ from perfkit._formats.foreign.columns import (
     title_and_unit,
 )
 from perfkit._formats.foreign.names import as_number, is_size_name
-from perfkit._formats.foreign.records import Record, Report, at_line, in_seconds, stated
-from perfkit._formats.foreign.tables import Table, find_table, is_quantity
-from perfkit._formats.limits import MOST_CELLS, too_many
+from perfkit._formats.foreign.records import SECONDS, Record, Report, at_line, in_seconds, stated
+from perfkit._formats.foreign.tables import Table, find_table, is_quantity, unit_of
+from perfkit._formats.limits import MOST_CELLS, MOST_KERNELS, too_many
 from perfkit._formats.source import Source
 from perfkit._results import Samples
 
 _LONGEST_HEADING = 40
+_MOST_COLUMNS = 4 * MOST_KERNELS  # each kernel may have a few statistics
 
 
 def read(source: Source) -> Report | None:
-    if source.opens_as_json:
+    def is_header(cells: list[str], below: list[str]) -> bool:
+        return _is_header(cells, below, {source.asked.size, *source.asked.time})
+
+    if source.opens_as_json or not (table := find_table(source.text, is_header)):
         return None
-    if table := find_table(source.text, _is_known_header):
-        return _read_table(table, source)
-    # Any text has commas, so without a telling heading a fault only means that it is no table.
-    with suppress(ValueError):
-        if table := find_table(source.text, _is_header):
-            return _read_table(table, source)
-    return None
-
-
-def read_if_headed(source: Source) -> Report | None:
-    table = find_table(source.text, _is_known_header)
-    return _read_table(table, source) if table else None
-
-
-def _read_table(table: Table, source: Source) -> Report | None:
     report = table.report()
     if table.repeated_headings:
         report.warn(
@@ -52,31 +40,28 @@ def _read_table(table: Table, source: Source) -> Report | None:
     sizes = list(filter(_is_size, table.headings)) if names_kernels(table.headings[0]) else []
     if sizes and (odd := [h for h in table.headings[1:] if re.fullmatch(r"column \d+", h)]):
         raise ValueError(f"{odd[0]} has no heading, where others have a size such as {sizes[0]}")
-    columns = find_columns(table)
-    if not columns.times:
+    if len(table.headings) > _MOST_COLUMNS:
+        raise ValueError(f"its {len(table.headings):,} columns pass the limit of {_MOST_COLUMNS:,}")
+    if not table.rows:
         return None
+    columns = find_columns(table, source.asked)
     keys = [columns.kernel or "", *columns.settings]
     _require_room(
         len({tuple(map(r.get, keys)) for _, r in table.rows}) * len(columns.times), source
     )
-    table.learn_decimal_mark(columns.numeric)
     if columns.unused:
         report.warn("left out", f"These columns were not used: {', '.join(columns.unused)}.")
-    report.unknown_columns = [h for h in columns.settings if h in columns.numeric]
     titles = {heading: title_and_unit(heading) for heading in columns.times}
     if len({title for title, _ in titles.values()}) < len(titles):
         titles = {heading: (heading, unit) for heading, (_, unit) in titles.items()}
-    above = ""
     for line, row in table.rows:
-        if columns.kernel:  # people name a kernel once, and leave the cells below it empty
-            row[columns.kernel] = above = row[columns.kernel] or above
         with at_line(line):
             report.records += _records(table, row, columns, titles, report)
     return report
 
 
 def _require_room(cells: int, source: Source) -> None:
-    if cells > MOST_CELLS and not source.is_filtered:
+    if cells > MOST_CELLS and not source.asked.where:
         raise ValueError(f"{too_many(f'its {cells:,} cells')}; choose some with where=")
 
 
@@ -98,7 +83,7 @@ def _records(
             error_unit = title_and_unit(columns.error)[1] or unit
             error = _time(table, row[columns.error], error_unit, report)
             samples = stated(samples.median, error.median)
-        label = "/".join(filter(None, [kernel, "" if columns.is_long and kernel else title]))
+        label = "/".join(filter(None, [kernel, "" if len(titles) == 1 and kernel else title]))
         repeat_of = column if samples.error is None else None
         records.append(Record(label or "time", parameters, samples, repeat_of=repeat_of))
     return records
@@ -135,24 +120,21 @@ def _read_across(table: Table, report: Report) -> Report:
     return report
 
 
-def _is_header(cells: list[str], below: list[str]) -> bool:
+def _is_header(cells: list[str], below: list[str], asked: set[str | None]) -> bool:
+    """Any text has commas, so a heading must tell of sizes or times, or have been asked for."""
     named = [cell for cell in cells if cell]
     if len(named) < 2 or len(below) < len(named) or not any(map(is_quantity, below)):
         return False
     has_corner = not cells[0] and not is_quantity(below[0]) and _has_sizes_across(cells)
-    return (
-        has_corner
-        or _has_sizes_across(named)
-        or not any(is_quantity(cell) and not re.search(r"[^\W\d]{3}", cell) for cell in named)
-    )
-
-
-def _is_known_header(cells: list[str], below: list[str]) -> bool:
-    if not _is_header(cells, below):
+    if has_corner or _has_sizes_across(named):
+        return True
+    if any(is_quantity(cell) and not re.search(r"[^\W\d]{3}", cell) for cell in named):
+        return False
+    if any("   " in cell for cell in named):  # it is aligned output, cut at its decimal commas
         return False
     short = [cell for cell in cells if len(cell) <= _LONGEST_HEADING and not set(cell) & set("=:{")]
-    has_sizes = names_kernels(cells[0]) and any(map(_is_size, cells))
-    return has_sizes or any(names_times(cell) or is_size_name(cell) for cell in short)
+    has_time = any(unit_of(cell) in SECONDS for cell in below)
+    return has_time or any(names_times(h) or is_size_name(h) or h in asked for h in short)
 
 
 def _time(table: Table, cell: str, column_unit: str, report: Report) -> Samples:
@@ -161,7 +143,7 @@ def _time(table: Table, cell: str, column_unit: str, report: Report) -> Samples:
         return Samples()
     unit = quantity[1] or column_unit
     if unit == NOT_A_TIME:
-        raise ValueError("a column's unit is not one of ns, us, ms, s and ops/s")
+        raise ValueError("a heading's unit is not one of ns, us, ms, s and ops/s")
     if not unit:
         report.warn(
             "no unit",

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from perfkit._formats.fields import Fields
-from perfkit._formats.foreign.names import as_number
+from perfkit._formats.foreign.names import as_number, plain_value
 from perfkit._formats.foreign.records import Record, Report, are_samples, one_visit
 from perfkit._formats.source import Source
 from perfkit._machine.facts import Machine
@@ -32,10 +32,16 @@ def read(source: Source) -> Report | None:
             rounds = stats.one("rounds", "whole number")
             deviation = stats.one("stddev", "figure") if rounds > 1 else None
             samples = report.mean_of(stats.one("mean", "figure"), deviation, rounds)
-        parameters = {key: str(v) for key, v in run.child("params", "object?").values.items()}
+        parameters = {k: _plain(str(v)) for k, v in run.child("params", "object?").values.items()}
         report.records.append(Record(name, parameters, samples, run.remark("group")))
     ids = [run.one("name", "text").partition("[")[2].removesuffix("]") for run in runs]
     return replace(report, records=_with_objects_named(report.records, ids))
+
+
+def _plain(value: str) -> str:
+    """NumPy's integers are saved as objects."""
+    inner = plain_value(value.removeprefix(_OBJECT)[:-1])
+    return inner if value.startswith(_OBJECT) and as_number(inner) is not None else value
 
 
 def id_parts(test_id: str) -> list[str]:

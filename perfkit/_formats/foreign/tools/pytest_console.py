@@ -13,6 +13,10 @@ _HEADER = re.compile(r"Name \(time in (\S+)\)\s++(.+)")
 _RATIO = re.compile(r"(?<!\s)\s++\((?:>?\d++\.\d+|inf|nan)\)")
 _NUMBER = re.compile(r"\d+(,\d{3})*(\.\d+)?")
 _TEST = re.compile(r"(\S+?)(?:\[(.*)\])?(?: \((.+)\))?")  # the run is named when runs are compared
+# The closing summary, a line of -v, and the title of a traceback.
+_FAILED = re.compile(
+    r"(?:FAILED|ERROR) \S+::(.+?)(?: - .*)?|\S+::(.+?) (?:FAILED|ERROR)\b.*|_+ (?:.* of )?(.+) _+"
+)
 _TIMES = ("Mean", "Median", "Min")
 
 
@@ -20,22 +24,33 @@ def read(source: Source) -> Report | None:
     if "Name (time in" not in source.text:
         return None
     report, group, unit, columns = Report(), "", "", list[str]()
+    found = filter(None, (_FAILED.fullmatch(line[:2000]) for _, line in source.lines()))
+    failed, left_out = {_short(match[match.lastindex or 1]) for match in found}, []
     for number, line in source.lines():
         if title := _TITLE.fullmatch(line[:2000]):
             group, columns = title[1] or "", []
         elif header := _HEADER.match(line):
             unit, columns = header[1], re.sub(r" ?\(\S*\)", "", header[2]).split()
+        elif columns and _short(name := re.split(r"\s\s", line)[0]) in failed:
+            left_out.append(name)
         elif record := columns and _record(line, number, columns, unit, group, report):
             report.records.append(record)
         elif _RATIO.search(line) or re.search(r"\S  \d[\d,]*+\.\d{4}\b", line):
             report.unread[number] = line
+    report.leave_out("for failing", left_out)
     tests = Counter((r.name, r.group, *r.parameters.values()) for r in report.records)
     if twice := [test for (test, *_), count in tests.items() if count > 1]:
         raise ValueError(
             f"{twice[0]} appears twice. If the two are in different classes, load the JSON, "
             "or print the table with --benchmark-name=long"
         )
-    return report if report.records else None
+    return report if report.records or left_out else None
+
+
+def _short(test: str) -> str:
+    """A test with its id, as every choice of --benchmark-name leaves it."""
+    name, bracket, rest = test.partition("[")
+    return re.split(r"::|\.", name)[-1].removeprefix("test_") + bracket + rest
 
 
 def _record(

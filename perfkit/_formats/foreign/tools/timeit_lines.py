@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from perfkit._formats.foreign.names import is_size_name, plain_digits, split_label
@@ -22,6 +22,8 @@ _BEST = re.compile(rf"(?<![\w,])[\d,]++ loops?, best of \d+: (?P<mean>{_SPAN}) p
 _PROMPT = re.compile(r"^(?:In ?\[[\d *]*\]:|Out\[\d+\]:|>>>|\.\.\.:?|\$ )\s*")
 _STATEMENT = re.compile(r"(?:\w+ = )?%timeit\s+(?:-[nrp] ?\d+\s+|-[tcoq]\s+)*+(.+)")
 _ASSIGNMENT = re.compile(r"([^\W\d]\w*+) ?([-+*/<]*)= ?(.+)")
+_SEVERAL = re.compile(r"(\w+(?:, ?\w+)+) ?= ?([^,#]+(?:, [^,#=]+)+)(?:#.*)?")
+_ECHO = re.compile(r"<TimeitResult ?: (.*)>")
 _SLOWEST = re.compile(r"The slowest run.*?(cached\.?|$)")
 _REMARK = re.compile(r"Compiler time|```|(?i:output|results?):?$|.*\bcached\.?$|\W*$")
 _DECORATION = re.compile(r"^[#*=>|-]+ |(?<!\S)[#*=>|-]+$|:$")
@@ -39,6 +41,10 @@ def read(source: Source) -> Report | None:
     lines = [(n, _PROMPT.sub("", " ".join(line[:2000].split()))) for n, line in source.lines()]
     lines = [(n, _SLOWEST.sub("", line).strip()) for n, line in lines]
     lines = [(n, line) for n, line in lines if not _REMARK.match(line.strip("#* "))]
+    # -o shows the result again as the cell's value, and with -q only there.
+    plain = [(n, _ECHO.sub(r"\1", line), line) for n, line in lines]
+    pairs = pairwise([(0, "", ""), *plain])
+    lines = [(n, line) for above, (n, line, shown) in pairs if line == shown or line != above[1]]
     if not any(_find(line) for _, line in lines):
         return None
     report, labels, given = Report(), list[_Label](), dict[str, str]()
@@ -73,6 +79,9 @@ def _read_labels(lines: list[str], given: dict[str, str]) -> list[_Label]:
             given |= mentioned
             mentioned = {}
             statements.append(_label(line, given))
+        elif several := _SEVERAL.fullmatch(line):  # n, m = 10, 20
+            names, values = (re.split(", ?", part.strip()) for part in several.groups())
+            given |= zip(names, map(plain_digits, values), strict=False)
         elif not label.name:
             given |= label.parameters
         elif (assignment := _ASSIGNMENT.fullmatch(line)) and assignment[1] in given:
