@@ -6,7 +6,7 @@ Arguments keep perfplot's names and order. The keywords of `perfkit.sweep` work 
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from perfkit._formats import perfplot_bridge, saving
 from perfkit._machine.functions import plain_signature
-from perfkit._measure import Event, MismatchError, Sizes, sweep
+from perfkit._measure import Event, Sizes, sweep
 from perfkit._measure.checks.equality import difference
 from perfkit._measure.job import named_kernels
 from perfkit._plots import current_figure, curves
@@ -209,8 +209,9 @@ def bench(
         return PerfplotData(list(sizes), times, None, labels, xlabel, title)
     if callable(setup) and _want_one_argument(functions):
         setup = partial(_as_one_argument, setup)
-    run = partial(
-        sweep,
+    tolerated: list[str] = []
+    check = partial(_all_close, tolerated) if equality_check is True else equality_check or None
+    result = sweep(
         kernels,
         sizes,
         setup,
@@ -220,10 +221,12 @@ def bench(
         title,
         target_time_per_measurement or None,
         sys.float_info.min if max_time == 0 else max_time,
-        show_progress=show_progress,
+        check,
+        show_progress,
         **options,
     )
-    result = _run_and_compare(run, False if equality_check == 0 else equality_check)
+    for text in tolerated[:1]:
+        _warn(text)
     # A script that only draws would never learn that a kernel failed.
     for warning in result.warnings:
         _warn(warning)
@@ -324,30 +327,20 @@ def _warn(text: str) -> None:
     print(f"perfkit: {text}", file=sys.stderr)
 
 
-def _run_and_compare(run: Callable[..., Result], check: _Function | bool | None) -> Result:
-    """perfkit's comparison says where results differ, so it goes before perfplot's looser one."""
-    try:
-        return run(equality_check=check)
-    except MismatchError as error:
-        if check is not True:
-            raise
-        mismatch = error
-    try:
-        result = run(equality_check=_loosely_equal)
-    except MismatchError:
-        raise mismatch from None
-    _warn(f"The results pass np.allclose, which is all that perfplot asks, but {mismatch}")
-    return result
-
-
-def _loosely_equal(a: Any, b: Any) -> bool:
-    if difference(a, b) is None:
+def _all_close(tolerated: list[str], a: Any, b: Any) -> bool:
+    """perfplot's check. perfkit's stricter one adds where the results differ."""
+    if (found := difference(a, b)) is None:
         return True
-    try:
+    where = f"{found.place}: {found.detail}".removeprefix(": ")
+    with suppress(TypeError, ValueError):
         # A row against a column would take memory for the square of their length.
-        return np.broadcast(a, b).size <= max(np.size(a), np.size(b)) and np.allclose(a, b)
-    except (TypeError, ValueError):
-        return False
+        if np.broadcast(a, b).size <= max(np.size(a), np.size(b)) and np.allclose(a, b):
+            tolerated.append(f"The results pass np.allclose, as perfplot asks, but {where}")
+            return True
+    if found.is_sure:
+        raise AssertionError(where)
+    tolerated.append(f"The results could not be compared: {where}")
+    return True
 
 
 def _want_one_argument(kernels: tuple[_Function, ...]) -> bool:

@@ -4,6 +4,7 @@ Everything goes through `Client.run`, which addresses one worker. There is no ta
 steal, retry or move to another host.
 """
 
+import platform
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -39,7 +40,7 @@ def on_each_host(
     # A host may wait for its turn, and then take as long again over each request.
     most_s = (1 + len(requests)) * (limit_s + SILENCE_S)
     with _held_workers(client, most_s) as addresses, ThreadPoolExecutor(len(addresses)) as pool:
-        asked = {a: pool.submit(_ask, client, a, on_worker.host_name, naming) for a in addresses}
+        asked = {a: pool.submit(_host_of, client, a, naming) for a in addresses}
         names, unnamed = _sorted_out(asked)
         visits = {}
         try:
@@ -57,6 +58,8 @@ def on_each_host(
 @contextmanager
 def _held_workers(client: Any, most_s: float) -> Iterator[list[str]]:
     """The workers' addresses. Meanwhile, a cluster that scales by itself retires none of them."""
+    if fault := _other_python(client.run_on_scheduler(platform.python_version)):
+        raise RuntimeError(f"the Dask scheduler {fault}")
     name = f"perfkit-fleet-{uuid.uuid4().hex}"
     try:
         addresses = client.run_on_scheduler(on_scheduler.hold, name, client.id, most_s)
@@ -69,6 +72,19 @@ def _held_workers(client: Any, most_s: float) -> Iterator[list[str]]:
     finally:
         with suppress(Exception):  # a scheduler that misses this lets go by itself
             client.run_on_scheduler(on_scheduler.release, name, callback_timeout=_FAREWELL_S)
+
+
+def _other_python(version: str) -> str:
+    """Functions travel as bytecode, which crashes another release; `platform`'s go by name."""
+    own = platform.python_version()
+    is_same = version.split(".")[:2] == own.split(".")[:2]
+    return "" if is_same else f"runs Python {version} and the client {own}; they must agree"
+
+
+def _host_of(client: Any, address: str, naming: bytes) -> Any:
+    if fault := _other_python(_ask(client, address, platform.python_version)):
+        raise HostLostError(f"worker {address} {fault}")
+    return _ask(client, address, on_worker.host_name, naming)
 
 
 def _wait_for(visits: Iterable[Future[Any]], show_progress: bool) -> None:

@@ -36,7 +36,9 @@ def cpu_name() -> str:
 
 @cache
 def caches() -> Caches:
-    return Caches(**_cache_sizes())
+    """For planning. Where several cores share an L2, each counts on its part."""
+    sizes = Caches(**_cache_sizes())
+    return sizes._replace(l2=sizes.l2 // _cores_per_l2(), l3=max(sizes.l2, sizes.l3))
 
 
 def reported_caches() -> tuple[int, ...]:
@@ -52,7 +54,8 @@ def cache_counts() -> tuple[int, ...]:
         for index in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*"):
             level = "l" + _read(index / "level")
             sharers.setdefault(level, set()).add(_read(index / "shared_cpu_list"))
-    usual = zip(Caches._fields, (usable_cores(), usable_cores(), 1), strict=True)
+    cores = usable_cores()
+    usual = zip(Caches._fields, (cores, -(-cores // _cores_per_l2()), 1), strict=True)
     return tuple(len(sharers.get(level, ())) or count for level, count in usual)
 
 
@@ -60,13 +63,22 @@ def cache_counts() -> tuple[int, ...]:
 def _cache_sizes() -> dict[str, int]:
     found: dict[str, int] = {}
     if sys.platform == "darwin":
-        keys = {"l1": "hw.l1dcachesize", "l2": "hw.l2cachesize", "l3": "hw.l3cachesize"}
-        found = {level: int(_sysctl(key) or 0) for level, key in keys.items()}
+        keys = {"l1": "l1dcachesize", "l2": "l2cachesize", "l3": "l3cachesize"}
+        found = {level: _of_fastest_cores(key) for level, key in keys.items()}
     for index in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         if _read(index / "type") != "Instruction":
             with suppress(ValueError):
                 found["l" + _read(index / "level")] = int(_read(index / "size").rstrip("K")) << 10
     return {key: size for key, size in found.items() if size and key in Caches._fields}
+
+
+def _cores_per_l2() -> int:
+    return max(_of_fastest_cores("cpusperl2"), 1) if sys.platform == "darwin" else 1
+
+
+def _of_fastest_cores(key: str) -> int:
+    """On Apple silicon, the plain keys describe the efficiency cores."""
+    return int(_sysctl(f"hw.perflevel0.{key}") or _sysctl(f"hw.{key}") or 0)
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -44,8 +44,12 @@ def wait_for_other_programs(most_s: float) -> None:
 def _others_s() -> float:
     import psutil
 
-    system, names = psutil.cpu_times(), ("user", "nice", "system", "steal")
-    return float(sum(getattr(system, name, 0) for name in names) - time.process_time())
+    cores, names = psutil.cpu_times(percpu=True), ("user", "nice", "system", "steal")
+    if hasattr(os, "sched_getaffinity"):  # cores that this process may not use do not matter
+        own = os.sched_getaffinity(0)
+        cores = [times for number, times in enumerate(cores) if number in own]
+    used = sum(getattr(times, name, 0) for times in cores for name in names)
+    return float(used - time.process_time())
 
 
 def _number(path: str, place: int) -> int:

@@ -18,7 +18,7 @@ from typing import Any
 from perfkit._machine.facts import this_machine
 from perfkit._machine.files import data_directory, once_free, write_atomically
 from perfkit._machine.strict_json import parse_json
-from perfkit._rules.rule import FEATURES, Choice, Rule, leaves
+from perfkit._rules.rule import FEATURES, Choice, Rule
 
 Key = tuple[str, str]  # an operation and a dtype, or a function and the digest of its source
 
@@ -106,11 +106,9 @@ def read_own(of_functions: bool = False) -> dict[Key, Rule]:
 
 def write(path: Path, rules: Mapping[Key, Rule], of_functions: bool = False) -> None:
     entries = [_encode(key, rule) for key, rule in sorted(rules.items())]
-    # Version 1 while it can hold the rules, since an older perfkit may share the folder.
-    is_plain = all(r.on == "work" and not any(c.params for c in leaves(r)) for r in rules.values())
     document = {
         "format": FORMAT,
-        "version": 1 if is_plain else VERSION,
+        "version": VERSION,
         "machine": identity(of_functions),
         "rules": entries,
     }

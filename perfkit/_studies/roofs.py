@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -83,5 +84,5 @@ def _arithmetic(dtype: str, threads: int) -> _Probes:
 
 def _memory_bytes() -> int:
     """Far more than all caches hold, if the machine can spare that."""
-    cached = sum(size * count for size, count in zip(caches(), cache_counts(), strict=True))
+    cached = sum(map(mul, reported_caches() or caches(), cache_counts()))
     return int(min(max(6 * cached, _LEAST_MEMORY), psutil.virtual_memory().available // 4))

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import perfkit as pk
@@ -13,15 +14,18 @@ def perfkit(*arguments):
 
 
 @pytest.mark.slow
-def test_tune_stores_rules_that_another_process_finds():
-    done = perfkit("tune", "add", "--dtype", "float32", "--budget", "6", "--threads", "1")
+def test_tune_stores_rules_that_another_process_finds(python):
+    """numexpr is so slow on small arrays that no machine leaves the gain undecided."""
+    setting = "import perfkit as pk; pk.set_num_threads(1); from perfkit import thresholds as t; "
+    python(setting + "t.set('exp', 'float32', t.Rule([(0, 'numexpr')])); t.save()")
+    done = perfkit("tune", "exp", "--dtype", "float32", "--budget", "6", "--threads", "1")
     assert (done.returncode, done.stderr) == (0, "")
-    pk.set_num_threads(1)  # with more, a busy machine would more often leave it undecided
-    rule = pk.thresholds.get("add", "float32")
-    assert (rule.source == "tuned") == ("Saved to" in done.stdout)
-    assert rule.source == "tuned" or "unproven" in done.stdout
+    pk.set_num_threads(1)
+    rule = pk.thresholds.get("exp", "float32")
+    assert (rule.source, "Saved to" in done.stdout) == ("tuned", True)
+    assert pk.explain(pk.exp, np.ones(100, np.float32)).impl != "numexpr"
     assert str(rule) in done.stdout
-    assert pk.thresholds.get("add", "float64").source == "heuristic"
+    assert pk.thresholds.get("exp", "float64").source == "heuristic"
 
 
 @pytest.mark.slow

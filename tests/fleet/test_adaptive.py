@@ -1,5 +1,6 @@
 """A cluster on loopback that scales by itself. The tests make its decisions happen, by `step`."""
 
+import platform
 import time
 from unittest import mock
 
@@ -82,4 +83,28 @@ def test_a_hold_that_nobody_releases_runs_out(cluster, client, step):
         client.nthreads()
     assert step() == 0
     with pytest.raises(RuntimeError, match=r"no workers.*adapt\(minimum=n\)"):
+        pk.fleet(client).sweep(abs, [1])
+
+
+def test_a_cluster_that_closes_when_idle_stays_open_while_it_is_held(cluster, client):
+    scheduler = cluster.scheduler
+    scheduler.idle_timeout = 1
+    with visits._held_workers(client, 600):
+        for _ in range(20):
+            cluster.loop.add_callback(scheduler.check_idle)
+            time.sleep(0.1)
+        scheduler.idle_timeout, status = None, scheduler.status
+    assert status == distributed.Status.running
+
+
+@pytest.mark.parametrize(("call", "who"), [("run_on_scheduler", "scheduler"), ("run", "worker")])
+def test_no_code_is_sent_to_another_python(client, call, who):
+    def answer(function, *arguments, workers=None, **options):
+        assert function is platform.python_version
+        return dict.fromkeys(workers, "3.9.1") if workers else "3.9.1"
+
+    with (
+        mock.patch.object(client, call, answer),
+        pytest.raises(RuntimeError, match=f"{who} .*runs Python 3.9.1"),
+    ):
         pk.fleet(client).sweep(abs, [1])

@@ -1,8 +1,11 @@
 import os
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import perfkit as pk
+from perfkit._machine import cpu, load
 from perfkit._machine.cpu import usable_cores
 
 V2, V1 = "sys/fs/cgroup", "sys/fs/cgroup/cpu"
@@ -54,3 +57,30 @@ def test_importing_loads_nothing_heavy(python):
         print(sorted(heavy & set(sys.modules)))
     """
     assert python(program) == "[]"
+
+
+def test_apple_silicon_is_described_by_its_performance_cores(monkeypatch):
+    fast = {"l1dcachesize": 128 << 10, "l2cachesize": 16 << 20, "cpusperl2": 4}
+    values = {f"hw.perflevel0.{key}": str(value) for key, value in fast.items()}
+    values |= {"hw.l1dcachesize": "65536", "hw.l2cachesize": "4194304"}
+    monkeypatch.setattr(cpu, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(cpu, "os", SimpleNamespace(cpu_count=lambda: 8))
+    monkeypatch.setattr(cpu, "_sysctl", lambda key: values.get(key, ""))
+    monkeypatch.setattr(cpu, "_read", lambda path: "")
+    monkeypatch.setattr(cpu, "_cache_sizes", cpu._cache_sizes.__wrapped__)
+    assert cpu.reported_caches() == (128 << 10, 16 << 20)
+    assert cpu.caches.__wrapped__() == (128 << 10, 4 << 20, 16 << 20)
+    assert cpu.cache_counts.__wrapped__() == (8, 2, 1)
+
+
+@pytest.mark.parametrize(("busy", "is_used"), [({0, 1}, True), (set(range(2, 64)), False)])
+def test_only_the_cores_of_this_process_count_as_busy(monkeypatch, busy, is_used):
+    moments = iter(range(2))
+
+    def cpu_times(percpu):
+        now = next(moments)
+        return [SimpleNamespace(user=now * (core in busy)) for core in range(64)]
+
+    monkeypatch.setattr(psutil, "cpu_times", cpu_times)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1}, raising=False)
+    assert load.others_use_cores() == is_used

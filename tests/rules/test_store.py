@@ -112,7 +112,7 @@ def test_a_damaged_file_is_set_aside_with_one_warning(damage):
 
 def test_a_newer_file_is_neither_used_nor_overwritten():
     path = saved_file()
-    content = path.read_text().replace('"version": 1', '"version": 99')
+    content = path.read_text().replace('"version": 2', '"version": 99')
     path.write_text(content)
     with pytest.warns(UserWarning, match="upgrade perfkit"):
         thresholds.set("add", "float32", 5)
