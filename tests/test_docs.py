@@ -1,8 +1,11 @@
 """The examples of the README and the manual run, and their links lead somewhere."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,14 +50,18 @@ def write_files_of_other_tools(folder):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_the_examples_run(page, python, tmp_path):
+def test_the_examples_run(page, tmp_path):
     """A page's Python blocks run in order, as one program."""
     examples = "\n".join(BLOCK.findall(page.read_text()))
     if "distributed" in examples:
         pytest.importorskip("distributed")
     write_files_of_other_tools(tmp_path)
-    program = f"import os; os.chdir({str(tmp_path)!r})\n{GIVEN}\n{examples}\nprint('finished')"
-    assert "finished" in python(program, MPLBACKEND="agg").splitlines()
+    (tmp_path / "page.py").write_text(f"{GIVEN}\n{examples}\nprint('finished')")
+    done = subprocess.run(
+        [sys.executable, "page.py"], cwd=tmp_path, env=os.environ | {"MPLBACKEND": "agg"},
+        capture_output=True, text=True,
+    )  # fmt: skip
+    assert "finished" in done.stdout.splitlines(), done.stderr
 
 
 def commands(page):

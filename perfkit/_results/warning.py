@@ -90,7 +90,7 @@ def unfit(warnings: Sequence[ResultWarning], labels: Sequence[str]) -> dict[str,
     rest = [label for label in labels if label not in found]
     changing = {label for kind, label in named if kind == "changed input"}
     odd = (label for label in rest if (label in changing) != (rest[0] in changing))
-    return found | dict.fromkeys(odd, f"only one of it and '{rest[0]}' changes its input")
+    return found | {label: f"only one of it and '{rest[0]}' changes its input" for label in odd}
 
 
 def require_right(warnings: Sequence[ResultWarning], labels: Sequence[str]) -> None:

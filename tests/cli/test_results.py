@@ -103,8 +103,8 @@ def test_an_unclear_row_fails_only_when_asked(tmp_path):
         CliRunner().invoke(app, words + o) for o in (["--fail-above=5%"], ["--fail-unclear"])
     )
     assert (lax.exit_code, strict.exit_code, "No change" in lax.stdout) == (0, 1, False)
-    assert "That is no proof, since these are unclear: 'a' at 1." in lax.stdout
-    assert "Failed: unclear: 'a' at 1." in strict.stdout
+    assert "That is no proof, since these are unclear: 'a'." in lax.stdout
+    assert "Failed: unclear: 'a'." in strict.stdout
 
 
 @pytest.mark.parametrize(

@@ -223,6 +223,7 @@ def test_the_table_that_closes_jmhs_log(read, sign):
 def test_a_command_that_failed_is_not_trusted_to_win(read):
     runs = [{"command": c, "mean": t, "exit_codes": [e]} for c, t, e in [("a", 1, 2), ("b", 9, 0)]]
     assert read({"results": runs}).verdict.startswith("The times of 'a' may leave out the work")
+    assert read({"results": runs[:1]}).answer.startswith("Cannot tell")
 
 
 def test_pyperf_keeps_processes_and_drops_warm_up_and_memory(read):

@@ -10,6 +10,7 @@ import pytest
 
 import perfkit as pk
 from perfkit._formats import own_csv, own_json
+from perfkit._machine.text import one_line
 from perfkit._results import Samples
 from tests.formats.samples import FILES
 from tests.formats.test_files import SAMPLE, numbers
@@ -66,7 +67,7 @@ def check_load(path, scratch, **options):
         assert str(path) in str(error)  # noqa: PT017 - either outcome may be right
         require_clear(error, WORDED)
         return "refused"
-    assert loaded.verdict in repr(loaded)
+    assert one_line(loaded.answer) in repr(loaded)
     sweeps = sweeps_in(loaded)
     for sweep in sweeps:
         assert len(sweep.table().rows) == sweep.timings_s.size

@@ -26,8 +26,8 @@ NUMBERS = count()
 class Case:
     """`way` names one of the costs. The first is the default."""
 
-    def __init__(self, costs, answer=lambda way, *sizes: 0, noise=0.03, **options):
-        self.machine, self.calls = SimulatedMachine(noise=noise), []
+    def __init__(self, costs, answer=lambda way, *sizes: 0, noise=0.03, seed=0, **options):
+        self.machine, self.calls = SimulatedMachine(seed, noise=noise), []
         kernels = {way: self.machine.kernel(lambda s, c=c: c(*s)) for way, c in costs.items()}
         first = next(iter(costs))
 
@@ -149,12 +149,14 @@ def test_a_stalled_leader_does_not_make_a_newcomer_look_quick():
     assert trials.seconds((1000,)) == pytest.approx([10e-6, 30e-6], rel=0.15)
 
 
-def test_a_drifting_machine_does_not_pick_the_winner():
-    costs = {str(k): lambda n, k=k: (20 if k != 31 else 17) * n for k in range(40)}
-    case = Case(costs)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drifting_machine_does_not_pick_the_winner(seed):
+    """The drift is four times the winner's lead."""
+    costs = {str(k): lambda n, k=k: (20 if k != 7 else 17) * n for k in range(10)}
+    case = Case(costs, seed=seed, n_range=pk.sizes(1e3, 1e5, 5))
     case.machine._load = lambda t: 1.5 + 0.5 * math.sin(40 * t)
-    case.tune(20)
-    assert case.ways(2000, 500_000) == "3131"
+    case.tune(2)
+    assert case.ways(2000, 50_000) == "77"
 
 
 @pytest.mark.parametrize(
@@ -305,7 +307,7 @@ def test_a_gain_in_memory_is_confirmed_in_new_processes(can_be_sent, ample, monk
 
     report = pk.tunable(params={"way": ["frugal"]}, n_range=[10, 20])(work).tune(ample)
     assert ("could not be sent" in repr(report)) != can_be_sent
-    assert ("in this process, the fitted" in repr(report)) != can_be_sent
+    assert ("new timings in this process" in repr(report)) != can_be_sent
 
 
 def test_a_cached_answer_is_no_gain():

@@ -17,10 +17,10 @@ NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
 _KEEP = """
 import pickle
-found = {{k: v for k, v in globals().items() if isinstance(v, pk.Result | pk.Map | float | str)}}
-found |= {{k: globals()[k] for k in ("results", "report", "found") if k in globals()}}
+_kept = {{k: v for k, v in globals().items() if isinstance(v, pk.Result | pk.Map | float | str)}}
+_kept |= {{k: globals()[k] for k in ("results", "report", "found") if k in globals()}}
 with open({path!r}, "wb") as file:
-    pickle.dump({{k: v for k, v in found.items() if k[0] != "_"}}, file)
+    pickle.dump({{k: v for k, v in _kept.items() if k[0] != "_"}}, file)
 """
 
 
@@ -90,7 +90,7 @@ def threads(answer, found):
 
 def matmul(answer, found):
     rates = found.square.flops / found.square.timings_s[found.square.labels.index("numpy")]
-    first, second = numbers(answer.replace("(", "( ").replace("stride 0", ""))[-2:]
+    first, second = (float(n.replace(",", "")) for n in re.findall(r"([\d,.]+) times", answer))
     assert first >= np.nanmax(rates) / rates[0] - 1
     assert first + 1 >= second
 

@@ -604,7 +604,7 @@ def test_an_operation_is_confirmed_in_new_processes():
     with pytest.raises(ValueError, match="in force already"):
         tuner.confirm()
     tuner._model.move(0, math.inf)
-    assert re.search(r"In \d new processes, this rule saves [\d,.]+% ", tuner.confirm())
+    assert re.search(r"In \d new processes, this rule is [\d,.]+ times as fast", tuner.confirm())
 
 
 @pytest.mark.parametrize(

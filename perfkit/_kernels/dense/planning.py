@@ -34,7 +34,7 @@ _WIDE_BLOCK = 512
 _FEW_ROWS = 64  # these do not use a packed `b` often enough to pay for it, if it is in L2
 _SMALL_RESULT = 4096
 _SPLIT_DEPTH = 2048
-_MOST_SPLITS = 16
+_MOST_SPLITS = 64
 _MOST_SUMS = 16_384  # of scaled columns; they stay in the L2 cache
 _WORTH_SHARING = 1 << 17
 _WORTH_HALVING = 48  # columns of a symmetric result
@@ -93,7 +93,7 @@ def product_step(
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
-    splits = _splits_of_k(a, n, dtype) if count == 1 and dtype.kind != "c" else 1
+    splits = _splits_of_k(a, b, dtype) if count == 1 and dtype.kind != "c" else 1
     if splits > 1:
         count, each, target = splits, -(-k // splits), Matrix(m, n, n, 1)
         steps = (m * n, each * a.column, each * b.row)
@@ -146,10 +146,12 @@ def _suits_columns(a: Matrix, n: int, dtype: np.dtype) -> bool:
     return n <= thin.MOST_COLUMNS and a.row == 1 and a.rows >= lanes_of(dtype) and dtype.kind != "c"
 
 
-def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
+def _splits_of_k(a: Matrix, b: Matrix, dtype: np.dtype) -> int:
     """Threads share k where the result is too small to share, or where that keeps `a` whole."""
-    m, k = a[:2]
-    wanted = k // _SPLIT_DEPTH if m * n <= _SMALL_RESULT and min(m, n) <= 64 else 1
+    (m, k), n = a[:2], b.columns
+    # A result that may be symmetric gains more from being halved.
+    is_small = m * n <= _SMALL_RESULT * (1 if a == b.T else 4)
+    wanted = min(k // _SPLIT_DEPTH, _MOST_SPLITS * _SMALL_RESULT // (m * n)) if is_small else 1
     if _suits_dots(a, n, dtype):
         wanted = wanted if m < _AMPLE_ROWS else 1
     elif _suits_columns(a, n, dtype) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
@@ -192,14 +194,15 @@ def _general_blocking(
         most_columns, strip = _WIDE_BLOCK, rounded_up(most_columns // 2, width)
     if "columns" in limits:
         most_columns = rounded_up(limits["columns"], width)
-    # Threads that share rows of the result also share cache lines, but cutting the rows makes
-    # each pack the same panels. So rows are cut first, unless they are few.
-    across, down = -(-n // most_columns), 1
-    is_flat = n >= max(4 * m, parts * width)
-    if parts > 1 and across < _TASKS_PER_THREAD * parts and not is_flat:
+    # Cutting the rows makes each thread pack the same panels, and cutting the columns makes each
+    # read the same rows. Blocks that are about square cost least.
+    fitting = (c for c in range(2, parts + 1) if not parts % c and c * width <= n)
+    sideways = max((c for c in fitting if c * c * m <= n * parts), default=1)
+    across, down = rounded_up(-(-n // most_columns), sideways), 1
+    if sideways < parts and across < _TASKS_PER_THREAD * parts:
         each = max(1, min(_TASKS_PER_THREAD, m * across // (parts * _AMPLE_ROWS)))
         down = max(1, min(parts * each // math.gcd(parts * each, across), m // _FEWEST_ROWS))
-    columns = _even_part(n, most_columns, width, parts // math.gcd(parts, down))
+    columns = _even_part(n, most_columns, width, max(sideways, parts // math.gcd(parts, down)))
     rows = _even_part(m, limits.get("rows", m), 2, down)
     small = b.rows * abs(b.row) * size <= (caches().l2 if m <= _FEW_ROWS else 1.25 * caches().l1)
     packs_b = b.column != 1 or not small or dtype.kind == "c"

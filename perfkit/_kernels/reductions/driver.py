@@ -160,7 +160,7 @@ def reduction_step(
     tiles_in_row = -(-kept.shape[0] // width)
     tiles = outputs // kept.shape[0] * tiles_in_row
     tile_bytes = rounded_up(rounded_up(width, MOST_LANES) * state_bytes, 2 * CACHE_LINE)
-    fewest_terms = max(_TASK_ELEMENTS // width, 1024 if is_along else 256)
+    fewest_terms = max(_TASK_ELEMENTS // width, 1024 if is_along else 64)
     can_split = terms >= fewest_terms and not chosen.takes_whole_rows
     most_splits = max(1, _MOST_TASKS // tiles) if can_split else 1
     last = WRITE if chosen.is_elementwise else FINISH
