@@ -23,8 +23,10 @@ _PER_SIZE = ("work", "flops", "bytes")
 _NUMBERS = ("size", "seconds", "visit", "round", "error_s", *_PER_SIZE, "peak_bytes", "noise_band")
 COLUMNS = ("kernel", *_NUMBERS, "host")
 # Older files lack these. They come last, after a map's y, so that no other column has moved.
-LATER_COLUMNS = ("process", "process_started", *USAGE[:3], "data_bytes", "dtype", *USAGE[3:])
-LATER_COLUMNS += ("rows",)  # of the whole file, which shows when it is cut short
+# "rows" counts those of the whole file, and so shows when it is cut short.
+LATER_COLUMNS = (
+    "process", "process_started", *USAGE[:3], "data_bytes", "dtype", *USAGE[3:], "rows",
+)  # fmt: skip
 _TEXTS = ("kernel", "host", "process", "dtype", "case")
 _CELL = ("kernel", "size")
 _PER_SAMPLE = ("seconds", "visit", "round", "process", "process_started", *USAGE)

@@ -16,6 +16,8 @@ from perfkit._ops.operation import FLOATS, Call, Member
 from perfkit._ops.products import PATHS
 from perfkit._ops.repeating import Arguments
 
+_LAZY_BYTES = 1 << 22  # the system gives larger blocks as pages that are zeroed on first use
+
 
 def sum_by(
     x: Any,
@@ -43,6 +45,8 @@ def sum_by(
     table = table_for(sum_by, impl, count, type(count))
     call = _prepare(x, groups, count, out)
     decision, (values, places, result) = decide(call, impl), call.arguments
+    if out is None and result.nbytes > _LAZY_BYTES and len(result) > 8 * len(values) > 0:
+        return _for_few_groups(values, places, len(result), impl)
     if decision.impl != "scipy" and values.size and result.size:
         index = np.int32 if np.can_cast(places.dtype, np.int32) else np.int64
         rows, own = sparse.contiguous(values, result.dtype), np.ascontiguousarray(places, index)
@@ -86,6 +90,23 @@ def _prepare(x: Any, groups: Any, count: Any = None, out: Any = None) -> Call:
     return Call(operation, name, x.size, (x, groups, result), unsupported)
 
 
+def _for_few_groups(x: np.ndarray, groups: np.ndarray, count: int, impl: Any) -> np.ndarray:
+    """Most of the result is zeros, which cost nothing until they are touched."""
+    _check_range(groups, count)
+    present, places = np.unique(groups, return_inverse=True)
+    sums = sum_by(x, places, len(present), impl=impl)
+    result = np.zeros((count, *x.shape[1:]), sums.dtype)
+    result[present] = sums
+    return result
+
+
+def _check_range(groups: np.ndarray, count: int) -> None:
+    for place in np.flatnonzero((groups < 0) | (groups >= count))[:1]:
+        raise IndexError(
+            f"groups[{place}] is {groups[place]}, which is out of range for {count} groups"
+        )
+
+
 def _count_of(groups: Any) -> int:
     return max(int(groups.max()) + 1, 0) if groups.size else 0
 
@@ -93,10 +114,7 @@ def _count_of(groups: Any) -> int:
 @np.errstate(all="ignore")
 def _in_numpy(x: np.ndarray, groups: np.ndarray, out: np.ndarray) -> np.ndarray:
     """Floats are added in float64, as by the kernel."""
-    for place in np.flatnonzero((groups < 0) | (groups >= len(out)))[:1]:
-        raise IndexError(
-            f"groups[{place}] is {groups[place]}, which is out of range for {len(out)} groups"
-        )
+    _check_range(groups, len(out))
     wide = out.dtype if out.dtype.kind in "iuOm" else np.promote_types(out.dtype, np.float64)
     np.add.at(sums := np.zeros(out.shape, wide), groups.astype(np.intp), x.astype(wide, copy=False))
     out[...] = sums

@@ -23,6 +23,7 @@ from perfkit._ops.sparse_formats import (
     compressed_arrays,
     converted,
     entry_arrays,
+    format_of,
     is_sparse,
 )
 from perfkit._rules.heuristics import Cost
@@ -98,7 +99,7 @@ def prepare(
         stored_entries(matrix) * columns,
         (*arguments, np.empty(shape, dtype, "C" if on_left else "F") if out is None else out),
         None if name in FLOATS else f"perfkit has no kernel for dtype {name}",
-        "SciPy multiplies blocks without converting them" * (matrix.format == "bsr"),
+        "SciPy multiplies blocks without converting them" * (format_of(matrix) == "bsr"),
     )
 
 
@@ -140,13 +141,13 @@ def run_own(call: Call, decision: Decision, fresh: bool) -> tuple[Plan, Sequence
     if beta != 0:
         addend = np.broadcast_to(c if np.ndim(c) else np.asarray(c, out.dtype), out.shape)
         addend = (addend if on_left else addend.T).reshape(rows, -1)
-    matrix = matrix if matrix.format in ("csr", "csc", "coo") else converted(matrix)
+    matrix = matrix if format_of(matrix) in ("csr", "csc", "coo") else converted(matrix)
     layout: int | None
     if matrix.format == "coo":
         *places, values = entry_arrays(matrix, out.dtype)
         arrays, layout = (*places[:: -1 if on_left else 1], values), scattering.BY_ENTRIES
     else:
-        is_by_rows = (matrix.format == "csr") == on_left
+        is_by_rows = (matrix.format != "csc") == on_left
         arrays, layout = (
             compressed_arrays(matrix, out.dtype),
             None if is_by_rows else scattering.BY_COLUMNS,

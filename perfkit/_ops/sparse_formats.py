@@ -49,10 +49,17 @@ def is_sparse(x: Any) -> bool:
     return found
 
 
+def format_of(matrix: Any) -> str:
+    """Blocks of one entry, which SciPy chooses for most matrices, are stored as in CSR."""
+    is_csr = matrix.format == "bsr" and np.shape(matrix.data)[1:] == (1, 1)
+    return "csr" if is_csr else str(matrix.format)
+
+
 def compressed_arrays(matrix: Any, dtype: Any) -> Compressed:
     """Of a 2-D CSR matrix, or of a CSC matrix's transpose. Nothing is copied that need not be."""
     starts, columns, values = map(np.asarray, (matrix.indptr, matrix.indices, matrix.data))
     lines = matrix.shape[matrix.format == "csc"]
+    values = values[:, 0, 0] if matrix.format == "bsr" else values
     if starts.shape != (lines + 1,):
         raise _broken(f"indptr has shape {starts.shape}, but ({lines + 1},) is needed")
     if columns.ndim != 1 or columns.shape != values.shape:
@@ -74,9 +81,9 @@ def entry_arrays(matrix: Any, dtype: Any) -> tuple[np.ndarray, ...]:
 
 def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
     """CSR arrays. Those of a CSR matrix are its own and unchecked, unless `summed` is asked."""
-    if matrix.format == "csr" and not summed:
+    if format_of(matrix) == "csr" and not summed:
         return compressed_arrays(matrix, dtype)
-    if matrix.format == "csc" and not summed:
+    if matrix.format in ("csc", "bsr") and not summed:
         return compressed_arrays(checked(matrix).tocsr(), dtype)
     rows, columns, values = entries_of(matrix)
     (m, width), count = matrix.shape, len(values)

@@ -39,9 +39,8 @@ def prepare(
     name = name_of(dtype)
     unsupported = None if name in FLOATS else f"perfkit has no kernel for dtype {name}"
     operation, work = paths["spmv" if n == 1 else "spmm"], sparse.stored_entries(a) * n
-    if is_sparse(
-        b
-    ):  # each entry of `a` meets a row of `b`, which costs as in a product with a vector
+    if is_sparse(b):
+        # Each entry of `a` meets a row of `b`, which costs as in a product with a vector.
         operation = paths["spmv"]
         work = sparse.stored_entries(a) * sparse.stored_entries(b) // max(b.shape[0], 1)
         if n > sparse_by_sparse.MOST_COLUMNS:
@@ -79,9 +78,7 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, thread_mode: int)
     pool.prepare()
 
     def both_in(index: Any) -> list[tuple[np.ndarray, ...]]:
-        return [
-            (*(x.astype(index, copy=False) for x in own[:2]), own.values) for own in (left, right)
-        ]
+        return [(np.asarray(x, index), np.asarray(y, index), z) for x, y, z in (left, right)]
 
     index = np.result_type(left.starts, right.starts, np.int64 if m >= _INT32_MAX else np.int32)
     ends, row = np.zeros(m + 1, np.int64), (threads, n + CACHE_LINE)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from perfkit._backends import Peers
 from perfkit._backends.with_onednn.gemm import dense_product
 from perfkit._backends.with_pytorch import pytorch
-from perfkit._kernels.probe_calls import arithmetic_probes, traffic_probes
+from perfkit._kernels.probe_calls import Calls, arithmetic_probes, traffic_probes
 from perfkit._ops import matmul
 from perfkit._ops.operation import random_array
 from perfkit._race.case import Case, RowCalls, Shape, touching
@@ -54,16 +55,19 @@ def _in_half_precision(n: int, dtype: str, rng: np.random.Generator) -> RowCalls
     """NumPy's own loop for these is a hundred times slower than its product in float32."""
     wide = random_array((2, n, n), np.dtype(np.float32), rng)
     (a, b), out = wide.astype(getattr(ml_dtypes, dtype, dtype)), np.zeros((n, n), np.float32)
-    peers: Peers = {
-        "numpy in float32": lambda: a.astype(out.dtype).dot(b.astype(out.dtype), out).astype(dtype)
-    }
+    result = np.zeros((n, n), (a[:1] @ b[:, :1]).dtype)  # which is float32 for bfloat16
+
+    def in_numpy() -> Any:
+        return a.astype(out.dtype).dot(b.astype(out.dtype), out).astype(result.dtype, copy=False)
+
+    peers: Peers = {"numpy in float32": in_numpy}
     if torch := pytorch():
         x, y, into = (torch.from_numpy(each).to(getattr(torch, dtype)) for each in (*wide, out))
         peers["torch"] = partial(torch.mm, x, y, out=into)
         peers["torch in float32"] = lambda: into.copy_(x.float() @ y.float())
     least = touching([a, b, out], 2 * n**3)
-    probes = {"perfkit in float32": partial(matmul, *wide, out)}
-    return RowCalls(partial(matmul, a, b, np.zeros_like(a)), peers, probes, least)
+    probes: Calls = {"perfkit in float32": partial(matmul, wide[0], wide[1], out)}
+    return RowCalls(partial(matmul, a, b, result), peers, probes, least)
 
 
 def _row(

@@ -106,7 +106,7 @@ def _as_array(result: Any) -> np.ndarray:
     """A sparse matrix stands for its product with a vector, since it may be too large to fill."""
     if type(result).__module__ == "torch":
         if "sparse" not in str(result.layout):
-            return np.asarray(result.float() if result.dtype.itemsize == 2 else result).squeeze()
+            return np.asarray(result.half() if result.dtype.itemsize == 2 else result).squeeze()
         arrays = result.values(), result.col_indices(), result.crow_indices()
         result = scipy.sparse.csr_array(arrays, tuple(result.shape))
     if scipy.sparse.issparse(result):

@@ -66,6 +66,7 @@ def _row(
     form: str = "csr",
 ) -> Case:  # fmt: skip
     label = f"{path.name.split('.')[0]} by {n} {dtype}{'' if out else ' no out'}"
+    label += f" as {form.upper()}" * (form != "csr")
     build = partial(_product, path, form, n, dtype, out)
     return Case("sparse" if form == "csr" else f"sparse {form}", label, build, threads=threads)
 

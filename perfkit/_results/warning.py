@@ -89,8 +89,10 @@ def unfit(warnings: Sequence[ResultWarning], labels: Sequence[str]) -> dict[str,
     found = {label: why for kind, why in _UNFIT.items() for own, label in named if own == kind}
     rest = [label for label in labels if label not in found]
     changing = {label for kind, label in named if kind == "changed input"}
-    odd = (label for label in rest if (label in changing) != (rest[0] in changing))
-    return found | {label: f"only one of it and '{rest[0]}' changes its input" for label in odd}
+    for label in rest:
+        if (label in changing) != (rest[0] in changing):
+            found[label] = f"only one of it and '{rest[0]}' changes its input"
+    return found
 
 
 def require_right(warnings: Sequence[ResultWarning], labels: Sequence[str]) -> None:

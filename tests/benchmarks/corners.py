@@ -84,6 +84,8 @@ class Draw(random.Random):
         kind = self.choice(["csr"] * 3 + ["csc"] * 3 + ["coo"] * 2 + ["bsr"])
         places = rows.astype(np.int32), columns.astype(np.int32)
         a = sp.csr_array((self.values(entries, dtype), places), shape=(m, k)).asformat(kind)
+        if kind == "bsr" and not (m % 2 or k % 2):
+            a, kind = a.tobsr((2, 2)), "bsr 2x2"
         self.notes.append(f"{kind} {dtype}[{m}, {k}] of {a.nnz}{' banded' * is_banded}")
         return a
 

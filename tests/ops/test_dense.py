@@ -216,9 +216,10 @@ def test_a_product_with_its_own_transpose_has_the_bits_of_any_other(n):
             assert np.array_equal(expected, expected.T)
 
 
-def test_an_addend_need_not_be_symmetric_where_the_product_is():
+@pytest.mark.parametrize("rows", [70, 9001])
+def test_an_addend_need_not_be_symmetric_where_the_product_is(rows):
     rng = np.random.default_rng(0)
-    a, c = whole((70, 60), "f8", rng), whole((60, 60), "f8", rng)
+    a, c = whole((rows, 60), "f8", rng), whole((60, 60), "f8", rng)
     for beta in (0, 2, 0, 2):
         assert np.array_equal(pk.addmm(c, a.T, a, beta, 3), beta * c + 3 * (a.T @ a))
 

@@ -282,3 +282,23 @@ def test_sums_by_group():
         pk.sum_by([1.0, 2.0], [0, -1])
     with pytest.raises(ValueError, match="one for each row"):
         pk.sum_by([1.0, 2.0], [0])
+
+
+def test_a_few_rows_among_very_many_groups():
+    x, groups = np.arange(12.0).reshape(4, 3), np.array([7, 999_999, 7, 0])
+    sums = pk.sum_by(x, groups)
+    assert (sums.shape, np.count_nonzero(sums.any(axis=1))) == ((1_000_000, 3), 3)
+    assert sums[[0, 7, 999_999]].tolist() == [[9, 10, 11], [6, 8, 10], [3, 4, 5]]
+    with pytest.raises(IndexError, match=r"groups\[1\] is 999999"):
+        pk.sum_by(x, groups, 900_000)
+
+
+@pytest.mark.parametrize("block", [1, 2])
+def test_blocks_on_either_side_and_again(block):
+    dense = np.arange(24.0).reshape(4, 6) % 5
+    a, right, left = sp.bsr_array(dense, blocksize=(block,) * 2), np.ones(6), np.ones(4)
+    for _ in range(2):
+        assert pk.matmul(a, right).tolist() == (dense @ right).tolist()
+        assert pk.matmul(left, a).tolist() == (left @ dense).tolist()
+        assert pk.matmul(a, a.T).toarray().tolist() == (dense @ dense.T).tolist()
+    assert (pk.explain(pk.matmul, a, right).impl == "scipy") == (block > 1)

@@ -32,7 +32,7 @@ _TASKS_PER_THREAD = 4  # so that the others can take over from a slow thread
 _FEWEST_ROWS, _AMPLE_ROWS = 12, 512  # for a task: at all, and to make packing negligible
 _WIDE_BLOCK = 512
 _FEW_ROWS = 64  # these do not use a packed `b` often enough to pay for it, if it is in L2
-_SMALL_RESULT = 4096
+_SMALL_RESULT, _MOST_PARTIALS = 16_384, 1 << 18  # one thread adds the partial results up
 _SPLIT_DEPTH = 2048
 _MOST_SPLITS = 64
 _MOST_SUMS = 16_384  # of scaled columns; they stay in the L2 cache
@@ -63,7 +63,8 @@ class Blocking(NamedTuple):
 
 
 def is_tiny(m: int, n: int, k: int) -> bool:
-    return min(m, n) <= tiny.MOST_COLUMNS and m * n * k <= tiny.MOST_WORK and k <= 32
+    deepest = 32 if min(m, n) == 1 else 64  # one long sum gains more from vectors along it
+    return min(m, n) <= tiny.MOST_COLUMNS and m * n * k <= tiny.MOST_WORK and k <= deepest
 
 
 def product_step(
@@ -93,7 +94,7 @@ def product_step(
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
-    splits = _splits_of_k(a, b, dtype) if count == 1 and dtype.kind != "c" else 1
+    splits = _splits_of_k(a, n, dtype) if count == 1 and dtype.kind != "c" else 1
     if splits > 1:
         count, each, target = splits, -(-k // splits), Matrix(m, n, n, 1)
         steps = (m * n, each * a.column, each * b.row)
@@ -107,8 +108,9 @@ def product_step(
     words[d.ADD_SPLITS] = d.split_adder(dtype.name).address if splits > 1 else 0
     blocking = _blocking(a, b, dtype, -(-threads // count), limits)
     programs = [_with_blocks(words, blocking)]
-    if count == 1 and a == b.T and n >= _WORTH_HALVING and dtype.kind != "c":
-        columns = _even_part(n, blocking.columns, general.tile_columns(dtype), 2 * threads)
+    if count == splits and a == b.T and n >= _WORTH_HALVING and dtype.kind != "c":
+        parts = 1 if splits >= threads else 2 * -(-threads // splits)
+        columns = _even_part(n, blocking.columns, general.tile_columns(dtype), parts)
         programs.append(_with_blocks(words, blocking._replace(rows=m, columns=columns)))
         programs[0][d.IF_SYMMETRIC], programs[1][d.IS_SYMMETRIC] = len(words), True
     partials = splits * m * n * size if splits > 1 else 0
@@ -146,12 +148,10 @@ def _suits_columns(a: Matrix, n: int, dtype: np.dtype) -> bool:
     return n <= thin.MOST_COLUMNS and a.row == 1 and a.rows >= lanes_of(dtype) and dtype.kind != "c"
 
 
-def _splits_of_k(a: Matrix, b: Matrix, dtype: np.dtype) -> int:
+def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
     """Threads share k where the result is too small to share, or where that keeps `a` whole."""
-    (m, k), n = a[:2], b.columns
-    # A result that may be symmetric gains more from being halved.
-    is_small = m * n <= _SMALL_RESULT * (1 if a == b.T else 4)
-    wanted = min(k // _SPLIT_DEPTH, _MOST_SPLITS * _SMALL_RESULT // (m * n)) if is_small else 1
+    m, k = a[:2]
+    wanted = min(k // _SPLIT_DEPTH, _MOST_PARTIALS // (m * n)) if m * n <= _SMALL_RESULT else 1
     if _suits_dots(a, n, dtype):
         wanted = wanted if m < _AMPLE_ROWS else 1
     elif _suits_columns(a, n, dtype) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
