@@ -44,8 +44,8 @@ class PerfplotData:
     """What `bench` returns: perfplot's attributes, which a script may change, and its methods.
 
     `result` is the `perfkit.Result` behind it, whose other attributes, such as `crossovers()`
-    and `verdict`, are available here too. To build one from your own times, give `timings_s` as
-    kernels x sizes.
+    and `verdict`, are available here too. To build one from your own times, give `n_range`,
+    `timings_s` as kernels x sizes with NaN for a gap, and perhaps `flop`.
     """
 
     n_range: NDArray[Any]
@@ -61,7 +61,7 @@ class PerfplotData:
 
     def __init__(
         self,
-        n_range: ArrayLike | Result | None = None,
+        n_range: ArrayLike | None = None,
         timings_s: Any = None,
         flop: ArrayLike | None = None,
         labels: Iterable[str] | None = None,
@@ -71,8 +71,6 @@ class PerfplotData:
         result: Result | None = None,
         sizes: list[float] | None = None,
     ) -> None:
-        if isinstance(n_range, Result):
-            result, sizes = n_range, sizes or timings_s
         if result is not None:
             self._take(result, sizes)
             return
@@ -154,7 +152,7 @@ class PerfplotData:
     def _as_edited(self) -> Result:
         if self._order is None:
             return self.result
-        measured = PerfplotData(self.result, self.result.n_range[self._order].tolist())
+        measured = PerfplotData(result=self.result, sizes=self.result.n_range[self._order].tolist())
         same_numbers = (
             np.array_equal(self.n_range, measured.n_range)
             and np.array_equal(self.timings_s, measured.timings_s, equal_nan=True)
@@ -231,7 +229,7 @@ def bench(
     for warning in result.warnings:
         _warn(warning)
     refined = not set(result.n_range.tolist()) <= set(sizes)
-    data = PerfplotData(result, None if refined else list(sizes))
+    data = PerfplotData(result=result, sizes=None if refined else list(sizes))
     data._drawing = _PLOT_DEFAULTS | drawing
     return data
 

@@ -131,7 +131,7 @@ def answers(name):
     return [crossovers[0] for crossovers in found if len(crossovers) == 1]
 
 
-if __name__ == "__main__":  # the table in docs/method.md
+if __name__ == "__main__":
     for name in sys.argv[1:] or SCENARIOS:
         planted, found = SCENARIOS[name].planted, answers(name)
         held = sum(c.low <= planted <= c.high for c in found)

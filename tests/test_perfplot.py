@@ -214,8 +214,6 @@ def test_data_is_built_from_a_scripts_own_times():
 
 def test_data_is_built_from_a_result(machine):
     result = machine.sweep(LINEAR, SIZES)
-    assert perfplot.PerfplotData(result).result is result
-    assert perfplot.PerfplotData(result, SIZES[::-1]).n_range.tolist() == SIZES[::-1]
     assert perfplot.PerfplotData(result=result, sizes=SIZES[:1]).timings_s.shape == (2, 1)
 
 

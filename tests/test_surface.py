@@ -6,6 +6,7 @@
 import inspect
 import re
 import typing
+from functools import cached_property
 from pathlib import Path
 
 import typer
@@ -14,6 +15,8 @@ import perfkit as pk
 from perfkit._cli import app
 from perfkit._measure.events import MapEvent
 from perfkit._plots import cases, curves, maps
+from perfkit._results.profiles.line import Line
+from perfkit._results.profiles.profile import Profile
 from perfkit._results.wording.sheet import Sheet
 from perfkit._studies import catalog
 from perfkit._tuning.report import TuningReport
@@ -23,7 +26,9 @@ SNAPSHOT = Path(__file__).with_name("surface.txt")
 ROOT = SNAPSHOT.parent.parent
 MODULES = (pk, pk.thresholds, pk.perfplot)
 WIDGETS = (pk.explore, pk.tuner)  # what they return is left out
-NOT_IN_ANNOTATIONS = (MapEvent, Sheet, Tunable, TuningReport)
+NOT_IN_ANNOTATIONS = (Line, MapEvent, Profile, Sheet, Tunable, TuningReport)
+PLAIN_WORDS = {"label", "labels", "title", "xlabel", "ylabel", "name", "machine"}
+PLAIN_WORDS |= {"warnings", "interrupted", "low", "high"}
 BUILT_BY_USERS = (pk.Result, pk.Map, pk.Cases, pk.thresholds.Rule, pk.Choice)
 
 
@@ -101,13 +106,25 @@ def test_the_surface_is_as_promised():
     assert "\n".join(surface()).splitlines() == SNAPSHOT.read_text().splitlines()
 
 
-def test_the_manual_mentions_every_public_name():
+def test_the_manual_mentions_every_function_and_class():
     pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     code = " ".join(re.findall(r"```.*?```|`[^`]*`", pages, re.DOTALL))
     names = {name.rpartition(".")[2] for name, _ in exported()}
-    names |= {name for kind in reachable_classes() for name in members(kind)}
-    names |= set(re.findall(r"--[a-z-]+", SNAPSHOT.read_text()))
-    assert sorted(names - set(re.findall(r"--[a-z-]+|\w+", code))) == []
+    assert sorted(names - set(re.findall(r"\w+", code))) == []
+
+
+def test_jupyter_can_explain_every_attribute():
+    def is_explained(kind, name, member):
+        own = callable(member) or isinstance(member, property | cached_property)
+        about = " ".join(base.__doc__ or "" for base in filter(is_ours, kind.__mro__))
+        return (own and member.__doc__ and not is_annotation(kind, name)) or name in about
+
+    def is_annotation(kind, name):
+        return any(name in inspect.get_annotations(base) for base in kind.__mro__)
+
+    kinds = {kind: members(kind).items() for kind in reachable_classes()}
+    found = [(k.__name__, n) for k in kinds for n, m in kinds[k] if not is_explained(k, n, m)]
+    assert [pair for pair in found if not set(pair[1].split("_")) & PLAIN_WORDS] == []
 
 
 if __name__ == "__main__":

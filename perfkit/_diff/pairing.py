@@ -1,6 +1,6 @@
 """Timing in one new pair of workers after another, until each row is settled.
 
-docs/diff.md says how the chance of a wrong answer is shared among the rows and the looks.
+docs/method.md says how the chance of a wrong answer is shared among the rows and the looks.
 """
 
 import math

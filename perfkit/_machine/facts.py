@@ -13,7 +13,11 @@ _LIBRARIES = ("numpy", "scipy", "numba", "numexpr", "torch", "onednn-cpu-gomp")
 
 @dataclass(frozen=True)
 class Machine:
-    """Where something was measured. An empty or zero field is unknown."""
+    """Where something was measured. An empty or zero field is unknown.
+
+    It has a `host`, which it does not print, a `cpu`, a `system`, the usable `cores`, perfkit's
+    `threads`, the bytes of the `caches`, and the `versions` of the libraries that the kernels used.
+    """
 
     host: str = ""
     cpu: str = ""

@@ -23,6 +23,7 @@ from perfkit._tuning.report import TuningReport
 class Tuned(Decided):
     """One operation and dtype.
 
+    `replaced` says whether its rule changed, and `doubt` why the measurement is distrusted.
     `interval` holds the 95% limits, in work, of where threads begin to pay. `gains` says how much
     less mean regret `rule` has than the heuristic and each customary constant, on the timings in
     `result`. `decision` and `gain` are about the fitted rule, and rest on new timings.
@@ -41,7 +42,7 @@ class Tuned(Decided):
 
 @dataclass(frozen=True, repr=False)
 class Tuning:
-    """The outcome of `tune`. Prints as a table."""
+    """The outcome of `tune`: `rows` for each operation and dtype, and the saved `path`."""
 
     rows: tuple[Tuned, ...]
     machine: Machine

@@ -37,22 +37,7 @@ def plot(
     xlabel: str | None = None,
     legend: bool = True,
 ) -> Axes:
-    """Draw a result, and return the Axes. A result with one size becomes ranked bars.
-
-    Args:
-        ax: Where to draw. By default pyplot's current axes if they are empty, else a new figure.
-            Results that share an Axes are labelled by host.
-        relative_to: A kernel's label or position; every curve is divided by that kernel's.
-        view: "time", "ratio" (to the first kernel, unless `relative_to` says), "throughput",
-            "per-element", "memory", "faults", "cores" or "roofline".
-        time_unit: "s", "ms", "us" or "ns". With "auto" the data are seconds, and each tick has
-            the unit that suits it.
-        rate: What throughput counts: "flops", "bytes" or "work". By default the first of these
-            that the result has.
-        logx, logy: True, False or "auto". For bars, `logy` is the scale of their length.
-        title, xlabel: Replace those of the result.
-        legend: Whether to name the curves.
-    """
+    """`Result.plot`, which describes the arguments."""
     # Everything is checked before a figure is opened, so that an error leaves none behind.
     shown = series(result, view, relative_to, time_unit, rate)
     sizes = result.n_range

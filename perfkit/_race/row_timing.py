@@ -103,14 +103,14 @@ def check(row: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]]
 
 
 def _as_array(result: Any) -> np.ndarray:
-    """A sparse matrix stands for its product with a vector, since it may be too large to fill."""
+    """A sparse matrix may be too large to fill, so weighted sums of its rows stand for it."""
     if type(result).__module__ == "torch":
         if "sparse" not in str(result.layout):
             return np.asarray(result.half() if result.dtype.itemsize == 2 else result).squeeze()
         arrays = result.values(), result.col_indices(), result.crow_indices()
         result = scipy.sparse.csr_array(arrays, tuple(result.shape))
     if scipy.sparse.issparse(result):
-        result = result @ np.linspace(1, 2, result.shape[1], dtype=result.dtype)
+        result = abs(result) @ np.linspace(1, 2, result.shape[1], dtype=result.dtype)
     return np.asarray(result).squeeze()
 
 

@@ -185,7 +185,10 @@ class Map(Shown):
         return str(serve("export", self, language, name, "", max_branches, tolerance))
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the winner by colour, with the boundary, and return the matplotlib Axes."""
+        """Draw the winner by colour, with the boundary, and return the matplotlib Axes.
+
+        The options are `logx`, `logy`, `title`, `xlabel`, `ylabel`, `legend` and `points`.
+        """
         return serve("plot map", self, ax=ax, **options)
 
     def __repr__(self) -> str:

@@ -45,6 +45,10 @@ class Result(Shown):
     result.
 
     Attributes:
+        answer, verdict, advice: What to do, all the findings, and the thresholds, in words.
+        timings_s, low_s, high_s: Seconds per call, kernels x sizes, with their 95% limits. NaN
+            where a kernel was skipped.
+        machine, processes: Where it was measured.
         labels: The kernels' names.
         n_range: The sizes in rising order, refined ones included.
         samples: The raw timings, as `samples[kernel][size]`.
@@ -222,7 +226,19 @@ class Result(Shown):
         return str(serve("export", self, language, name, unit, max_branches, tolerance))
 
     def plot(self, ax: Any = None, relative_to: str | int | None = None, **options: Any) -> Any:
-        """Draw the curves with their bands and crossovers, and return the matplotlib Axes."""
+        """Draw the curves, and return the matplotlib Axes. One size becomes ranked bars.
+
+        Args:
+            ax: By default pyplot's current axes if they are empty, and else a new figure.
+            relative_to: A kernel's label or position; every curve is divided by that kernel's.
+            view: "time", "ratio" (to the first kernel, unless `relative_to` says), "throughput",
+                "per-element", "memory", "faults", "cores" or "roofline".
+            time_unit: "s", "ms", "us" or "ns". With "auto", each tick has the unit that suits it.
+            rate: What throughput counts: "flops", "bytes" or "work", by default the first given.
+            logx, logy: True, False or "auto". For bars, `logy` is the scale of their length.
+            title, xlabel: Replace those of the result.
+            legend: Whether to name the curves.
+        """
         return serve("plot sweep", self, ax=ax, relative_to=relative_to, **options)
 
     def show(self, *, relative_to: str | int | None = None, **options: Any) -> None:

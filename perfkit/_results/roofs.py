@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Roofs:
-    """A machine's limits, on one thread and on all. Prints as text, and as HTML."""
+    """A machine's limits, on one thread and on all, in `rows`. Prints as a table."""
 
     rows: tuple[Roof, ...]
 

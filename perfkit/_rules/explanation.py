@@ -11,16 +11,23 @@ from perfkit._rules.rule import Choice, Rule
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """How a call is dispatched."""
+    """How a call is dispatched: to `impl`, with `params`.
 
-    rule: str  # the name under which it is stored
-    dtype: str  # empty for a tunable function
-    work: Any  # for a tunable function, what its size_of returned
+    Attributes:
+        rule, steps, source: The rule's name, the rule, and where it came from.
+        dtype, work: Of the call. For a tunable function, "" and what its `size_of` returned.
+        threads: Of perfkit's pool, in a hot loop; 0 for a tunable function.
+        note: Why the call does not simply follow the steps.
+    """
+
+    rule: str
+    dtype: str
+    work: Any
     impl: str
-    threads: int  # of perfkit's pool, in a hot loop; 0 for a tunable function
-    source: str  # of the rule: "heuristic", "default", "tuned" or "set"
+    threads: int
+    source: str
     steps: Rule
-    note: str  # why the call does not simply follow the steps
+    note: str
     params: Mapping[str, Any]
 
     def __repr__(self) -> str:

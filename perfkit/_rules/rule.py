@@ -11,7 +11,7 @@ FEATURES = ("work", "x", "y", "x * y")
 
 
 class Choice(NamedTuple):
-    """An implementation, and the parameters that it is called with."""
+    """The `name` of an implementation, and the `params` that it is called with."""
 
     name: str
     params: Mapping[str, Any] = {}

@@ -15,7 +15,7 @@ from perfkit._results import Result
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """Kernels, their inputs and sizes. `_options` holds further arguments of `sweep`."""
+    """A sweep's `kernels`, `setup` and `n_range`, and for a map `y_range`, ready to `run`."""
 
     title: str
     kernels: Mapping[str, Callable[..., Any]]

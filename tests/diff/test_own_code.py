@@ -190,7 +190,7 @@ def test_the_manuals_recipe_passes_after_main_has_moved(repo, tmp_path, monkeypa
     repo.git("merge", "--no-ff", "--no-edit", "request")
     repo.git("switch", "main")
     repo.commit({"lib.py": library(1)})
-    manual = (Path(__file__).parents[2] / "docs/suites.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/diff.md").read_text()
     depth = int(re.search(r"fetch-depth: (\d+)", manual)[1]) or 99
     clone = ["--no-single-branch", f"--depth={depth}", "--branch=merged", repo.folder.as_uri()]
     repo.git("clone", *clone, tmp_path / "job")

@@ -140,7 +140,7 @@ def test_the_manuals_recipe_gates_a_pytest_suite_and_names_the_line(repo, monkey
     repo.git("checkout", "main")
     repo.git("merge", "--no-ff", "change", "--message=merge")
     monkeypatch.chdir(repo.folder)
-    page = (Path(__file__).parents[2] / "docs/suites.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/diff.md").read_text()
     (recipe,) = re.findall(r"run: perfkit (diff .*)", page)
     done = command(*shlex.split(recipe), "--budget=1", "--json")
     assert done.exit_code == 1, done.stderr

@@ -1,4 +1,4 @@
-"""The promises of docs/method.md, on seeded simulated machines."""
+"""How often intervals hold, on seeded simulated machines."""
 
 from functools import cache
 from statistics import median

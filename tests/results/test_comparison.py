@@ -179,6 +179,6 @@ def test_what_cannot_be_compared_is_refused():
         pk.compare(result, result).regressions("10%")
 
 
-if __name__ == "__main__":  # the table in docs/compare.md
+if __name__ == "__main__":
     for name, machine in {"quiet": QUIET, "loud": LOUD, "shifty": SHIFTY}.items():
         print(name, [failures(machine, factor) for factor in (1, 1.2, 1.5)], flush=True)

@@ -1,4 +1,4 @@
-"""Which commit to time next, and which two to compare. docs/bisect.md describes the search.
+"""Which commit to time next, and which two to compare. docs/suites.md describes the search.
 
 A quick probe only suggests where to look. Nothing is reported that a comparison has not confirmed.
 """

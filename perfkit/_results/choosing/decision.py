@@ -18,7 +18,7 @@ NO_CORES = "Other programs were using the cores, so measure again when they are 
 
 @dataclass(frozen=True)
 class Gain:
-    """The mean regret that a new threshold saves: 0.05 is five percentage points.
+    """The mean regret that a new threshold saves: a `value` of 0.05 is five percentage points.
 
     Attributes:
         low, high: 95% limits that allow for having picked the best of many thresholds. They are

@@ -1,4 +1,4 @@
-"""How a kernel's time changed between runs, with an interval. docs/compare.md gives the model."""
+"""How a kernel's time changed between runs, with an interval. docs/method.md gives the model."""
 
 import math
 from collections.abc import Sequence

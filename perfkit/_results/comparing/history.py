@@ -32,6 +32,7 @@ class Step:
     """A commit that was confirmed, on new timings, to differ from its parent.
 
     Attributes:
+        commit, subject: Its full hash, and the first line of its message.
         parent: What it was compared with: its first parent, or the last commit that ran.
         changes: The rows that are slower or faster, as in a comparison, the largest first.
         skipped: The commits between the two, any of which may be the cause instead.
@@ -48,7 +49,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Drift:
-    """A confirmed change from one commit to another, which grew little by little."""
+    """The confirmed `changes` from commit `old` to `new`, which grew little by little."""
 
     old: str
     new: str
@@ -60,6 +61,7 @@ class History:
     """Commits are full hashes, and come oldest first.
 
     Attributes:
+        steps, drifts: The changes that were confirmed, in one commit and over many.
         skipped: Why each commit that was tried could not be built, imported or run.
         commits: Those of the range, after the one that it begins with.
         seconds: By label and size, a rough time for each commit; NaN where none was taken.
@@ -101,6 +103,7 @@ class History:
         return serve("plot history", self, ax)
 
     def to_markdown(self) -> str:
+        """The findings, for an issue or a pull request."""
         notes = "\n".join(f"- {markdown_text(note)}" for note in [*self._notes, *self.warnings])
         return as_markdown([f"**{markdown_text(self.verdict)}**", *self._tables(), notes])
 

@@ -13,7 +13,7 @@ from perfkit._results.stats.interval import EQUAL_WITHIN, Estimate, difference, 
 
 @dataclass(frozen=True)
 class Move:
-    """A crossover before and after; None on the side that did not find it.
+    """A crossover from `below` to `above`, before and after; None on a side that lacks it.
 
     `outcome` is "up" or "down" if the two intervals do not overlap. It is "same" if the sizes
     are within 10%, and the ratio of the two kernels around them is shown to be the same; else

@@ -79,7 +79,7 @@ class KernelAnalysis:
 
 @dataclass(frozen=True, repr=False)
 class Analysis:
-    """The figures of each kernel, as `analysis["label"]`. Prints as text, and as HTML."""
+    """The figures of each kernel, in `rows` and as `analysis["label"]`. Prints as a table."""
 
     rows: tuple[KernelAnalysis, ...]
 

@@ -23,7 +23,7 @@ _LARGEST = 1e30
 
 @dataclass(frozen=True, repr=False)
 class Prediction:
-    """One call at one size. A figure has `value`, `low` and `high`, or is None if unknown.
+    """A call's `seconds` and `peak_bytes` at `size`: each a value with limits, or None.
 
     Attributes:
         fits_in_memory: Whether this machine has `peak_bytes.value`; None if that is unknown.

@@ -23,7 +23,7 @@ _BEYOND_CACHES, _STILL_RISING, _MISS_S = math.log(3), math.log(1.3), 4e-7
 
 
 class Step(NamedTuple):
-    """A line of source. Garbage collection and the rest of the lines have only a text."""
+    """A line of source: its `file`, `number`, `function` and `text`, or only a text."""
 
     file: str
     number: int
@@ -46,10 +46,11 @@ class Line:
     """Its arrays have a value for each size, and include the library code that it calls.
 
     Attributes:
+        file, number, text: Where it is. Garbage collection and all other lines have no file.
         path: The lines through which it was reached, from the profiled function's to itself.
         inner: The line of a library in which much of its time is spent, if there is one.
         peak_bytes: The most that it took at once, or added to the call's peak; NaN if not weighed.
-        hits: How often it ran.
+        seconds, hits: Its time, and how often it ran.
         dominates_from: The size from which it takes over half of the time; None if it never does.
     """
 

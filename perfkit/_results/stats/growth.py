@@ -24,7 +24,7 @@ _WIDEST = 10  # the most that the limits of a prediction may differ by
 
 
 class Figure(NamedTuple):
-    """A value and its limits, which are NaN if the timings have no spread."""
+    """A `value` and its limits `low` and `high`, which are NaN if the timings have no spread."""
 
     value: float
     low: float

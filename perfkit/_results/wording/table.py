@@ -14,7 +14,7 @@ _ROUNDING = 0.02  # what three printed numbers can differ by
 
 @dataclass(frozen=True)
 class Row:
-    """One kernel at one size. Each `low` and `high` is a 95% limit; NaN is unknown.
+    """One kernel's `time_s` at one size. Each `low` and `high` is a 95% limit; NaN is unknown.
 
     `ratio` is this kernel's time over that of the kernel `relative_to`, and `added_s` is their
     difference. The ratio's limits decide `outcome`: "faster", "slower", "tie" (shown to be equal)
@@ -38,7 +38,7 @@ class Row:
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """The kernels at each size, fastest first. Prints as text, and as HTML in a notebook."""
+    """The kernels at each size, fastest first, in `rows`. Prints as text, or as HTML."""
 
     rows: tuple[Row, ...]
     _xlabel: str = ""
