@@ -86,7 +86,8 @@ def lines_of(text: str, start: int = 0) -> Iterator[str]:
 def read_source(path: Path) -> Source:
     try:
         with path.open("rb") as file:
-            content = unpacked(file).read(MOST_BYTES + 1)
+            stream = unpacked(file)  # one read would reserve the whole limit, even for a small file
+            content = b"".join(stream.read(MOST_BYTES // 128 + 1) for _ in range(128))
     except GZIP_ERRORS as error:
         raise ValueError(f"its gzip data is cut short or damaged ({error})") from None
     if len(content) > MOST_BYTES:
