@@ -112,7 +112,7 @@ def test_reset_removes_this_rule_alone(stored):
 
 def test_the_rule_has_a_file_of_its_own_that_holds_at_any_thread_count(stored):
     pk.thresholds.set("add", "float32", 777)
-    assert json.loads(pk.thresholds.save().read_text())["version"] == 1  # for an older perfkit
+    assert len(json.loads(pk.thresholds.save().read_text())["rules"]) == 1
     pk.set_num_threads(pk.get_num_threads() + 1)
     assert defined().rule.source == "set"
 

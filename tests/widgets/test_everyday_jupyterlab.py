@@ -72,7 +72,7 @@ def test_a_tuner_outlasts_a_reload_and_a_restart(page, tmp_path):
     expect(cell.locator(".jupyter-widgets-disconnected:visible")).to_have_count(0)
 
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "magic.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs" / "widgets.md").read_text("utf-8")
 EXAMPLE = MANUAL.partition("```text\n")[2].partition("```")[0].replace("1e5", "10k -b 0.5", 1)
 EXPLORER = f"""
 import time, numpy as np, perfkit as pk

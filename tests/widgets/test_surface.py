@@ -1,4 +1,4 @@
-"""Every public name of a widget is a promise, so each has its row in the docs."""
+"""Every public name of a widget is a promise, so the manual lists each."""
 
 import re
 from pathlib import Path
@@ -7,17 +7,16 @@ import pytest
 
 import perfkit as pk
 
-DOCS = Path(__file__).parents[2] / "docs"
+PAGE = Path(__file__).parents[2] / "docs/widgets.md"
 
 
 @pytest.mark.parametrize(
-    ("make", "page"),
-    [(pk.tuner, "widgets.md"), (lambda: pk.explore(pk.Result(["a"], [1], [[1]])), "explorer.md")],
+    ("make", "name"),
+    [(pk.tuner, "tuner"), (lambda: pk.explore(pk.Result(["a"], [1], [[1]])), "explorer")],
     ids=["tuner", "explorer"],
 )
-def test_the_public_names_are_those_that_the_docs_list(make, page):
-    text = (DOCS / page).read_text(encoding="utf-8")
-    table = text.partition("| Control | In code |")[2].partition("\n\n")[0]
-    in_code = " ".join(line.split("|")[2] for line in table.splitlines()[1:])
+def test_the_public_names_are_those_that_the_docs_list(make, name):
+    section = PAGE.read_text(encoding="utf-8").partition(f"## The {name}")[2]
+    sentence = re.search(r"In\s+code,[^.]+", section)[0]
     public = {name for name in dir(make()) if not name.startswith("_")}
-    assert public == set(re.findall(r"`\.(\w+)", in_code))
+    assert public == set(re.findall(r"`(\w+)", sentence))
