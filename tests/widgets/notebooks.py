@@ -100,6 +100,9 @@ def sparse(answer, found):
         points = [p for p in found.found.boundary() if p.below == advice[1]]
         first = numbers(answer)[:2]
         assert any(sorted([p.x, p.y]) == pytest.approx(sorted(first), rel=0.01) for p in points)
+    elif "other programs" in answer:
+        kernels = [own for row in found.found.slices for own in row.samples]
+        assert any(cell._lacked_cores for own in kernels for cell in own)
     else:
         assert not found.found.boundary()
 

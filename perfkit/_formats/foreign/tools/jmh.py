@@ -62,19 +62,20 @@ def read_csv(source: Source) -> Report | None:
 def read_console(source: Source) -> Report | None:
     if "Mode" not in source.text:
         return None
-    table, names, threads, count = Table([], [], ",", "."), None, dict[str, set[str]](), "1"
+    table, names, threads, count = Table([], [], ",", "."), None, dict[str, set[str]](), ""
     for number, line in source.lines():
         if line.startswith("# Threads: "):
             count = line.split()[2]
         elif line.startswith("# Benchmark: "):
             threads.setdefault(line.rpartition(".")[2], set()).add(count)
+            count = ""
         elif header := _HEADER.match(line):
             names = [f"Param: {name[1:-1]}" for name in header[1].split()]
         elif names is not None and re.search(r"\s(thrpt|avgt|sample|ss)\s", line):
             row = match.groupdict("") if (match := _ROW.fullmatch(line[:2000])) else {}
             given = row.pop("given", "").strip()
             values = re.split(r"\s\s+" if len(given.split()) > len(names) else r"\s+", given)
-            counts = threads.get(row.get("benchmark", "").rpartition(".")[2], {"1"})
+            counts = threads.get(row.get("benchmark", "").rpartition(".")[2], {""})
             if not row or len(values) != max(len(names), 1) or len(counts) > 1:
                 table.unread[number] = line
                 continue
@@ -85,7 +86,7 @@ def read_console(source: Source) -> Report | None:
             }
             table.rows.append((number, row | own))
     report = _read_table(table, decimals=3) if table.rows else None
-    if report and not threads:
+    if report and not all(row["threads"] for _, row in table.rows):
         report.warn("conditions", _ONE_THREAD)
     return report
 
