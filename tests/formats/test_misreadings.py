@@ -402,7 +402,13 @@ def test_google_benchmarks_that_are_called_mean_or_have_short_sizes(read):
     assert read(google(("f/1k", 1), ("f/10k", 1))).n_range.tolist() == [1000, 10_000]
 
 
+def test_a_log_with_no_break_spaces(read):
+    text = FILES["jmh.txt"]
+    assert nanoseconds(read(text.replace(" ", "\xa0"))) == nanoseconds(read(text))
+
+
 def test_a_column_of_units(read):
+    assert nanoseconds(read("name,wall_time,wall_unit\na,2,us\n")) == {"a": [2000]}
     assert nanoseconds(read("name,time,unit\na,2,us\nb,3,ns\n")) == {"a": [2000], "b": [3]}
 
 

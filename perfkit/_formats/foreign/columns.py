@@ -85,7 +85,7 @@ def find_columns(table: Table, asked: Asked) -> Columns:
         choices = timed or [h for h in numeric if not is_size_name(h)] or list(words)
         raise ValueError(
             f"it is not plain which of {some(choices, 20)} hold times; name one or a list of them, "
-            f"as in time={choices[-1]!r}, or give the only such column a heading like 'time (ms)'"
+            f"as in time={choices[0]!r}, or give the only such column a heading like 'time (ms)'"
         )
     table.learn_decimal_mark({*times, *numeric})
     taken = {error, *times, *(h for h in timed if _split(h)[1])}
@@ -167,7 +167,7 @@ def _cell_units(table: Table, column: str) -> set[str] | None:
 
 
 def _holds_units(table: Table, column: str) -> bool:
-    is_named = _words(column) in ("unit", "units", "time unit")
+    is_named = _words(column).endswith(("unit", "units"))
     return is_named and all(_is_time_unit(row[column]) for _, row in table.rows)
 
 

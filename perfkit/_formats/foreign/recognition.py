@@ -94,7 +94,8 @@ def _read_text(source: Source) -> Report | None:
         raise ValueError(
             f"it is larger than the limit of {MOST_TEXT // 2**20} MiB for tables and logs"
         )
-    log = replace(source, text=_COLOUR.sub("", unicodedata.normalize("NFC", source.text)))
+    text = unicodedata.normalize("NFC", source.text).replace("\N{NO-BREAK SPACE}", " ")
+    log = replace(source, text=_COLOUR.sub("", text))
     for read in (go_json.read, *_TABLES.values(), _read_console):
         if report := read(log):
             return report

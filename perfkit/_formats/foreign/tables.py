@@ -183,7 +183,7 @@ def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, l
         else:
             cells, length = _quoted_cells(lines[start : start + _MOST_LINES_IN_ROW], delimiter)
         if length > 1 or not _is_blank(line):
-            yield start + 1, [cell.replace("\xa0", " ").strip() for cell in cells]
+            yield start + 1, list(map(str.strip, cells))
         start += length
 
 

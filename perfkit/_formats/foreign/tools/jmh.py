@@ -75,7 +75,7 @@ def read_console(source: Source) -> Report | None:
             row = match.groupdict("") if (match := _ROW.fullmatch(line[:2000])) else {}
             given = row.pop("given", "").strip()
             values = re.split(r"\s\s+" if len(given.split()) > len(names) else r"\s+", given)
-            counts = threads.get(row.get("benchmark", "").rpartition(".")[2], {""})
+            counts = threads.get(line.split()[0].partition(":")[0].rpartition(".")[2], {""})
             if not row or len(values) != max(len(names), 1) or len(counts) > 1:
                 table.unread[number] = line
                 continue
