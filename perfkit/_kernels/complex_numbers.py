@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perfkit._runtime.vectors import Vec, constant, fma, where
+from perfkit._runtime.vectors import Vec, constant, fma, shuffle, where
 
 
 class Complex:
@@ -45,6 +45,15 @@ class Complex:
 def part_of(dtype: np.dtype) -> np.dtype:
     """The dtype of a real part."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def parts_swapped(x: Vec) -> Vec:
+    """Here and in `times_i`, the real and imaginary parts take turns in one vector."""
+    return shuffle(x, x, [lane ^ 1 for lane in range(x.lanes)])
+
+
+def times_i(x: Vec) -> Vec:
+    return parts_swapped(x) * constant([-1, 1] * (x.lanes // 2), x.dtype)
 
 
 def converted(value: Vec | Complex, dtype: np.dtype) -> Vec | Complex:

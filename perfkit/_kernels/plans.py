@@ -4,6 +4,9 @@ A step's runner is an entry `(program, addresses, n, thread_mode, scratch)` of f
 `addresses` holds where each of its operands begins, the output first. `n` is their number of
 elements if the plan serves contiguous arrays of any size, and otherwise 0. A runner returns 0, or
 any other number to leave the call to Python.
+
+Steps hand results on in temporary arrays, which lie before the scratch that runners get. A negative
+operand is the offset of one from there, in bytes.
 """
 
 import sys
@@ -22,7 +25,7 @@ from perfkit._runtime.vectors import INT64, Pointer
 
 _NO_MEMORY = -1
 # The words of a plan. Each thread mode comes with the size from which the next one holds.
-_SCRATCH, _FIRST_STEP, _THREAD_MODES = range(3)
+_SCRATCH, _TEMPORARIES, _FIRST_STEP, _THREAD_MODES = range(4)
 _RUNNER, _LENGTH, _COUNT, _OPERANDS = range(4)  # of a step, whose program follows its operands
 
 
@@ -41,8 +44,9 @@ class Plan:
     ) -> None:
         pool.prepare()
         self.steps, self.thread_modes = steps, thread_modes
-        self.scratch_bytes = max((step.scratch_bytes for step in steps), default=0)
-        words = [self.scratch_bytes, 0]
+        temporaries = max([0, *(-k for step in steps for k in step.operands)])
+        self.scratch_bytes = temporaries + max((step.scratch_bytes for step in steps), default=0)
+        words = [self.scratch_bytes, temporaries, 0]
         thread_modes = [thread_modes] if isinstance(thread_modes, int) else thread_modes
         for thread_mode, limit in zip(thread_modes, (*limits, sys.maxsize), strict=True):
             words += [thread_mode, min(limit, sys.maxsize)]
@@ -73,10 +77,12 @@ def run_steps(plan: Pointer, addresses: Pointer, n: int, thread_mode: int) -> An
     if plan[_SCRATCH] and not block:
         return _NO_MEMORY
     step, own, status = plan + plan[_FIRST_STEP], new_table(), 0
+    room = (block + 2 * CACHE_LINE & -CACHE_LINE) + plan[_TEMPORARIES]
     while step[_RUNNER] and not status:
         for k in range(step[_COUNT]):
-            own[k] = addresses[step[_OPERANDS + k]]
-        program, room = step + (_OPERANDS + step[_COUNT]), block + 2 * CACHE_LINE & -CACHE_LINE
+            place = step[_OPERANDS + k]
+            own[k] = addresses[place] if place >= 0 else room + place
+        program = step + (_OPERANDS + step[_COUNT])
         status = call_address(step[_RUNNER], (program, own, n, thread_mode, room))
         step += step[_LENGTH]
     if block:

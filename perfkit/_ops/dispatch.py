@@ -101,15 +101,15 @@ def decide(call: Call, impl: str | None) -> Decision:
     name, thread_mode = route.impls[step], route.thread_modes[step]
     if name in OWN:
         return Decision(name, thread_mode, params=route.params[step])
-    backend = operation.backends[name]
+    backend, own = operation.backends[name], OWN[thread_mode & pool.THREADS > 1]
+    if call.own_only and impl is None:
+        return Decision(own, thread_mode, None, f"{name} is slow in this dtype")
     objection = backend.declines(*call.arguments)
     if objection is None:
         return Decision(name, thread_mode, backend)
     if impl is not None:
         raise ValueError(f"impl={impl!r} cannot run this {operation.name}: {objection}")
-    return Decision(
-        OWN[thread_mode & pool.THREADS > 1], thread_mode, None, f"{name} declined: {objection}"
-    )
+    return Decision(own, thread_mode, None, f"{name} declined: {objection}")
 
 
 def check_impl(operation: Operation, impl: Any) -> None:

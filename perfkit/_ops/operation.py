@@ -59,6 +59,7 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]  # as a backend takes them
     unsupported: str | None = None  # why this call is left to the fallback
     slower: str = ""  # why it is, unless `impl` asks for perfkit's kernel
+    own_only: bool = False  # whether the backends are so slow at it that no rule may choose one
 
 
 class Member(NamedTuple):

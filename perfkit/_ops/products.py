@@ -4,7 +4,6 @@ import numbers
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,9 @@ from numpy.typing import ArrayLike
 
 from perfkit._backends import with_numpy
 from perfkit._kernels.plans import Plan
-from perfkit._kernels.storage import HALVES
 from perfkit._ops import dense, labels, sparse, sparse_result
 from perfkit._ops.call_tables import current_scope, table_for, unshared_table
-from perfkit._ops.casting import cast
-from perfkit._ops.checks import address, as_operand, name_of
+from perfkit._ops.checks import address, as_operand
 from perfkit._ops.dispatch import decide, route_for
 from perfkit._ops.layout import transpose
 from perfkit._ops.operation import Call, Member
@@ -25,8 +22,8 @@ from perfkit._ops.repeating import Arguments
 from perfkit._ops.sparse_formats import as_matrix, checked, is_sparse
 
 _FLOAT64 = np.dtype(np.float64)
-_FACTORS = dict.fromkeys((3, 4), _FLOAT64)  # the places of alpha and beta
 _REALS = (int, float, np.float64, np.float32)
+_NUMBERS = (*_REALS, complex, np.complex128)
 
 
 def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = None) -> Any:
@@ -70,7 +67,7 @@ def addmm(
     """
     # A plan is for one way to treat c. One that is `out` must not be seen as overlapping it.
     key, operands = None, (a, b, alpha, beta, None if c is out else c)
-    if type(beta) in _REALS and type(alpha) in _REALS and alpha != 0 and c is not None:
+    if type(beta) in _NUMBERS and type(alpha) in _NUMBERS and alpha != 0 and c is not None:
         key = addmm, impl, beta == 0
         try:
             if type(a) is type(b) is ndarray:
@@ -84,7 +81,7 @@ def addmm(
             return result
     labels.check_product(c, a, b)
     table = table_for(*key) if key else unshared_table
-    arguments = Arguments(table, (out, *operands), range(1, 6), _FACTORS)
+    arguments = Arguments(table, (out, *operands), range(1, 6))
     return _product(_addend(c, beta), a, b, beta, alpha, out, impl, arguments)
 
 
@@ -211,13 +208,9 @@ def _product(
             _remember_sparse(*done, result, Arguments(table, (out, *given), ()), is_swapped)
     elif call.unsupported and out is None and not _all_plain(*call.arguments[:3]):
         return _by_numpy(*call.arguments[:-1])
-    elif _is_converted(call, impl):
-        compute = partial(_in_one_dtype, np.dtype(call.dtype), impl)
-        compute(*call.arguments)
-        arguments.remember_function(partial(_again, compute), result)
     elif decision.impl == "numpy":
         with_numpy.addmm(*call.arguments)
-        arguments.remember_function(partial(_again, with_numpy.addmm), result)
+        arguments.remember_function(_again_in_numpy, result)
     else:
         return dense.run_own(call, decision, arguments, route_for(call.operation, call.dtype, impl))
     return result if out is not None or result.ndim else result[()]
@@ -232,37 +225,14 @@ def _in_kernels_order(a: Any, b: Any) -> tuple[Any, Any] | None:
     return None
 
 
-def _is_converted(call: Call, impl: Any) -> bool:
-    c, a, b, _, alpha, out = call.arguments
-    if call.unsupported or impl == "numpy" or not (call.work and alpha):
-        return False
-    names = {name_of(x.dtype) for x in (a, b, out, c) if isinstance(x, ndarray)}
-    # Two vectors are converted as they are read, and so need no copy.
-    return bool(names & {*HALVES}) or (c is None and len(names) > 1 and a.ndim + b.ndim > 2)
-
-
-def _in_one_dtype(
-    dtype: np.dtype, impl: Any, c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: ndarray
-) -> None:
-    """Half precision is summed in float32, and rounded once."""
-    a, b, target = cast(a, dtype), cast(b, dtype), out if out.dtype == dtype else None
-    if c is None:
-        product = matmul(a, b, target, impl=impl)
-    else:
-        c = cast(np.asarray(c), dtype) if isinstance(c, ndarray | np.generic) else c
-        product = addmm(c, a, b, beta, alpha, target, impl=impl)
-    if target is None:
-        cast(np.asarray(product), out.dtype, out)
-
-
-def _again(compute: Any, operands: Any, inputs: Any, out: ndarray) -> bool:
+def _again_in_numpy(operands: Any, inputs: Any, out: ndarray) -> bool:
     """The operands are a and b and, for `addmm`, alpha, beta and c, or None for out."""
     if len(inputs) == 2:
-        compute(None, inputs[0], inputs[1], 0, 1, out)
+        with_numpy.addmm(None, inputs[0], inputs[1], 0, 1, out)
         return True
     a, b, alpha, beta, c = inputs
     beta, alpha = _checked_factor("beta", beta), _checked_factor("alpha", alpha)
-    compute(out if c is None else c, a, b, beta, alpha, out)
+    with_numpy.addmm(out if c is None else c, a, b, beta, alpha, out)
     return True
 
 

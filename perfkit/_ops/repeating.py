@@ -29,8 +29,8 @@ class Arguments(NamedTuple):
         numbers = self.numbers.items()
         if self.places is None or not all(converter(type(self.given[k]), t) for k, t in numbers):
             return None
-        places = (0, *self.places)
-        return [step._replace(operands=[places[k] for k in step.operands]) for step in steps]
+        places = dict(enumerate((0, *self.places)))
+        return [step._replace(operands=[places.get(k, k) for k in step.operands]) for step in steps]
 
     def run_at_any_size(
         self, step: Step, route: Route, result: np.ndarray, arrays: AnySize, in_place: bool = False

@@ -7,7 +7,8 @@ import numpy as np
 from perfkit._backends import blas
 from perfkit._kernels.plans import Plan, run_plan
 from perfkit._kernels.probes import call_with_thirteen
-from perfkit._ops import addmm, dense, matmul
+from perfkit._ops import addmm, matmul
+from perfkit._ops.dense_steps import step_for
 from perfkit._ops.operation import random_array
 from perfkit._results import Result
 from perfkit._results.wording.sheet import Sheet
@@ -42,7 +43,7 @@ class _Operands:
         self.in_numpy = blas.numpy_sgemm()
         self.turned = (b.T, a.T, 0.0, out.T)
         self.gemm = blas.SquareGemm(a, b, out)
-        self.plan = Plan([dense.step_for(a, b, out, thread_mode=1)], 1)
+        self.plan = Plan([step_for(a, b, out, thread_mode=1)], 1)
         self.run, self.bare = run_plan.call, (self.plan.words, (out, a, b), 0)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ import numpy as np
 from perfkit._kernels.dense.driver import TASKS
 from perfkit._kernels.plans import Plan
 from perfkit._machine.facts import this_machine
-from perfkit._ops.dense import step_for
+from perfkit._ops.dense_steps import step_for
 
 SHAPES = [(256,) * 3, (512,) * 3, (1024,) * 3, (2048,) * 3, (12, 2048, 4096), (100, 100_000, 100)]
 THREADS = (1, 16, 64)

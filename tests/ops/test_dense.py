@@ -232,9 +232,11 @@ def test_integer_products_wrap_as_in_numpy(shape):
     np.testing.assert_array_equal(pk.matmul(a, b), a @ b, strict=True)
 
 
+@pytest.mark.each_target
 def test_complex_products_in_any_layout():
     rng = np.random.default_rng(0)
-    for m, k, n in [(9, 1, 9), (37, 601, 41), (130, 33, 70)] * 3:
+    thin = [(70, 301, 1), (1, 301, 70), (2, 4099, 2), (601, 301, 2), (6, 40, 50), (1, 1, 1)]
+    for m, k, n in [(9, 1, 9), (37, 601, 41), (130, 33, 70), *thin] * 6:
         a, b = (
             in_any_layout(whole(s, "c16", rng) + 1j * whole(s, "c16", rng), rng)
             for s in [(m, k), (k, n)]
@@ -242,6 +244,48 @@ def test_complex_products_in_any_layout():
         out = Guarded((m, n), "c16", rng)
         pk.matmul(a, b, out=out.array, impl="parallel")
         assert np.array_equal(out.result(), a @ b)
+        assert np.array_equal(pk.matmul(a, b), a @ b)
+
+
+@pytest.mark.parametrize("shapes", [[(300,), (300,)], [(9, 7), (7,)], [(2, 9, 7), (7, 12)]])
+@pytest.mark.parametrize("dtypes", ["DDD", "iid", "lll", "eee", "fdf", "ffD"])
+def test_a_repeated_addmm_reads_its_own_operands_and_factors(dtypes, shapes):
+    rng = np.random.default_rng(0)
+    for beta, alpha, kind in [(2, 3, "array"), (-1, 2, "array"), *[(3, -2, "scalar")] * 2]:
+        a, b = (whole(s, t, rng) for s, t in zip(shapes, dtypes, strict=False))
+        a = a * (2 - 1j) if dtypes[0] == "D" else a
+        c = (
+            whole(np.shape(a @ b), dtypes[2], rng)
+            if kind == "array"
+            else whole(1, dtypes[2], rng)[0]
+        )
+        expected = beta * c + alpha * by_numpy(a, b)
+        np.testing.assert_array_equal(pk.addmm(c, a, b, beta, alpha), expected, strict=True)
+        out = np.array(np.broadcast_to(c, expected.shape), expected.dtype)
+        assert np.array_equal(pk.addmm(out, a, b, beta, alpha, out), expected)
+
+
+def test_a_real_factor_leaves_the_finite_part_of_a_complex_addend():
+    a, c = np.ones((2, 2), complex), np.full((2, 2), complex(np.inf, 1))
+    assert (pk.addmm(c, a, a, 2.0) == complex(np.inf, 2)).all()
+    assert (pk.addmm(a, a, a, 1j, 2j) == 5j).all()
+
+
+def test_no_rule_leaves_half_precision_to_numpy():
+    pk.thresholds.set("matmul", "float32", [(0, "numpy")])
+    a = np.ones((20, 20), np.float32)
+    assert pk.explain(pk.matmul, a, a).impl == "numpy"
+    assert pk.explain(pk.matmul, *[a.astype(np.float16)] * 2).impl == "serial"
+
+
+@pytest.mark.parametrize("shapes", [[(40_003, 3), (3, 3)], [(3, 9001, 5), (5,)], [(7, 9), (9, 8)]])
+def test_many_rows_by_a_tiny_matrix(shapes):
+    rng = np.random.default_rng(0)
+    a, b = (whole(shape, "f8", rng) for shape in shapes)
+    out = Guarded((a @ b).shape, "f8")
+    out.array[...] = 1
+    pk.addmm(out.array, a, b, 2, 3, out.array, impl="parallel")
+    assert np.array_equal(out.result(), 2 + 3 * (a @ b))
 
 
 @pytest.mark.parametrize("shapes", [((3, 3), (3, 3)), ((4, 4), (4, 1)), ((2, 5), (5, 8))])

@@ -100,7 +100,9 @@ def _run_tasks(arguments: Any, chunk: int, thread: int) -> None:
         out += (i * program[OUT_ROW] + j * program[OUT_COLUMN]) * size
         depth, diagonal = program[K], j if program[IS_SYMMETRIC] else NO_DIAGONAL
         if program[SPLITS] > 1:  # the batch then runs over parts of k
-            each = (depth + program[SPLITS] - 1) // program[SPLITS]
+            each = (depth + program[SPLITS] - 1) // program[
+                SPLITS
+            ] + 1 & -2  # whole complex numbers
             depth = smaller(each, depth - batch * each)
         rows = smaller(program[BLOCK_ROWS], program[M] - i)
         columns = smaller(program[BLOCK_COLUMNS], program[N] - j)

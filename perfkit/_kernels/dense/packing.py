@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._kernels.chunks import smaller
+from perfkit._kernels.complex_numbers import times_i
 from perfkit._kernels.tiles import SHUFFLE_BYTES, load_columns
 from perfkit._runtime.jit import jit
 from perfkit._runtime.target import lanes_of
@@ -18,7 +19,6 @@ from perfkit._runtime.vectors import (
     either,
     first_lanes,
     repeat,
-    shuffle,
     where,
     while_below,
 )
@@ -130,12 +130,7 @@ def complex_packer(dtype: np.dtype, width: int) -> Callable[..., None]:
     `count` and `depth` are those of that real matrix, and the strides count complex numbers.
     """
 
-    @traced
-    def add_turned(row: Pointer) -> None:
-        parts = row.load(width)
-        swapped = shuffle(parts, parts, [lane ^ 1 for lane in range(width)])
-        (row + width).store(swapped * constant([-1, 1] * (width // 2), dtype))
-
+    add_turned = traced(lambda row: (row + width).store(times_i(row.load(width))))
     copy_row = traced(lambda source, row: row.store(source.load(width)))
 
     @jit

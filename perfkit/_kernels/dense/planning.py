@@ -36,6 +36,7 @@ _SMALL_RESULT, _MOST_PARTIALS = 16_384, 1 << 18  # one thread adds the partial r
 _SPLIT_DEPTH = 2048
 _MOST_SPLITS = 64
 _MOST_SUMS = 16_384  # of scaled columns; they stay in the L2 cache
+_TINY_WORK = 1024  # up to here the tiny path is best in any layout
 _WORTH_SHARING = 1 << 17
 _WORTH_HALVING = 48  # columns of a symmetric result
 
@@ -62,9 +63,9 @@ class Blocking(NamedTuple):
     strip: int = 0
 
 
-def is_tiny(m: int, n: int, k: int) -> bool:
-    deepest = 32 if min(m, n) == 1 else 64  # one long sum gains more from vectors along it
-    return min(m, n) <= tiny.MOST_COLUMNS and m * n * k <= tiny.MOST_WORK and k <= deepest
+def _is_short(n: int, k: int) -> bool:
+    deepest = 32 if n == 1 else 64  # one long sum gains more from vectors along it
+    return n <= tiny.MOST_COLUMNS and k <= deepest
 
 
 def product_step(
@@ -81,22 +82,23 @@ def product_step(
 
     `batch` is the shape of the other axes, then out's, a's and b's strides along them. `limits`
     may hold the most "rows" and "columns" of a block of the result. A complex product needs
-    contiguous rows in `a` and `out`.
+    contiguous rows in `a` and `out`, or contiguous columns where `suits_columns` says so.
     """
     shape, out_steps, a_steps, b_steps = batch
     operands = [0, 1, 2, 3, 4] if has_factors else [0, 1, 2]
-    small = dtype.kind != "c" and is_tiny(a.rows, b.columns, a.columns)
-    if dtype.kind == "c":
-        a, out = (Matrix(x.rows, 2 * x.columns, 2 * x.row, 1) for x in (a, out))
-        b = Matrix(2 * b.rows, 2 * b.columns, b.row, b.column)
-    elif b.columns > tiny.MOST_COLUMNS if small else _is_better_swapped(a, b, out):
+    is_real, sides = dtype.kind != "c", (a.rows, b.columns)
+    small = _is_short(min(sides), a.columns) and math.prod(sides) * a.columns <= _TINY_WORK
+    if not is_real:
+        a, b, out = _as_real(a, b, out)
+    elif b.columns > tiny.MOST_COLUMNS if small else is_better_swapped(a, b, out):
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
+    small = is_real and (small or (_is_short(n, k) and a.column == 1))
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
-    splits = _splits_of_k(a, n, dtype) if count == 1 and dtype.kind != "c" else 1
+    splits = _splits_of_k(a, n, part_of(dtype)) if count == 1 and not small else 1
     if splits > 1:
-        count, each, target = splits, -(-k // splits), Matrix(m, n, n, 1)
+        count, each, target = splits, rounded_up(-(-k // splits), 2), Matrix(m, n, n, 1)
         steps = (m * n, each * a.column, each * b.row)
         walk = Walk((splits, 1), tuple((step * size, 0) for step in steps))
     words = [m, n, k, *a[2:], *b[2:], *target[2:], *[0] * (d.BATCH - d.BLOCK_ROWS), *walk.words()]
@@ -105,10 +107,10 @@ def product_step(
         has_rows = n == 1 or b.column == out.column == 1
         return Step(tiny.tiny_product(dtype.name, n, has_rows), words, operands)
     words[d.FINAL_ROW], words[d.FINAL_COLUMN], words[d.ITEMSIZE] = *out[2:], size
-    words[d.ADD_SPLITS] = d.split_adder(dtype.name).address if splits > 1 else 0
+    words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name).address if splits > 1 else 0
     blocking = _blocking(a, b, dtype, -(-threads // count), limits)
     programs = [_with_blocks(words, blocking)]
-    if count == splits and a == b.T and n >= _WORTH_HALVING and dtype.kind != "c":
+    if count == splits and a == b.T and n >= _WORTH_HALVING and is_real:
         parts = 1 if splits >= threads else 2 * -(-threads // splits)
         columns = _even_part(n, blocking.columns, general.tile_columns(dtype), parts)
         programs.append(_with_blocks(words, blocking._replace(rows=m, columns=columns)))
@@ -130,7 +132,16 @@ def _with_blocks(given: list[int], blocking: Blocking) -> list[int]:
     return words
 
 
-def _is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
+def _as_real(a: Matrix, b: Matrix, out: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """The parts of `a` and `out` lie along their contiguous axis. The kernels take b's apart."""
+    if a.column == 1:
+        a, out = (Matrix(x.rows, 2 * x.columns, 2 * x.row, 1) for x in (a, out))
+        return a, Matrix(2 * b.rows, 2 * b.columns, b.row, b.column), out
+    a, out = (Matrix(2 * x.rows, x.columns, 1, 2 * x.column) for x in (a, out))
+    return a, Matrix(b.rows, b.columns, 2 * b.row, 2 * b.column), out
+
+
+def is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
     """Thin paths want the thin side in n. The general one wants contiguous rows of the result."""
     thinnest = min(a.rows, b.columns)
     has_dots = a.column == 1 if b.columns <= a.rows else b.row == 1
@@ -141,11 +152,11 @@ def _is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
 
 def _suits_dots(a: Matrix, n: int, dtype: np.dtype) -> bool:
     least = max(4, 4 * n - 12) * lanes_of(dtype)  # each dot ends with a sum across its lanes
-    return n <= thin.MOST_DOTS and a.column == 1 and a.columns >= least and dtype.kind != "c"
+    return n <= thin.MOST_DOTS and a.column == 1 and a.columns >= least
 
 
-def _suits_columns(a: Matrix, n: int, dtype: np.dtype) -> bool:
-    return n <= thin.MOST_COLUMNS and a.row == 1 and a.rows >= lanes_of(dtype) and dtype.kind != "c"
+def suits_columns(a: Matrix, n: int, dtype: np.dtype) -> bool:
+    return n <= thin.MOST_COLUMNS and a.row == 1 and a.rows >= lanes_of(dtype)
 
 
 def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
@@ -154,7 +165,7 @@ def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
     wanted = min(k // _SPLIT_DEPTH, _MOST_PARTIALS // (m * n)) if m * n <= _SMALL_RESULT else 1
     if _suits_dots(a, n, dtype):
         wanted = wanted if m < _AMPLE_ROWS else 1
-    elif _suits_columns(a, n, dtype) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
+    elif suits_columns(a, n, dtype) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
         # Each further split is longer too, since one thread adds the splits up.
         wanted = math.isqrt(k // 128)
     return 1 << (min(_MOST_SPLITS, max(wanted, 1)).bit_length() - 1)
@@ -163,17 +174,18 @@ def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
 def _blocking(
     a: Matrix, b: Matrix, dtype: np.dtype, parts: int, limits: Mapping[str, int]
 ) -> Blocking:
-    (m, k), n, lanes = a[:2], b.columns, lanes_of(dtype)
-    if _suits_dots(a, n, dtype):
+    (m, k), n, part = a[:2], b.columns, part_of(dtype)
+    if _suits_dots(a, n, part):
         height = thin.rows_at_once(m, n)
         rows = rounded_up(
             -(-m // (parts * (_TASKS_PER_THREAD if parts > 1 and m >= 1024 else 1))), height
         )
         scratch = thin.SUMS + n * min(k, _DOT_DEPTH)
         return Blocking(thin.dot_product(dtype.name, height, n), rows, n, _DOT_DEPTH, scratch)
-    if _suits_columns(a, n, dtype):
-        rows = _even_part(m, _MOST_SUMS // n, CACHE_LINE // dtype.itemsize, parts)
-        return Blocking(thin.column_product(dtype.name, n), rows, n, k, n * (rows + lanes))
+    if suits_columns(a, n, part):
+        rows = _even_part(m, _MOST_SUMS // n, CACHE_LINE // part.itemsize, parts)
+        scratch = n * (rows + lanes_of(part))
+        return Blocking(thin.column_product(dtype.name, n), rows, n, k, scratch)
     return _general_blocking(a, b, dtype, parts, limits)
 
 

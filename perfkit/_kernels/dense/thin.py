@@ -2,6 +2,7 @@
 
 Where a's rows are contiguous the result is made of dot products; where its columns are, of sums
 of scaled columns. Both read several streams at once, which memory serves faster than one.
+Complex matrices come as real ones, with their parts side by side.
 """
 
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._kernels.chunks import smaller
+from perfkit._kernels.complex_numbers import part_of, parts_swapped, times_i
 from perfkit._kernels.dense import driver as d
 from perfkit._kernels.dense.driver import path_entry, update
 from perfkit._runtime.jit import Entry, jit
@@ -30,9 +32,10 @@ def rows_at_once(m: int, n: int) -> int:
 @cache
 def dot_product(name: str, height: int, n: int) -> Entry:
     """out[i, j] = a[i, :] · b[:, j], for `height` rows at a time. `a` is contiguous along p."""
-    dtype = np.dtype(name)
+    dtype, parts = part_of(np.dtype(name)), 2 if np.dtype(name).kind == "c" else 1
     lanes = lanes_of(dtype) * (1 if height > 1 else 4 if n < 3 else 2 if n < 5 else 1)
     one = traced(lambda: constant(1, dtype))
+    copy = traced(lambda source, target: target.store(source.load(parts)))
 
     @traced
     def dots(a: Any, b: Any, depth: Vec, rows: Vec, sums: Pointer) -> None:
@@ -40,7 +43,9 @@ def dot_product(name: str, height: int, n: int) -> Entry:
         offsets = [where(rows > i, i, rows - 1) * a_row for i in range(height)]
 
         def step(a: Pointer, b: Pointer, *totals: Vec, mask: Vec | None = None) -> list[Any]:
-            columns = [(b + b_column * j).load(lanes, mask) for j in range(n)]
+            columns = [(b + b_column * j).load(lanes, mask) for j in range(0, n, parts)]
+            if parts == 2:
+                columns = [y for x in columns for y in (x, parts_swapped(x))]
             pairs = [
                 (x, y) for x in [(a + at).load(lanes, mask) for at in offsets] for y in columns
             ]
@@ -53,6 +58,8 @@ def dot_product(name: str, height: int, n: int) -> Entry:
         last = where(rest > 0, constant(1, rest.dtype), 0)
         state = repeat(last, state, lambda *items: step(*items, mask=first_lanes(rest, lanes)))
         for place, total in enumerate(state[2:]):
+            if parts == 2 and not place % 2:  # the real part is the difference of two products
+                total *= constant([1, -1] * (lanes // 2), dtype)
             sums[place] = total.sum()
 
     @jit(inline=True)
@@ -69,9 +76,9 @@ def dot_product(name: str, height: int, n: int) -> Entry:
             right = (b + p, b_column)
             if b_row != 1:
                 right = (sums + SUMS, depth)
-                for q in range(depth):
-                    for j in range(n):
-                        sums[SUMS + j * depth + q] = b[(p + q) * b_row + j * b_column]
+                for q in range(0, depth, parts):
+                    for j in range(0, n, parts):
+                        copy(b + ((p + q) * b_row + j * b_column), sums + (SUMS + j * depth + q))
             for i in range(gap):
                 rows = (m - i + gap - 1) // gap
                 dots((a + (i * a_row + p), gap * a_row), right, depth, rows, sums)
@@ -83,10 +90,17 @@ def dot_product(name: str, height: int, n: int) -> Entry:
     return path_entry(dtype, block)
 
 
+def _weighed_sum(columns: list[Vec], weights: list[Vec]) -> Vec:
+    total = columns[0] * weights[0]
+    for column, weight in zip(columns[1:], weights[1:], strict=True):
+        total = fma(column, weight, total)
+    return total
+
+
 @cache
 def column_product(name: str, n: int) -> Entry:
     """out[:, j] = Σ_p b[p, j] · a[:, p], for an `a` that is contiguous along i."""
-    dtype = np.dtype(name)
+    dtype, parts = part_of(np.dtype(name)), 2 if np.dtype(name).kind == "c" else 1
     lanes = lanes_of(dtype)
     group = _STREAMS if n == 1 else 4
 
@@ -94,14 +108,19 @@ def column_product(name: str, n: int) -> Entry:
         @traced
         def add_columns(a: Any, b: Any, m: Vec, sums: Pointer, gap: Vec) -> None:
             (a, a_column), (b, b_row, b_column) = a, b
-            weights = [[b[b_row * p + b_column * j] for p in range(count)] for j in range(n)]
+            weights = [
+                [
+                    [b[b_row * p + b_column * j + part] for p in range(count)]
+                    for part in range(parts)
+                ]
+                for j in range(n)
+            ]
 
             def step(a: Pointer, sums: Pointer, mask: Vec | None = None) -> list[Pointer]:
                 columns = [(a + a_column * p).load(lanes, mask) for p in range(count)]
                 for j in range(n):
-                    total = columns[0] * weights[j][0]
-                    for column, weight in zip(columns[1:], weights[j][1:], strict=True):
-                        total = fma(column, weight, total)
+                    total, *imaginary = (_weighed_sum(columns, own) for own in weights[j])
+                    total = total + times_i(*imaginary) if imaginary else total
                     (sums + gap * j).store((sums + gap * j).load(lanes) + total)
                 return [a + lanes, sums + lanes]
 

@@ -1,6 +1,6 @@
-"""Products of tiny matrices, alone or in stacks. A row of the result is one short vector."""
+"""Products with a tiny `b`, alone or in stacks. A row of the result is one short vector."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from perfkit._runtime.native import address_of, words_at
 from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import (
     FLOAT64,
+    INT64,
     Pointer,
     Vec,
     constant,
@@ -22,9 +23,11 @@ from perfkit._runtime.vectors import (
     pointer_at,
     repeat,
     when,
+    while_below,
 )
 
-MOST_COLUMNS, MOST_WORK = 8, 1024
+MOST_COLUMNS = 8
+_ROWS_AT_ONCE = 4  # their sums do not wait for each other
 _CHUNK_WORK = 16_384
 _new_factors = stack_array(FLOAT64, 2)
 
@@ -35,8 +38,10 @@ def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
     dtype = np.dtype(name)
 
     @traced
-    def multiply(program: Pointer, bases: Any, steps: Any, count: Vec, factors: Vec) -> None:
-        m, k, a_row, a_column = (program[word] for word in (d.M, d.K, d.A_ROW, d.A_COLUMN))
+    def multiply(program: Pointer, bases: Any, steps: Any, extent: Any, factors: Vec) -> None:
+        """Of `count` products, the m rows from number `first`."""
+        count, first, m = extent
+        k, a_row, a_column = (program[word] for word in (d.K, d.A_ROW, d.A_COLUMN))
         b_row, b_column, out_row, out_column = (
             program[word] for word in (d.B_ROW, d.B_COLUMN, d.OUT_ROW, d.OUT_COLUMN)
         )
@@ -45,24 +50,32 @@ def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
         def row_at(first: Pointer, step: Vec) -> Vec:
             return first.load(n) if has_rows else from_scalars([first[step * j] for j in range(n)])
 
-        def add_term(a: Pointer, b: Pointer, total: Vec) -> list[Any]:
-            return [a + a_column, b + b_row, fma(a.load(), row_at(b, b_column), total)]
+        def add_terms(a: Pointer, b: Pointer, *totals: Vec) -> list[Any]:
+            row = row_at(b, b_column)
+            sums = [fma(a[a_row * i], row, total) for i, total in enumerate(totals)]
+            return [a + a_column, b + b_row, *sums]
 
-        def one_row(out: Pointer, a: Pointer, b: Pointer) -> list[Pointer]:
-            total = repeat(k, [a, b, constant(0, dtype, n)], add_term)[2]
-            (row,) = when(
-                beta.differs(0),
-                lambda: [d.scaled(total, lambda: row_at(out, out_column), alpha, beta)],
-                [d.scaled(total, None, alpha, beta)],
-            )
-            if has_rows:
-                out.store(row)
-            for j in range(0 if has_rows else n):
-                out[out_column * j] = row[j]
-            return [out + out_row, a + a_row, b]
+        def some_rows(height: int, i: Vec, out: Pointer, a: Pointer, b: Pointer) -> list[Any]:
+            totals = repeat(k, [a, b, *[constant(0, dtype, n)] * height], add_terms)[2:]
+            targets = [out + out_row * r for r in range(height)]
+
+            def blended() -> list[Vec]:
+                olds = [partial(row_at, target, out_column) for target in targets]
+                return [d.scaled(*pair, alpha, beta) for pair in zip(totals, olds, strict=True)]
+
+            fresh = [d.scaled(total, None, alpha, beta) for total in totals]
+            for target, row in zip(targets, when(beta.differs(0), blended, fresh), strict=True):
+                if has_rows:
+                    target.store(row)
+                for j in range(0 if has_rows else n):
+                    target[out_column * j] = row[j]
+            return [i + height, out + out_row * height, a + a_row * height, b]
 
         def one_product(*addresses: Vec) -> list[Vec]:
-            repeat(m, [pointer_at(address, dtype) for address in addresses], one_row)
+            out, a, b = (pointer_at(address, dtype) for address in addresses)
+            state = [constant(0, INT64), out + first * out_row, a + first * a_row, b]
+            for height in (_ROWS_AT_ONCE, 1):
+                state = while_below(m - (height - 1), state, partial(some_rows, height))
             return [address + step for address, step in zip(addresses, steps, strict=True)]
 
         repeat(count, bases, one_product)
@@ -72,21 +85,25 @@ def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
         program, addresses, factors, chunks = arguments
         batch = program + d.BATCH
         steps = (strides_in(batch, 0)[0], strides_in(batch, 1)[0], strides_in(batch, 2)[0])
+        # Threads share the products of a stack, or the rows of each if those are more.
         at, stop = share_of(program[d.TASKS], chunks, chunk)
+        first, last = 0, program[d.M]
+        if program[d.M] > program[d.TASKS]:
+            at, stop, (first, last) = 0, program[d.TASKS], share_of(last, chunks, chunk)
         while at < stop:
             count = smaller(stop - at, row_length(batch) - (at % row_length(batch) if at else 0))
             out, a = addresses[0] + offset_at(batch, 0, at), addresses[1] + offset_at(batch, 1, at)
-            multiply(
-                program, (out, a, addresses[2] + offset_at(batch, 2, at)), steps, count, factors
-            )
+            bases = (out, a, addresses[2] + offset_at(batch, 2, at))
+            multiply(program, bases, steps, (count, first, last - first), factors)
             at += count
 
     @jit("int int int int int")
     def run(words: int, table: int, size: int, thread_mode: int, scratch: int) -> int:
         program, addresses, factors = words_at(words), words_at(table), _new_factors()
         d.read_factors(program, addresses, factors)
-        least = _CHUNK_WORK // (program[d.M] * program[d.K]) if thread_mode != 1 else 1
-        chunks = chunk_count(program[d.TASKS], least, thread_mode)
+        m, count = program[d.M], program[d.TASKS]
+        least = 1 + _CHUNK_WORK // (smaller(m, count) * program[d.K]) if thread_mode != 1 else 1
+        chunks = chunk_count(m if m > count else count, least, thread_mode)
         pool.run(
             pool.job(run_part, (program, addresses, address_of(factors), chunks)),
             chunks,

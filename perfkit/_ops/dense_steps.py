@@ -1,0 +1,167 @@
+"""The steps of a dense product: converting operands, multiplying, and adding c.
+
+An operand that a kernel cannot take as it lies is copied to a temporary array by a step of the same
+plan, so that the next such call needs no Python either.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from perfkit._kernels import maths
+from perfkit._kernels.chunks import rounded_up
+from perfkit._kernels.complex_numbers import part_of
+from perfkit._kernels.dense.planning import Matrix, is_better_swapped, product_step, suits_columns
+from perfkit._kernels.fused import Node, formula_for
+from perfkit._kernels.plans import Step
+from perfkit._kernels.reductions.driver import reduction_step
+from perfkit._kernels.storage import computed_as
+from perfkit._kernels.strided import strided_step
+from perfkit._kernels.walk import broadcast_strides
+from perfkit._ops.checks import layout_of, name_of
+from perfkit._runtime import pool
+from perfkit._runtime.target import CACHE_LINE
+
+
+class Operand(NamedTuple):
+    place: int  # as in a step
+    array: np.ndarray  # of which only the layout matters
+
+    @property
+    def T(self) -> "Operand":
+        return Operand(self.place, self.array.swapaxes(-1, -2))
+
+
+def term_of(dtype: np.dtype) -> Node:
+    """Of a product of two vectors, which are converted as they are read."""
+    return ("multiply", *(("cast", name_of(dtype), ("input", k)) for k in (0, 1)))
+
+
+def _matrix(x: np.ndarray) -> Matrix:
+    """An axis of one item is contiguous, whatever its stride."""
+    steps = [x.strides[axis] // x.itemsize if x.shape[axis] > 1 else 1 for axis in (-2, -1)]
+    return Matrix(*x.shape[-2:], *steps)
+
+
+def step_for(
+    a: np.ndarray, b: np.ndarray, out: np.ndarray, thread_mode: int, blocks: Mapping[str, int] = {},
+    has_factors: bool = False,
+) -> Step:  # fmt: skip
+    """For matrices, or batches of them, that the kernels take as they are."""
+    shape, threads = out.shape[:-2], thread_mode & pool.THREADS
+    steps = [broadcast_strides(x.shape[:-2], x.strides[:-2], len(shape)) for x in (out, a, b)]
+    matrices = _matrix(a), _matrix(b), _matrix(out)
+    return product_step(*matrices, (shape, *steps), out.dtype, threads, blocks, has_factors)
+
+
+class ProductSteps:
+    """The product is summed in `dtype`, and rounded to that of the result once."""
+
+    def __init__(self, dtype: np.dtype, thread_mode: int, blocks: Mapping[str, int]) -> None:
+        self.dtype, self.thread_mode, self.blocks = dtype, thread_mode, blocks
+        self.steps: list[Step] = []
+        self._temporary_bytes = 0
+
+    def plan(self, out: Operand, a: Operand, b: Operand, *more: Operand) -> list[Step]:
+        """For `addmm`, `more` holds alpha and beta and, if it is to be read, c."""
+        if a.array.ndim == b.array.ndim == 1:
+            self._finish(out, self._dot(a, b), more)
+            return self.steps
+        added_axes = [-2] * (a.array.ndim == 1) + [-1] * (b.array.ndim == 1)
+        left = Operand(a.place, a.array[None]) if a.array.ndim == 1 else a
+        right = Operand(b.place, b.array[:, None]) if b.array.ndim == 1 else b
+        whole = Operand(out.place, np.expand_dims(out.array, added_axes))
+        left, right = self._converted(left), self._converted(right)
+        if self.dtype.kind == "c":
+            product = self._complex_product(whole, left, right, not more)
+        elif self.dtype.kind == "f" and self._fits(whole):  # the kernels then apply the factors
+            if more[2:] and more[2].place != out.place:
+                self._copy(out, more[2])
+            product, more = self._product(whole, left, right, *more[:2]), ()
+        else:
+            target = whole if self._fits(whole) and not more else self._temporary(whole.array, "K")
+            product = self._product(target, left, right)
+        if product.place != out.place:
+            self._finish(
+                out, [Operand(product.place, product.array.squeeze(tuple(added_axes)))], more
+            )
+        return self.steps
+
+    def _add(self, step: Step, operands: Sequence[Operand]) -> None:
+        self.steps.append(step._replace(operands=[operands[k].place for k in step.operands]))
+
+    def _temporary(self, like: np.ndarray, order: Literal["C", "K"], dtype: Any = None) -> Operand:
+        array = np.empty_like(like, self.dtype if dtype is None else dtype, order, subok=False)
+        self._temporary_bytes += rounded_up(array.nbytes, 2 * CACHE_LINE)
+        return Operand(-self._temporary_bytes, array)
+
+    def _fits(self, x: Operand) -> bool:
+        steps, size = x.array.strides, x.array.itemsize
+        return x.array.dtype == self.dtype and not any(step % size for step in steps)
+
+    def _compute(self, out: Operand, formula: Any, inputs: Sequence[Operand], names: Any) -> None:
+        operands = (out, *inputs)
+        self._add(strided_step(formula, names, [layout_of(x.array) for x in operands]), operands)
+
+    def _copy(self, out: Operand, x: Operand) -> Operand:
+        self._compute(out, maths.identity, [x], [computed_as(name_of(out.array.dtype)).name])
+        return out
+
+    def _converted(self, x: Operand) -> Operand:
+        return x if self._fits(x) else self._copy(self._temporary(x.array, "K"), x)
+
+    def _product(self, out: Operand, a: Operand, b: Operand, *factors: Operand) -> Operand:
+        step = step_for(a.array, b.array, out.array, self.thread_mode, self.blocks, bool(factors))
+        self._add(step, (out, a, b, *factors))
+        return out
+
+    def _complex_product(self, out: Operand, a: Operand, b: Operand, is_last: bool) -> Operand:
+        """The kernels need `a` and the result to be contiguous along one axis."""
+        if is_swapped := is_better_swapped(*(_matrix(x.array) for x in (a, b, out))):
+            out, a, b = out.T, b.T, a.T
+        left = _matrix(a.array)
+        by_columns = left.column != 1 and suits_columns(left, b.array.shape[-1], self.dtype)
+        if left.column != 1 and not by_columns:
+            a = self._copy(self._temporary(a.array, "C"), a)
+        rows = out.T if by_columns else out
+        if not (is_last and self._fits(rows) and _matrix(rows.array).column == 1):
+            rows = self._temporary(rows.array, "C")
+        out = self._product(rows.T if by_columns else rows, a, b)
+        return out.T if is_swapped else out
+
+    def _dot(self, a: Operand, b: Operand) -> list[Operand]:
+        """Its real and perhaps its imaginary part, each as accurate as a `sum`."""
+        term, part = term_of(self.dtype), part_of(self.dtype)
+        totals = []
+        for tree in [("real", term), ("imag", term)] if self.dtype.kind == "c" else [term]:
+            total = self._temporary(np.empty(1), "C", part)
+            layouts = [layout_of(x.array) for x in (total, a, b)]
+            step = reduction_step("sum", formula_for(tree), part.name, a.array.shape, (0,), layouts)
+            self._add(step, (total, a, b))
+            totals.append(Operand(total.place, total.array.reshape(())))
+        return totals
+
+    def _finish(self, out: Operand, parts: Sequence[Operand], more: Sequence[Operand]) -> None:
+        """out = alpha·product + beta·c."""
+        dtype = computed_as(name_of(out.array.dtype))
+        inputs = [("input", k) for k in range(len(parts) + len(more))]
+        others, names = inputs[len(parts) :], [name_of(x.array.dtype) for x in parts]
+        names += [(dtype if x.array.dtype.kind == "c" else part_of(dtype)).name for x in more]
+
+        def weighed(k: int, term: Node) -> Node:
+            """A real factor scales each part, or its 0j would turn an infinite part into NaN."""
+            term = ("cast", dtype.name, term)
+            if names[len(parts) + k] == dtype.name:
+                return ("multiply", others[k], term)
+            return (
+                "complex",
+                *(("multiply", others[k], (part, term)) for part in ("real", "imag")),
+            )
+
+        tree: Node = ("complex", *inputs[:2]) if len(parts) == 2 else inputs[0]
+        if others:
+            tree = weighed(0, tree)
+        if others[2:]:
+            tree = ("add", tree, weighed(1, others[2]))
+        self._compute(out, formula_for(tree), [*parts, *more], names)
