@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._kernels.complex_numbers import Complex, converted, part_of
-from perfkit._runtime.target import CONVERTS_FLOAT16
+from perfkit._runtime.target import CONVERTS_FLOAT16, IS_X86, VECTOR_BYTES
 from perfkit._runtime.vectors import (
     FLOAT16,
     FLOAT32,
@@ -18,6 +18,7 @@ from perfkit._runtime.vectors import (
     UINT32,
     Pointer,
     Vec,
+    branch,
     first_lanes,
     from_scalars,
     pointer_at,
@@ -26,6 +27,7 @@ from perfkit._runtime.vectors import (
 )
 
 HALVES = ("float16", "bfloat16")
+_PAGE = 4096
 _REBIAS = 127 - 15  # between the exponents of float32 and float16
 
 
@@ -40,14 +42,27 @@ def computed_as(name: str) -> np.dtype:
 
 
 def load(source: Pointer, name: str, lanes: int = 1, valid: Vec | None = None) -> Any:
-    """A `Vec` or a `Complex`. Lanes past the first `valid` are zero, and are not read."""
+    """A `Vec` or a `Complex`. Lanes past the first `valid` are zero, and need not exist."""
     if source.dtype.kind != "c":
-        return widen(source.load(lanes, None if valid is None else first_lanes(valid, lanes)), name)
+        return widen(
+            source.load(lanes) if valid is None else _load_first(source, lanes, valid), name
+        )
     parts = source.view(part_of(source.dtype))
     if lanes == 1:
         return Complex(parts[0], parts[1])
     both = parts.load(2 * lanes, None if valid is None else first_lanes(2 * valid, 2 * lanes))
     return Complex(*(shuffle(both, both, range(part, 2 * lanes, 2)) for part in (0, 1)))
+
+
+def _load_first(source: Pointer, lanes: int, valid: Vec) -> Vec:
+    mask, size = first_lanes(valid, lanes), source.dtype.itemsize
+    if size >= 4 or not IS_X86 or VECTOR_BYTES == 64:
+        return source.load(lanes, mask)
+    # A masked load of such items would be a branch for each. Reading on within a page is safe.
+    may_fault = (source.address & _PAGE - 1 > _PAGE - lanes * size) | (valid <= 0)
+    return branch(
+        may_fault, lambda: source.load(lanes, mask), lambda: where(mask, source.load(lanes), 0)
+    )
 
 
 def gather(addresses: Sequence[Vec], name: str) -> Any:

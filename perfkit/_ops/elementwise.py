@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
-from numpy import ndarray
+from numpy import asarray, ndarray
 from numpy.typing import ArrayLike
 
 from perfkit._backends import Backend, with_numexpr, with_numpy, with_onednn
@@ -72,10 +72,12 @@ class Elementwise:
     # The public functions. Each is written out, since on a small array one more Python frame, or
     # `*args`, would cost a quarter of the call.
     def _unary(self) -> Unary:
-        def call(x: ArrayLike, out: ndarray | None = None, *, impl: str | None = None) -> Any:
+        def call(x: Any, out: ndarray | None = None, *, impl: str | None = None) -> Any:
             try:
                 key = self if impl is None else (self, impl)
-                result = current_scope().call_tables[key].call(out, x)
+                known = current_scope().call_tables[key]
+                if (result := known.call(out, x)) is None and type(x) is list:
+                    result = known.call(out, x := asarray(x))
             except (KeyError, TypeError):
                 result = None
             return self._run_new((x,), out, impl) if result is None else result
@@ -83,12 +85,13 @@ class Elementwise:
         return call
 
     def _binary(self) -> Binary:
-        def call(
-            a: ArrayLike, b: ArrayLike, out: ndarray | None = None, *, impl: str | None = None
-        ) -> Any:
+        def call(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = None) -> Any:
             try:
                 key = self if impl is None else (self, impl)
-                result = current_scope().call_tables[key].call(out, a, b)
+                known = current_scope().call_tables[key]
+                if (result := known.call(out, a, b)) is None and list in (type(a), type(b)):
+                    a = asarray(a) if type(a) is list else a
+                    result = known.call(out, a, b := asarray(b) if type(b) is list else b)
             except (KeyError, TypeError):
                 result = None
             return self._run_new((a, b), out, impl) if result is None else result
@@ -118,16 +121,9 @@ class Elementwise:
         return Call(operation, name_of(dtype), target.size, (*inputs, target))
 
     def _run_new(self, operands: tuple[Any, ...], out: Any, impl: Any) -> Any:
-        arrays, is_converted = list(operands), False
-        for place, x in enumerate(operands):
-            if is_container(x):
-                if type(x) is not list:
-                    labels.check_elementwise(self.operation.name, operands)
-                arrays[place], is_converted = (
-                    np.asarray(x) if type(x) is list else as_operand(x),
-                    True,
-                )
-        if is_converted:
+        if any(map(is_container, operands)):
+            labels.check_elementwise(self.operation.name, operands)
+            arrays = [as_operand(x) if is_container(x) else x for x in operands]
             return self.operation.function(*arrays, out, impl=impl)
         table = table_for(self, impl)
         call = self.prepare(*operands, out=out)

@@ -45,6 +45,8 @@ def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = Non
         result = None
     if result is not None:
         return result
+    if ordered := _in_kernels_order(a, b):  # which may then be a known call
+        return matmul(*ordered, out, impl=impl)
     return _product(
         None, a, b, 0, 1, out, impl, Arguments(table_for(matmul, impl), (out, a, b), [1, 2])
     )
@@ -79,6 +81,8 @@ def addmm(
             result = None
         if result is not None:
             return result
+    if ordered := _in_kernels_order(a, b):
+        return addmm(c, *ordered, beta, alpha, out, impl=impl)
     labels.check_product(c, a, b)
     table = table_for(*key) if key else unshared_table
     arguments = Arguments(table, (out, *operands), range(1, 6))
@@ -182,12 +186,9 @@ def _checked_factor(name: str, factor: Any) -> Any:
 def _product(
     c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: Any, impl: Any, arguments: Arguments
 ) -> Any:
-    if ordered := _in_kernels_order(a, b):  # which may then be a known call
-        return (
-            matmul(*ordered, out, impl=impl)
-            if c is None
-            else addmm(c, *ordered, beta, alpha, out, impl=impl)
-        )
+    if is_sparse(a) and is_sparse(b) and a.ndim == b.ndim == 2:
+        call = _prepare(c, a, b, beta, alpha, out)
+        return sparse_result.run(call, decide(call, impl))
     table, given = unshared_table, None
     if is_sparse(a) != is_sparse(b) and type(alpha) in _REALS and type(beta) in _REALS:
         with suppress(AttributeError, TypeError):  # another format, or an `impl` that is no name
@@ -198,8 +199,6 @@ def _product(
     a, b = _with_dense_vector(a, b)
     call = _prepare(c, a, b, beta, alpha, out)
     decision, result = decide(call, impl), call.arguments[-1]
-    if is_sparse(a) and is_sparse(b):
-        return sparse_result.run(call, decision)
     if decision.impl == "scipy":
         sparse.run_scipy(*call.arguments)
     elif is_sparse(a) or is_sparse(b):

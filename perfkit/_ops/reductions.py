@@ -27,6 +27,7 @@ from perfkit._ops.checks import (
 )
 from perfkit._ops.dispatch import Route, decide, route_for
 from perfkit._ops.dtypes import ALL_REALS, is_float
+from perfkit._ops.layout import transpose
 from perfkit._ops.library_reductions import IN_LIBRARIES, reduce
 from perfkit._ops.operation import ELEMENT_THRESHOLDS, Call, Operation, random_array
 from perfkit._ops.repeating import Arguments, Arrays, are_alike
@@ -107,6 +108,12 @@ def run_reduction(
     return result if out is not None or result.ndim else result[()]
 
 
+def _has_short_runs(x: Any) -> bool:
+    """Whether a walk in C order would keep stopping, so that a copy is quicker."""
+    is_plain = type(x) is np.ndarray and x.ndim > 1 and all(x.strides)
+    return is_plain and not x.flags.c_contiguous and x.shape[-1] < 64 <= x.size // x.shape[-1]
+
+
 class Reduction:
     """One statistic of a plain array."""
 
@@ -172,6 +179,8 @@ class Reduction:
     def _run_new(self, given: Any, axis: Any, keepdims: Any, out: Any, impl: Any, ddof: Any) -> Any:
         if is_container(given):
             return self.run(as_operand(given), axis, keepdims, out, impl, ddof)
+        if self.name.startswith("arg") and axis is None and _has_short_runs(given):
+            return self.run(transpose(given.T), axis, keepdims, out, impl, ddof)
         keepdims, ddof = bool(keepdims), ddof[()] if isinstance(ddof, np.ndarray) else ddof
         call = self.prepare(given, axis, keepdims=keepdims, out=out, ddof=ddof)
         x = call.arguments[0]

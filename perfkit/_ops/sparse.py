@@ -92,14 +92,21 @@ def prepare(
         dtype = plain_array(out).dtype  # which may have the other byte order
     columns = n if on_left else m
     arguments = (c, *((matrix, dense) if on_left else (dense, matrix)), beta, alpha)
-    name = name_of(dtype)
+    name, form = name_of(dtype), format_of(matrix)
     return Call(
         paths["spmv" if columns == 1 else "spmm"],
         name,
         stored_entries(matrix) * columns,
         (*arguments, np.empty(shape, dtype, "C" if on_left else "F") if out is None else out),
         None if name in FLOATS else f"perfkit has no kernel for dtype {name}",
-        "SciPy multiplies blocks without converting them" * (format_of(matrix) == "bsr"),
+        "SciPy need not convert these blocks"
+        * (form == "bsr" and not _reads_blocks(matrix, on_left)),
+    )
+
+
+def _reads_blocks(matrix: Any, on_left: bool) -> bool:
+    return (
+        matrix.format == "bsr" and on_left and np.shape(matrix.data)[2:] <= (kernel.WIDEST_BLOCK,)
     )
 
 
@@ -119,7 +126,7 @@ def run_scipy(c: Any, a: Any, b: Any, beta: Any, alpha: Any, out: np.ndarray) ->
 
 
 def arrays_in(matrix: Any) -> tuple[Any, Any, Any]:
-    """Those of a CSR, CSC or COO matrix, unchecked. Any other format lacks one."""
+    """Those of a CSR, CSC, BSR or COO matrix, unchecked. Any other format lacks one."""
     if matrix.format == "coo":
         return (*matrix.coords, matrix.data)
     return matrix.indptr, matrix.indices, matrix.data
@@ -141,7 +148,8 @@ def run_own(call: Call, decision: Decision, fresh: bool) -> tuple[Plan, Sequence
     if beta != 0:
         addend = np.broadcast_to(c if np.ndim(c) else np.asarray(c, out.dtype), out.shape)
         addend = (addend if on_left else addend.T).reshape(rows, -1)
-    matrix = matrix if format_of(matrix) in ("csr", "csc", "coo") else converted(matrix)
+    if format_of(matrix) not in ("csr", "csc", "coo") and not _reads_blocks(matrix, on_left):
+        matrix = converted(matrix)
     layout: int | None
     if matrix.format == "coo":
         *places, values = entry_arrays(matrix, out.dtype)
@@ -185,6 +193,7 @@ def multiply(
     c = result if c is None or beta == 0 else _addend_rows(c, result)
     longest, c_row = max(LONG_ROW, len(arrays[1]) // _LONG_SHARE), c.strides[0] // c.itemsize
     if layout is None:
+        longest = longest if arrays[2].ndim == 1 else len(arrays[1])  # rows of blocks stay whole
         step = kernel.product_step(tuple(arrays), weight, c_row, longest, fresh or not direct)
     else:
         threads = thread_mode & pool.THREADS

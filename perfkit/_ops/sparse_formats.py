@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfkit._kernels.sparse.assembly import compressor
+from perfkit._kernels.sparse.assembly import compressor, transposer
 from perfkit._kernels.sparse.structure import matrix_checker
 from perfkit._ops.checks import name_of
 
@@ -25,6 +25,15 @@ class Compressed(NamedTuple):
         is_sound = matrix_checker(name_of(self.starts.dtype)).call
         if not is_sound(self.starts, self.columns, len(self.starts) - 1, entries, width):
             raise self.fault(width)
+
+    def transposed(self, width: int) -> "Compressed":
+        """Of arrays that have passed their check. Each new row comes out sorted."""
+        rows, entries = len(self.starts) - 1, self.starts[-1]
+        index = self.starts.dtype if rows < _INT32_MAX else np.dtype(np.int64)
+        own = np.asarray(self.starts, index), np.asarray(self.columns, index), self.values
+        new = np.zeros(width + 2, index), np.empty(entries, index), np.empty(entries, own[2].dtype)
+        transposer(name_of(self.values.dtype), name_of(index)).call(own, new, rows, width)
+        return Compressed(new[0][:-1], *new[1:])
 
     def fault(self, width: int) -> ValueError:
         """Why the arrays failed their check."""
@@ -56,14 +65,20 @@ def format_of(matrix: Any) -> str:
 
 
 def compressed_arrays(matrix: Any, dtype: Any) -> Compressed:
-    """Of a 2-D CSR matrix, or of a CSC matrix's transpose. Nothing is copied that need not be."""
+    """Of a 2-D CSR or BSR matrix, or of a CSC matrix's transpose. Copied only if need be."""
     starts, columns, values = map(np.asarray, (matrix.indptr, matrix.indices, matrix.data))
+    block: tuple[int, ...] = ()
     lines = matrix.shape[matrix.format == "csc"]
-    values = values[:, 0, 0] if matrix.format == "bsr" else values
+    if matrix.format == "bsr":
+        block = values.shape[1:]
+        if len(block) != 2 or 0 in block or lines % block[0] or matrix.shape[1] % block[1]:
+            raise _broken(f"data has shape {values.shape}, so its blocks do not fill the matrix")
+        lines //= block[0]
     if starts.shape != (lines + 1,):
         raise _broken(f"indptr has shape {starts.shape}, but ({lines + 1},) is needed")
-    if columns.ndim != 1 or columns.shape != values.shape:
+    if columns.ndim != 1 or columns.shape + block != values.shape:
         raise _broken(f"indices has shape {columns.shape}, but data has shape {values.shape}")
+    values = values[:, 0, 0] if block == (1, 1) else values
     index = _index_type(starts, columns)
     return Compressed(*map(np.ascontiguousarray, (starts, columns, values), (index, index, dtype)))
 
@@ -83,7 +98,10 @@ def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
     """CSR arrays. Those of a CSR matrix are its own and unchecked, unless `summed` is asked."""
     if format_of(matrix) == "csr" and not summed:
         return compressed_arrays(matrix, dtype)
-    if matrix.format in ("csc", "bsr") and not summed:
+    if matrix.format == "csc" and not summed:
+        (by_columns := compressed_arrays(matrix, dtype)).check(matrix.shape[0])
+        return by_columns.transposed(matrix.shape[0])
+    if matrix.format == "bsr" and not summed:
         return compressed_arrays(checked(matrix).tocsr(), dtype)
     rows, columns, values = entries_of(matrix)
     (m, width), count = matrix.shape, len(values)
@@ -143,7 +161,7 @@ def checked(matrix: Any) -> Any:
     elif matrix.format == "coo":
         entries_of(matrix)
     elif matrix.format == "bsr":
-        _check_blocks(matrix)
+        compressed_arrays(matrix, None).check(matrix.shape[1] // matrix.blocksize[1])
     else:
         return checked(converted(matrix))
     return matrix
@@ -158,18 +176,7 @@ def converted(matrix: Any) -> Any:
         return matrix.tocsr()
     if matrix.format == "dia" and np.shape(matrix.data)[:1] != np.shape(matrix.offsets):
         raise _broken("it has not one offset for each diagonal")
-    if matrix.format == "bsr":
-        _check_blocks(matrix)
-    return matrix.tocoo()
-
-
-def _check_blocks(matrix: Any) -> None:
-    index = _index_type(matrix.indptr, matrix.indices)
-    starts, columns = (np.ascontiguousarray(x, index) for x in (matrix.indptr, matrix.indices))
-    (height, width), (m, n) = matrix.blocksize, matrix.shape
-    if starts.shape != (m // height + 1,) or m % height or n % width:
-        raise _broken(f"indptr has shape {starts.shape}, which does not fit its blocks")
-    Compressed(starts, columns.ravel(), matrix.data).check(n // width)
+    return (checked(matrix) if matrix.format == "bsr" else matrix).tocoo()
 
 
 def _index_type(*arrays: np.ndarray) -> Any:

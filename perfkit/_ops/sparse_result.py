@@ -1,5 +1,7 @@
 """Products whose result is sparse."""
 
+import copy
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from perfkit._ops.checks import name_of
 from perfkit._ops.dense import product_shape, result_dtype
 from perfkit._ops.dispatch import Decision
 from perfkit._ops.operation import FLOATS, Call, Operation
-from perfkit._ops.sparse_formats import Compressed, as_rows, checked, is_sparse
+from perfkit._ops.sparse_formats import Compressed, as_rows, checked, compressed_arrays, is_sparse
 from perfkit._runtime import pool
 from perfkit._runtime.target import CACHE_LINE
 
@@ -57,7 +59,7 @@ def run(call: Call, decision: Decision) -> Any:
     if decision.impl == "scipy" or (alpha == 0 and is_sparse(b)):
         result = kind(_by_scipy(c, a, b, beta, alpha, dtype))
     elif is_sparse(b):
-        result = _of_two_sparse(kind, a, b, dtype, decision.thread_mode)
+        result = _of_two_sparse(kind, a, b, dtype, call.work, decision.thread_mode)
         result = result if c is None else kind(_weighed(c, result, beta, alpha, dtype))
     else:
         starts, columns, values = _by_kernels(c, a, b, beta, alpha, dtype, decision.thread_mode)
@@ -70,9 +72,37 @@ def run(call: Call, decision: Decision) -> Any:
     return out
 
 
-def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, thread_mode: int) -> Any:
-    (m, k), n, threads = a.shape, b.shape[1], thread_mode & pool.THREADS
-    left, right = as_rows(a, dtype), as_rows(b, dtype)
+@lru_cache(maxsize=64)
+def _without_arrays(kind: Any, shape: tuple[int, int]) -> Any:
+    """A matrix to copy, since SciPy's constructor takes longer than a small product."""
+    matrix = kind(shape)
+    matrix.indptr, matrix.has_canonical_format = None, True
+    return matrix
+
+
+def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread_mode: int) -> Any:
+    m, n = a.shape[0], b.shape[1]
+    # The arrays of CSC are those of the transpose in CSR, so bᵀ·aᵀ converts only its result.
+    is_by_columns = a.format == b.format == "csc" and m <= sparse_by_sparse.MOST_COLUMNS
+    if is_by_columns and work < sparse.stored_entries(a) + sparse.stored_entries(b):
+        right, left = compressed_arrays(a, dtype), compressed_arrays(b, dtype)
+        arrays, has_zero = _multiplied(left, right, m, thread_mode)
+        arrays = arrays.transposed(m)
+    else:
+        arrays, has_zero = _multiplied(as_rows(a, dtype), as_rows(b, dtype), n, thread_mode)
+    result = copy.copy(_without_arrays(kind, (m, n)))
+    result.indptr, result.indices, result.data = arrays
+    if has_zero:  # as SciPy stores no entry that cancels
+        result.eliminate_zeros()
+    return result
+
+
+def _multiplied(
+    left: Compressed, right: Compressed, n: int, thread_mode: int
+) -> tuple[Compressed, bool]:
+    """The product, and whether any of its entries is 0."""
+    m, k, dtype = len(left.starts) - 1, len(right.starts) - 1, left.values.dtype
+    threads = thread_mode & pool.THREADS
     left.check(k)
     right.check(n)
     pool.prepare()
@@ -93,12 +123,7 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, thread_mode: int)
         np.zeros((threads, sparse_by_sparse.flag_bytes(n, levels)), np.uint8),
     )
     multiply = sparse_by_sparse.multiplier(name_of(dtype), name_of(index), levels).call
-    has_zero = multiply(*both_in(index), arrays, rows, m, thread_mode)
-    result = kind(arrays[::-1], shape=(m, n))
-    result.has_canonical_format = True
-    if has_zero:  # as SciPy stores no entry that cancels
-        result.eliminate_zeros()
-    return result
+    return Compressed(*arrays), multiply(*both_in(index), arrays, rows, m, thread_mode)
 
 
 def _by_kernels(

@@ -28,7 +28,7 @@ _WORD = llvm_type(INT64)
 
 @traced
 def address_of(pointer: Pointer) -> Vec:
-    return Vec(builder().ptrtoint(pointer.value, _WORD), INT64)
+    return pointer.address
 
 
 def pointer_to(dtype: np.dtype) -> Callable[[int], Pointer]:
@@ -40,10 +40,7 @@ words_at = pointer_to(INT64)
 
 
 def _as_words(arguments: tuple[Vec | Pointer, ...]) -> list[Any]:
-    return [
-        builder().ptrtoint(x.value, _WORD) if isinstance(x, Pointer) else x.astype(INT64).value
-        for x in arguments
-    ]
+    return [(x.address if isinstance(x, Pointer) else x.astype(INT64)).value for x in arguments]
 
 
 @traced

@@ -168,8 +168,9 @@ class Vec:
         return (low + high).sum()
 
     def as_bits(self) -> "Vec":
-        """64 conditions as one word, with the first lane lowest."""
-        return Vec(builder().bitcast(self.value, llvm_type(INT64)), INT64)
+        """Up to 64 conditions as one word, with the first lane lowest."""
+        bits = builder().bitcast(self.value, ir.IntType(self.lanes))
+        return Vec(builder().zext(bits, llvm_type(INT64)), INT64)
 
     def any(self) -> "Vec":
         if self.lanes == 1:
@@ -347,6 +348,10 @@ class Pointer:
 
     def holding(self, value: Any) -> "Pointer":
         return Pointer(value, self.dtype)
+
+    @property
+    def address(self) -> Vec:
+        return Vec(builder().ptrtoint(self.value, llvm_type(INT64)), INT64)
 
     def _as(self, pointee: Any) -> Any:
         return builder().bitcast(self.value, pointee.as_pointer())

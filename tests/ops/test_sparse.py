@@ -301,4 +301,32 @@ def test_blocks_on_either_side_and_again(block):
         assert pk.matmul(a, right).tolist() == (dense @ right).tolist()
         assert pk.matmul(left, a).tolist() == (left @ dense).tolist()
         assert pk.matmul(a, a.T).toarray().tolist() == (dense @ dense.T).tolist()
-    assert (pk.explain(pk.matmul, a, right).impl == "scipy") == (block > 1)
+    assert (pk.explain(pk.matmul, left, a).impl == "scipy") == (block > 1)
+
+
+@pytest.mark.parametrize(("block", "columns"), [((3, 3), ()), ((1, 2), (3,)), ((4, 1), (70,))])
+def test_blocks_are_read_where_they_lie(block, columns):
+    rng = np.random.default_rng(0)
+    full, b = whole((600, 300), rng, 0.05), whole((300, *columns), rng)
+    a, c = sp.bsr_array(full, blocksize=block), whole((600, *columns), rng)
+    for _ in range(2):
+        out = Guarded(c.shape, "float32")
+        pk.addmm(c, a, b, 2, 3, out.array, impl="parallel")
+        assert np.array_equal(out.result(), 2 * c + 3 * (full @ b))
+    a.indices[-1] = 300 // block[1]
+    out.array[...] = 7
+    with pytest.raises(ValueError, match="out of range"):
+        pk.addmm(c, a, b, 2, 3, out.array, impl="parallel")
+    assert (out.result() == 7).all()
+
+
+@pytest.mark.parametrize("density", [0.002, 0.3])
+def test_two_matrices_by_columns_give_a_whole_matrix_by_rows(density):
+    rng = np.random.default_rng(0)
+    a, b = whole((40, 900), rng, density), whole((900, 30), rng, 0.3)
+    first, second = (pk.matmul(sp.csc_matrix(x), sp.csc_matrix(b)) for x in (a, -a))
+    for found, expected in [(first, a @ b), (second, -a @ b)]:
+        assert type(found) is sp.csr_matrix
+        found.check_format(full_check=True)
+        assert np.array_equal(found.toarray(), expected)
+        assert np.array_equal(found.indices, expected.nonzero()[1])

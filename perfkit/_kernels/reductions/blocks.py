@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perfkit._kernels import storage
-from perfkit._kernels.reductions.folds import Fold, Parts
+from perfkit._kernels.reductions.folds import Fold, Parts, extreme
 from perfkit._runtime.tracing import on_stack
 from perfkit._runtime.vectors import (
     INT32,
@@ -19,6 +19,7 @@ from perfkit._runtime.vectors import (
     Vec,
     constant,
     first_lanes,
+    lowest_bit,
     pointer_at,
     shuffle,
     when,
@@ -106,6 +107,11 @@ class Place(NamedTuple):
     def value(self) -> Vec:
         return self.block.formula(*map(self._read, self.cursors[1:]))
 
+    def holds(self, value: Vec) -> Vec:
+        """Whether each term is that value, or NaN."""
+        term = self.value()
+        return term.equals(value) | term.differs(term)
+
     def position(self, dtype: np.dtype) -> Vec:
         """Of each lane's term within the block."""
         first: Vec = (constant(0, INT64) + self.term).astype(INT32).splat(self.lanes)
@@ -140,6 +146,16 @@ class Block:
         """The total of `term(place, *known)`, where `known` has a lane for each output."""
         raise NotImplementedError
 
+    def first_place(self, value: Vec, is_needed: Vec) -> Vec:
+        """Of `value` or a NaN among each output's terms. Other lanes than those needed are junk."""
+        counted_in = value.dtype if value.dtype.kind == "f" else INT32  # exact within a block
+
+        def candidate(place: Place, value: Vec) -> Parts:
+            return (where(place.holds(value), place.position(counted_in), 2**30),)
+
+        (index,) = self.fold(extreme(counted_in, False, keeps_nan=False), candidate, value)
+        return where(index < 2**30, index, 0).astype(INT32)  # a lane may have no output
+
 
 class Across(Block):
     def lane_step(self, cursor: Cursor) -> Vec:
@@ -173,6 +189,37 @@ class Along(Block):
         if self.is_short:
             return how.widen(self._fold(how._replace(merge=how.join, widen=list), term, known))
         return self._fold(how, term, known)
+
+    def first_place(self, value: Vec, is_needed: Vec) -> Vec:
+        """A long run is searched only as far as that place."""
+        if self.is_short:
+            return super().first_place(value, is_needed)
+        assert self.outputs is not None
+        lanes, wide, zero = self.lanes, 4 * self.lanes, constant(0, INT64)
+        values, places = on_stack(value.dtype, lanes), on_stack(INT32, lanes)
+        values.store(value)
+        places.store(where(is_needed, self.count.astype(INT32), 0))
+
+        def search(j: Vec) -> list[Vec]:
+            cursors = [cursor.moved(outputs=j) for cursor in self.cursors]
+            wanted, count = values[j], places[j].astype(INT64)
+
+            def wide_step(i: Vec, _: Vec) -> list[Vec]:
+                is_here = Place(self, cursors, i, wide).holds(wanted).any()
+                return [where(is_here, count, i + wide), where(is_here, i, i + wide)]
+
+            def step(i: Vec, _: Vec) -> list[Vec]:
+                valid = where(count - i < lanes, count - i, lanes)
+                bits = Place(self, cursors, i, lanes, valid).holds(wanted).as_bits()
+                return [where(bits.equals(0), i + lanes, count), i + lowest_bit(bits | 1 << lanes)]
+
+            _, start = while_below(count & -wide, [zero, zero], wide_step)
+            _, place = while_below(count, [start, zero], step)
+            places[j] = where(place < count, place, 0)  # unless the array changed meanwhile
+            return [j + 1]
+
+        while_below(self.outputs, [zero], search)
+        return places.load(lanes)
 
     def _fold(self, how: Fold, term: Callable[..., Parts], known: Parts) -> Parts:
         assert self.outputs is not None

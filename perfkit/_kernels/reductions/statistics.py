@@ -13,7 +13,7 @@ from perfkit._kernels import functions, maths, storage
 from perfkit._kernels.reductions import folds
 from perfkit._kernels.reductions.blocks import Block, Place
 from perfkit._kernels.reductions.folds import Parts
-from perfkit._runtime.vectors import FLOAT64, INT32, INT64, Vec, branch, constant, fma, where
+from perfkit._runtime.vectors import FLOAT64, INT64, Vec, branch, constant, fma, where
 
 
 class Statistic:
@@ -124,20 +124,12 @@ class PlaceOfExtreme(Extreme):
 
     def of(self, block: Block, earlier: Parts, is_first: Vec) -> Parts:
         (best,) = block.fold(self.fold, _itself)
-        counted_in = self.dtype if self.dtype.kind == "f" else INT32  # exact within a block
-
-        def candidate(place: Place, best: Vec) -> Parts:
-            x = place.value()
-            return (where(x.equals(best) | x.differs(x), place.position(counted_in), 2**30),)
+        is_needed = self._beats(best, earlier[0]) | is_first
 
         def position() -> Vec:
-            lowest = folds.extreme(counted_in, False, keeps_nan=False)
-            (index,) = block.fold(lowest, candidate, best)
-            index = where(index < 2**30, index, 0)  # a lane may have no output
-            return index.astype(INT32).astype(INT64) + block.first
+            return block.first_place(best, is_needed).astype(INT64) + block.first
 
-        is_needed = is_first | self._beats(best, earlier[0]).any()
-        return best, branch(is_needed, position, lambda: earlier[1])
+        return best, branch(is_needed.any(), position, lambda: earlier[1])
 
     def merge(self, earlier: Parts, later: Parts) -> Parts:
         is_better = self._beats(later[0], earlier[0])

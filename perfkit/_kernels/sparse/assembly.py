@@ -1,4 +1,4 @@
-"""Kernels that scatter entries: COO to CSR, and a sparse result's rows.
+"""Kernels that scatter entries: COO or CSC to CSR, and a sparse result's rows.
 
 Their index arrays are all of one type, and have been checked.
 """
@@ -60,6 +60,27 @@ def compressor(name: str, index: str) -> Entry:
         return kept
 
     return compress
+
+
+@cache
+def transposer(name: str, index: str) -> Entry:
+    """`(csr, transposed, rows, width)`. The new `starts` come zeroed, with one item to spare."""
+    open_triple = triple_opener(name, index)
+
+    @jit("object object int int")
+    def transpose(given: Pointer, transposed: Pointer, m: int, width: int) -> None:
+        starts, columns, values = open_triple(given)
+        places, rows, moved = open_triple(transposed)
+        for p in range(starts[m]):
+            places[columns[p] + 2] += 1
+        for j in range(width):
+            places[j + 2] += places[j + 1]
+        for i in range(m):  # which moves places[j + 1] from the start of row j to its end
+            for p in range(starts[i], starts[i + 1]):
+                q = places[columns[p] + 1]
+                rows[q], moved[q], places[columns[p] + 1] = i, values[p], q + 1
+
+    return transpose
 
 
 @cache

@@ -1,10 +1,10 @@
 """CSR times dense: out[i, :] = alpha · Σ_p values[p] · b[columns[p], :] + beta · c[i, :].
 
 A panel of the result's row stays in registers while the row's entries go by. Threads get whole
-rows, with about equal numbers of entries.
+rows, with about equal numbers of entries. BSR is CSR whose entries are blocks.
 """
 
-from functools import cache
+from functools import cache, partial
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ _ROW_FOR_CHAINS = 8  # entries in the average row; half as many will do for one 
 _CHUNK_WORK = 16_384
 _CHECKED_AT_ONCE = 16_384  # entries; they are still cached when they are used
 _CHECK, _COMPUTE = 1, 2
+WIDEST_BLOCK = 16  # its row is unrolled
 
 _ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _LONG, _PANELS, _IS_NEW, _HAS_FACTORS = range(9)
 _new_status = stack_array(INT64, 2)
@@ -54,9 +55,12 @@ def _pairwise(terms: list[Vec]) -> Vec:
     return _pairwise(terms[:half]) + _pairwise(terms[half:]) if half else terms[0]
 
 
-def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blend: int) -> Any:
+def _rows_function(
+    dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blend: int, block: tuple[int, int]
+) -> Any:
     """`panels` is the last panel of a row or, for wide rows, the whole panel and the last."""
-    whole, last = panels[:-1], panels[-1]
+    whole, last, (block_rows, block_columns) = panels[:-1], panels[-1], block
+    area = block_rows * block_columns
     fixed_n = last.masked or last.lanes if last.vectors == 1 and not whole else None
 
     def add_entries(
@@ -79,6 +83,12 @@ def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blen
             ]
             return [p + len(totals) // vectors, *added]
 
+        def step_by_block(p: Vec, *totals: Vec) -> list[Vec]:
+            first, own = b + columns[p].astype(INT64) * block_columns * n, values + p * area
+            rows = [(own[k], first + n * k) for k in range(block_columns)]
+            sums = [[(row + at).load(lanes, mask) * x for x, row in rows] for at in offsets]
+            return [p + 1, *(t + _pairwise(s) for t, s in zip(totals, sums, strict=True))]
+
         def step_across_entries(p: Vec, total: Vec) -> list[Vec]:
             picked = from_scalars([source(p + k)[offsets[0]] for k in range(ways)])
             return [p + ways, fma((values + p).load(ways), picked, total)]
@@ -93,27 +103,24 @@ def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blen
         elif ways > 1:
             p, *totals = while_below(end - (ways - 1), [p, *totals * ways], step)
             totals = [_pairwise(totals[v::vectors]) for v in range(vectors)]
-        return [
-            t.part(0, masked) if masked else t for t in while_below(end, [p, *totals], step)[1:]
-        ]
+        _, *totals = while_below(end, [p, *totals], step if area == 1 else step_by_block)
+        return [t.part(0, masked) if masked else t for t in totals]
 
     @traced
     def multiply_rows(
         matrix: Any, first: Vec, stop: Vec, dense: Any, sizes: Any, factors: Any
     ) -> None:
-        (starts, *entries), (b, out, c) = matrix, dense
+        (starts, columns, values), (b, out, c) = matrix, dense
         n, c_row, whole_panels = fixed_n or sizes[0], sizes[1], sizes[2]
 
         def weighed(total: Vec, old: Pointer) -> Any:
             return f.weighed(blend, total, factors, lambda: old.load(total.lanes))
 
-        def one_row(i: Vec, p: Vec, target: Pointer, old: Pointer) -> list[Any]:
-            end = starts[i + 1].astype(INT64)
-
+        def one_row(p: Vec, end: Vec, values: Pointer, target: Pointer, old: Pointer) -> list[Any]:
             def one_panel(panel: Panel, ways: int, j: Any, width: Any) -> Any:
                 offsets = [j + v * panel.lanes for v in range(panel.vectors - 1)]
                 offsets.append(j + (width - panel.lanes) if offsets else j)
-                totals = add_entries(panel, ways, entries, p, end, b, n, offsets)
+                totals = add_entries(panel, ways, (columns, values), p, end, b, n, offsets)
                 # Vectors may overlap and c may be out, so all is read before anything is written.
                 results = [weighed(t, old + at) for t, at in zip(totals, offsets, strict=True)]
                 for result, at in zip(results, offsets, strict=True):
@@ -129,18 +136,35 @@ def _rows_function(dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blen
                     lambda j, w=width, k=panel: [one_panel(k, 1, j, w)],
                 )
             one_panel(last, chains, j, n - j)
-            return [i + 1, end, target + n, old + c_row]
+            return [values + block_columns, target + n, old + c_row]
 
-        state = [first, starts[first].astype(INT64), out + first * n, c + first * c_row]
-        while_below(stop, state, one_row)
+        def one_line(i: Vec, p: Vec, *places: Pointer) -> list[Any]:
+            """A row, or a row of blocks."""
+            end = starts[i + 1].astype(INT64)
+            if block_rows == 1:
+                return [i + 1, end, *one_row(p, end, values, *places)[1:]]
+            height = constant(block_rows, INT64)
+            return [i + 1, end, *repeat(height, [values, *places], partial(one_row, p, end))[1:]]
+
+        top = first * block_rows
+        state = [first, starts[first].astype(INT64), out + top * n, c + top * c_row]
+        while_below(stop, state, one_line)
 
     return multiply_rows
 
 
 @cache
-def _entry(name: str, index: str, panels: tuple[Panel, ...], chains: int, blend: int) -> Entry:
+def _entry(
+    name: str,
+    index: str,
+    panels: tuple[Panel, ...],
+    chains: int,
+    blend: int,
+    block: tuple[int, int],
+) -> Entry:
     dtype = np.dtype(name)
-    multiply_rows = _rows_function(dtype, panels, chains, blend)
+    multiply_rows = _rows_function(dtype, panels, chains, blend, block)
+    area = block[0] * block[1]
     is_sound = row_checker(index)
     indices_at, values_at = pointer_to(np.dtype(index)), pointer_to(dtype)
     factors_at = f.factors_as(dtype)
@@ -178,7 +202,7 @@ def _entry(name: str, index: str, panels: tuple[Panel, ...], chains: int, blend:
         c, status = values_at(addresses[5]), _new_status()
         factors = factors_at(addresses, program[_HAS_FACTORS])
         status[0], status[1] = starts[0] != 0, 0
-        work = (program[_ENTRIES] + program[_ROWS]) * (1 + program[_N] // 8)
+        work = (program[_ENTRIES] * area + program[_ROWS]) * (1 + program[_N] // 8)
         chunks = chunk_count(work, _CHUNK_WORK, thread_mode)
         # The caller's own `out` is written only after the whole matrix has passed.
         stages = _CHECK | _COMPUTE if program[_IS_NEW] else _CHECK
@@ -207,7 +231,7 @@ def product_step(
     """
     starts, columns, values, b = arrays
     rows, entries, n = len(starts) - 1, min(len(columns), len(values)), b.size // len(b)
-    lanes = lanes_of(values.dtype)
+    lanes, block = lanes_of(values.dtype), values.shape[1:] or (1, 1)
     panels, rest = divmod(n - 1, _PANEL_VECTORS * lanes)
     rest += 1
     if rest >= lanes:
@@ -216,8 +240,9 @@ def product_step(
         narrow = 1 << (rest - 1).bit_length()
         last = Panel(1, narrow, rest * (rest < narrow))
     long_rows = entries * (2 if n == 1 else 1) >= _ROW_FOR_CHAINS * rows
-    chains = {1: 4, 2: 2, 3: 2}.get(last.vectors, 1) if long_rows else 1
-    program = [rows, len(b), entries, n, c_row, longest, panels, is_new, beta is not None]
+    chains = {1: 4, 2: 2, 3: 2}.get(last.vectors, 1) if long_rows and values.ndim == 1 else 1
+    width = len(b) // block[1]
+    program = [rows, width, entries, n, c_row, longest, panels, is_new, beta is not None]
     kinds = (Panel(_PANEL_VECTORS, lanes), last) if panels else (last,)
-    entry = _entry(values.dtype.name, columns.dtype.name, kinds, chains, f.blend_for(beta))
+    entry = _entry(values.dtype.name, columns.dtype.name, kinds, chains, f.blend_for(beta), block)
     return Step(entry, program, f.operands_for(beta))
