@@ -6,18 +6,29 @@ from typing import Any
 import numpy as np
 
 from perfkit._kernels.complex_numbers import part_of
+from perfkit._kernels.storage import narrow
 from perfkit._runtime.jit import Entry, jit
-from perfkit._runtime.native import pointer_to, words_at
+from perfkit._runtime.native import words_at
 from perfkit._runtime.objects import integer_in
 from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import BOOL, FLOAT32, FLOAT64, INT64, Vec, constant, pointer_at
+from perfkit._runtime.vectors import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT16,
+    Vec,
+    constant,
+    pointer_at,
+)
 
 EXACT_INTEGERS = 2**53
 
 
 def converter(kind: type, dtype: np.dtype) -> Entry | None:
     """`(number, address)` stores the number there, or returns 0 where NumPy has to convert it."""
-    if dtype.kind not in "iufc" or dtype.name == "float16":
+    if dtype.kind not in "iufc":
         return None
     if kind is int:
         return _whole_converter(dtype.name)
@@ -29,6 +40,15 @@ def converter(kind: type, dtype: np.dtype) -> Entry | None:
     return _converter(source.name, dtype.name) if fits else None
 
 
+def _store(address: Vec, number: Vec, dtype: np.dtype) -> None:
+    if dtype == FLOAT16:
+        # The digits that float32 drops leave a mark in its last, so that it is rounded only once.
+        bits, dropped = number.astype(FLOAT64).view(INT64), (1 << 29) - 1
+        marked = (bits | (bits & dropped) + dropped) & ~dropped
+        number, dtype = narrow(marked.view(FLOAT64), "float16"), UINT16
+    pointer_at(address, dtype).store(number)
+
+
 @cache
 def _converter(source_name: str, name: str) -> Entry:
     source, target = part_of(np.dtype(source_name)), part_of(np.dtype(name))
@@ -38,9 +58,10 @@ def _converter(source_name: str, name: str) -> Entry:
     def convert(number: Vec, address: Vec) -> Vec:
         given, fits = pointer_at(number + object.__basicsize__, source), constant(1, BOOL)
         for place, part in enumerate((given[0], given[1] if is_complex else constant(0, source))):
-            pointer_at(address, target)[place] = part
-            if source == FLOAT64 and target == FLOAT32:  # NumPy warns of an overflow
-                fits &= ~((abs(part) > float(np.finfo(target).max)) & (abs(part) < np.inf))
+            _store(address + place * target.itemsize, part, target)
+            if target == FLOAT16 or (source, target) == (FLOAT64, FLOAT32):
+                size = abs(part.astype(FLOAT64))  # NumPy warns of an overflow
+                fits &= ~((size > float(np.finfo(target).max)) & (size < np.inf))
         return fits.astype(INT64)
 
     return jit("int int")(lambda number, address: convert(number, address))
@@ -49,10 +70,10 @@ def _converter(source_name: str, name: str) -> Entry:
 @cache
 def _whole_converter(name: str) -> Entry:
     target = part_of(np.dtype(name))
-    low, high = -EXACT_INTEGERS, EXACT_INTEGERS
-    if target.kind != "f":
-        low, high = max(low, int(np.iinfo(target).min)), min(high, int(np.iinfo(target).max))
-    parts_at = pointer_to(target)
+    size = target.itemsize
+    limits = np.finfo(target) if target.kind == "f" else np.iinfo(target)
+    low, high = max(-EXACT_INTEGERS, int(limits.min)), min(EXACT_INTEGERS, int(limits.max))
+    store = traced(lambda address, number: _store(address, number, target))
 
     @jit("int int")
     def convert(number: int, address: int) -> Any:
@@ -60,7 +81,8 @@ def _whole_converter(name: str) -> Entry:
         whole = integer_in((number, address))
         if words_at(address)[0] or not low <= whole <= high:
             return 0
-        parts_at(address)[0], parts_at(address)[1] = whole, 0
+        store(address, whole)
+        store(address + size, whole * 0)
         return 1
 
     return convert

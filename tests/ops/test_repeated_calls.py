@@ -183,3 +183,13 @@ def test_python_numbers_convert_as_in_numpy(dtype):
                 np.testing.assert_array_equal(pk.divide(*operands, out), expected, strict=True)
     with pytest.raises(OverflowError):
         pk.divide(x, 10**400)
+
+
+def test_a_number_is_rounded_to_half_precision_once():
+    ones, tie = np.ones(3, np.float16), 1 + 2.0**-11
+    tiny = [2.0**-25, 2.0**-25 + 2.0**-70, 1e-300]
+    for number in [0.1, tie, tie + 2.0**-40, -tie - 2.0**-40, *tiny, np.inf, np.nan, 3, 2049, 2051]:
+        np.testing.assert_array_equal(pk.multiply(ones, number), ones * number, strict=True)
+    for number in (70_000, 1e5):
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            assert np.isinf(pk.multiply(ones, number)).all()

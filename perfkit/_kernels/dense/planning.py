@@ -94,7 +94,7 @@ def product_step(
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
-    small = is_real and (small or (_is_short(n, k) and a.column == 1))
+    small = is_real and (small or (_is_short(n, k) and abs(a.column) <= max(abs(a.row), 1)))
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
     splits = _splits_of_k(a, n, part_of(dtype)) if count == 1 and not small else 1
     if splits > 1:

@@ -15,6 +15,7 @@ from perfkit._kernels.chunks import chunk_count, share_of, smaller
 from perfkit._kernels.plans import Step
 from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import first_row_of, in_batches, row_checker
+from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import pointer_to, words_at
@@ -28,6 +29,7 @@ from perfkit._runtime.vectors import (
     either,
     first_lanes,
     fma,
+    when,
     where,
     while_below,
 )
@@ -134,7 +136,8 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool) -> Any:
             target.store(old + row if value is None else fma(row, value, old))
 
         def one_column(j: Vec) -> list[Vec]:
-            in_batches(others[j], others[j + 1], partial(read, row=source(j)), add)
+            begin, end = others[j], others[j + 1]
+            when(begin < end, lambda: in_batches(begin, end, partial(read, row=source(j)), add))
             return [j + 1]
 
         def in_streams(p: Vec) -> list[Vec]:
@@ -277,7 +280,7 @@ def scattering_step(
     total = FLOAT64 if longest > f.LONG_ROW or lanes < _PANEL or layout == BY_GROUPS else b.dtype
     parts = 1 << min(max(entries // _PART_ENTRIES, 1), _MOST_PARTS).bit_length() - 1
     room = min(m * parts, m + entries // (2 if lanes == 1 else 4)) + _GAP * parts
-    at_once = min(-(-n // lanes), threads)
+    at_once = min(-(-n // lanes), max(threads, caches().l2 // (room * lanes * total.itemsize)))
     program = [m, len(b), entries, n, c_row, beta is not None, parts, room, at_once]
     names = b.dtype.name, rows.dtype.name, total.name
     entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta))
