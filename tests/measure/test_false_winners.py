@@ -97,6 +97,18 @@ def test_an_answer_that_the_kernel_remembers(remember, answer):
     assert pk.best_threshold(result, current=0, below="cached").decision == "undecided"
 
 
+def test_the_first_touch_of_an_output_is_no_cache():
+    machine, touched = SimulatedMachine(), set()
+
+    def fill(out):
+        machine.spend(2000 if len(out) in touched else 100 * len(out))
+        touched.add(len(out))
+        return out
+
+    result = machine.run({"fill": fill}, [1000, 4000, 16_000, 64_000], setup=np.zeros, budget=0.2)
+    assert named(result, "cached") == []
+
+
 def test_a_cache_that_an_earlier_sweep_filled_is_still_found():
     total, in_dict = (cache(lambda n: sum(range(n))) for cache in (functools.cache, by_dict))
     for _ in range(2):

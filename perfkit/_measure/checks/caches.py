@@ -91,7 +91,8 @@ class CacheFinder:
         hits = self._hits(kernel)
         (once, _), (again, _) = call(arguments), call(arguments)
         is_same = once is again and once is not None
-        is_stored = is_same and not holds(arguments, once) and _was_not_computed(once, pace)
+        is_output = is_same and holds(arguments, once)
+        is_stored = is_same and not is_output and _was_not_computed(once, pace)
         function = self._subject.kernels[kernel]
         is_direct = (is_same and only_forwards(function)) or any(
             function is f for f in self._memoised(kernel)
@@ -106,7 +107,8 @@ class CacheFinder:
             return self._warning(kernel, evidence, "fresh=True gives every call a new copy.")
         is_lookup = self._is_later(kernel) and pace.repeated < _LOOKUP_NS < _WORK_NS < pace.first
         is_memory = is_stored and self._is_memory(kernel, once)
-        if pace.starts_slowly and (is_lookup or is_memory or self._grows(kernel)):
+        grows = self._grows(kernel) and not is_output  # as the page faults of a new output do
+        if pace.starts_slowly and (is_lookup or is_memory or grows):
             return self._warning(kernel, f"in the kernel: {_contrast(*pace, 'at first')}", _CLEAR)
         return None
 
