@@ -76,7 +76,7 @@ def reachable_classes():
         for kind in set(mentioned(waiting.pop())) - found:
             found.add(kind)
             waiting += members(kind).values()
-    return sorted(found, key=lambda kind: kind.__name__)
+    return sorted(found, key=lambda kind: (kind.__name__, kind.__module__))
 
 
 def surface():

@@ -12,6 +12,7 @@ from perfkit._machine.grid import make_grid, sizes
 from perfkit._machine.threads import get_num_threads
 from perfkit._ops.dispatch import rule_for
 from perfkit._ops.operation import OWN, Operation
+from perfkit._results.calls import Calls
 from perfkit._rules import book
 from perfkit._rules.fitting import TOLERANCE, fit
 from perfkit._rules.rule import Choice, Rule, leaves
@@ -87,6 +88,7 @@ def problem_of(
     dtype: str,
     extra: Iterable[Choice] = (),
     listen: Callable[[], None] = lambda: None,
+    calls: Calls | None = None,
 ) -> tuple[Problem, dict[str, Any]]:
     """With the options of `sweep` that its kernels need. The rest is as for `candidates`."""
     in_force = rule_for(operation, dtype)
@@ -107,6 +109,7 @@ def problem_of(
         least_sizes=dict.fromkeys(blocked, _LEAST_BLOCKED_SIZE),
         allocates=False,
         xlabel=study.xlabel,
+        calls=calls,
     )
     wanted = ("equality_check", "fresh", "clock")
     return problem, {name: value for name, value in study._options.items() if name in wanted}

@@ -38,6 +38,7 @@ class Tuned(Decided):
     replaced: bool
     result: Result
     _decision: Decision
+    _report: TuningReport
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +64,8 @@ class Tuning:
                 "programs or raise the budget, and tune again."
             )
             found.append(ResultWarning(text, "noise"))
-        return tuple(found)
+        about_calls = dict.fromkeys(each for row in self.rows for each in row._report._about_calls)
+        return (*found, *about_calls)
 
     def __repr__(self) -> str:
         return "\n".join(self._answer.lines(repr(self._sheet())))
@@ -77,6 +79,9 @@ class Tuning:
         lead = f"{words.count('change')} of {len(words)} rules were replaced by faster ones."
         if doubts := words.count("undecided"):
             lead += f" {doubts} stay since the timings could not tell, and more budget may decide."
+        for row in self.rows:
+            if row.decision == "change" and row._report._saved:
+                lead += f" The rule for {row.dtype} {row._report._saved}."
         return Answer(lead, (), self.warnings)
 
     def _sheet(self) -> Sheet:
@@ -143,4 +148,6 @@ def judge(
             interval = (low, high)
     replaced = (rule, rule.wake) != (before, before.wake)
     decision = undecided(doubt, report.gain) if doubt else report._decision
-    return Tuned(operation.name, dtype, rule, interval, gains, doubt, replaced, result, decision)
+    return Tuned(
+        operation.name, dtype, rule, interval, gains, doubt, replaced, result, decision, report
+    )

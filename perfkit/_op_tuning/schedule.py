@@ -11,6 +11,7 @@ from perfkit._machine.threads import get_num_threads
 from perfkit._measure.sampling.budget import Budget
 from perfkit._op_tuning import doubts, problems, waking
 from perfkit._ops.operation import Operation
+from perfkit._results.calls import Calls
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._tuning.tuning_run import TuningRun
 
@@ -25,10 +26,12 @@ _PROBE_INTERVAL_S = 0.05
 class Trial:
     """One operation and dtype, from its search to its last confirming visit."""
 
-    def __init__(self, subject: Subject, in_worker: bool, show: Callable[[float], None]) -> None:
+    def __init__(
+        self, subject: Subject, calls: Calls | None, in_worker: bool, show: Callable[[float], None]
+    ) -> None:
         self.subject, self._in_worker, self._show = subject, in_worker, show
         self.speedups, self._due_s = [doubts.second_core_speedup()], 0.0
-        self._problem, self._options = problems.problem_of(*subject)
+        self._problem, self._options = problems.problem_of(*subject, calls=calls)
         self._visits, self._confirming_s = 0, 0.0
 
     def prepare(self, seconds: float) -> TuningRun:
@@ -66,11 +69,12 @@ class Schedule:
     """
 
     def __init__(
-        self, subjects: list[Subject], budget: float, in_worker: bool, draw: Draw, stack: ExitStack
-    ) -> None:
+        self, subjects: list[Subject], calls: Calls | None, budget: float, in_worker: bool,
+        draw: Draw, stack: ExitStack,
+    ) -> None:  # fmt: skip
         self.wakings: list[float] = []
         self.interrupted = False
-        self._queue, self._count = deque(subjects), len(subjects)
+        self._queue, self._count, self._calls = deque(subjects), len(subjects), calls
         self._again: deque[Subject] = deque()
         self._in_worker, self._draw, self._stack = in_worker, draw, stack
         self._waking_s = min(budget * _WAKING_SHARE, _MOST_WAKING_S) * (get_num_threads() > 1)
@@ -118,7 +122,7 @@ class Schedule:
             self.wakings.append(waking.waking_time(self._waking_s / min(turns, self._count)))
         self._budget.exclude(time.perf_counter() - start)
         start = time.perf_counter()
-        trial = Trial(subject, self._in_worker, show)
+        trial = Trial(subject, self._calls, self._in_worker, show)
         self._budget.exclude(max(time.perf_counter() - start - _LEAST_TRIAL_S, 0))  # compilation
         left = self._budget.left() - _ENDING_S * (len(waiting) + 2 * pending)
         share = left * _weight(operation) / sum(_weight(each) for each, _ in waiting)

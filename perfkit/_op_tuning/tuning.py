@@ -23,6 +23,7 @@ from perfkit._ops.dispatch import wake_of
 from perfkit._ops.operation import FLOATS
 from perfkit._ops.registry import OPERATIONS, find_dtype, find_operation
 from perfkit._results import Result
+from perfkit._results.calls import Calls, checked_calls
 from perfkit._rules import book
 from perfkit._rules.rule import Rule
 from perfkit._tuning.report import TuningReport
@@ -37,12 +38,17 @@ def tune(
     *,
     dtypes: DTypeLike | Iterable[DTypeLike] = FLOATS,
     show_progress: bool = True,
+    weights: Calls | None = None,
 ) -> Tuning:
     """Measure this machine, put in force the rules that show a gain, and store them.
 
     `budget` is in seconds and does not count compilation. Ctrl-C keeps the rules that are done.
+    With a record as `weights`, one operation's rules are fitted to those calls and confirmed on
+    them. The record's `size_of` must give the work: elements, or multiply-adds for a product.
     """
     subjects = list(dict.fromkeys(subjects_of(ops, dtypes)))
+    if checked_calls(weights, 1) and len({operation.name for operation, _ in subjects}) > 1:
+        raise ValueError("a record holds the calls of one operation, so name that one in ops")
     seconds = checked_seconds("budget", budget) or math.inf
     done: dict[Subject, Tuned] = {}
     path = None
@@ -53,7 +59,7 @@ def tune(
         # A limit on other libraries would reach other cells too, so it is set in a worker.
         in_worker = not (is_foreground or libraries_use(get_num_threads()))
         draw = stack.enter_context(drawn_progress(show_progress))
-        schedule = Schedule(subjects, seconds, in_worker, draw, stack)
+        schedule = Schedule(subjects, weights, seconds, in_worker, draw, stack)
         stack.enter_context(schedule.catching_interrupts())
         for trial in schedule.finished():
             (operation, dtype), key = trial.subject, (trial.subject[0].name, trial.subject[1])

@@ -123,15 +123,16 @@ def merged(points: NDArray[Any], counts: NDArray[Any], most: int = MOST_SIZES) -
     return Demand(points, counts)
 
 
-def saving(calls: Calls, share: float, expected: float, outside: float) -> str:
-    """As in "would save 2.1 s of the 14 s that your program spent here".
-
-    `share` is of the `expected` seconds, which the timings give for the calls that they cover.
-    """
+def timed_part(calls: Calls, expected: float, outside: float) -> float:
+    """How much of the recorded time the timings stand for, which give `expected` seconds."""
     ratio = calls.seconds / expected
     # The program may have run at another pace, but much more time than expected is other work.
-    scale = ratio if ratio < _AS_EXPECTED and not (outside or calls.missed) else min(ratio, 1)
-    saved, spent = format_time(abs(share) * expected * scale), format_time(calls.seconds)
+    return 1 if ratio < _AS_EXPECTED and not (outside or calls.missed) else 1 / max(ratio, 1)
+
+
+def saving(calls: Calls, share: float) -> str:
+    """As in "would save 2.1 s of the 14 s that your program spent here"."""
+    saved, spent = format_time(abs(share) * calls.seconds), format_time(calls.seconds)
     change = f"save {saved} of" if share >= 0 else f"add {saved} to"
     return f"would {change} the {spent} that your program spent here"
 
@@ -148,6 +149,6 @@ def doubts(calls: Calls, expected: float, outside: float) -> list[str]:
     if ratio < 1 / _AS_EXPECTED or (ratio > _AS_EXPECTED and not (outside or calls.missed)):
         found.append(
             f"The recorded calls took {format_time(calls.seconds)}, and by these timings they "
-            f"would take {format_time(expected)}. Check that setup makes data like your program's."
+            f"would take {format_time(expected)}. The timed inputs may be unlike your program's."
         )
     return found

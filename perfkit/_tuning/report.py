@@ -59,6 +59,7 @@ class TuningReport(Decided):
     _processes: int
     _old: str  # the rule that was in force, as in "the defaults"
     _saved: str = ""  # what the gain means for a recorded program
+    _about_calls: tuple[ResultWarning, ...] = ()  # why the timings may not stand for it
     cases: Mapping[str, "TuningReport"] = field(default_factory=dict)
 
     @property
@@ -67,7 +68,7 @@ class TuningReport(Decided):
         (word, gain, reason), old, name = self._decision, self._old, self.name.rpartition(":")[2]
         why = f"{reason[:1].lower()}{reason[1:]}"
         if word == "change":
-            effect = self._saved or gain._in_words(old)
+            effect = self._saved or gain._in_words(old, False)
             return f"{name} now runs {in_words(self.rule)}; {why or f'that {effect}.'}"
         if word == "keep":
             return f"{name} keeps {old}; {why}"
@@ -92,7 +93,7 @@ class TuningReport(Decided):
         if self.proposal and self.proposal != self.rule:
             notes.append(f"The fitted rule, which is not in force: {self.proposal}.")
             if math.isfinite(self.gain.value) and (self.gain.low or self.gain.high):
-                notes.append(f"It {self.gain._in_words(self._old)}.")
+                notes.append(f"It {self.gain._in_words(self._old, self._saved)}.")
         if math.isfinite(self.gain.value) and (self.gain.low or self.gain.high):
             places = ["this process", "a new process", f"{self._processes} new processes"]
             notes.append(f"The gain rests on new timings in {places[min(self._processes, 2)]}.")
@@ -114,7 +115,7 @@ def evidence(report: TuningReport) -> dict[str, Any]:
     rows = report.result.slices if isinstance(report.result, Map) else [report.result]
     work = sorted({amount for row in rows for amount in row.work.tolist()})
     date, gain = time.strftime("%Y-%m-%d"), report.gain
-    why = report._decision.reason or f"It {gain._in_words(report._old)}."
+    why = report._decision.reason or f"It {gain._in_words(report._old, report._saved)}."
     about = [
         f"Run {in_words(report.proposal or report.rule)}. {why}",
         *(f"Warning: {each}" for each in merged(report._shared_warnings())),

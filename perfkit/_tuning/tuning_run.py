@@ -180,6 +180,7 @@ class TuningRun:
             ),
             _old=called(in_force),
             _saved=saved,
+            _about_calls=tuple(as_warnings(about_calls)),
             _processes=confirmation.new_processes() if confirmation else 0,
         )
         if proposal is None or decision.word != "change":

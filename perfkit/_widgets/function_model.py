@@ -130,7 +130,8 @@ class FunctionModel(RuleModel):
         assert self._report
         found, in_force = self._report._decision, self.trial.in_force
         if found.word == "change" and self.best == in_force:
-            found = Decision("keep", found.gain, f"It {found.gain._in_words(self._report._old)}.")
+            effect = found.gain._in_words(self._report._old, self.calls)
+            found = Decision("keep", found.gain, f"It {effect}.")
         elif in_force != self._rival:
             found = undecided("It has changed since the run: press Confirm, or Run again.")
         return found, self._report._old

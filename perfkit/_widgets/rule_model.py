@@ -108,7 +108,7 @@ class RuleModel(TrialModel):
             return "Cannot tell from a part of a run; press Run again." if self.result else ""
         (word, gain, reason), old = self._decision()
         if word == "change":
-            why = reason or f"It {gain._in_words(old)}."
+            why = reason or f"It {gain._in_words(old, self._scores and self._scores.called)}."
             return f"Press Use best, then Apply or Save, to run {in_words(best)}. {why}"
         if word == "keep":
             return f"Keep the rule in force, {in_words(self.trial.in_force)}. {reason}"
@@ -190,7 +190,7 @@ class RuleModel(TrialModel):
             return "Not confirmed. At the sizes that can be timed, both rules choose the same."
         word, gain, reason = confirmation.decide(TOLERANCE)
         where = f"In {confirmation.new_processes()} new processes"
-        saving = f"{where}, this rule {gain._in_words(called(problem.in_force))}."
+        saving = f"{where}, this rule {gain._in_words(called(problem.in_force), problem.calls)}."
         parts = [_CONFIRMATIONS[word], saving * math.isfinite(gain.value), reason]
         return spelled(" ".join(filter(None, [*parts, *confirmation.warnings])), self._options)
 

@@ -26,9 +26,9 @@ class Scores:
     ) -> None:
         self.result, self.timings = result, rows[0] if rows[0].y is None else stacked(rows)
         self._costs: dict[Rule, Cost] = {}  # a drag asks for the same rivals again and again
-        self._called: Timings | None = None
+        self.called: Timings | None = None
         if calls and (seconds := seconds_of(rows, calls._demand)).any():
-            self._called = at_points(rows, calls._demand.points)._replace(weights=seconds)
+            self.called = at_points(rows, calls._demand.points)._replace(weights=seconds)
 
     def winners(self) -> list[Choice]:
         """Those that were the fastest at some size."""
@@ -58,12 +58,12 @@ class Scores:
         if found.mean == math.inf:
             return f"At {where}, the sliders choose what failed or was not timed."
         loss = loss_in_words(found.mean, found.worst, where)
-        return f"As set{' and on your calls' * bool(self._called)}, it {loss}."
+        return f"As set{' and on your calls' * bool(self.called)}, it {loss}."
 
     def scope(self) -> str:
         x = self.timings.x[self.timings.weights > 0].tolist()
         sizes = format_sizes(x) if self.timings.y is None else f"{len(x)} points"
-        sizes = "your calls, by their time" if self._called else sizes
+        sizes = "your calls, by their time" if self.called else sizes
         return f"Time is lost against the fastest choice in a hot loop, over {sizes}."
 
     def _cost(self, rule: Rule) -> Cost | None:
@@ -73,12 +73,12 @@ class Scores:
             self._costs.clear()
         if (found := self._costs.get(rule)) is None:
             found = self._costs[rule] = cost(
-                rule.choice, self._called or self.timings, not self._called
+                rule.choice, self.called or self.timings, not self.called
             )
         return found
 
     def _where(self, found: Cost) -> str:
-        y = (self._called or self.timings).y
+        y = (self.called or self.timings).y
         return format_size(found.x if y is None else (found.x, y[found.point].item()))
 
 

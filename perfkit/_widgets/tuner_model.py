@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any, cast
@@ -25,6 +26,7 @@ from perfkit._plots.picture import Picture
 from perfkit._plots.pointers import Pointers
 from perfkit._plots.regret_strip import Strip
 from perfkit._results import Result, ResultWarning
+from perfkit._results.calls import Calls, checked_calls
 from perfkit._results.choosing.decision import Decision
 from perfkit._results.result import so_far
 from perfkit._results.wording.recommendation import called
@@ -53,8 +55,13 @@ class TunerModel(RuleModel):
     dtype = traitlets.Unicode()
     threads = traitlets.Int()
 
-    def __init__(self, op: rulebook.Op, dtype: DTypeLike, threads: int | None, budget: float):
+    def __init__(
+        self, op: rulebook.Op, dtype: DTypeLike, threads: int | None, budget: float,
+        calls: Calls | None = None,
+    ) -> None:  # fmt: skip
         operation = find_operation(op)
+        checked_calls(calls, 1)
+        self._records = {operation.name: calls}
         self.operation, self.dtype = operation.name, name_of(find_dtype(operation, dtype))
         self.threads = get_num_threads() if threads is None else checked_count(threads, "threads")
         super().__init__(budget)
@@ -174,6 +181,7 @@ class TunerModel(RuleModel):
             self.dtype = self.dtypes[0]
         if self._choice not in self._trials:
             self._trials[self._choice] = Trial(self._read_rules(), base=Choice("serial"))
+        self.calls = self._records.get(self.operation)
         self.trial, self.unit = self._trials[self._choice], self._operation.unit
         self.window, self.hidden, self._is_stale = None, frozenset(), True
         self._follow_rules()
@@ -236,7 +244,7 @@ class TunerModel(RuleModel):
         return self._aside(step)
 
     def _problem(self, rule: Rule) -> tuple[Problem, Mapping[str, Any], int | None]:
-        return *self._compiled(problem_of, leaves(rule)), self.threads
+        return *self._compiled(partial(problem_of, calls=self.calls), leaves(rule)), self.threads
 
     def _measure(self) -> None:
         self._next_drawing, self._speedups, self._latest = 0.0, [], None
@@ -263,7 +271,9 @@ class TunerModel(RuleModel):
                     if doubt and not any(each.kind == "load" for each in result.warnings):
                         notes.append(ResultWarning(f"During this sweep, {doubt}.", "noise"))
                     result = replace(result, warnings=(*result.warnings, *notes))
-                    kept = SweepScores(result, self._timed_choices, self._operation, doubt)
+                    kept = SweepScores(
+                        result, self._timed_choices, self._operation, doubt, self.calls
+                    )
             sizes = sum(map(any, zip(*result.samples, strict=True)))
             outcome = f"{'Stopped after' if result.interrupted else 'Measured'} {sizes} sizes."
             if result.interrupted and is_finished:

@@ -9,6 +9,7 @@ import numpy as np
 from perfkit._op_tuning.problems import fit_operation
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Crossover, Result, Samples
+from perfkit._results.calls import Calls
 from perfkit._results.choosing.choices import has_own_work, timings_of
 from perfkit._results.choosing.decision import BEST_FIT, Decision, confirm, undecided
 from perfkit._results.stats.interval import MISS
@@ -16,7 +17,7 @@ from perfkit._results.wording.recommendation import difference
 from perfkit._results.wording.units import format_share
 from perfkit._rules.fitting import TOLERANCE
 from perfkit._rules.rule import Choice, Rule
-from perfkit._rules.timings import measured
+from perfkit._rules.timings import gathered, measured
 from perfkit._widgets.scores import Scores
 
 
@@ -24,8 +25,9 @@ class SweepScores(Scores):
     result: Result
 
     def __init__(
-        self, result: Result, choices: Iterable[Choice], operation: Operation, doubt: str = ""
-    ) -> None:
+        self, result: Result, choices: Iterable[Choice], operation: Operation, doubt: str = "",
+        calls: Calls | None = None,
+    ) -> None:  # fmt: skip
         """`doubt` is a passing state of the machine, in which a gain would not last."""
         self._operation, self.over_work, self._doubt = operation, result, doubt
         self.decision = cache(self._decision)  # each step of a drag asks again
@@ -34,20 +36,24 @@ class SweepScores(Scores):
         _, work, logs, doubts, errors, *_ = timings_of(result, result.labels)
         # A stopped sweep has sizes at which only some kernels ran, and those say nothing.
         logs[:, np.isnan(logs[[label in OWN for label in result.labels]]).any(axis=0)] = np.nan
-        super().__init__(result, [measured(list(choices), work, logs, doubts, errors)])
+        super().__init__(result, [measured(list(choices), work, logs, doubts, errors)], calls)
+        self._demand = calls._demand if calls else None
 
     @cached_property
     def best(self) -> Rule | None:
         """The rule that `tune` would fit."""
         if self.result.interrupted or np.count_nonzero(self.timings.weights) < 2:
             return None
-        return Rule(fit_operation([self.timings]))
+        return Rule(fit_operation([self.timings], demand=self._demand))
 
     def _decision(self, in_force: Rule) -> Decision:
         """As `tune` decides, but allowing for `best` being fitted to these very timings."""
         assert self.best
         rows = dict(zip(self.timings.choices, self.result.samples, strict=True))
-        work, weights = self.timings.x.tolist(), self.timings.weights / self.timings.weights.sum()
+        work, weights = self.timings.x.tolist(), self.timings.weights
+        if (called := self.called) is not None:
+            weights = gathered(self.timings.x[:, None], called.x[:, None], called.weights)
+        weights = weights / weights.sum()
         pairs = [(in_force.choice(amount), self.best.choice(amount)) for amount in work]
         moved = [i for i, (old, new) in enumerate(pairs) if weights[i] and old != new]
         cells = [[rows[k][i] if k in rows else Samples() for k in pairs[i]] for i in moved]

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from perfkit._ops.registry import OPERATIONS
 from perfkit._ops.rulebook import Op
+from perfkit._results.calls import Calls
 from perfkit._rules.rule import Rule
 from perfkit._tuning.report import OPTIONS
 from perfkit._tuning.tunable import Tunable
@@ -89,7 +90,12 @@ class Tuner(RuleTuner):
 def tuner(op: Tunable, *, budget: float = ..., **options: Any) -> RuleTuner: ...  # type: ignore[overload-overlap]
 @overload
 def tuner(
-    op: Op = ..., dtype: DTypeLike = ..., *, threads: int | None = ..., budget: float = ...
+    op: Op = ...,
+    dtype: DTypeLike = ...,
+    *,
+    threads: int | None = ...,
+    budget: float = ...,
+    weights: Calls | None = ...,
 ) -> Tuner: ...
 def tuner(
     op: Op = "add",
@@ -97,6 +103,7 @@ def tuner(
     *,
     threads: int | None = None,
     budget: float = 10,
+    weights: Calls | None = None,
     **options: Any,
 ) -> RuleTuner:
     """A widget that measures an operation or a tunable function, and sets its rule.
@@ -105,17 +112,17 @@ def tuner(
         op, dtype, threads: What is chosen at first; by default the thread count in force.
             A tunable function takes neither `dtype` nor `threads`.
         budget: Seconds of timing for one Run. Drawing adds up to a third.
-        options: For a function, `weights`, `equality_check`, `fresh`, `sync`, `clock`,
-            `isolate` and `timeout`, as for its `tune`.
+        weights: What `record` gave for `op`. It is drawn, and rules are judged by it.
+        options: For a function, `equality_check`, `fresh`, `sync`, `clock`, `isolate` and
+            `timeout`, as for its `tune`.
     """
     op = op.__func__ if isinstance(op, MethodType) else op
     if isinstance(op, Tunable):
         if threads is not None or dtype != "float32":
             raise TypeError("dtype= and threads= are for perfkit's operations, not for a function")
-        calls = options.pop("weights", None)
         if unknown := options.keys() - (OPTIONS.keys() - {"processes"}):
             raise TypeError(f"tuner() got an unexpected keyword argument {min(unknown)!r}")
-        own = FunctionModel(op, budget, options, calls)
+        own = FunctionModel(op, budget, options, weights)
         return RuleTuner(own, RuleView(own))
     if callable(op) and all(op is not each.function for each in OPERATIONS.values()):
         raise TypeError(
@@ -124,5 +131,5 @@ def tuner(
         )
     if options:
         raise TypeError(f"{min(options)}= is for a tunable function, not for an operation")
-    model = TunerModel(op, dtype, threads, budget)
+    model = TunerModel(op, dtype, threads, budget, weights)
     return Tuner(model, TunerView(model))

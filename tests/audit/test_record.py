@@ -3,6 +3,7 @@ import inspect
 import json
 import math
 import pickle
+import re
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -166,6 +167,17 @@ def test_calls_weigh_by_their_time():
         pk.regret(result, 5, weights=calls_of([(1, 2)]))
 
 
+@pytest.mark.parametrize("outside", [[], [1e9]])
+@pytest.mark.parametrize("seconds", [0.001, 0.007, 0.1])
+def test_the_percentage_is_that_of_the_seconds_beside_it(seconds, outside):
+    result = SimulatedMachine(noise=0.01).sweep(LINEAR, pk.sizes(1e3, 1e7))
+    (calls := calls_of([5e6, *outside])).seconds = seconds
+    text = pk.best_threshold(result, current=1e8, below="A", weights=calls).answer
+    saved, unit, percent = re.search(r"save ([\d.]+) (.s) of .* here \(([\d.]+)%", text).groups()
+    share = float(saved) * {"ms": 1e-3, "µs": 1e-6}[unit] / seconds
+    assert float(percent) == pytest.approx(100 * share, abs=0.6)
+
+
 def test_a_threshold_moves_no_call_that_was_not_timed():
     result = SimulatedMachine(noise=0.01).sweep(LINEAR, pk.sizes(2e5, 1e7))
     best = pk.best_threshold(result, current=5e6, below="A", weights=calls_of([10, 1e6]))
@@ -201,3 +213,4 @@ def test_widgets_draw_the_calls_and_judge_by_them():
     tuner = pk.tuner(case.f, budget=5, weights=calls_of([800_000]), clock=case.machine.clock)
     tuner.run()
     assert drawn(tuner) == 2
+    assert "on the recorded calls (95%" in tuner._model._lead()

@@ -1,10 +1,12 @@
 import math
+import re
 import threading
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
 import numexpr
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -82,6 +84,31 @@ def test_without_a_shown_gain_the_steps_stay(machine, monkeypatch):
     (row,) = tune().rows
     assert (row.decision, row.replaced) == ("keep", False)
     assert (row.rule, row.rule.wake, row.rule.source) == (heuristic, heuristic.wake, "tuned")
+
+
+def test_an_operation_is_tuned_for_recorded_calls(machine):
+    machine({**PLANTED, "numpy": lambda n: 5000 + 2 * n})
+    pk.thresholds.set("add", "float32", math.inf)
+
+    def tuned_for(n):
+        x = np.ones(n, np.float32)
+        with pk.record(pk.add, size_of=lambda a, b: a.size) as calls:
+            pk.add(x, x)
+        calls.seconds = PLANTED["serial"](n) * 1e-9
+        with pytest.raises(ValueError, match="calls of one operation"):
+            pk.tune(weights=calls)
+        return pk.tune("add", budget=5, dtypes="float32", weights=calls), calls
+
+    (row,) = (found := tuned_for(2000))[0].rows
+    assert (row.decision, row.rule.threshold()) == ("keep", math.inf)
+    for calls, word in ((found[1], "keep"), (None, "change")):
+        scores = SweepScores(
+            row.result, map(pk.Choice, row.result.labels), OPERATIONS["add"], calls=calls
+        )
+        assert scores.decision(row.rule).word == word
+    tuning, _ = tuned_for(2_000_000)
+    assert tuning.rows[0].rule.choice(2e6).name == "parallel"
+    assert re.search(r"would save \d{3} µs of the 2 ms that your program", repr(tuning))
 
 
 def test_a_block_is_chosen_where_it_pays_and_not_far_beyond(machine):

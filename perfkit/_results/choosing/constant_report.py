@@ -111,7 +111,8 @@ class Threshold(Proposal):
         notes = []
         if self._decision and self.decision != "keep" and 0 < abs(self.gain.value) < math.inf:
             rule = describe(self.value, self.below, self.above)
-            gain = f" It {self.gain._in_words('the current value')}{self._memory}."
+            effect = self.gain._in_words("the current value", self._workloads[0].calls)
+            gain = f" It {effect}{self._memory}."
             notes.append(f"The best fit runs {rule}." + gain * (self.decision != "change"))
         within = f"within {100 * self._tolerance:g}% of the best"
         counts = " The worst includes the cost at the threshold itself."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfkit._results.calls import Calls, saving
+from perfkit._results.calls import Calls, saving, timed_part
 from perfkit._results.samples import Samples
 from perfkit._results.stats.estimates import Estimates
 from perfkit._results.stats.interval import MISS, Estimate, weighted
@@ -29,11 +29,12 @@ class Gain:
     low: float = math.nan
     high: float = math.nan
 
-    def _in_words(self, other: str) -> str:
+    def _in_words(self, other: str, is_for_calls: object) -> str:
         """What the new choice does, as in "is 4.2 times as fast as" the `other`."""
         speed = format_speed(self._factors()[0], other)
         limits = f" (95% interval {format_speed_limits(*self._factors())})"
-        return f"{speed}, averaged over sizes" + limits * math.isfinite(self.low + self.high)
+        scope = " on the recorded calls" if is_for_calls else ", averaged over sizes"
+        return speed + scope + limits * math.isfinite(self.low + self.high)
 
     def _in_brief(self) -> str:
         """For a table: "4.2 times as fast (3.8 to 4.9)"."""
@@ -46,10 +47,10 @@ class Gain:
 
     def _for_calls(self, calls: Calls, expected: float, outside: float) -> str:
         """As `saving`, and then "(15%, with a 95% interval of 12% to 18%)"."""
-        share, low, high = (format_share(1 - 1 / factor) for factor in self._factors())
-        share += " for the calls that were timed" * bool(outside or calls.missed)
+        part = timed_part(calls, expected, outside)
+        share, low, high = (format_share(part * (1 - 1 / factor)) for factor in self._factors())
         limits = f", with a 95% interval of {low} to {high}" * math.isfinite(self.low + self.high)
-        return f"{saving(calls, self._share(), expected, outside)} ({share}{limits})"
+        return f"{saving(calls, part * self._share())} ({share}{limits})"
 
     def _factors(self) -> list[float]:
         return [1 + each if each >= 0 else 1 / (1 - max(each, -1e99)) for each in astuple(self)]

@@ -89,7 +89,7 @@ class NewRule(Proposal):
     def _notes(self) -> list[str]:
         notes = []
         if self.decision == "undecided" and math.isfinite(self.gain.value):
-            gain = self.gain._in_words(self._subject)
+            gain = self.gain._in_words(self._subject, self._workloads[0].calls)
             notes.append(f"The best fit runs {self._in_words}{self._memory}. It {gain}.")
         return [*notes, f"Time lost is against the fastest kernel. {self._how_time_counts()}"]
 

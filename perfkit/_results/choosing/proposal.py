@@ -82,7 +82,7 @@ class Proposal(Decided):
         _, gain, reason = self._decision
         if saved := saved_time(self._workloads, self._old, gain):
             return f"This {saved}."
-        return reason or f"The new one {gain._in_words('the old')}."
+        return reason or f"The new one {gain._in_words('the old', self._workloads[0].calls)}."
 
     def _how_time_counts(self) -> str:
         if self._workloads[0].calls:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from perfkit._machine.text import one_line
-from perfkit._results.calls import doubts, saving
+from perfkit._results.calls import doubts, saving, timed_part
 from perfkit._results.choosing.choices import as_result, timings_of
 from perfkit._results.choosing.workload import Choices, Weights, Workload
 from perfkit._results.map import Map
@@ -130,7 +130,8 @@ def regret_of(workload: Workload, choices: Choices) -> Regret:
         low, high = workload.limits(choices)
     if workload.calls and mean < math.inf:
         seconds = workload.seconds(choices)
-        best = saving(workload.calls, mean / (1 + mean), seconds, workload.outside)
+        part = timed_part(workload.calls, seconds, workload.outside)
+        best = saving(workload.calls, part * mean / (1 + mean))
         warnings = doubts(workload.calls, seconds, workload.outside)
         spent = " ".join([f". The fastest choices {best}.", *warnings]).removesuffix(".")
     size, limits = workload.sizes[worst], (min(low, mean), max(high, mean))
