@@ -171,7 +171,7 @@ def sum_by(draw):
     dtype, index, row = draw.variant(
         [("f4", "i8", (3,))], [("f8", "i4", ())], [("f4", "u1", (4, 5))]
     )
-    rows, count = int(draw.amount(60_000, 200_000) / math.prod(row)), draw.between(1, 200)
+    rows, count = int(draw.amount(60_000, 800_000) / math.prod(row)), draw.between(1, 200)
     x, groups = draw.operand(draw.numbers((rows, *row), dtype)), draw.rng.integers(count, size=rows)
     groups = (np.sort(groups) if draw.chance(0.3) else groups).astype(index)
     exact, terms = np.zeros((2, count, *row))
