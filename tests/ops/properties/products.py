@@ -262,7 +262,7 @@ def two_sparse(draw):
         matrix.check_format()
         assert matrix.has_canonical_format
         assert values.all()
-        assert (abs(matrix - exact) - 200 * np.finfo(dtype).eps * terms).max() <= 0
+        assert ((abs(matrix - exact) - 200 * np.finfo(dtype).eps * terms).data <= 0).all()
 
     return Case(
         pk.matmul, {**a.operands, **b.operands}, lambda **own: ((a.built(own), b.built(own)), {}),
