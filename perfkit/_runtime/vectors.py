@@ -393,6 +393,11 @@ class Pointer:
         store = builder().store(vector.value, self._as(vector.value.type), align=alignment)
         store.set_metadata("nontemporal", builder().module.add_metadata([_I32(1)]))
 
+    def hidden(self) -> "Pointer":
+        """The same address, which LLVM cannot relate to any other. It costs no instruction."""
+        signature = ir.FunctionType(ADDRESS, [ADDRESS])
+        return self.holding(builder().asm(signature, "", "=r,0", [self.value], False))
+
     def prefetch(self) -> None:
         call_function("llvm.prefetch.p0", ir.VoidType(), self.value, _I32(0), _I32(3), _I32(1))
 

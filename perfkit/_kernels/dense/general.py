@@ -60,7 +60,8 @@ def micro_kernel(
     def step(a: Pointer, b: Pointer, *tile: Vec) -> list[Any]:
         row = b.load(width)
         sums = [fma(a[offset], row, total) for offset, total in zip(rows, tile, strict=True)]
-        return [a + steps[0], b + steps[1], *sums]
+        # LLVM would gather the loads of a row from several steps, and push the tile out.
+        return [(a + 1).hidden() if steps[0] == 1 else a + steps[0], b + steps[1], *sums]
 
     def four_steps(*state: Any) -> list[Any]:
         if ahead is not None:
