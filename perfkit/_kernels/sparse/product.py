@@ -43,10 +43,9 @@ _new_status = stack_array(INT64, 2)
 
 
 class Panel(NamedTuple):
-    """`vectors` of `lanes` each. The last is moved back so that it ends with the row."""
+    """Vectors of these `widths`. The last is moved back so that it ends with the row."""
 
-    vectors: int
-    lanes: int
+    widths: tuple[int, ...]
     masked: int = 0  # where a row is narrower than one vector: its width
 
 
@@ -61,12 +60,13 @@ def _rows_function(
     """`panels` is the last panel of a row or, for wide rows, the whole panel and the last."""
     whole, last, (block_rows, block_columns) = panels[:-1], panels[-1], block
     area = block_rows * block_columns
-    fixed_n = last.masked or last.lanes if last.vectors == 1 and not whole else None
+    fixed_n = last.masked or last.widths[0] if len(last.widths) == 1 and not whole else None
 
     def add_entries(
         panel: Panel, ways: int, matrix: Any, p: Vec, end: Vec, b: Pointer, n: Any, offsets: Any
     ) -> list[Vec]:
-        (columns, values), (vectors, lanes, masked) = matrix, panel
+        (columns, values), (widths, masked) = matrix, panel
+        vectors, lanes = len(widths), widths[0]
         mask = first_lanes(constant(masked, INT64), lanes) if masked else None
 
         def source(p: Vec) -> Any:
@@ -76,7 +76,7 @@ def _rows_function(
             added = [
                 fma(
                     values[p + k // vectors],
-                    (source(p + k // vectors) + at).load(lanes, mask),
+                    (source(p + k // vectors) + at).load(total.lanes, mask),
                     total,
                 )
                 for k, (total, at) in enumerate(zip(totals, cycle(offsets)))
@@ -86,7 +86,8 @@ def _rows_function(
         def step_by_block(p: Vec, *totals: Vec) -> list[Vec]:
             first, own = b + columns[p].astype(INT64) * block_columns * n, values + p * area
             rows = [(own[k], first + n * k) for k in range(block_columns)]
-            sums = [[(row + at).load(lanes, mask) * x for x, row in rows] for at in offsets]
+            places = zip(offsets, widths, strict=True)
+            sums = [[(row + at).load(width, mask) * x for x, row in rows] for at, width in places]
             return [p + 1, *(t + _pairwise(s) for t, s in zip(totals, sums, strict=True))]
 
         def step_across_entries(p: Vec, total: Vec) -> list[Vec]:
@@ -94,7 +95,7 @@ def _rows_function(
             return [p + ways, fma((values + p).load(ways), picked, total)]
 
         # Independent sums, or each entry of a long row would wait for the one before.
-        totals = [constant(0, dtype, lanes)] * vectors
+        totals = [constant(0, dtype, width) for width in widths]
         if ways > 1 and lanes == 1:
             p, total = while_below(
                 end - (ways - 1), [p, constant(0, dtype, ways)], step_across_entries
@@ -118,8 +119,8 @@ def _rows_function(
 
         def one_row(p: Vec, end: Vec, values: Pointer, target: Pointer, old: Pointer) -> list[Any]:
             def one_panel(panel: Panel, ways: int, j: Any, width: Any) -> Any:
-                offsets = [j + v * panel.lanes for v in range(panel.vectors - 1)]
-                offsets.append(j + (width - panel.lanes) if offsets else j)
+                offsets = [j + v * panel.widths[0] for v in range(len(panel.widths) - 1)]
+                offsets.append(j + (width - panel.widths[-1]) if offsets else j)
                 totals = add_entries(panel, ways, (columns, values), p, end, b, n, offsets)
                 # Vectors may overlap and c may be out, so all is read before anything is written.
                 results = [weighed(t, old + at) for t, at in zip(totals, offsets, strict=True)]
@@ -129,7 +130,7 @@ def _rows_function(
 
             j: Any = 0
             for panel in whole:
-                width = panel.vectors * panel.lanes
+                width = sum(panel.widths)
                 (j,) = repeat(
                     whole_panels,
                     [constant(0, INT64)],
@@ -233,16 +234,13 @@ def product_step(
     rows, entries, n = len(starts) - 1, min(len(columns), len(values)), b.size // len(b)
     lanes, block = lanes_of(values.dtype), values.shape[1:] or (1, 1)
     panels, rest = divmod(n - 1, _PANEL_VECTORS * lanes)
-    rest += 1
-    if rest >= lanes:
-        last = Panel(-(-rest // lanes), lanes)
-    else:
-        narrow = 1 << (rest - 1).bit_length()
-        last = Panel(1, narrow, rest * (rest < narrow))
+    whole, rest = divmod(rest, lanes)
+    narrow = 1 << rest.bit_length()  # a wider vector would cross more cache lines
+    last = Panel((*[lanes] * whole, narrow), (rest + 1) * (rest + 1 < narrow and not whole))
     long_rows = entries * (2 if n == 1 else 1) >= _ROW_FOR_CHAINS * rows
-    chains = {1: 4, 2: 2, 3: 2}.get(last.vectors, 1) if long_rows and values.ndim == 1 else 1
+    chains = {1: 4, 2: 2, 3: 2}.get(whole + 1, 1) if long_rows and values.ndim == 1 else 1
     width = len(b) // block[1]
     program = [rows, width, entries, n, c_row, longest, panels, is_new, beta is not None]
-    kinds = (Panel(_PANEL_VECTORS, lanes), last) if panels else (last,)
+    kinds = (Panel((lanes,) * _PANEL_VECTORS), last) if panels else (last,)
     entry = _entry(values.dtype.name, columns.dtype.name, kinds, chains, f.blend_for(beta), block)
     return Step(entry, program, f.operands_for(beta))
