@@ -94,7 +94,8 @@ def product_step(
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
-    small = is_real and (small or (_is_short(n, k) and abs(a.column) <= max(abs(a.row), 1)))
+    by_columns = suits_columns(a, n) and a.column != 1
+    small = is_real and (small or (_is_short(n, k) and not by_columns))
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
     splits = _splits_of_k(a, n, part_of(dtype)) if count == 1 and not small else 1
     if splits > 1:
@@ -152,11 +153,12 @@ def is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
 
 def _suits_dots(a: Matrix, n: int, dtype: np.dtype) -> bool:
     least = max(4, 4 * n - 12) * lanes_of(dtype)  # each dot ends with a sum across its lanes
-    return n <= thin.MOST_DOTS and a.column == 1 and a.columns >= least
+    fills_tile = 4 * n > 3 * lanes_of(dtype)  # or the general path would waste most of its lanes
+    return n <= thin.MOST_DOTS and a.column == 1 and (a.columns >= least or not fills_tile)
 
 
-def suits_columns(a: Matrix, n: int, dtype: np.dtype) -> bool:
-    return n <= thin.MOST_COLUMNS and a.row == 1 and a.rows >= lanes_of(dtype)
+def suits_columns(a: Matrix, n: int) -> bool:
+    return n <= thin.MOST_COLUMNS and a.row == 1
 
 
 def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
@@ -165,7 +167,7 @@ def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
     wanted = min(k // _SPLIT_DEPTH, _MOST_PARTIALS // (m * n)) if m * n <= _SMALL_RESULT else 1
     if _suits_dots(a, n, dtype):
         wanted = wanted if m < _AMPLE_ROWS else 1
-    elif suits_columns(a, n, dtype) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
+    elif suits_columns(a, n) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
         # Each further split is longer too, since one thread adds the splits up.
         wanted = math.isqrt(k // 128)
     return 1 << (min(_MOST_SPLITS, max(wanted, 1)).bit_length() - 1)
@@ -182,7 +184,7 @@ def _blocking(
         )
         scratch = thin.SUMS + n * min(k, _DOT_DEPTH)
         return Blocking(thin.dot_product(dtype.name, height, n), rows, n, _DOT_DEPTH, scratch)
-    if suits_columns(a, n, part):
+    if suits_columns(a, n):
         rows = _even_part(m, _MOST_SUMS // n, CACHE_LINE // part.itemsize, parts)
         scratch = n * (rows + lanes_of(part))
         return Blocking(thin.column_product(dtype.name, n), rows, n, k, scratch)
