@@ -68,7 +68,7 @@ class TuningReport(Decided):
         (word, gain, reason), old, name = self._decision, self._old, self.name.rpartition(":")[2]
         why = f"{reason[:1].lower()}{reason[1:]}"
         if word == "change":
-            effect = self._saved or gain._in_words(old, False)
+            effect = self._saved or gain._in_words(old)
             return f"{name} now runs {in_words(self.rule)}; {why or f'that {effect}.'}"
         if word == "keep":
             return f"{name} keeps {old}; {why}"

@@ -29,7 +29,7 @@ class Gain:
     low: float = math.nan
     high: float = math.nan
 
-    def _in_words(self, other: str, is_for_calls: object) -> str:
+    def _in_words(self, other: str, is_for_calls: object = False) -> str:
         """What the new choice does, as in "is 4.2 times as fast as" the `other`."""
         speed = format_speed(self._factors()[0], other)
         limits = f" (95% interval {format_speed_limits(*self._factors())})"
