@@ -83,19 +83,21 @@ class KnownCalls:
         arguments: Sequence[Any],
         result: np.ndarray,
         numbers: Mapping[int, np.dtype] = {},
+        any_size: AnySize | None = None,
         *,
         in_place: bool = False,
-        any_size: AnySize | None = None,
+        is_fallback: bool = False,
     ) -> None:
         """Serve later calls whose `arguments`, out and the operands, are like these.
 
         `numbers` gives the dtype in which the plan reads each number, by its place. With
         `in_place`, `out` may be an operand. A function in place of a plan gets the arguments, with
-        a new array for a missing `out`, and returns as `call` does.
+        a new array for a missing `out`, and returns as `call` does. A fallback takes the place of
+        a plan that has failed.
         """
         key, out = _key_of(arguments, any_size is None), arguments[0]
         widest = any_size and any_size._replace(gathers=True)
-        if key is None or self._keys & {(key, any_size), (key, widest)}:
+        if key is None or self._keys & {(key, each, is_fallback) for each in (any_size, widest)}:
             return
         converters, movers = [0] * len(arguments), [0] * len(arguments)
         for place, dtype in numbers.items():
@@ -120,7 +122,7 @@ class KnownCalls:
         # If another thread adds to the bucket meanwhile, one of the two calls is planned again.
         record[_NEXT] = self._table[bucket]
         self._table[bucket] = record.ctypes.data
-        self._keys.add((key, any_size))
+        self._keys.add((key, any_size, is_fallback))
 
 
 def _key_of(arguments: Sequence[Any], with_layouts: bool) -> tuple[int, ...] | None:

@@ -12,7 +12,7 @@ from perfkit._kernels.fused import formula_for
 from perfkit._kernels.plans import Plan
 from perfkit._kernels.storage import HALVES
 from perfkit._ops.checks import check_out, check_unmasked, name_of, why_unsupported
-from perfkit._ops.dense_steps import Operand, ProductSteps, term_of
+from perfkit._ops.dense_steps import Operand, ProductSteps, suits_pairs, term_of
 from perfkit._ops.dispatch import Decision, Route
 from perfkit._ops.dtypes import ALL_FLOATS, COMPLEX, INTEGERS
 from perfkit._ops.operation import FLOATS, Call, Operation, random_array
@@ -130,9 +130,13 @@ def run_own(call: Call, decision: Decision, arguments: Arguments, route: Route) 
     others = inputs[:4] if c is out else inputs
     result = np.empty_like(out) if any(np.may_share_memory(out, x) for x in others) else out
     places = [0 if x is result else place for place, x in enumerate(inputs, 1)]
-    operands = map(Operand, (0, *places), (result, *inputs))
-    plan = Plan(ProductSteps(dtype, thread_mode, decision.params).plan(*operands), thread_mode)
-    plan.run(result, *inputs)
+    operands = list(map(Operand, (0, *places), (result, *inputs)))
+    tries_pairs = suits_pairs(a, b, dtype)
+    for in_pairs in (tries_pairs, False):
+        steps = ProductSteps(dtype, thread_mode, decision.params, in_pairs).plan(*operands)
+        plan = Plan(steps, thread_mode)
+        if not plan.run(result, *inputs):
+            break
     if result is not out:
         out[...] = result
         return out
@@ -140,7 +144,7 @@ def run_own(call: Call, decision: Decision, arguments: Arguments, route: Route) 
     arguments._replace(
         numbers={k: own for k, own in enumerate(dtypes, 1) if np.isscalar(given[k])},
         inputs_of=lambda operands: tuple(map(np.asarray, operands, dtypes)),
-    ).remember(plan, out)
+    ).remember(plan, out, is_fallback=tries_pairs and not in_pairs)
     return out[()] if given[0] is None and not out.ndim else out
 
 

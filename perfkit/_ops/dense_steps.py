@@ -12,6 +12,7 @@ import numpy as np
 from perfkit._kernels import maths
 from perfkit._kernels.chunks import rounded_up
 from perfkit._kernels.complex_numbers import part_of
+from perfkit._kernels.dense import pairs, thin
 from perfkit._kernels.dense.planning import Matrix, is_better_swapped, product_step, suits_columns
 from perfkit._kernels.fused import Node, formula_for
 from perfkit._kernels.plans import Step
@@ -21,7 +22,7 @@ from perfkit._kernels.strided import strided_step
 from perfkit._kernels.walk import broadcast_strides
 from perfkit._ops.checks import layout_of, name_of
 from perfkit._runtime import pool
-from perfkit._runtime.target import CACHE_LINE
+from perfkit._runtime.target import CACHE_LINE, MULTIPLIES_BFLOAT16
 
 
 class Operand(NamedTuple):
@@ -46,20 +47,35 @@ def _matrix(x: np.ndarray) -> Matrix:
 
 def step_for(
     a: np.ndarray, b: np.ndarray, out: np.ndarray, thread_mode: int, blocks: Mapping[str, int] = {},
-    has_factors: bool = False,
+    has_factors: bool = False, in_pairs: bool = False,
 ) -> Step:  # fmt: skip
     """For matrices, or batches of them, that the kernels take as they are."""
     shape, threads = out.shape[:-2], thread_mode & pool.THREADS
     steps = [broadcast_strides(x.shape[:-2], x.strides[:-2], len(shape)) for x in (out, a, b)]
-    matrices = _matrix(a), _matrix(b), _matrix(out)
-    return product_step(*matrices, (shape, *steps), out.dtype, threads, blocks, has_factors)
+    matrices, batch = (_matrix(a), _matrix(b), _matrix(out)), (shape, *steps)
+    return product_step(*matrices, batch, out.dtype, threads, blocks, has_factors, in_pairs)
+
+
+def suits_pairs(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether the processor's instruction for bfloat16 serves this product."""
+    return (
+        MULTIPLIES_BFLOAT16
+        and dtype == np.float32
+        and all(x.ndim > 1 and name_of(x.dtype) == "bfloat16" for x in (a, b))
+        and all(x.itemsize in x.strides[-2:] for x in (a, b))
+        and min(a.shape[-2], b.shape[-1]) > thin.MOST_DOTS
+    )
 
 
 class ProductSteps:
     """The product is summed in `dtype`, and rounded to that of the result once."""
 
-    def __init__(self, dtype: np.dtype, thread_mode: int, blocks: Mapping[str, int]) -> None:
+    def __init__(
+        self, dtype: np.dtype, thread_mode: int, blocks: Mapping[str, int], in_pairs: bool
+    ) -> None:
+        """A plan `in_pairs` fails, with nothing written, if an operand has a tiny number."""
         self.dtype, self.thread_mode, self.blocks = dtype, thread_mode, blocks
+        self.in_pairs = in_pairs
         self.steps: list[Step] = []
         self._temporary_bytes = 0
 
@@ -72,7 +88,10 @@ class ProductSteps:
         left = Operand(a.place, a.array[None]) if a.array.ndim == 1 else a
         right = Operand(b.place, b.array[:, None]) if b.array.ndim == 1 else b
         whole = Operand(out.place, np.expand_dims(out.array, added_axes))
-        left, right = self._converted(left), self._converted(right)
+        if self.in_pairs:
+            left, right = self._paired(left.T).T, self._paired(right)
+        else:
+            left, right = self._converted(left), self._converted(right)
         if self.dtype.kind == "c":
             product = self._complex_product(whole, left, right, not more)
         elif self.dtype.kind == "f" and self._fits(whole):  # the kernels then apply the factors
@@ -111,8 +130,20 @@ class ProductSteps:
     def _converted(self, x: Operand) -> Operand:
         return x if self._fits(x) else self._copy(self._temporary(x.array, "K"), x)
 
+    def _paired(self, x: Operand) -> Operand:
+        """With the two numbers of each pair of rows in one item, laid out as `x` is."""
+        shape = [*x.array.shape[:-2], -(-x.array.shape[-2] // 2), x.array.shape[-1]]
+        if is_along := x.array.strides[-1] != x.array.itemsize:
+            x, shape[-2:] = x.T, (shape[-1], shape[-2])
+        like = np.broadcast_to(0, (*shape[:-1], rounded_up(shape[-1], pairs.LANES)))
+        padded = self._temporary(like, "C")
+        self._add(pairs.pairing_step(padded.array, x.array, is_along), (padded, x))
+        paired = Operand(padded.place, padded.array[..., : shape[-1]])
+        return paired.T if is_along else paired
+
     def _product(self, out: Operand, a: Operand, b: Operand, *factors: Operand) -> Operand:
-        step = step_for(a.array, b.array, out.array, self.thread_mode, self.blocks, bool(factors))
+        settings = self.thread_mode, self.blocks, bool(factors), self.in_pairs
+        step = step_for(a.array, b.array, out.array, *settings)
         self._add(step, (out, a, b, *factors))
         return out
 

@@ -42,21 +42,21 @@ class Arguments(NamedTuple):
             c if impl in OWN else 0 for impl, c in zip(route.impls, route.thread_modes, strict=True)
         ]
         known, plan = self.table(), Plan(steps, own, route.limits)
-        known.add(plan, self.given, result, self.numbers, in_place=in_place, any_size=arrays)
+        known.add(plan, self.given, result, self.numbers, arrays, in_place=in_place)
         return known.call(*self.given)
 
-    def remember(self, plan: Plan, result: np.ndarray, in_place: bool = False) -> None:
+    def remember(self, plan: Plan, result: np.ndarray, **options: bool) -> None:
         """For a plan on the result and the inputs, in just these layouts."""
         if steps := self._placed(plan.steps):
             placed = Plan(steps, plan.thread_modes)
-            self.table().add(placed, self.given, result, self.numbers, in_place=in_place)
+            self.table().add(placed, self.given, result, self.numbers, None, **options)
         else:
             self.remember_function(
-                lambda _, inputs, out: not plan.run(out, *inputs), result, in_place
+                lambda _, inputs, out: not plan.run(out, *inputs), result, **options
             )
 
     def remember_function(
-        self, compute: Callable[..., bool], result: np.ndarray, in_place: bool = False
+        self, compute: Callable[..., bool], result: np.ndarray, **options: bool
     ) -> None:
         """`compute(operands, inputs, out)` returns whether it could."""
         inputs_of, is_scalar = self.inputs_of, self.given[0] is None and not result.ndim
@@ -67,7 +67,7 @@ class Arguments(NamedTuple):
                 return None
             return out[()] if is_scalar else out
 
-        self.table().add(run, self.given, result, in_place=in_place)
+        self.table().add(run, self.given, result, {}, None, **options)
 
 
 def are_alike(arrays: Sequence[np.ndarray]) -> bool:

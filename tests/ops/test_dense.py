@@ -313,3 +313,43 @@ def test_half_precision_is_summed_in_float32(dtype, shapes):
             type(exact.astype(kind)) if found.ndim else kind.type,
         )
     assert np.array_equal(pk.addmm(np.ones(1, dtype)[0], a, b, 3, 2), (3 + 2 * exact).astype(kind))
+
+
+def bfloat16_matrix(shape, rng):
+    """By rows, by columns, or as part of a wider one."""
+    x = rng.standard_normal((*shape[:-1], shape[-1] + 3)).astype("bfloat16")[..., 3:]
+    return [x, x.copy(), x.swapaxes(-1, -2).copy().swapaxes(-1, -2)][rng.integers(3)]
+
+
+@pytest.mark.parametrize("impl", ["serial", "parallel"])
+@pytest.mark.parametrize("k", [1, 2, 31, 513, 1030, 4095, 8193])
+def test_a_product_of_bfloat16_has_the_bits_of_that_of_float32(k, impl):
+    rng = np.random.default_rng(k)
+    for batch, m, n in [((), 9, 9), ((), 70, 131), ((), 150, 17), ((3,), 20, 64)]:
+        a, b = bfloat16_matrix((*batch, m, k), rng), bfloat16_matrix((k, n), rng)
+        wanted = pk.matmul(a.astype("f4"), b.astype("f4"), impl=impl)
+        out = Guarded(wanted.shape, "f4")
+        pk.matmul(a, b, out=out.array, impl=impl)
+        assert np.array_equal(out.result(), wanted)
+
+
+@pytest.mark.parametrize("side", ["a", "b"])
+@pytest.mark.parametrize(
+    ("small", "other"), [(2.0**-130, 2.0**100), (-(2.0**-70), 2.0**-60), (2.0**-80, 2.0**-56)]
+)
+def test_tiny_bfloat16_numbers_are_not_taken_for_zero(small, other, side):
+    a, b = np.ones((2, 33, 33), "bfloat16")
+    c = np.zeros((33, 33), "f4")
+    for _ in range(2):
+        assert (pk.addmm(c, a, b, 1, 1, out=c) % 33 == 0).all()
+    a[...] = b[...] = c[...] = 0
+    a[-1, -1], b[-1, -1] = (small, other) if side == "a" else (other, small)
+    for calls in (1, 2, 3):
+        assert pk.addmm(c, a, b, 1, 1, out=c)[-1, -1] == calls * small * other != 0
+        assert np.count_nonzero(c) == 1
+
+
+def test_infinity_in_bfloat16_stays_infinite_beside_an_odd_end():
+    a, b = np.ones((16, 3), "bfloat16"), np.ones((3, 16), "bfloat16")
+    a[0, 2] = b[2, 1] = np.inf
+    assert np.array_equal(pk.matmul(a, b), a.astype(float) @ b.astype(float))

@@ -23,9 +23,9 @@ from perfkit._runtime.vectors import FLOAT64, INT64, Pointer, Vec, fma, pointer_
 (
     M, N, K, A_ROW, A_COLUMN, B_ROW, B_COLUMN, OUT_ROW, OUT_COLUMN,
     BLOCK_ROWS, BLOCK_COLUMNS, DEPTH, STRIP,
-    ROW_BLOCKS, BLOCKS, TASKS, SPLITS, FINAL_ROW, FINAL_COLUMN, SCRATCH,
+    ROW_BLOCKS, BLOCKS, TASKS, SPLITS, SPLIT_LENGTH, FINAL_ROW, FINAL_COLUMN, SCRATCH,
     PATH, ADD_SPLITS, ITEMSIZE, HAS_FACTORS, IF_SYMMETRIC, IS_SYMMETRIC, BATCH,
-) = range(27)  # fmt: skip
+) = range(28)  # fmt: skip
 NO_DIAGONAL = 1 << 60
 _new_factors = stack_array(FLOAT64, 4)
 
@@ -100,10 +100,7 @@ def _run_tasks(arguments: Any, chunk: int, thread: int) -> None:
         out += (i * program[OUT_ROW] + j * program[OUT_COLUMN]) * size
         depth, diagonal = program[K], j if program[IS_SYMMETRIC] else NO_DIAGONAL
         if program[SPLITS] > 1:  # the batch then runs over parts of k
-            each = (depth + program[SPLITS] - 1) // program[
-                SPLITS
-            ] + 1 & -2  # whole complex numbers
-            depth = smaller(each, depth - batch * each)
+            depth = smaller(program[SPLIT_LENGTH], depth - batch * program[SPLIT_LENGTH])
         rows = smaller(program[BLOCK_ROWS], program[M] - i)
         columns = smaller(program[BLOCK_COLUMNS], program[N] - j)
         if program[IS_SYMMETRIC]:

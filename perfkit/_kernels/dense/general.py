@@ -6,6 +6,7 @@ packs for itself, so threads never wait for each other. Either operand is read w
 packing it would not pay.
 """
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from perfkit._kernels.chunks import smaller
 from perfkit._kernels.complex_numbers import part_of
 from perfkit._kernels.dense import driver as d
+from perfkit._kernels.dense import pairs
 from perfkit._kernels.dense.driver import NO_DIAGONAL, path_entry, scaled, update
 from perfkit._kernels.dense.packing import complex_packer, packer
 from perfkit._runtime.jit import Entry, jit
@@ -50,6 +52,7 @@ def micro_kernel(
     depth: Vec,
     width: int,
     ahead: Vec | None,
+    multiply_add: Callable[[Vec, Vec, Vec], Vec],
 ) -> list[Vec]:
     """tile[i] = Σ_p a[rows[i] + p·steps[0]] · b[p·steps[1] :][:width], added in the order of p.
 
@@ -59,7 +62,7 @@ def micro_kernel(
 
     def step(a: Pointer, b: Pointer, *tile: Vec) -> list[Any]:
         row = b.load(width)
-        sums = [fma(a[offset], row, total) for offset, total in zip(rows, tile, strict=True)]
+        sums = [multiply_add(a[at], row, total) for at, total in zip(rows, tile, strict=True)]
         # LLVM would gather the loads of a row from several steps, and push the tile out.
         return [(a + 1).hidden() if steps[0] == 1 else a + steps[0], b + steps[1], *sums]
 
@@ -73,9 +76,11 @@ def micro_kernel(
     return repeat(depth & 3, state, step)[2:]
 
 
-def _tile_functions(dtype: np.dtype, packs_a: bool, packs_b: bool) -> tuple[Any, Any]:
+def _tile_functions(
+    dtype: np.dtype, packs_a: bool, packs_b: bool, in_pairs: bool
+) -> tuple[Any, Any]:
     """Strides that packing fixes are compiled in, or the loop would run out of registers."""
-    width = tile_columns(dtype)
+    width, multiply_add = tile_columns(dtype), pairs.multiply_add if in_pairs else fma
 
     def multiply(
         a: Any, b: Any, depth: Vec, height: int, rows: Any, lanes: int, ahead: Vec | None = None
@@ -86,7 +91,7 @@ def _tile_functions(dtype: np.dtype, packs_a: bool, packs_b: bool) -> tuple[Any,
             list(range(height)) if packs_a else [a_row * i for i in (*range(height - 1), rows - 1)]
         )
         steps = (TILE_ROWS if packs_a else 1, width if packs_b else b_row)
-        return micro_kernel(a, offsets, b, steps, depth, lanes, ahead)
+        return micro_kernel(a, offsets, b, steps, depth, lanes, ahead, multiply_add)
 
     @traced
     def whole_tiles(a: Any, b: Any, depth: Vec, out: Any, count: Vec, factors: Any) -> None:
@@ -135,13 +140,13 @@ def _tile_functions(dtype: np.dtype, packs_a: bool, packs_b: bool) -> tuple[Any,
 
 
 @cache
-def general_product(name: str, packs_a: bool, packs_b: bool) -> Entry:
+def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> Entry:
     """An operand that is not packed must have contiguous rows."""
     dtype = part_of(np.dtype(name))
     lanes, width = lanes_of(dtype), tile_columns(dtype)
     pack_a = packer(dtype, TILE_ROWS)
     pack_b = (complex_packer if np.dtype(name).kind == "c" else packer)(dtype, width)
-    whole_tiles, edge_tile = _tile_functions(dtype, packs_a, packs_b)
+    whole_tiles, edge_tile = _tile_functions(dtype, packs_a, packs_b, in_pairs)
     new_spill = stack_array(dtype, TILE_ROWS * width)
     one = traced(lambda: constant(1, dtype))
     if not packs_a:

@@ -77,12 +77,14 @@ def product_step(
     threads: int,
     limits: Mapping[str, int] = {},
     has_factors: bool = False,
+    in_pairs: bool = False,
 ) -> Step:
     """On out, a and b and, if it `has_factors`, on alpha and beta in float64.
 
     `batch` is the shape of the other axes, then out's, a's and b's strides along them. `limits`
     may hold the most "rows" and "columns" of a block of the result. A complex product needs
     contiguous rows in `a` and `out`, or contiguous columns where `suits_columns` says so.
+    `in_pairs` says that each item of `a` and `b` is a pair of bfloat16; no side is then thin.
     """
     shape, out_steps, a_steps, b_steps = batch
     operands = [0, 1, 2, 3, 4] if has_factors else [0, 1, 2]
@@ -97,19 +99,26 @@ def product_step(
     by_columns = suits_columns(a, n) and a.column != 1
     small = is_real and (small or (_is_short(n, k) and not by_columns))
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
-    splits = _splits_of_k(a, n, part_of(dtype)) if count == 1 and not small else 1
+    # Sums are cut at even places, which keeps complex numbers and pairs whole.
+    grain = 1 if in_pairs else 2
+    pairs = -(-k // grain)
+    splits = 1
+    if count == 1 and not small:
+        splits = _splits_of_k(a._replace(columns=2 * pairs), n, part_of(dtype))
+    each = grain * -(-pairs // splits)
     if splits > 1:
-        count, each, target = splits, rounded_up(-(-k // splits), 2), Matrix(m, n, n, 1)
+        count, target = splits, Matrix(m, n, n, 1)
         steps = (m * n, each * a.column, each * b.row)
         walk = Walk((splits, 1), tuple((step * size, 0) for step in steps))
     words = [m, n, k, *a[2:], *b[2:], *target[2:], *[0] * (d.BATCH - d.BLOCK_ROWS), *walk.words()]
     words[d.HAS_FACTORS], words[d.TASKS], words[d.SPLITS] = has_factors, count, splits
+    words[d.SPLIT_LENGTH] = each
     if small:
         has_rows = n == 1 or b.column == out.column == 1
         return Step(tiny.tiny_product(dtype.name, n, has_rows), words, operands)
     words[d.FINAL_ROW], words[d.FINAL_COLUMN], words[d.ITEMSIZE] = *out[2:], size
     words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name).address if splits > 1 else 0
-    blocking = _blocking(a, b, dtype, -(-threads // count), limits)
+    blocking = _blocking(a, b, dtype, -(-threads // count), limits, in_pairs)
     programs = [_with_blocks(words, blocking)]
     if count == splits and a == b.T and n >= _WORTH_HALVING and is_real:
         parts = 1 if splits >= threads else 2 * -(-threads // splits)
@@ -174,7 +183,7 @@ def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
 
 
 def _blocking(
-    a: Matrix, b: Matrix, dtype: np.dtype, parts: int, limits: Mapping[str, int]
+    a: Matrix, b: Matrix, dtype: np.dtype, parts: int, limits: Mapping[str, int], in_pairs: bool
 ) -> Blocking:
     (m, k), n, part = a[:2], b.columns, part_of(dtype)
     if _suits_dots(a, n, part):
@@ -188,17 +197,18 @@ def _blocking(
         rows = _even_part(m, _MOST_SUMS // n, CACHE_LINE // part.itemsize, parts)
         scratch = n * (rows + lanes_of(part))
         return Blocking(thin.column_product(dtype.name, n), rows, n, k, scratch)
-    return _general_blocking(a, b, dtype, parts, limits)
+    return _general_blocking(a, b, dtype, parts, limits, in_pairs)
 
 
 def _general_blocking(
-    a: Matrix, b: Matrix, dtype: np.dtype, parts: int, limits: Mapping[str, int]
+    a: Matrix, b: Matrix, dtype: np.dtype, parts: int, limits: Mapping[str, int], in_pairs: bool
 ) -> Blocking:
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
     width = general.tile_columns(part_of(dtype))
     room = caches().l2 // 2 // size
     deep = min(room // rounded_up(max(n, 1), width), _MOST_DEPTH) if m > 4 * n and n <= 64 else 0
-    depth = _even_part(k, max(_DEPTH, deep), 2 if dtype.kind == "c" else 1, 1)
+    grain = 1 if in_pairs else 2
+    depth = _even_part(k, max(_DEPTH, deep) // 2 * grain, grain, 1)
     most_columns = max(width, room // depth // width * width)
     # `a` is read again for each block of columns. Where that is dear, the blocks outgrow the L2
     # cache, and packed rows of `a` go past one strip at a time.
@@ -221,7 +231,7 @@ def _general_blocking(
     small = b.rows * abs(b.row) * size <= (caches().l2 if m <= _FEW_ROWS else 1.25 * caches().l1)
     packs_b = b.column != 1 or not small or dtype.kind == "c"
     scratch = depth * (general.PACKED_ROWS + columns)
-    entry = general.general_product(dtype.name, packs_a, packs_b)
+    entry = general.general_product(dtype.name, packs_a, packs_b, in_pairs)
     return Blocking(entry, rows, columns, depth, scratch, strip)
 
 
