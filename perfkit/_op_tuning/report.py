@@ -38,7 +38,8 @@ class Tuned(Decided):
     replaced: bool
     result: Result
     _decision: Decision
-    _report: TuningReport
+    _saved: str  # as in a `TuningReport`
+    _about_calls: tuple[ResultWarning, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +65,7 @@ class Tuning:
                 "programs or raise the budget, and tune again."
             )
             found.append(ResultWarning(text, "noise"))
-        about_calls = dict.fromkeys(each for row in self.rows for each in row._report._about_calls)
+        about_calls = dict.fromkeys(each for row in self.rows for each in row._about_calls)
         return (*found, *about_calls)
 
     def __repr__(self) -> str:
@@ -80,8 +81,8 @@ class Tuning:
         if doubts := words.count("undecided"):
             lead += f" {doubts} stay since the timings could not tell, and more budget may decide."
         for row in self.rows:
-            if row.decision == "change" and row._report._saved:
-                lead += f" The rule for {row.dtype} {row._report._saved}."
+            if row.decision == "change" and row._saved:
+                lead += f" The rule for {row.dtype} {row._saved}."
         return Answer(lead, (), self.warnings)
 
     def _sheet(self) -> Sheet:
@@ -148,6 +149,5 @@ def judge(
             interval = (low, high)
     replaced = (rule, rule.wake) != (before, before.wake)
     decision = undecided(doubt, report.gain) if doubt else report._decision
-    return Tuned(
-        operation.name, dtype, rule, interval, gains, doubt, replaced, result, decision, report
-    )
+    private = decision, report._saved, report._about_calls
+    return Tuned(operation.name, dtype, rule, interval, gains, doubt, replaced, result, *private)

@@ -137,14 +137,14 @@ def saving(calls: Calls, share: float) -> str:
     return f"would {change} the {spent} that your program spent here"
 
 
+def left_out(calls: Calls, outside: float) -> list[str]:
+    where = "recorded calls lie outside the measured sizes, and are left out."
+    return [f"{round(outside):,} of the {calls.total:,} {where}"] if outside else []
+
+
 def doubts(calls: Calls, expected: float, outside: float) -> list[str]:
     """Why the timings may not stand for the calls, of which some lie `outside` them."""
-    found = list(calls.warnings)
-    if outside:
-        found.append(
-            f"{round(outside):,} of the {calls.total:,} recorded calls lie outside the measured "
-            "sizes, and are left out."
-        )
+    found = [*calls.warnings, *left_out(calls, outside)]
     ratio = calls.seconds / expected if 0 < expected < math.inf else 1
     if ratio < 1 / _AS_EXPECTED or (ratio > _AS_EXPECTED and not (outside or calls.missed)):
         found.append(

@@ -9,7 +9,7 @@ import numpy as np
 from perfkit._op_tuning.problems import fit_operation
 from perfkit._ops.operation import OWN, Operation
 from perfkit._results import Crossover, Result, Samples
-from perfkit._results.calls import Calls
+from perfkit._results.calls import Calls, left_out
 from perfkit._results.choosing.choices import has_own_work, timings_of
 from perfkit._results.choosing.decision import BEST_FIT, Decision, confirm, undecided
 from perfkit._results.stats.interval import MISS
@@ -37,18 +37,21 @@ class SweepScores(Scores):
         # A stopped sweep has sizes at which only some kernels ran, and those say nothing.
         logs[:, np.isnan(logs[[label in OWN for label in result.labels]]).any(axis=0)] = np.nan
         super().__init__(result, [measured(list(choices), work, logs, doubts, errors)], calls)
-        self._demand = calls._demand if calls else None
+        self._calls = calls
 
     @cached_property
     def best(self) -> Rule | None:
         """The rule that `tune` would fit."""
         if self.result.interrupted or np.count_nonzero(self.timings.weights) < 2:
             return None
-        return Rule(fit_operation([self.timings], demand=self._demand))
+        demand = self._calls._demand if self._calls else None
+        return Rule(fit_operation([self.timings], demand=demand))
 
     def _decision(self, in_force: Rule) -> Decision:
         """As `tune` decides, but allowing for `best` being fitted to these very timings."""
         assert self.best
+        if self._calls and self.called is None:
+            return undecided("None of the recorded calls lies within the measured sizes.")
         rows = dict(zip(self.timings.choices, self.result.samples, strict=True))
         work, weights = self.timings.x.tolist(), self.timings.weights
         if (called := self.called) is not None:
@@ -86,6 +89,8 @@ class SweepScores(Scores):
         if result is not self.result:
             size = f"; warnings give sizes ({operation.size_name})" if result.warnings else ""
             findings.append(f"These numbers count {operation.unit}{size}.")
+        if (calls := self._calls) and self.called:
+            findings += left_out(calls, float(calls._demand.counts @ (self.called.weights == 0)))
         cuts = [start for start, _ in self.best[1:]] if self.best else []
         return [*findings, difference(cuts, result.crossovers() or self.to_threads)]
 

@@ -106,6 +106,13 @@ def test_an_operation_is_tuned_for_recorded_calls(machine):
             row.result, map(pk.Choice, row.result.labels), OPERATIONS["add"], calls=calls
         )
         assert scores.decision(row.rule).word == word
+    with pk.record(pk.add, size_of=lambda a, b: 1e12) as far:
+        pk.add(1.0, 1.0)
+    scores = SweepScores(row.result, scores.timings.choices, OPERATIONS["add"], calls=far)
+    assert scores.decision(row.rule)[::2] == (
+        "undecided",
+        "None of the recorded calls lies within the measured sizes.",
+    )
     tuning, _ = tuned_for(2_000_000)
     assert tuning.rows[0].rule.choice(2e6).name == "parallel"
     assert re.search(r"would save \d{3} µs of the 2 ms that your program", repr(tuning))
