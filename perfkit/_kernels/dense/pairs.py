@@ -71,7 +71,8 @@ def _fill(target: Vec, count: Vec, pairs_at: Callable[[Vec], Vec]) -> Vec:
         (pointer_at(target, UINT32) + j).store(pairs)
         return [j + LANES, apply_llvm("umin", least, (pairs.view(UINT16) & 0x7FFF) - 1)]  # 0 wraps
 
-    least = while_below(count, [constant(0, INT64), constant(_LEAST, UINT16, 2 * LANES)], step)[1]
+    start = [constant(0, INT64), constant(_LEAST, UINT16, 2 * LANES)]
+    least: Vec = while_below(count, start, step)[1]
     return (least < _LEAST - 1).any()
 
 
@@ -120,7 +121,7 @@ def _pair_lines(arguments: Any, chunk: int, thread: int) -> None:
 
 
 @jit("int int int int int")
-def _run(words: int, table: int, n: int, thread_mode: int, scratch: int) -> int:
+def _run(words: int, table: int, n: int, thread_mode: int, scratch: int) -> Any:
     program, addresses, is_refused = words_at(words), words_at(table), _new_flag()
     is_refused[0], chunks = 0, chunk_count(program[_LINES], program[_LINES], thread_mode)
     arguments = (program, addresses[0], addresses[1], is_refused, chunks)
