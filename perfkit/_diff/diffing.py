@@ -205,5 +205,5 @@ def _conditions(sides: Sequence[Result]) -> Iterator[ResultWarning]:
     for name, each in zip(versions.NAMES, sides, strict=False):
         yield from each._conditions
         for label, rare in zip(each.labels, each._ranking.estimates.rare, strict=True):
-            text = f"{label!r}: a few calls {name} took far longer than the rest, and they count."
+            text = f"{label!r}: {name} the change, a few calls took far longer, and they count."
             yield from [ResultWarning(text, "conditions", [label])] * bool(rare.share)
