@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from perfkit._backends import with_numpy
+from perfkit._kernels.chunks import rounded_up
+from perfkit._kernels.plans import Plan
 from perfkit._kernels.sparse.scattering import BY_GROUPS
 from perfkit._ops import labels, reductions, sparse
 from perfkit._ops.call_tables import current_scope, table_for
 from perfkit._ops.checks import as_operand, check_out, check_unmasked, name_of
 from perfkit._ops.dispatch import decide
+from perfkit._ops.layout import copy_step
 from perfkit._ops.operation import FLOATS, Call, Member
 from perfkit._ops.products import PATHS
 from perfkit._ops.repeating import Arguments
+from perfkit._runtime.target import CACHE_LINE
 
 _LAZY_BYTES = 1 << 22  # the system gives larger blocks as pages that are zeroed on first use
 
@@ -39,9 +43,11 @@ def sum_by(
     if result is not None:
         return result
     are_arrays = type(x) is type(groups) is np.ndarray and x.ndim and groups.dtype.kind in "iu"
-    if are_arrays and (count is None or not x.flags.c_contiguous):  # it may then be a known call
+    is_turned = are_arrays and x.ndim > 1 and not x.flags.c_contiguous
+    if is_turned or (are_arrays and count is None):  # it may then be a known call
         count = _count_of(groups) if count is None else count
-        return sum_by(sparse.contiguous(x, x.dtype), groups, count, out, impl=impl)
+        x = sparse.contiguous(x, x.dtype) if is_turned else x
+        return sum_by(x, groups, count, out, impl=impl)
     table = table_for(sum_by, impl, count, type(count))
     call = _prepare(x, groups, count, out)
     decision, (values, places, result) = decide(call, impl), call.arguments
@@ -55,13 +61,22 @@ def sum_by(
                 flat = result.reshape(len(result), -1)
                 arrays, mode = (own, own, rows, rows), decision.thread_mode
                 done = sparse.multiply(BY_GROUPS, arrays, flat, None, (1, 0), True, mode)
-                if done and rows is x and own is groups and count is not None:
-                    Arguments(table, (out, x, groups), [2, 2, 1, 1]).remember(done[0], result)
+                if done and are_arrays and rows.dtype == x.dtype and own is groups:
+                    plan = done[0] if rows is x else _after_copying(done[0], x, rows)
+                    Arguments(table, (out, x, groups), [2, 2, 1, 1]).remember(plan, result)
                 return result
             return with_numpy.transpose(sum_by(rows, own, len(result), impl=impl), result)
         except sparse.BrokenIndices:
             pass  # NumPy finds which
     return _in_numpy(values, places, result)
+
+
+def _after_copying(plan: Plan, x: np.ndarray, rows: np.ndarray) -> Plan:
+    """The plan for `rows`, on a vector `x` with gaps."""
+    copy = -rounded_up(rows.nbytes, 2 * CACHE_LINE)
+    steps = [copy_step(x, rows)._replace(operands=[copy, 3])]
+    steps += [step._replace(operands=[0, 1, 2, copy, copy]) for step in plan.steps]
+    return Plan(steps, plan.thread_modes)
 
 
 def _prepare(x: Any, groups: Any, count: Any = None, out: Any = None) -> Call:

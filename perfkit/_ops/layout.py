@@ -63,13 +63,13 @@ def _transpose_new(x: Any, axes: Any, out: Any, impl: Any) -> Any:
     blocks = (decision.params.get(name, 0) for name in ("rows", "columns"))
     step = plan_transpose(view.shape, view.strides, view.itemsize, *blocks)
     if step is None or (plan := Plan([step], decision.thread_mode)).run(result, view):
-        (plan := Plan([_copy_step(view, result)], decision.thread_mode)).run(result, view)
+        (plan := Plan([copy_step(view, result)], decision.thread_mode)).run(result, view)
     if is_direct and result.ndim:
         Arguments(table, (out, x), [1]).remember(plan, result)
     return target if is_direct else with_numpy.transpose(result, target)
 
 
-def _copy_step(x: ndarray, out: ndarray) -> Step:
+def copy_step(x: ndarray, out: ndarray) -> Step:
     """For out[...] = x, where both have one dtype and x broadcasts."""
     unit = np.dtype(f"u{math.gcd(x.itemsize, 8)}")
     layouts = [layout_of(array[..., None].view(unit)) for array in (out, x)]

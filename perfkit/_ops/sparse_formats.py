@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfkit._kernels.sparse.assembly import compressor, transposer
+from perfkit._kernels.sparse.assembly import compressor, row_finder, transposer
 from perfkit._kernels.sparse.structure import matrix_checker
 from perfkit._ops.checks import name_of
 
@@ -107,7 +107,10 @@ def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
     (m, width), count = matrix.shape, len(values)
     index = np.dtype(np.int32 if max(m, width, count) < _INT32_MAX else np.int64)
     coo = tuple(map(np.ascontiguousarray, (rows, columns, values), (index, index, dtype)))
-    csr = (np.zeros(m + 1, index), np.empty(count, index), np.empty(count, dtype))
+    starts = np.zeros(m + 1, index)
+    if row_finder(name_of(index)).call(*coo[:2], starts, count, m):
+        return Compressed(starts, *coo[1:])
+    csr = (starts, np.empty(count, index), np.empty(count, dtype))
     compress = compressor(name_of(np.dtype(dtype)), name_of(index)).call
     kept = compress(coo, csr, np.zeros(width, index), count, m)
     return Compressed(csr[0], csr[1][:kept], csr[2][:kept])

@@ -284,6 +284,47 @@ def test_sums_by_group():
         pk.sum_by([1.0, 2.0], [0])
 
 
+@pytest.mark.parametrize("step", [2, -1, 0])
+def test_a_vector_with_gaps_is_read_anew_for_each_sum_by_group(step):
+    groups, memory = np.arange(40) % 3, np.zeros(200)
+    x = np.lib.stride_tricks.as_strided(memory[100:], (40,), (8 * step,))
+    for call in range(3):
+        memory[:] = np.arange(200) * call
+        assert np.array_equal(pk.sum_by(x, groups, 3), np.bincount(groups, x))
+
+
+@pytest.mark.parametrize("impl", ["serial", "parallel"])
+@pytest.mark.parametrize("layout", ["csc", "coo"])
+def test_a_few_entries_in_many_rows_leave_the_rest_zero(layout, impl):
+    rng = np.random.default_rng(0)
+    places = rng.integers(0, 20, 60) * 450, rng.integers(0, 30, 60)
+    a = sp.coo_array((whole(60, rng), places), shape=(9000, 30)).asformat(layout)
+    for n in (1, 3, 35):
+        for _again in range(2):
+            b, out = whole((30, n), rng), Guarded((9000, n), "float32")
+            pk.matmul(a, b, out=out.array, impl=impl)
+            assert np.array_equal(out.result(), a @ b)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ([1, 1, 3], [0, 2, 1]),
+        ([1, 1, 3], [2, 2, 1]),
+        ([1, 1, 3], [2, 0, 1]),
+        ([3, 1, 1], [0, 1, 2]),
+    ],
+)
+def test_coo_in_any_order_multiplies_a_sparse_matrix(rows, columns):
+    a = sp.coo_array((np.float32([1, 2, 4]), (rows, columns)), shape=(5, 3))
+    b = sp.csr_array(np.arange(1, 10, dtype="f4").reshape(3, 3))
+    for found in (pk.matmul(a, b, impl="serial"), pk.sspaddmm(a, a, b.toarray(), 0, impl="serial")):
+        assert np.array_equal(found.toarray(), a.toarray() @ b.toarray())
+    alone = pk.sspaddmm(a, a, b.toarray(), 1, 0, impl="serial")
+    assert np.array_equal(alone.toarray(), a.toarray())
+    assert not np.shares_memory(alone.data, a.data)
+
+
 def test_a_few_rows_among_very_many_groups():
     x, groups = np.arange(12.0).reshape(4, 3), np.array([7, 999_999, 7, 0])
     sums = pk.sum_by(x, groups)

@@ -30,6 +30,7 @@ from perfkit._runtime.vectors import (
     first_lanes,
     fma,
     repeat,
+    when,
     where,
     while_below,
 )
@@ -156,9 +157,13 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
     def update_lanes(out: Pointer, spill: Pointer, count: Vec, alpha: Vec, beta: Vec) -> None:
         def write(mask: Vec | None) -> None:
             total = spill.load(lanes)
-            fresh = scaled(total, None, alpha, beta)
-            blended = scaled(total, partial(out.load, lanes, mask), alpha, beta)
-            out.store(where(beta.equals(0), fresh, blended), mask)
+            # A load that is not needed would wait for the masked store of the row before.
+            (row,) = when(
+                beta.differs(0),
+                lambda: [scaled(total, partial(out.load, lanes, mask), alpha, beta)],
+                [scaled(total, None, alpha, beta)],
+            )
+            out.store(row, mask)
 
         with either(count >= lanes) as (whole, part):
             with whole:

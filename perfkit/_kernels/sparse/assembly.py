@@ -63,6 +63,32 @@ def compressor(name: str, index: str) -> Entry:
 
 
 @cache
+def row_finder(index: str) -> Entry:
+    """`(rows, columns, starts, entries, m)` returns whether the entries are in order, each once.
+
+    If so, it has set the `starts`, which come zeroed, and the other arrays serve CSR as they are.
+    """
+    indices_in = data_as(np.dtype(index))
+
+    @jit("object object object int int")
+    def find_rows(majors: Pointer, minors: Pointer, result: Pointer, entries: int, m: int) -> Any:
+        rows, columns, starts = indices_in(majors), indices_in(minors), indices_in(result)
+        is_sorted = True
+        for p in range(1, entries):
+            is_further = (rows[p] == rows[p - 1]) & (columns[p] > columns[p - 1])
+            is_sorted &= (rows[p] > rows[p - 1]) | is_further
+        if is_sorted:
+            for p in range(entries):
+                starts[rows[p] + 1] = p + 1
+            end = 0
+            for i in range(m + 1):
+                starts[i] = end = starts[i] if starts[i] > end else end
+        return is_sorted
+
+    return find_rows
+
+
+@cache
 def transposer(name: str, index: str) -> Entry:
     """`(csr, transposed, rows, width)`. The new `starts` come zeroed, with one item to spare."""
     open_triple = triple_opener(name, index)

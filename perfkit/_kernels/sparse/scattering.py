@@ -3,7 +3,8 @@
 The entries are cut into parts, each with totals of its own for the rows that it reaches, and these
 are then added in order. The parts follow from the matrix alone, so the bits do not depend on the
 thread count. Neighbouring parts merge until their totals take little more room than the result.
-A banded or sorted matrix thus keeps many parts, and a scattered one few.
+A banded or sorted matrix thus keeps many parts, and a scattered one few. With far fewer entries
+than rows, the result is zeroed and only the rows that they reach are summed.
 """
 
 from functools import cache, partial
@@ -41,9 +42,10 @@ _MOST_PARTS, _PART_ENTRIES = 256, 8192
 _PANEL = 16  # columns of the result that are summed at once
 _GAP = 32  # rows between two parts' totals, so that they share no cache line
 _TILE = 256  # rows whose parts are added up at once
+_FEW = 8  # rows for each entry, from which it pays to visit entries instead of rows
 _STREAMS = 4  # of sorted entries, or each would wait for the sum of the one before
 
-_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _HAS_FACTORS, _PARTS, _ROOM, _AT_ONCE = range(9)
+_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _HAS_FACTORS, _PARTS, _ROOM, _AT_ONCE, _IS_FEW = range(10)
 _FIRST, _LOW, _HIGH, _PLACE = range(4)  # the words of a part
 _new_parts = stack_array(INT64, 4 * (_MOST_PARTS + 1))
 
@@ -214,6 +216,27 @@ def _entry(
         add_entries(matrix, part[_FIRST], part[4], (b + j, program[_N], program[_N] - j), totals)
 
     @jit
+    def zero_rows(arguments: Any, chunk: int, thread: int) -> None:
+        program, out, chunks = arguments
+        first, stop = share_of(program[_ROWS] * program[_N], chunks, chunk)
+        for k in range(first, stop):
+            out[k] = 0
+
+    @jit
+    def add_few(arguments: Any, panel: int, thread: int) -> None:
+        program, matrix, (b, out, c), parts, scratch, (_, column, _), factors = arguments
+        (others, rows, _), n, j = matrix, program[_N], column + panel * lanes
+        totals = scratch + panel * program[_ROOM] * lanes
+        entries = others[parts[4]] + 0 if layout == BY_COLUMNS else parts[4]
+        for p in range(entries):
+            for k in range(lanes):
+                totals[rows[p] * lanes + k] = 0
+        add_entries(matrix, parts[_FIRST], parts[4], (b + j, n, n - j), totals)
+        for p in range(entries):
+            target = (out + (rows[p] * n + j), c)
+            write_rows(totals + rows[p] * lanes, 1, target, (n, 0, n - j), factors)
+
+    @jit
     def finish_rows(arguments: Any, task: int, thread: int) -> None:
         program, _, (_, out, c), parts, scratch, (count, column, chunks), factors = arguments
         panel, n, c_row = task // chunks, program[_N], program[_C_ROW]
@@ -251,12 +274,17 @@ def _entry(
             return status[0]
         count = _merge(parts, count, program[_ROOM])
         chunks = chunk_count(1 + program[_ROWS] // _TILE, _PANEL // lanes, thread_mode)
+        if program[_IS_FEW]:
+            pool.run(pool.job(zero_rows, (program, dense[1], chunks)), chunks, thread_mode)
         # Rows are written by the threads that summed them, which one part leaves to one thread.
         chunks = chunks if count > 1 else 1
         for column in range(0, program[_N], program[_AT_ONCE] * lanes):
             panels = smaller(program[_AT_ONCE], (program[_N] - column + lanes - 1) // lanes)
             sizes = (count, column, chunks)
             arguments = (program, matrix, dense, parts, totals_at(scratch), sizes, factors)
+            if program[_IS_FEW]:
+                pool.run(pool.job(add_few, arguments), panels, thread_mode)
+                continue
             pool.run(pool.job(add_part, arguments), panels * count, thread_mode)
             pool.run(pool.job(finish_rows, arguments), panels * chunks, thread_mode)
         return status[0]
@@ -278,10 +306,12 @@ def scattering_step(
     lanes = min(_PANEL, 1 << (n - 1).bit_length())
     longest = min(entries, len(b)) if layout == BY_COLUMNS else entries
     total = FLOAT64 if longest > f.LONG_ROW or lanes < _PANEL or layout == BY_GROUPS else b.dtype
-    parts = 1 << min(max(entries // _PART_ENTRIES, 1), _MOST_PARTS).bit_length() - 1
+    is_few = beta is None and _FEW * entries <= m
+    parts = 1 if is_few else min(max(entries // _PART_ENTRIES, 1), _MOST_PARTS)
+    parts = 1 << parts.bit_length() - 1
     room = min(m * parts, m + entries // (2 if lanes == 1 else 4)) + _GAP * parts
     at_once = min(-(-n // lanes), max(threads, caches().l2 // (room * lanes * total.itemsize)))
-    program = [m, len(b), entries, n, c_row, beta is not None, parts, room, at_once]
+    program = [m, len(b), entries, n, c_row, beta is not None, parts, room, at_once, is_few]
     names = b.dtype.name, rows.dtype.name, total.name
     entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta))
     return Step(entry, program, f.operands_for(beta), at_once * room * lanes * total.itemsize)
