@@ -132,10 +132,16 @@ def _tile_functions(
                 with short:
                     compute(heights[1:], lanes)
 
-        with either(columns > width // 2) as blocks:
-            for block, lanes in zip(blocks, (width, width // 2), strict=True):
-                with block:
+        def narrowed(lanes: int) -> None:
+            if lanes == lanes_of(dtype):
+                return compute((TILE_ROWS, 4, 2), lanes)
+            with either(columns > lanes // 2) as (wide, narrow):
+                with wide:
                     compute((TILE_ROWS, 4, 2), lanes)
+                with narrow:
+                    narrowed(lanes // 2)
+
+        narrowed(width)
 
     return whole_tiles, edge_tile
 
@@ -154,37 +160,38 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
         pack_a = jit(lambda *arguments: None)
 
     @traced
-    def update_lanes(out: Pointer, spill: Pointer, count: Vec, alpha: Vec, beta: Vec) -> None:
-        def write(mask: Vec | None) -> None:
-            total = spill.load(lanes)
+    def update_rows(out: Pointer, out_row: Vec, spill: Pointer, extent: Any, factors: Any) -> None:
+        """One vector of each row, or its first `count` lanes."""
+        (rows, count), (alpha, beta) = extent, factors
+
+        def write(mask: Vec | None, row: Pointer, sums: Pointer) -> list[Pointer]:
+            total = sums.load(lanes)
             # A load that is not needed would wait for the masked store of the row before.
-            (row,) = when(
+            (value,) = when(
                 beta.differs(0),
-                lambda: [scaled(total, partial(out.load, lanes, mask), alpha, beta)],
+                lambda: [scaled(total, partial(row.load, lanes, mask), alpha, beta)],
                 [scaled(total, None, alpha, beta)],
             )
-            out.store(row, mask)
+            row.store(value, mask)
+            return [row + out_row, sums + width]
 
         with either(count >= lanes) as (whole, part):
             with whole:
-                write(None)
+                repeat(rows, [out, spill], partial(write, None))
             with part:
-                write(first_lanes(count, lanes))
+                repeat(rows, [out, spill], partial(write, first_lanes(count, lanes)))
 
     @jit
     def run_edge(a: Any, b: Any, depth: int, target: Any, extent: Any, factors: Any) -> None:
         (rows, columns), (out, out_row, out_column), (alpha, beta) = extent, target, factors
-        spill = new_spill()
+        spill, j = new_spill(), 0
         edge_tile(a, b, depth, rows, columns, spill)
-        for i in range(rows):
-            row, sums, j = out + i * out_row, spill + i * width, 0
-            while j < columns:
-                if out_column == 1:
-                    update_lanes(row + j, sums + j, columns - j, alpha, beta)
-                    j += lanes
-                else:
-                    update(row + j * out_column, sums[j], alpha, beta)
-                    j += 1
+        while out_column == 1 and j < columns:
+            update_rows(out + j, out_row, spill + j, (rows, columns - j), factors)
+            j += lanes
+        for i in range(rows if out_column != 1 else 0):
+            for j in range(columns):
+                update(out + (i * out_row + j * out_column), spill[i * width + j], alpha, beta)
 
     @traced
     def mirror(out: Pointer, steps: tuple[Vec, Vec], first: Vec, n: Vec) -> None:
