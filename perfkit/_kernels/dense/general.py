@@ -134,7 +134,8 @@ def _tile_functions(
 
         def narrowed(lanes: int) -> None:
             if lanes == lanes_of(dtype):
-                return compute((TILE_ROWS, 4, 2), lanes)
+                compute((TILE_ROWS, 4, 2), lanes)
+                return
             with either(columns > lanes // 2) as (wide, narrow):
                 with wide:
                     compute((TILE_ROWS, 4, 2), lanes)
