@@ -168,7 +168,8 @@ def layout(draw):
 
 
 def groups(draw):
-    shape, count = draw.shape(), draw.size(2, 1e4)
+    shape = draw.shape()
+    count = min(draw.size(2, 1e4), 10**8 // math.prod(shape[1:]))  # the result must fit in memory
     x, labels = (
         draw.array(shape, draw.choice(FLOATS), False),
         draw.rng.integers(count, size=shape[0]),
