@@ -39,6 +39,7 @@ from perfkit._runtime.vectors import (
 TILE_ROWS, TILE_VECTORS = 6, VECTOR_REGISTERS // 8
 PACKED_ROWS = 8 * TILE_ROWS
 _BAND = 32
+_NEAR = 1 << 16  # so many items of `a` stay in the L2 cache
 
 
 def tile_columns(dtype: np.dtype) -> int:
@@ -49,7 +50,7 @@ def micro_kernel(
     a: Pointer,
     rows: list[Any],
     b: Pointer,
-    steps: tuple[int, Any],
+    steps: tuple[Any, Any],
     depth: Vec,
     width: int,
     ahead: Vec | None,
@@ -86,12 +87,12 @@ def _tile_functions(
     def multiply(
         a: Any, b: Any, depth: Vec, height: int, rows: Any, lanes: int, ahead: Vec | None = None
     ) -> list[Vec]:
-        (a, a_row), (b, b_row) = a, b
+        (a, a_row), (b, b_row) = a, b  # with `packs_a`, a's stride is that of its columns
         # A missing last row repeats the one before it.
         offsets = (
             list(range(height)) if packs_a else [a_row * i for i in (*range(height - 1), rows - 1)]
         )
-        steps = (TILE_ROWS if packs_a else 1, width if packs_b else b_row)
+        steps = (a_row if packs_a else 1, width if packs_b else b_row)
         return micro_kernel(a, offsets, b, steps, depth, lanes, ahead, multiply_add)
 
     @traced
@@ -234,22 +235,27 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
                 pack_b(b_top + in_place * b_column, b_column, b_row, n - in_place, depth, b_panels)
             for top in range(0, m, group):
                 bottom = smaller(top + group, m)
-                if packs_a:
-                    pack_a(a_top + top * a_row, a_row, a_column, bottom - top, depth, a_panels)
+                # Contiguous columns that only one tile reads are as good as packed.
+                is_ready = a_row == 1 and n <= width and 0 < a_column * depth <= _NEAR
+                packed = bottom - (bottom - top) % TILE_ROWS if is_ready else top
+                if packs_a and packed < bottom:
+                    rest = bottom - packed
+                    pack_a(a_top + packed * a_row, a_row, a_column, rest, depth, a_panels)
                 for start in range(0, n, strip):
                     i, stop = top, smaller(start + strip, n)
                     while i < bottom:
-                        rows, left, j = smaller(TILE_ROWS, bottom - i), a_top + i * a_row, start
-                        if packs_a:
-                            left = a_panels + (i - top) * depth
-                        elif 6 < m - i <= 8:
+                        rows, j = smaller(TILE_ROWS, bottom - i), start
+                        left = (a_top + i * a_row, a_column if packs_a else a_row)
+                        if packs_a and i >= packed:
+                            left = (a_panels + (i - packed) * depth, TILE_ROWS)
+                        elif not packs_a and 6 < m - i <= 8:
                             rows = 4  # two rows alone would leave the multipliers half idle
                         if i - diagonal > j:
                             j = (i - diagonal) // width * width
                         if rows == TILE_ROWS and out_column == 1 and j < stop:
                             right = (b_panels + j * depth if packs_b else b_top + j, b_row)
                             first, count = (out + (i * out_row + j), out_row), (stop - j) // width
-                            whole_tiles((left, a_row), right, depth, first, count, factors)
+                            whole_tiles(left, right, depth, first, count, factors)
                             j += count * width
                         while j < stop:
                             right = (b_panels + (j - in_place) * depth, width)
@@ -257,7 +263,7 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
                                 right = (b_top + j, b_row)
                             target = (out + (i * out_row + j * out_column), out_row, out_column)
                             size = (rows, smaller(width, stop - j))
-                            run_edge((left, a_row), right, depth, target, size, factors)
+                            run_edge(left, right, depth, target, size, factors)
                             j += width
                         i += rows
             p += depth
