@@ -315,6 +315,17 @@ def test_half_precision_is_summed_in_float32(dtype, shapes):
     assert np.array_equal(pk.addmm(np.ones(1, dtype)[0], a, b, 3, 2), (3 + 2 * exact).astype(kind))
 
 
+@pytest.mark.each_target
+@pytest.mark.parametrize("k", [9, 200, 4500])
+def test_a_few_columns_by_a_transposed_matrix(k):
+    rng = np.random.default_rng(k)
+    for m, n in [(11, 9), (53, 6), (100, 10), (97, 30)]:
+        a, b, c = (whole(shape, "f4", rng) for shape in [(k, m), (k, n), (m, n)])
+        out = Guarded((m, n), "f4")
+        pk.addmm(c, a.T, b, 2, 3, out=out.array, impl="parallel")
+        assert np.array_equal(out.result(), 2 * c + 3 * (a.T @ b))
+
+
 def bfloat16_matrix(shape, rng):
     """By rows, by columns, or as part of a wider one."""
     x = rng.standard_normal((*shape[:-1], shape[-1] + 3)).astype("bfloat16")[..., 3:]
@@ -325,7 +336,7 @@ def bfloat16_matrix(shape, rng):
 @pytest.mark.parametrize("k", [1, 2, 31, 513, 1030, 4095, 8193])
 def test_a_product_of_bfloat16_has_the_bits_of_that_of_float32(k, impl):
     rng = np.random.default_rng(k)
-    for batch, m, n in [((), 9, 9), ((), 70, 131), ((), 150, 17), ((3,), 20, 64)]:
+    for batch, m, n in [((), 9, 9), ((), 70, 131), ((), 150, 17), ((), 50, 10), ((3,), 20, 64)]:
         a, b = bfloat16_matrix((*batch, m, k), rng), bfloat16_matrix((k, n), rng)
         wanted = pk.matmul(a.astype("f4"), b.astype("f4"), impl=impl)
         out = Guarded(wanted.shape, "f4")

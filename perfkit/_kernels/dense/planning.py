@@ -92,16 +92,17 @@ def product_step(
     small = _is_short(min(sides), a.columns) and math.prod(sides) * a.columns <= _TINY_WORK
     if not is_real:
         a, b, out = _as_real(a, b, out)
-    elif b.columns > tiny.MOST_COLUMNS if small else is_better_swapped(a, b, out):
+    # Sums are cut at even places, which keeps complex numbers and pairs whole.
+    grain = 1 if in_pairs else 2
+    pairs = -(-a.columns // grain)
+    swaps = is_better_swapped(a, b, out) or _is_narrow(a, b.columns, 2 * pairs)
+    if is_real and (b.columns > tiny.MOST_COLUMNS if small else swaps):
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
     by_columns = suits_columns(a, n) and a.column != 1
     small = is_real and (small or (_is_short(n, k) and not by_columns))
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
-    # Sums are cut at even places, which keeps complex numbers and pairs whole.
-    grain = 1 if in_pairs else 2
-    pairs = -(-k // grain)
     splits = 1
     if count == 1 and not small:
         splits = _splits_of_k(a._replace(columns=2 * pairs), n, part_of(dtype))
@@ -158,6 +159,11 @@ def is_better_swapped(a: Matrix, b: Matrix, out: Matrix) -> bool:
     if thinnest <= (thin.MOST_DOTS if has_dots else thin.MOST_COLUMNS):
         return a.rows < b.columns
     return out.row == 1 and out.column != 1
+
+
+def _is_narrow(a: Matrix, n: int, k: int) -> bool:
+    """Whether vectors down the columns of `a` gain more than it costs to scatter the result."""
+    return a.row == 1 != a.column and thin.MOST_COLUMNS < n < 16 <= a.rows // 2 and k >= 12 * n
 
 
 def _suits_dots(a: Matrix, n: int, dtype: np.dtype) -> bool:
