@@ -145,7 +145,7 @@ def test_no_change_hides_behind_a_name_a_path_or_the_usual_call(repo):
     assert [warning[:28] for warning in found.warnings] == [
         "'f' is compared with 'other'",
         "'use': The sides' setups gav",
-        "'g': a few calls after took ",
+        "'g': after the change, a few",
     ]
 
 

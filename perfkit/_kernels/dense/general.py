@@ -81,7 +81,7 @@ def micro_kernel(
 def _tile_functions(
     dtype: np.dtype, packs_a: bool, packs_b: bool, in_pairs: bool
 ) -> tuple[Any, Any]:
-    """Strides that packing fixes are compiled in, or the loop would run out of registers."""
+    """Offsets that packing fixes are compiled in, or the loop would run out of registers."""
     width, multiply_add = tile_columns(dtype), pairs.multiply_add if in_pairs else fma
 
     def multiply(
