@@ -83,9 +83,9 @@ class KnownCalls:
         arguments: Sequence[Any],
         result: np.ndarray,
         numbers: Mapping[int, np.dtype] = {},
-        any_size: AnySize | None = None,
         *,
         in_place: bool = False,
+        any_size: AnySize | None = None,
         is_fallback: bool = False,
     ) -> None:
         """Serve later calls whose `arguments`, out and the operands, are like these.

@@ -42,22 +42,27 @@ class Arguments(NamedTuple):
             c if impl in OWN else 0 for impl, c in zip(route.impls, route.thread_modes, strict=True)
         ]
         known, plan = self.table(), Plan(steps, own, route.limits)
-        known.add(plan, self.given, result, self.numbers, arrays, in_place=in_place)
+        known.add(plan, self.given, result, self.numbers, in_place=in_place, any_size=arrays)
         return known.call(*self.given)
 
-    def remember(self, plan: Plan, result: np.ndarray, **options: bool) -> None:
+    def remember(
+        self, plan: Plan, result: np.ndarray, in_place: bool = False, is_fallback: bool = False
+    ) -> None:
         """For a plan on the result and the inputs, in just these layouts."""
         if steps := self._placed(plan.steps):
             placed = Plan(steps, plan.thread_modes)
-            self.table().add(placed, self.given, result, self.numbers, None, **options)
+            self.table().add(
+                placed, self.given, result, self.numbers, in_place=in_place, is_fallback=is_fallback
+            )
         else:
             self.remember_function(
-                lambda _, inputs, out: not plan.run(out, *inputs), result, **options
+                lambda _, inputs, out: not plan.run(out, *inputs), result, in_place, is_fallback
             )
 
     def remember_function(
-        self, compute: Callable[..., bool], result: np.ndarray, **options: bool
-    ) -> None:
+        self, compute: Callable[..., bool], result: np.ndarray, in_place: bool = False,
+        is_fallback: bool = False,
+    ) -> None:  # fmt: skip
         """`compute(operands, inputs, out)` returns whether it could."""
         inputs_of, is_scalar = self.inputs_of, self.given[0] is None and not result.ndim
 
@@ -67,7 +72,7 @@ class Arguments(NamedTuple):
                 return None
             return out[()] if is_scalar else out
 
-        self.table().add(run, self.given, result, {}, None, **options)
+        self.table().add(run, self.given, result, in_place=in_place, is_fallback=is_fallback)
 
 
 def are_alike(arrays: Sequence[np.ndarray]) -> bool:
