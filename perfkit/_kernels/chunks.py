@@ -4,7 +4,7 @@ from perfkit._runtime.jit import jit
 from perfkit._runtime.pool import THREADS
 
 # More chunks than threads let the others take over from a thread that is late or slow.
-_MOST_PER_THREAD = 8
+MOST_PER_THREAD = 8
 _CHUNK_ELEMENTS = 16_384
 GRAIN = 64  # chunks of elements start at multiples of this, to keep their alignment
 
@@ -24,7 +24,7 @@ def chunk_count(units: int, least: int, thread_mode: int) -> int:
     threads = thread_mode & THREADS
     if threads == 1:
         return 1
-    each = smaller(units // (threads * least), _MOST_PER_THREAD)
+    each = smaller(units // (threads * least), MOST_PER_THREAD)
     return smaller(threads * (each if each else 1), units)
 
 

@@ -35,13 +35,14 @@ def matmul(a: Any, b: Any, out: ndarray | None = None, *, impl: str | None = Non
         if type(a) is type(b) is ndarray:
             key: Any = matmul if impl is None else (matmul, impl)
             result = current_scope().call_tables[key].call(out, a, b)
-        elif type(b) is ndarray and a.format != "coo":  # `_sparse_call`, less its 0.5 µs
+        elif type(b) is ndarray:  # `_sparse_call`, less its 0.5 µs
             known = current_scope().call_tables[type(a), True, impl, a.shape, ()]
-            result = known.call(out, a.indptr, a.indices, a.data, b)
+            first, second = a.coords if a.format == "coo" else (a.indptr, a.indices)
+            result = known.call(out, first, second, a.data, b)
         else:
             key, operands = _sparse_call(a, b, impl)
             result = current_scope().call_tables[key].call(out, *operands)
-    except (KeyError, TypeError, AttributeError):
+    except (KeyError, TypeError, AttributeError, ValueError):
         result = None
     if result is not None:
         return result

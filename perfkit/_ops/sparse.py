@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from perfkit._backends import Backend, with_numpy, with_scipy
-from perfkit._kernels.plans import Plan
+from perfkit._kernels.plans import Plan, Step
 from perfkit._kernels.sparse import product as kernel
-from perfkit._kernels.sparse import scattering
-from perfkit._kernels.sparse.factors import BROKEN, DONE, HAS_LONG_ROWS, LONG_ROW
+from perfkit._kernels.sparse import scattering, sorted_entries
 from perfkit._ops.checks import as_operand, check_out, check_unmasked, name_of, same_view
 from perfkit._ops.dense import check_addend, product_shape, result_dtype
 from perfkit._ops.dispatch import Decision
 from perfkit._ops.layout import transpose
 from perfkit._ops.operation import FLOATS, Call, Operation, random_array
 from perfkit._ops.sparse_formats import (
-    Compressed,
     as_matrix,
     checked,
     compressed_arrays,
@@ -30,8 +28,6 @@ from perfkit._rules.heuristics import Cost
 from perfkit._runtime import pool
 
 STUDY_COLUMNS, _STUDY_ROW = 16, 8
-# A long row with this share of all entries is added in blocks that threads can share.
-_LONG_SHARE, _BLOCK = 64, 4096
 
 
 def operations(matmul: Callable[..., Any]) -> dict[str, Operation]:
@@ -105,9 +101,8 @@ def prepare(
 
 
 def _reads_blocks(matrix: Any, on_left: bool) -> bool:
-    return (
-        matrix.format == "bsr" and on_left and np.shape(matrix.data)[2:] <= (kernel.WIDEST_BLOCK,)
-    )
+    unrolled = np.shape(matrix.data)[1 + on_left :] if matrix.format == "bsr" else ()
+    return 0 < max(unrolled, default=0) <= kernel.WIDEST_BLOCK
 
 
 def plain_array(x: Any) -> np.ndarray:
@@ -187,29 +182,33 @@ def multiply(
     `arrays` are the matrix's, in CSR or in a layout of `scattering`, and then b. Without `c`, the
     factors are 1 and 0. Returns the plan and the c that it read, if it did all the work.
     """
-    (alpha, beta), b = factors, arrays[3]
+    _, beta = factors
     direct = out.flags.c_contiguous and not any(np.may_share_memory(out, x) for x in arrays)
     result, weight = out if direct else np.empty(out.shape, out.dtype), None if c is None else beta
     c = result if c is None or beta == 0 else _addend_rows(c, result)
-    longest, c_row = max(LONG_ROW, len(arrays[1]) // _LONG_SHARE), c.strides[0] // c.itemsize
-    if layout is None:
-        longest = longest if arrays[2].ndim == 1 else len(arrays[1])  # rows of blocks stay whole
-        step = kernel.product_step(tuple(arrays), weight, c_row, longest, fresh or not direct)
-    else:
-        threads = thread_mode & pool.THREADS
-        step = scattering.scattering_step(layout, arrays[1], b, len(out), weight, c_row, threads)
-    plan = Plan([step], thread_mode)
-    status = plan.run(result, *arrays, c, *(np.array(float(each)) for each in factors))
-    if status == BROKEN:
+    plan = Plan(
+        [_step(layout, arrays, result, weight, c, fresh or not direct, thread_mode)], thread_mode
+    )
+    if plan.run(result, *arrays, c, *(np.array(float(each)) for each in factors)):
         raise BrokenIndices("the sparse matrix is broken: it changed")
-    if status == HAS_LONG_ROWS:
-        for i in np.flatnonzero(np.diff(arrays[0]) > longest).tolist():
-            with np.errstate(all="ignore"):
-                total = alpha * _long_row(Compressed(*arrays[:3]), i, b, thread_mode)
-                result[i] = total if beta == 0 else total + beta * c[i]
     if not direct:
         out[...] = result
-    return (plan, c) if direct and status == DONE else None
+    return (plan, c) if direct else None
+
+
+def _step(
+    layout: int | None, arrays: Sequence[Any], out: np.ndarray, beta: float | None, c: np.ndarray,
+    is_new: bool, thread_mode: int,
+) -> Step:  # fmt: skip
+    (first, second, values, b), m, c_row = arrays, len(out), c.strides[0] // c.itemsize
+    if layout is None:
+        return kernel.product_step(len(first) - 1, arrays[1:], beta, c_row, is_new)
+    threads = thread_mode & pool.THREADS
+    scattered = scattering.scattering_step(layout, arrays[1:], m, beta, c_row, threads)
+    if layout != scattering.BY_ENTRIES or not sorted_entries.suits(second, m):
+        return scattered
+    by_rows = kernel.product_step(m, (first, values, b), beta, c_row, is_new)
+    return sorted_entries.either_step(second, m, by_rows, scattered)
 
 
 def _addend_rows(c: np.ndarray, result: np.ndarray) -> np.ndarray:
@@ -223,13 +222,3 @@ def _addend_rows(c: np.ndarray, result: np.ndarray) -> np.ndarray:
         if rows_fit and not np.may_share_memory(c, result)
         else np.array(c, result.dtype, order="C")
     )
-
-
-def _long_row(matrix: Compressed, i: int, b: np.ndarray, thread_mode: int) -> Any:
-    """Its fixed blocks become the rows of another matrix, whose results are added in order."""
-    begin, end = matrix.starts[i : i + 2].tolist()
-    starts = np.append(np.arange(0, end - begin, _BLOCK), end - begin).astype(matrix.starts.dtype)
-    arrays = (starts, matrix.columns[begin:end], matrix.values[begin:end], b)
-    blocks = np.empty((len(starts) - 1, b.size // len(b)), b.dtype)
-    Plan([kernel.product_step(arrays, None, 0, _BLOCK, True)], thread_mode).run(blocks, *arrays)
-    return blocks.sum(axis=0, dtype=np.float64)

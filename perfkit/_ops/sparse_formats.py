@@ -26,11 +26,14 @@ class Compressed(NamedTuple):
         if not is_sound(self.starts, self.columns, len(self.starts) - 1, entries, width):
             raise self.fault(width)
 
+    def widened(self) -> "Compressed":
+        return Compressed(*(np.asarray(x, np.int64) for x in self[:2]), self.values)
+
     def transposed(self, width: int) -> "Compressed":
         """Of arrays that have passed their check. Each new row comes out sorted."""
         rows, entries = len(self.starts) - 1, self.starts[-1]
-        index = self.starts.dtype if rows < _INT32_MAX else np.dtype(np.int64)
-        own = np.asarray(self.starts, index), np.asarray(self.columns, index), self.values
+        own = self if rows < _INT32_MAX else self.widened()
+        index = own.starts.dtype
         new = np.zeros(width + 2, index), np.empty(entries, index), np.empty(entries, own[2].dtype)
         transposer(name_of(self.values.dtype), name_of(index)).call(own, new, rows, width)
         return Compressed(new[0][:-1], *new[1:])
@@ -114,6 +117,14 @@ def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
     compress = compressor(name_of(np.dtype(dtype)), name_of(index)).call
     kept = compress(coo, csr, np.zeros(width, index), count, m)
     return Compressed(csr[0], csr[1][:kept], csr[2][:kept])
+
+
+def as_columns(matrix: Any, dtype: Any) -> Compressed:
+    """As `as_rows`, of the transpose."""
+    if matrix.format == "csc":
+        return compressed_arrays(matrix, dtype)
+    (by_rows := as_rows(matrix, dtype)).check(matrix.shape[1])
+    return by_rows.transposed(matrix.shape[1])
 
 
 def entries_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

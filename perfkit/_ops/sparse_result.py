@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._kernels.chunks import MOST_PER_THREAD
 from perfkit._kernels.sparse import sparse_by_sparse
 from perfkit._kernels.sparse.assembly import row_merger
 from perfkit._ops import sparse
@@ -13,11 +14,18 @@ from perfkit._ops.checks import name_of
 from perfkit._ops.dense import product_shape, result_dtype
 from perfkit._ops.dispatch import Decision
 from perfkit._ops.operation import FLOATS, Call, Operation
-from perfkit._ops.sparse_formats import Compressed, as_rows, checked, compressed_arrays, is_sparse
+from perfkit._ops.sparse_formats import (
+    Compressed,
+    as_columns,
+    as_rows,
+    checked,
+    compressed_arrays,
+    format_of,
+    is_sparse,
+)
 from perfkit._runtime import pool
-from perfkit._runtime.target import CACHE_LINE
 
-_INT32_MAX = np.iinfo(np.int32).max
+_INT32_MAX, _INT64 = np.iinfo(np.int32).max, np.dtype(np.int64)
 
 
 def prepare(
@@ -82,48 +90,59 @@ def _without_arrays(kind: Any, shape: tuple[int, int]) -> Any:
 
 def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread_mode: int) -> Any:
     m, n = a.shape[0], b.shape[1]
-    # The arrays of CSC are those of the transpose in CSR, so bᵀ·aᵀ converts only its result.
-    is_by_columns = a.format == b.format == "csc" and m <= sparse_by_sparse.MOST_COLUMNS
-    if is_by_columns and work < sparse.stored_entries(a) + sparse.stored_entries(b):
-        right, left = compressed_arrays(a, dtype), compressed_arrays(b, dtype)
-        arrays, has_zero = _multiplied(left, right, m, thread_mode)
-        arrays = arrays.transposed(m)
+    if a.format == "csc" and m <= sparse_by_sparse.MOST_COLUMNS and _is_most_of_it(a, b, work):
+        # The arrays of CSC are those of the transpose in CSR, and turning the result sorts it.
+        left, right = as_columns(b, dtype), compressed_arrays(a, dtype)
+        arrays = _multiplied(left, right, m, thread_mode, sorts=False).transposed(m)
+    elif _have_matching_blocks(a, b):
+        arrays = _multiplied(*(compressed_arrays(x, dtype) for x in (a, b)), n, thread_mode)
     else:
-        arrays, has_zero = _multiplied(as_rows(a, dtype), as_rows(b, dtype), n, thread_mode)
+        arrays = _multiplied(as_rows(a, dtype), as_rows(b, dtype), n, thread_mode)
     result = copy.copy(_without_arrays(kind, (m, n)))
     result.indptr, result.indices, result.data = arrays
-    if has_zero:  # as SciPy stores no entry that cancels
-        result.eliminate_zeros()
     return result
 
 
+def _is_most_of_it(a: Any, b: Any, work: int) -> bool:
+    """Whether converting `a`, and meeting a short row of `b` for each entry, would take longest."""
+    return sparse.stored_entries(a) > max(3 * sparse.stored_entries(b), work // 6)
+
+
+def _have_matching_blocks(a: Any, b: Any) -> bool:
+    if not format_of(a) == format_of(b) == "bsr":
+        return False
+    left, right = np.shape(a.data)[1:], np.shape(b.data)[1:]
+    return left[1:] == right[:1] and max((0, *left, *right)) <= sparse_by_sparse.LARGEST_BLOCK
+
+
 def _multiplied(
-    left: Compressed, right: Compressed, n: int, thread_mode: int
-) -> tuple[Compressed, bool]:
-    """The product, and whether any of its entries is 0."""
-    m, k, dtype = len(left.starts) - 1, len(right.starts) - 1, left.values.dtype
-    threads = thread_mode & pool.THREADS
-    left.check(k)
-    right.check(n)
+    left: Compressed, right: Compressed, n: int, thread_mode: int, sorts: bool = True
+) -> Compressed:
+    """The product, of `n` columns. As in SciPy, no entry that cancels is stored."""
+    m, dtype, threads = len(left.starts) - 1, left.values.dtype, thread_mode & pool.THREADS
+    block = (*left.values.shape[1:], *right.values.shape[2:]) or (1, 1, 1)
+    height, _, width = block
+    left.check(len(right.starts) - 1)
+    right.check(n // width)
     pool.prepare()
-
-    def both_in(index: Any) -> list[tuple[np.ndarray, ...]]:
-        return [(np.asarray(x, index), np.asarray(y, index), z) for x, y, z in (left, right)]
-
-    index = np.result_type(left.starts, right.starts, np.int64 if m >= _INT32_MAX else np.int32)
-    ends, row = np.zeros(m + 1, np.int64), (threads, n + CACHE_LINE)
+    index, length = left.starts.dtype, n // width + sparse_by_sparse.PADDING
+    if index != right.starts.dtype or m >= _INT32_MAX:
+        left, right, index = left.widened(), right.widened(), _INT64
+    lists = np.zeros((threads, 2 * length), index)
+    firsts = np.empty(2 * threads * MOST_PER_THREAD + 1, _INT64)
     count = sparse_by_sparse.counter(name_of(dtype), name_of(index)).call
-    count(*both_in(index), np.zeros(row, index), ends, m, thread_mode)
-    entries = int(ends.cumsum(out=ends)[-1])
-    index = index if entries < _INT32_MAX else ends.dtype
-    arrays = ends.astype(index, copy=False), np.empty(entries, index), np.empty(entries, dtype)
-    levels = max(2, -(-(n - 1).bit_length() // 6))
-    rows = (
-        np.zeros(row, dtype),
-        np.zeros((threads, sparse_by_sparse.flag_bytes(n, levels)), np.uint8),
-    )
-    multiply = sparse_by_sparse.multiplier(name_of(dtype), name_of(index), levels).call
-    return Compressed(*arrays), multiply(*both_in(index), arrays, rows, m, thread_mode)
+    entries = count(left, right, lists, firsts, m, thread_mode) * height * width
+    if entries >= _INT32_MAX:
+        left, right, index = left.widened(), right.widened(), _INT64
+        lists = np.empty(lists.shape, index)
+    result = Compressed(*map(np.empty, (m * height + 1, entries, entries), (index, index, dtype)))
+    sums = np.zeros(threads * length * height * width, dtype)
+    room = sums, np.zeros((threads, length), np.uint8), lists, firsts
+    multiply = sparse_by_sparse.multiplier(name_of(dtype), name_of(index), block).call
+    if (kept := multiply(left, right, result, room, m, thread_mode, sorts)) < entries:
+        for x in result[1:]:
+            x.resize(kept, refcheck=False)
+    return result
 
 
 def _by_kernels(

@@ -77,6 +77,14 @@ def shared_words(symbol: str, address: int) -> Callable[[], Pointer]:
     return find
 
 
+@traced
+def move(target: Pointer, source: Pointer, count: Vec) -> None:
+    """Copy items that may overlap, by the C library."""
+    size, is_volatile = count.astype(INT64) * target.dtype.itemsize, llvm_type(BOOL)(0)
+    arguments = target.value, source.value, size.value, is_volatile
+    call_function("llvm.memmove.p0.p0.i64", ir.VoidType(), *arguments)
+
+
 def _word_pointer(word: Pointer) -> Any:
     return builder().bitcast(word.value, _WORD.as_pointer())
 

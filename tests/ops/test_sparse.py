@@ -342,7 +342,7 @@ def test_blocks_on_either_side_and_again(block):
         assert pk.matmul(a, right).tolist() == (dense @ right).tolist()
         assert pk.matmul(left, a).tolist() == (left @ dense).tolist()
         assert pk.matmul(a, a.T).toarray().tolist() == (dense @ dense.T).tolist()
-    assert (pk.explain(pk.matmul, left, a).impl == "scipy") == (block > 1)
+    assert pk.explain(pk.matmul, left, a).impl != "scipy"
 
 
 @pytest.mark.parametrize(("block", "columns"), [((3, 3), ()), ((1, 2), (3,)), ((4, 1), (70,))])
@@ -361,13 +361,83 @@ def test_blocks_are_read_where_they_lie(block, columns):
     assert (out.result() == 7).all()
 
 
-@pytest.mark.parametrize("density", [0.002, 0.3])
-def test_two_matrices_by_columns_give_a_whole_matrix_by_rows(density):
+@pytest.mark.parametrize(("block", "rows"), [((3, 3), ()), ((2, 1), (3,)), ((1, 4), (18,))])
+def test_blocks_on_the_right_are_read_where_they_lie(block, rows):
     rng = np.random.default_rng(0)
-    a, b = whole((40, 900), rng, density), whole((900, 30), rng, 0.3)
-    first, second = (pk.matmul(sp.csc_matrix(x), sp.csc_matrix(b)) for x in (a, -a))
+    full, x = np.triu(whole((600, 300), rng, 0.2)), whole((*rows, 600), rng)
+    a, c = sp.bsr_array(full, blocksize=block), whole((*rows, 300), rng)
+    for _ in range(2):
+        assert np.array_equal(pk.addmm(c, x, a, 2, 3, impl="parallel"), 2 * c + 3 * (x @ full))
+    a.indices[-1], out = 300 // block[1], np.full_like(c, 7)
+    with pytest.raises(ValueError, match="out of range"):
+        pk.addmm(c, x, a, 2, 3, out, impl="parallel")
+    assert (out == 7).all()
+
+
+@pytest.mark.each_target
+def test_one_plan_serves_coo_in_the_order_of_its_rows_and_in_any_other():
+    pk.set_num_threads(3)
+    rng = np.random.default_rng(0)
+    rows = np.sort(np.append(rng.integers(5, 400, 3000) * 2, [77] * 40_000)).astype("i4")
+    columns, values = rng.integers(0, 50, len(rows), "i4"), whole(len(rows), rng)
+    b, out = whole(50, rng), np.empty(900, "f4")
+    for place, row in [(0, 0), (-1, 899), (70, 0), (-2, 3), (20_000, 899), (0, 1)]:
+        own = rows.copy()
+        own[place] = row
+        a = sp.coo_array((values, (own, columns)), shape=(900, 50))
+        assert np.array_equal(pk.matmul(a, b, out, impl="parallel"), a @ b)
+    for place, row in [(0, -1), (-1, 900), (slice(30_000, 30_100), 2**31 - 1), (99, -(2**31))]:
+        a.row[:], out[:] = rows, 7
+        a.row[place] = row
+        with pytest.raises(ValueError, match="out of range"):
+            pk.matmul(a, b, out, impl="parallel")
+        assert (out == 7).all()
+
+
+def test_several_long_rows_are_weighed_in_place():
+    rng = np.random.default_rng(0)
+    full = rng.integers(1, 4, (5, 40_000)).astype("f4") * np.float32([[1], [0], [1], [1], [0]])
+    b, c = whole((40_000, 3), rng), whole((5, 3), rng)
+    for _ in range(2):
+        found = pk.addmm(out := c.copy(), sp.csr_array(full), b, -2, 3, out, impl="parallel")
+        assert np.array_equal(found, 3 * (full @ b) - 2 * c)
+
+
+def assert_is_canonical(found, expected):
+    found.check_format(full_check=True)
+    assert np.array_equal(found.indices, expected.nonzero()[1])
+    assert np.array_equal(found.toarray(), expected)
+
+
+@pytest.mark.each_target
+@pytest.mark.parametrize(
+    ("n", "density"), [(70, 0.5), (3000, 0.002), (40_000, 0.0004), (3000, 0.1)]
+)
+def test_rows_of_any_length_come_out_sorted_and_without_zeros(n, density):
+    pk.set_num_threads(3)
+    rng = np.random.default_rng(0)
+    a, b = whole((300, 20), rng, 0.3), whole((20, n), rng, density)
+    assert_is_canonical(pk.matmul(sp.csr_array(a), sp.csr_array(b), impl="parallel"), a @ b)
+
+
+@pytest.mark.parametrize(("left", "right"), [((2, 3), (3, 4)), ((2, 1), (1, 1)), ((2, 3), (2, 4))])
+def test_two_matrices_of_blocks(left, right):
+    rng = np.random.default_rng(0)
+    a, b = whole((200, 60), rng, 0.05), whole((60, 400), rng, 0.02)
+    operands = sp.bsr_array(a, blocksize=left), sp.bsr_array(b, blocksize=right)
+    assert_is_canonical(pk.matmul(*operands, impl="parallel"), a @ b)
+    operands[1].indices[0] = 400 // right[1]
+    with pytest.raises(ValueError, match="out of range"):
+        pk.matmul(*operands)
+
+
+@pytest.mark.parametrize("layout", ["csc", "csr", "coo"])
+@pytest.mark.parametrize("density", [0.002, 0.3])
+def test_a_matrix_by_columns_gives_a_whole_matrix_by_rows(density, layout):
+    rng = np.random.default_rng(0)
+    a, b = whole((40, 900), rng, 0.3), whole((900, 30), rng, density)
+    right = sp.csc_matrix(b).asformat(layout)
+    first, second = (pk.matmul(sp.csc_matrix(x), right) for x in (a, -a))
     for found, expected in [(first, a @ b), (second, -a @ b)]:
         assert type(found) is sp.csr_matrix
-        found.check_format(full_check=True)
-        assert np.array_equal(found.toarray(), expected)
-        assert np.array_equal(found.indices, expected.nonzero()[1])
+        assert_is_canonical(found, expected)

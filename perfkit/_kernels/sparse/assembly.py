@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from perfkit._kernels.sparse.structure import in_batches
 from perfkit._runtime.arrays import data_as, item_of
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import Pointer
+from perfkit._runtime.vectors import Pointer, Vec
 
 
 def triple_opener(name: str, index: str) -> Any:
@@ -93,18 +94,30 @@ def transposer(name: str, index: str) -> Entry:
     """`(csr, transposed, rows, width)`. The new `starts` come zeroed, with one item to spare."""
     open_triple = triple_opener(name, index)
 
+    @traced
+    def move_row(i: Vec, given: Any, transposed: Any) -> None:
+        (starts, columns, values), (places, rows, moved) = given, transposed
+
+        def claim(entry: Any) -> Any:
+            place = places + entry[0] + 1
+            q = place[0]
+            place[0] = q + 1
+            return q, entry[1]
+
+        def write(entry: Any) -> None:
+            rows[entry[0]], moved[entry[0]] = i, entry[1]
+
+        in_batches(starts[i], starts[i + 1], lambda p: (columns[p], values[p]), write, then=claim)
+
     @jit("object object int int")
     def transpose(given: Pointer, transposed: Pointer, m: int, width: int) -> None:
-        starts, columns, values = open_triple(given)
-        places, rows, moved = open_triple(transposed)
+        (starts, columns, _), (places, _, _) = open_triple(given), open_triple(transposed)
         for p in range(starts[m]):
             places[columns[p] + 2] += 1
         for j in range(width):
             places[j + 2] += places[j + 1]
         for i in range(m):  # which moves places[j + 1] from the start of row j to its end
-            for p in range(starts[i], starts[i + 1]):
-                q = places[columns[p] + 1]
-                rows[q], moved[q], places[columns[p] + 1] = i, values[p], q + 1
+            move_row(i, open_triple(given), open_triple(transposed))
 
     return transpose
 

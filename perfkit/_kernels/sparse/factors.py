@@ -10,7 +10,7 @@ import numpy as np
 from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import FLOAT64, Pointer, Vec, constant, fma, pointer_at, when
 
-DONE, HAS_LONG_ROWS, BROKEN = range(3)
+DONE, BROKEN = range(2)
 IGNORE_C, ADD_C, SCALE_C = range(3)
 # A row with this many entries is too long to add up one after another in float32.
 LONG_ROW = 32_768

@@ -1,9 +1,11 @@
 """CSR times dense: out[i, :] = alpha · Σ_p values[p] · b[columns[p], :] + beta · c[i, :].
 
 A panel of the result's row stays in registers while the row's entries go by. Threads get whole
-rows, with about equal numbers of entries. BSR is CSR whose entries are blocks.
+rows, with about equal numbers of entries. BSR is CSR whose entries are blocks. A long row is cut
+into pieces of a fixed length, which threads share, and these are added in float64.
 """
 
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -16,10 +18,11 @@ from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import first_row_of, row_checker
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
-from perfkit._runtime.native import pointer_to, words_at
+from perfkit._runtime.native import address_of, atomic_add, pointer_to, words_at
 from perfkit._runtime.target import VECTOR_REGISTERS, lanes_of
 from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import (
+    FLOAT64,
     INT64,
     Pointer,
     Vec,
@@ -37,9 +40,11 @@ _CHUNK_WORK = 16_384
 _CHECKED_AT_ONCE = 16_384  # entries; they are still cached when they are used
 _CHECK, _COMPUTE = 1, 2
 WIDEST_BLOCK = 16  # its row is unrolled
+_MOST_LONG_ROWS, _PIECE = 64, 4096  # a row with a smaller share of the entries is not long
 
-_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _LONG, _PANELS, _IS_NEW, _HAS_FACTORS = range(9)
-_new_status = stack_array(INT64, 2)
+_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _LONG, _PANELS, _STAGES, _HAS_FACTORS = range(9)
+_IS_BROKEN, _LONG_COUNT, _LONG_ROWS = range(3)  # the words of the findings
+_new_findings = stack_array(INT64, _LONG_ROWS + _MOST_LONG_ROWS)
 
 
 class Panel(NamedTuple):
@@ -169,12 +174,13 @@ def _entry(
     is_sound = row_checker(index)
     indices_at, values_at = pointer_to(np.dtype(index)), pointer_to(dtype)
     factors_at = f.factors_as(dtype)
+    no_factors = traced(lambda: [constant(1, dtype), constant(0, dtype)])
 
     @jit
     def run_rows(arguments: Any, chunk: int, thread: int) -> None:
-        program, matrix, dense, factors, stages, chunks, status = arguments
-        (starts, columns, _), rows, entries = matrix, program[_ROWS], program[_ENTRIES]
-        sizes, longest = (program[_N], program[_C_ROW], program[_PANELS]), program[_LONG]
+        program, matrix, dense, factors, extent, stages, chunks, found = arguments
+        (starts, columns, _), (rows, entries, c_row), longest = matrix, extent, program[_LONG]
+        sizes = (program[_N], c_row, program[_PANELS])
         first = first_row_of(starts, rows, entries, chunks, chunk)
         stop = first_row_of(starts, rows, entries, chunks, chunk + 1)
         stride = 1 + rows // (1 + entries // _CHECKED_AT_ONCE)
@@ -183,7 +189,7 @@ def _entry(
             if stages & _CHECK and not is_sound(
                 starts, columns, first, last, entries, program[_WIDTH]
             ):
-                status[0] = 1
+                found[_IS_BROKEN] = 1
                 return
             while first < last and stages & _COMPUTE:
                 i = last if starts[last] - starts[first] <= longest else first
@@ -191,47 +197,74 @@ def _entry(
                     i += 1
                 multiply_rows(matrix, first, i, dense, sizes, factors)
                 if i < last:
-                    status[1] = 1
+                    found[_LONG_ROWS + atomic_add(found + _LONG_COUNT, 1) % _MOST_LONG_ROWS] = i
                 first = i + 1
             first = last
 
+    @traced
+    def add_pieces(sums: Pointer, extent: Any, target: Any, factors: Any) -> None:
+        (pieces, n), (out, c) = extent, target
+
+        def add(piece: Pointer, total: Vec) -> list[Any]:
+            return [piece + n, total + piece[0]]
+
+        total = repeat(pieces, [sums, constant(0, FLOAT64)], add)[1]
+        out.store(f.weighed(blend, total, factors, c.load))
+
     @jit("int int int int int")
     def product(words: int, table: int, n: int, thread_mode: int, scratch: int) -> int:
-        program, addresses = words_at(words), words_at(table)
+        program, addresses, found = words_at(words), words_at(table), _new_findings()
         out, b, starts = values_at(addresses[0]), values_at(addresses[4]), indices_at(addresses[1])
-        matrix = (starts, indices_at(addresses[2]), values_at(addresses[3]))
-        c, status = values_at(addresses[5]), _new_status()
-        factors = factors_at(addresses, program[_HAS_FACTORS])
-        status[0], status[1] = starts[0] != 0, 0
-        work = (program[_ENTRIES] * area + program[_ROWS]) * (1 + program[_N] // 8)
-        chunks = chunk_count(work, _CHUNK_WORK, thread_mode)
-        # The caller's own `out` is written only after the whole matrix has passed.
-        stages = _CHECK | _COMPUTE if program[_IS_NEW] else _CHECK
-        while not status[0]:
-            arguments = (program, matrix, (b, out, c), factors, stages, chunks, status)
+        columns, values, c = (
+            indices_at(addresses[2]),
+            values_at(addresses[3]),
+            values_at(addresses[5]),
+        )
+        factors, own = factors_at(addresses, program[_HAS_FACTORS]), values_at(scratch)
+        n, c_row, stages, done = program[_N], program[_C_ROW], program[_STAGES], 0
+        if starts[0]:
+            return f.BROKEN
+        found[_IS_BROKEN] = found[_LONG_COUNT] = i = 0
+        matrix, dense, weights = (starts, columns, values), (b, out, c), factors
+        rows, entries, row_step = program[_ROWS], program[_ENTRIES], c_row
+        while True:  # the whole matrix, and then each long row as a matrix of its pieces
+            chunks = chunk_count((entries * area + rows) * (1 + n // 8), _CHUNK_WORK, thread_mode)
+            extent = (rows, entries, row_step)
+            arguments = (program, matrix, dense, weights, extent, stages, chunks, found)
             pool.run(pool.job(run_rows, arguments), chunks, thread_mode)
-            if stages & _COMPUTE:
-                break
-            stages ^= _CHECK | _COMPUTE
-        return f.BROKEN if status[0] else f.HAS_LONG_ROWS if status[1] else f.DONE
+            if found[_IS_BROKEN]:
+                return f.BROKEN
+            if stages == _CHECK:
+                stages ^= _CHECK | _COMPUTE
+                continue
+            for j in range(n if done else 0):
+                add_pieces(own + j, (rows, n), (out + (i * n + j), c + (i * c_row + j)), factors)
+            if done == found[_LONG_COUNT]:
+                return f.DONE
+            i, done = found[_LONG_ROWS + done], done + 1
+            entries = starts[i + 1] - starts[i] + 0
+            rows, row_step, stages = (entries + _PIECE - 1) // _PIECE, n, stages & _COMPUTE
+            cuts = indices_at(address_of(own + rows * n))
+            for k in range(rows + 1):
+                cuts[k] = smaller(k * _PIECE, entries)
+            for k in range(rows * n):
+                own[k] = 0
+            matrix = (cuts, columns + starts[i], values + starts[i])
+            dense, weights = (b, own, own), no_factors()
 
     return product
 
 
 def product_step(
-    arrays: tuple[np.ndarray, ...],
-    beta: float | None,
-    c_row: int,
-    longest: int,
-    is_new: bool,
+    rows: int, arrays: Sequence[np.ndarray], beta: float | None, c_row: int, is_new: bool
 ) -> Step:
-    """On the operands that `factors.py` lists. `is_new`: nobody else has `out` yet.
+    """On the operands that `factors.py` lists. It leaves `out` as it was if an index is wrong.
 
-    `arrays` holds starts, columns, values and b, all C-contiguous, as is `out`. `c_row` is the
-    stride of c's rows. Rows with more than `longest` entries are left to the caller.
+    `arrays` holds columns, values and b, all C-contiguous, as is `out`. `rows` may be those of
+    blocks. `c_row` is the stride of c's rows. `is_new`: nobody else has `out` yet.
     """
-    starts, columns, values, b = arrays
-    rows, entries, n = len(starts) - 1, min(len(columns), len(values)), b.size // len(b)
+    columns, values, b = arrays
+    entries, n = min(len(columns), len(values)), b.size // len(b)
     lanes, block = lanes_of(values.dtype), values.shape[1:] or (1, 1)
     panels, rest = divmod(n - 1, _PANEL_VECTORS * lanes)
     whole, rest = divmod(rest, lanes)
@@ -239,8 +272,12 @@ def product_step(
     last = Panel((*[lanes] * whole, narrow), (rest + 1) * (rest + 1 < narrow and not whole))
     long_rows = entries * (2 if n == 1 else 1) >= _ROW_FOR_CHAINS * rows
     chains = {1: 4, 2: 2, 3: 2}.get(whole + 1, 1) if long_rows and values.ndim == 1 else 1
+    longest = max(f.LONG_ROW, entries // _MOST_LONG_ROWS) if values.ndim == 1 else entries
+    # The caller's own `out` is written only after the whole matrix has passed.
+    stages = _CHECK | _COMPUTE if is_new else _CHECK
+    scratch = (entries // _PIECE + 2) * (n + 2) * 8 if entries > longest else 0
     width = len(b) // block[1]
-    program = [rows, width, entries, n, c_row, longest, panels, is_new, beta is not None]
+    program = [rows, width, entries, n, c_row, longest, panels, stages, beta is not None]
     kinds = (Panel((lanes,) * _PANEL_VECTORS), last) if panels else (last,)
     entry = _entry(values.dtype.name, columns.dtype.name, kinds, chains, f.blend_for(beta), block)
-    return Step(entry, program, f.operands_for(beta))
+    return Step(entry, program, f.operands_for(beta), scratch)

@@ -7,6 +7,7 @@ A banded or sorted matrix thus keeps many parts, and a scattered one few. With f
 than rows, the result is zeroed and only the rows that they reach are summed.
 """
 
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from perfkit._kernels.chunks import chunk_count, share_of, smaller
 from perfkit._kernels.plans import Step
 from perfkit._kernels.sparse import factors as f
-from perfkit._kernels.sparse.structure import first_row_of, in_batches, row_checker
+from perfkit._kernels.sparse.structure import bounds_of, first_row_of, in_batches, row_checker
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
@@ -51,17 +52,6 @@ _new_parts = stack_array(INT64, 4 * (_MOST_PARTS + 1))
 
 
 @jit
-def _bounds(x: Any, first: int, stop: int) -> tuple[int, int]:
-    """The least of some indices, and one more than the greatest."""
-    if first >= stop:
-        return 1 << 62, 0
-    low = high = x[first]
-    for p in range(first, stop):
-        low, high = smaller(low, x[p]), x[p] if x[p] > high else high
-    return low + 0, smaller(high + 0, 1 << 62) + 1
-
-
-@jit
 def _merge(parts: Pointer, count: int, room: int) -> Any:
     """Returns how many are left once their totals fit."""
     while True:
@@ -80,7 +70,7 @@ def _merge(parts: Pointer, count: int, room: int) -> Any:
         parts[4 * count] = parts[8 * count]
 
 
-def _surveyor(index: str, layout: int) -> Any:
+def _surveyor(index: str, layout: int, spread: int) -> Any:
     """A job that checks each part's indices, and finds the rows that it reaches."""
     is_sound = row_checker(index)
 
@@ -88,7 +78,7 @@ def _surveyor(index: str, layout: int) -> Any:
     def survey(arguments: Any, chunk: int, thread: int) -> None:
         program, (others, rows, _), parts, status = arguments
         m, width, entries, count = (
-            program[_ROWS],
+            program[_ROWS] // spread,
             program[_WIDTH],
             program[_ENTRIES],
             program[_PARTS],
@@ -101,20 +91,23 @@ def _surveyor(index: str, layout: int) -> Any:
             is_right = others[0] == 0 and is_sound(others, rows, first, stop, entries, m)
             begin, end = others[first], others[stop]
         elif layout == BY_ENTRIES:
-            low, high = _bounds(others, first, stop)
+            low, high = bounds_of(others, first, stop)
             is_right = low >= 0 and high <= width
         low, high = 0, m
         if is_right and (layout != BY_COLUMNS or count > 1):
-            low, high = _bounds(rows, begin, end)
+            low, high = bounds_of(rows, begin, end)
         part = parts + 4 * chunk
-        part[_FIRST], part[_LOW], part[_HIGH] = first, smaller(low, m), high
+        part[_FIRST], part[_LOW], part[_HIGH] = first, smaller(low, m) * spread, high * spread
         if not is_right or low < 0 or high > m:
             status[0] = f.BROKEN
 
     return survey
 
 
-def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool) -> Any:
+def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, block: tuple[int, int]) -> Any:
+    """A block of BSR takes `depth` rows of b to `spread` rows of the result."""
+    depth, spread = block
+
     @traced
     def add_entries(matrix: Any, first: Vec, stop: Vec, dense: Any, totals: Pointer) -> None:
         (others, rows, values), (b, n, count) = matrix, dense
@@ -142,13 +135,31 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool) -> Any:
             when(begin < end, lambda: in_batches(begin, end, partial(read, row=source(j)), add))
             return [j + 1]
 
+        def one_column_of_blocks(j: Vec) -> list[Vec]:
+            sources = [source(j * depth + k) for k in range(depth)]
+            width = spread if lanes == 1 else 1  # a vector runs along b's row, or else the block's
+
+            def add_block(p: Vec) -> list[Vec]:
+                target = totals + rows[p].astype(INT64) * (spread * lanes)
+                for i in range(0, spread, width):
+                    own, added = values + (p * depth * spread + i), target + i * lanes
+                    terms = [
+                        row * (own + k * spread).load(width).astype(total)
+                        for k, row in enumerate(sources)
+                    ]
+                    added.store(sum(terms[1:], terms[0]) + added.load(width * lanes))
+                return [p + 1]
+
+            while_below(others[j + 1].astype(INT64), [others[j].astype(INT64)], add_block)
+            return [j + 1]
+
         def in_streams(p: Vec) -> list[Vec]:
             for entry in [read(p + each * k) for k in range(streams)]:
                 add(entry)
             return [p + 1]
 
         if layout == BY_COLUMNS:
-            while_below(stop, [first], one_column)
+            while_below(stop, [first], one_column if block == (1, 1) else one_column_of_blocks)
             return
         streams = _STREAMS if lanes < _PANEL else 1
         each = (stop - first) / streams
@@ -195,18 +206,20 @@ def _writer(lanes: int, is_whole: bool, blend: int) -> Any:
 
 @cache
 def _entry(
-    names: tuple[str, str, str], layout: int, lanes: int, is_whole: bool, blend: int
-) -> Entry:
+    names: tuple[str, str, str], layout: int, lanes: int, is_whole: bool, blend: int,
+    block: tuple[int, int],
+) -> Entry:  # fmt: skip
     dtype, index, total = map(np.dtype, names)
     values_at, indices_at, totals_at = map(pointer_to, (dtype, index, total))
-    survey, add_entries = _surveyor(index.name, layout), _adder(layout, total, lanes, is_whole)
+    survey = _surveyor(index.name, layout, block[1])
+    add_entries = _adder(layout, total, lanes, is_whole, block)
     write_rows, factors_at = _writer(lanes, is_whole, blend), f.factors_as(total)
     new_tile, new_status = stack_array(total, _TILE * lanes), stack_array(INT64, 1)
 
     @jit
     def add_part(arguments: Any, task: int, thread: int) -> None:
-        program, matrix, (b, _, _), parts, scratch, (count, column, _), _ = arguments
-        panel, part = task // count, parts + 4 * (task % count)
+        program, matrix, (b, _, _), parts, scratch, (_, column, _, panels), _ = arguments
+        panel, part = task % panels, parts + 4 * (task // panels)
         totals, j = (
             scratch + (panel * program[_ROOM] + part[_PLACE]) * lanes,
             column + panel * lanes,
@@ -224,7 +237,7 @@ def _entry(
 
     @jit
     def add_few(arguments: Any, panel: int, thread: int) -> None:
-        program, matrix, (b, out, c), parts, scratch, (_, column, _), factors = arguments
+        program, matrix, (b, out, c), parts, scratch, (_, column, _, _), factors = arguments
         (others, rows, _), n, j = matrix, program[_N], column + panel * lanes
         totals = scratch + panel * program[_ROOM] * lanes
         entries = others[parts[4]] + 0 if layout == BY_COLUMNS else parts[4]
@@ -236,26 +249,40 @@ def _entry(
             target = (out + (rows[p] * n + j), c)
             write_rows(totals + rows[p] * lanes, 1, target, (n, 0, n - j), factors)
 
+    @jit(inline=True)
+    def totals_of(parts: Any, count: int, own: Any, top: int, bottom: int, sums: Any) -> Any:
+        """Where these rows' totals lie: in the only part that reaches them, or else in `sums`."""
+        reaching, last = 0, parts
+        for place in range(count):
+            if parts[4 * place + _LOW] < bottom and top < parts[4 * place + _HIGH]:
+                reaching, last = reaching + 1, parts + 4 * place
+        if reaching == 1 and last[_LOW] <= top and bottom <= last[_HIGH]:
+            return own + (last[_PLACE] + top) * lanes
+        for k in range((bottom - top) * lanes):
+            sums[k] = 0
+        for place in range(count):
+            part = parts + 4 * place
+            totals = own + (part[_PLACE] + top) * lanes
+            start = part[_LOW] - top if part[_LOW] > top else 0
+            for k in range(start * lanes, (smaller(part[_HIGH], bottom) - top) * lanes):
+                sums[k] += totals[k]
+        return sums
+
     @jit
-    def finish_rows(arguments: Any, task: int, thread: int) -> None:
-        program, _, (_, out, c), parts, scratch, (count, column, chunks), factors = arguments
-        panel, n, c_row = task // chunks, program[_N], program[_C_ROW]
-        first, stop = share_of(program[_ROWS], chunks, task % chunks)
-        own, j = scratch + panel * program[_ROOM] * lanes, column + panel * lanes
+    def finish_rows(arguments: Any, chunk: int, thread: int) -> None:
+        """A thread writes whole rows, since their panels share cache lines."""
+        program, _, (_, out, c), parts, scratch, (count, column, chunks, panels), factors = (
+            arguments
+        )
+        n, c_row = program[_N], program[_C_ROW]
+        first, stop = share_of(program[_ROWS], chunks, chunk)
         for top in range(first, stop, _TILE):
-            bottom, sums = smaller(top + _TILE, stop), own + (parts[_PLACE] + top) * lanes
-            if count > 1 or top < parts[_LOW] or bottom > parts[_HIGH]:
-                sums = new_tile()
-                for k in range((bottom - top) * lanes):
-                    sums[k] = 0
-                for place in range(count):
-                    part = parts + 4 * place
-                    totals = own + (part[_PLACE] + top) * lanes
-                    start = part[_LOW] - top if part[_LOW] > top else 0
-                    for k in range(start * lanes, (smaller(part[_HIGH], bottom) - top) * lanes):
-                        sums[k] += totals[k]
-            target = (out + (top * n + j), c + (top * c_row + j))
-            write_rows(sums, bottom - top, target, (n, c_row, n - j), factors)
+            bottom = smaller(top + _TILE, stop)
+            for panel in range(panels):
+                own, j = scratch + panel * program[_ROOM] * lanes, column + panel * lanes
+                sums = totals_of(parts, count, own, top, bottom, new_tile())
+                target = (out + (top * n + j), c + (top * c_row + j))
+                write_rows(sums, bottom - top, target, (n, c_row, n - j), factors)
 
     @jit("int int int int int")
     def product(words: int, table: int, n: int, thread_mode: int, scratch: int) -> Any:
@@ -276,42 +303,42 @@ def _entry(
         chunks = chunk_count(1 + program[_ROWS] // _TILE, _PANEL // lanes, thread_mode)
         if program[_IS_FEW]:
             pool.run(pool.job(zero_rows, (program, dense[1], chunks)), chunks, thread_mode)
-        # Rows are written by the threads that summed them, which one part leaves to one thread.
-        chunks = chunks if count > 1 else 1
         for column in range(0, program[_N], program[_AT_ONCE] * lanes):
             panels = smaller(program[_AT_ONCE], (program[_N] - column + lanes - 1) // lanes)
-            sizes = (count, column, chunks)
+            finishers = chunks if count * panels > 1 else 1  # or the totals are in one core's cache
+            sizes = (count, column, finishers, panels)
             arguments = (program, matrix, dense, parts, totals_at(scratch), sizes, factors)
             if program[_IS_FEW]:
                 pool.run(pool.job(add_few, arguments), panels, thread_mode)
                 continue
             pool.run(pool.job(add_part, arguments), panels * count, thread_mode)
-            pool.run(pool.job(finish_rows, arguments), panels * chunks, thread_mode)
+            pool.run(pool.job(finish_rows, arguments), finishers, thread_mode)
         return status[0]
 
     return product
 
 
 def scattering_step(
-    layout: int,
-    rows: np.ndarray,
-    b: np.ndarray,
-    m: int,
-    beta: float | None,
-    c_row: int,
-    threads: int,
+    layout: int, arrays: Sequence[np.ndarray], m: int, beta: float | None, c_row: int, threads: int
 ) -> Step:
-    """For a C-contiguous `b` and result, of `m` rows. It writes nothing if an index is wrong."""
-    entries, n = len(rows), b.size // len(b)
+    """For rows, values, b and a result of `m` rows, all C-contiguous.
+
+    It writes nothing if an index is wrong.
+    """
+    rows, values, b = arrays
+    block = values.shape[1:] if layout == BY_COLUMNS and values.ndim > 1 else (1, 1)
+    entries, n = len(rows) * block[0] * block[1], b.size // len(b)
     lanes = min(_PANEL, 1 << (n - 1).bit_length())
     longest = min(entries, len(b)) if layout == BY_COLUMNS else entries
     total = FLOAT64 if longest > f.LONG_ROW or lanes < _PANEL or layout == BY_GROUPS else b.dtype
-    is_few = beta is None and _FEW * entries <= m
-    parts = 1 if is_few else min(max(entries // _PART_ENTRIES, 1), _MOST_PARTS)
+    is_few = beta is None and _FEW * entries <= m and block == (1, 1)
+    wanted = max(entries // _PART_ENTRIES, 2 if entries > _PART_ENTRIES // 2 else 1)
+    parts = 1 if is_few else min(wanted, _MOST_PARTS)
     parts = 1 << parts.bit_length() - 1
     room = min(m * parts, m + entries // (2 if lanes == 1 else 4)) + _GAP * parts
     at_once = min(-(-n // lanes), max(threads, caches().l2 // (room * lanes * total.itemsize)))
-    program = [m, len(b), entries, n, c_row, beta is not None, parts, room, at_once, is_few]
+    width = len(b) // block[0]
+    program = [m, width, len(rows), n, c_row, beta is not None, parts, room, at_once, is_few]
     names = b.dtype.name, rows.dtype.name, total.name
-    entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta))
+    entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta), block)
     return Step(entry, program, f.operands_for(beta), at_once * room * lanes * total.itemsize)

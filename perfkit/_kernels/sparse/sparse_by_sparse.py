@@ -1,8 +1,9 @@
 """CSR times CSR, by Gustavson's method: each row of the result is summed in a dense row.
 
-One pass counts each row's entries, and a second computes them. Up to four levels of flags, each for
-64 of the next, mark the columns that a row has reached, so they come out in order without being
-sorted. The operands have been checked, and all index arrays have one type.
+One pass counts the entries of each chunk of rows, and a second computes them. A row lists the
+columns that it reaches, and flags them in bytes. A short list is sorted by counting the lesser
+items, and a long one by reading the flags. The operands may have blocks, as in BSR, but the result
+has none. They have been checked, and all index arrays have one type.
 """
 
 from functools import cache
@@ -10,38 +11,34 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._kernels.chunks import chunk_count
+from perfkit._kernels.chunks import chunk_count, smaller
 from perfkit._kernels.sparse.assembly import triple_opener
-from perfkit._kernels.sparse.structure import first_row_of, in_batches
+from perfkit._kernels.sparse.structure import bounds_of, first_row_of, in_batches
 from perfkit._runtime import pool
 from perfkit._runtime.arrays import data_as, item_of, shape_of, words_in
 from perfkit._runtime.jit import Entry, jit
-from perfkit._runtime.tracing import stack_array, traced
-from perfkit._runtime.vectors import INT64, UINT8, Pointer, Vec, constant, lowest_bit, when
+from perfkit._runtime.native import move
+from perfkit._runtime.tracing import on_stack, traced
+from perfkit._runtime.vectors import (
+    INT64,
+    UINT8,
+    Pointer,
+    Vec,
+    constant,
+    lowest_bit,
+    repeat,
+    shuffle,
+)
 
-MOST_COLUMNS = 64**4
-_CHUNK_ENTRIES = 512
-_new_word, _lowest_bit = stack_array(INT64, 1), traced(lowest_bit)
+MOST_COLUMNS = 1 << 24
+LARGEST_BLOCK = 8  # rows or columns; the product of two is unrolled
+PADDING = 64  # items after each thread's row, which vectors may reach into
+_CHUNK_ENTRIES = 128
+_RANKED = 32  # items of a list whose places are found at once
+_MISSED_BRANCH = 16  # in steps of either way to sort
 
-
-def flag_bytes(n: int, levels: int) -> int:
-    """A flag is a byte, since setting a bit would wait for the last one in its word."""
-    return ((1 << 6 * levels - 6) + (1 << 6 * levels - 12) + n) // 64 * 64 + 256
-
-
-@traced
-def _take(flags: Pointer, place: Vec) -> Vec:
-    """64 flags as the bits of a word. It clears them."""
-    own = flags + (place << 6)
-    bits = own.load(64).differs(0).as_bits()
-    own.store(constant(0, UINT8, 64))
-    return bits
-
-
-@jit(inline=True)
-def _chunks_for(a: Any, m: int, thread_mode: int) -> Any:
-    starts, _, _ = a
-    return chunk_count(1 + starts[m], _CHUNK_ENTRIES, thread_mode)
+_lowest_bit = traced(lowest_bit)
+_flags_at = traced(lambda flags: flags.load(64).differs(0).as_bits())
 
 
 @traced
@@ -56,109 +53,186 @@ def _count_new(start: Pointer, columns: Pointer, marks: Pointer, mark: Vec) -> V
 
 @cache
 def counter(name: str, index: str) -> Entry:
-    """`(a, b, marks, ends, m, thread_mode)` sets ends[i + 1] to the entries of the result's row i.
+    """`(a, b, marks, firsts, m, thread_mode)` returns the number of entries or blocks.
 
-    `marks` holds a zeroed row for each thread.
+    `marks` holds a zeroed row for each thread. `firsts` has a word for each chunk and one more,
+    and gets the number that come before each.
     """
     open_triple, marks_in = triple_opener(name, index), data_as(np.dtype(index))
 
     @jit
     def count_rows(arguments: Any, chunk: int, thread: int) -> None:
-        (starts, columns, _), (b_starts, b_columns, _), marks, ends, m, chunks = arguments
-        own = marks_in(marks) + thread * shape_of(marks)[1]
+        (starts, columns, _), (b_starts, b_columns, _), marks, firsts, m, chunks = arguments
+        own, count = marks_in(marks) + thread * shape_of(marks)[1], 0
         first = first_row_of(starts, m, starts[m], chunks, chunk)
         for i in range(first, first_row_of(starts, m, starts[m], chunks, chunk + 1)):
-            count = 0
             for p in range(starts[i], starts[i + 1]):
                 count += _count_new(b_starts + columns[p], b_columns, own, i + 1)
-            ends[i + 1] = count
+        firsts[chunk + 1] = count
 
     @jit("object object object object int int")
-    def count(a: Pointer, b: Pointer, marks: Pointer, ends: Pointer, m: int, mode: int) -> None:
-        chunks = _chunks_for(open_triple(a), m, mode)
-        arguments = (open_triple(a), open_triple(b), marks, words_in(ends), m, chunks)
-        pool.run(pool.job(count_rows, arguments), chunks, mode)
+    def count(a: Pointer, b: Pointer, marks: Pointer, words: Pointer, m: int, mode: int) -> Any:
+        left, firsts = open_triple(a), words_in(words)
+        starts, _, _ = left
+        chunks = chunk_count(1 + starts[m], _CHUNK_ENTRIES, mode)
+        pool.run(
+            pool.job(count_rows, (left, open_triple(b), marks, firsts, m, chunks)), chunks, mode
+        )
+        firsts[0] = 0
+        for chunk in range(chunks):
+            firsts[chunk + 1] += firsts[chunk]
+        return firsts[chunks]
 
     return count
 
 
-@cache
-def multiplier(name: str, index: str, levels: int) -> Entry:
-    """`(a, b, result, (sums, flags), m, thread_mode)` returns whether any entry came to 0.
-
-    The result's `starts` are set. `sums` and `flags` hold a zeroed row for each thread. There
-    are at most 64**`levels` columns.
-    """
-    open_triple, sums_in = triple_opener(name, index), data_as(np.dtype(name))
-
-    flags_in, highs_end, middles_end = data_as(UINT8), 64 + 64 ** (levels - 2), 64 ** (levels - 1)
+def _sorter(index: np.dtype) -> Any:
+    """`sort(listed, count, flags, ordered)`, for columns that differ and are flagged."""
 
     @traced
-    def add_row(b: Any, k: Vec, value: Vec, row: Pointer, flags: Any) -> Vec:
-        """Returns the top level's flags."""
-        starts, columns, values = b
+    def place_some(listed: Pointer, first: Vec, stop: Vec, count: Vec, ordered: Pointer) -> None:
+        ranks, own = on_stack(index, _RANKED), (listed + first).load(_RANKED)
 
-        def use(entry: Any, top: Vec) -> list[Vec]:
-            j, term = entry
-            row[j] += term
+        def count_lesser(item: Pointer, lesser: Vec) -> list[Any]:
+            return [item + 1, lesser + (own > item[0]).astype(index)]
 
-            def mark() -> list[Vec]:
-                for level in range(levels - 1):
-                    flags[level][j >> 6 * level] = 1
-                return [top | constant(1, INT64) << (j >> 6 * (levels - 1))]
+        def read(k: Vec) -> Any:
+            return ranks[k - first], listed[k]
 
-            return [*when(flags[0][j].equals(0), mark, [top])]
+        ranks.store(repeat(count, [listed, constant(0, index, _RANKED)], count_lesser)[1])
+        in_batches(first, stop, read, lambda item: ordered.__setitem__(*item))
+
+    @jit(inline=True)
+    def sort(listed: Pointer, count: int, flags: Pointer, ordered: Pointer) -> None:
+        if count > _RANKED:
+            low, high = bounds_of(listed, 0, count)
+            words = high - low >> 6
+            if words + _MISSED_BRANCH * smaller(words, count) < count * count // _RANKED:
+                for j in range(low, high, 64):
+                    bits = _flags_at(flags + j)
+                    while bits:
+                        ordered[0], bits = j + _lowest_bit(bits), bits & bits - 1
+                        ordered += 1
+                return
+        for k in range(0, count, _RANKED):
+            place_some(listed, k, smaller(k + _RANKED, count), count, ordered)
+
+    return sort
+
+
+def _row_functions(height: int, depth: int, width: int) -> tuple[Any, Any]:
+    """For blocks of height x depth in `a`, and of depth x width in `b`."""
+    area = height * width
+
+    def spread(block: Vec, picks: list[int]) -> Vec:
+        return block if block.lanes == 1 else shuffle(block, block, picks)
+
+    @traced
+    def add_row(b: Any, k: Vec, entry: Pointer, own: Any, count: Vec) -> Vec:
+        """Returns the new length of the list."""
+        (starts, columns, values), (row, flags, listed) = b, own
+        places, left = [divmod(x, width) for x in range(area)], entry.load(height * depth)
+        factors = [spread(left, [i * depth + p for i, _ in places]) for p in range(depth)]
 
         def read(q: Vec) -> Any:
-            return columns[q].astype(INT64), value * values[q]
+            right = (values + q * (depth * width)).load(depth * width)
+            terms = [
+                factor * spread(right, [p * width + j for _, j in places])
+                for p, factor in enumerate(factors)
+            ]
+            return columns[q].astype(INT64), sum(terms[1:], terms[0])
 
-        return in_batches(starts[k], (starts + k)[1], read, use, constant(0, INT64))[0]
+        def add(item: Any) -> Any:
+            j, term = item
+            was_flagged, flags[j] = flags[j], 1
+            (row + j * area).store((row + j * area).load(area) + term)
+            return j, was_flagged
+
+        def note(item: Any, count: Vec) -> list[Vec]:
+            listed[count] = item[0]
+            return [count + 1 - item[1].astype(INT64)]
+
+        return in_batches(starts[k], (starts + k)[1], read, note, count, then=add)[0]
+
+    @traced
+    def write_row(own: Any, count: Vec, result: Any, place: Vec) -> Vec:
+        """It leaves out zeros, and clears what it reads. Returns the next place."""
+        (row, flags, ordered), (columns, values) = own, result
+
+        def take(j: Vec) -> Any:
+            sums = (row + j * area).load(width)
+            (row + j * area).store(constant(0, row.dtype, width))
+            flags[j] = 0
+            return j, sums
+
+        def write(item: Any, place: Vec) -> list[Vec]:
+            j, sums = item
+            for k, total in enumerate(
+                [sums] if width == 1 else map(sums.__getitem__, range(width))
+            ):
+                columns[place], values[place] = j * width + k, total
+                place += total.differs(0).astype(INT64)
+            return [place]
+
+        first = constant(0, INT64)
+        return in_batches(
+            first, count, lambda k: ordered[k].astype(INT64), write, place, then=take
+        )[0]
+
+    return add_row, write_row
+
+
+@cache
+def multiplier(name: str, index: str, block: tuple[int, int, int]) -> Entry:
+    """`(a, b, result, (sums, flags, lists, firsts), m, thread_mode, sorts)` returns the entries.
+
+    `sums` and `flags` hold a zeroed row for each thread, and `lists` a row twice as long.
+    `firsts` is the counter's, with as many words again. Entries that come to 0 are left out.
+    """
+    open_triple, sums_in = triple_opener(name, index), data_as(np.dtype(name))
+    flags_in, lists_in, sort = data_as(UINT8), data_as(np.dtype(index)), _sorter(np.dtype(index))
+    (add_row, write_row), (height, depth, width) = _row_functions(*block), block
 
     @jit
     def multiply_rows(arguments: Any, chunk: int, thread: int) -> None:
-        a, b, (ends, found, sums), dense, has_zero, m, chunks = arguments
-        starts, columns, values = a
-        row = sums_in(item_of(dense, 0)) + thread * shape_of(item_of(dense, 0))[1]
-        high = flags_in(item_of(dense, 1)) + thread * shape_of(item_of(dense, 1))[1]
-        middle, low, is_zero = high + highs_end, high + (highs_end + middles_end), False
+        (starts, columns, values), b, (ends, found, sums), room, m, chunks, sorts = arguments
+        length, firsts = shape_of(item_of(room, 1))[1], words_in(item_of(room, 3))
+        row = sums_in(item_of(room, 0)) + thread * length * height * width
+        flags = flags_in(item_of(room, 1)) + thread * length
+        listed = lists_in(item_of(room, 2)) + thread * 2 * length
+        ordered, place = listed + sorts * length, firsts[chunk] * height * width
         first = first_row_of(starts, m, starts[m], chunks, chunk)
         for i in range(first, first_row_of(starts, m, starts[m], chunks, chunk + 1)):
-            top = 0
+            count = 0
             for p in range(starts[i], starts[i + 1]):
-                top |= add_row(b, columns[p], values[p], row, (low, middle, high))
-            place = ends[i] + 0
-            highs = top if levels > 3 else 1
-            while highs:
-                h, highs = _lowest_bit(highs), highs & highs - 1
-                middles = _take(high, h) if levels > 3 else top if levels > 2 else 1
-                while middles:
-                    k, middles = h << 6 | _lowest_bit(middles), middles & middles - 1
-                    lows = _take(middle, k) if levels > 2 else top
-                    while lows:
-                        w, lows = k << 6 | _lowest_bit(lows), lows & lows - 1
-                        bits = _take(low, w)
-                        while bits:
-                            j, bits = w << 6 | _lowest_bit(bits), bits & bits - 1
-                            found[place], sums[place], row[j] = j, row[j], 0
-                            is_zero |= sums[place] == 0
-                            place += 1
-        if is_zero:
-            has_zero[0] = 1
+                entry = values + p * height * depth
+                count = add_row(b, columns[p], entry, (row, flags, listed), count)
+            if sorts:
+                sort(listed, count, flags, ordered)
+            for r in range(height):
+                place = write_row((row + r * width, flags, ordered), count, (found, sums), place)
+                ends[i * height + r + 1] = place
+        firsts[chunks + 1 + chunk] = place
 
-    @jit("object object object object int int")
-    def multiply(a: Pointer, b: Pointer, result: Pointer, dense: Pointer, m: int, mode: int) -> Any:
-        chunks, has_zero = _chunks_for(open_triple(a), m, mode), _new_word()
-        has_zero[0] = 0
-        arguments = (
-            open_triple(a),
-            open_triple(b),
-            open_triple(result),
-            dense,
-            has_zero,
-            m,
-            chunks,
-        )
+    @jit("object object object object int int int")
+    def multiply(a: Any, b: Any, result: Any, room: Any, m: int, mode: int, sorts: int) -> Any:
+        left, (ends, found, sums) = open_triple(a), open_triple(result)
+        starts, _, _ = left
+        chunks = chunk_count(1 + starts[m], _CHUNK_ENTRIES, mode)
+        arguments = (left, open_triple(b), (ends, found, sums), room, m, chunks, sorts)
         pool.run(pool.job(multiply_rows, arguments), chunks, mode)
-        return has_zero[0]
+        firsts, ends[0], kept = words_in(item_of(room, 3)), 0, 0
+        for chunk in range(chunks):  # which closes the gaps that zeros have left
+            begin = firsts[chunk] * height * width
+            count = firsts[chunks + 1 + chunk] - begin
+            if begin > kept:
+                move(found + kept, found + begin, count)
+                move(sums + kept, sums + begin, count)
+                first = first_row_of(starts, m, starts[m], chunks, chunk)
+                stop = first_row_of(starts, m, starts[m], chunks, chunk + 1)
+                for i in range(first * height, stop * height):
+                    ends[i + 1] -= begin - kept
+            kept += count
+        return kept
 
     return multiply

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._kernels.chunks import share_of
+from perfkit._kernels.chunks import share_of, smaller
 from perfkit._runtime.arrays import data_as
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.target import lanes_of
@@ -82,16 +82,17 @@ def matrix_checker(index: str) -> Entry:
 
 
 def in_batches(
-    first: Vec, stop: Vec, read: Callable[[Vec], Any], use: Callable[..., Any], *state: Vec
-) -> list[Vec]:
-    """`state = use(read(p), *state)` for each p, in order, but with a few reads made ahead.
+    first: Vec, stop: Vec, read: Callable[[Vec], Any], use: Callable[..., Any], *state: Vec,
+    then: Callable[[Any], Any] = lambda item: item,
+) -> list[Vec]:  # fmt: skip
+    """`state = use(then(read(p)), *state)` for each p, in order, but a few at a time in each stage.
 
     Where a processor may not let a load pass a store to an unknown address, as in many virtual
     machines, each entry would otherwise wait for the index of the one before.
     """
 
     def step(count: int, p: Vec, *own: Vec) -> list[Vec]:
-        for item in [read(p + k) for k in range(count)]:
+        for item in [then(item) for item in [read(p + k) for k in range(count)]]:
             own = use(item, *own) or ()
         return [p + count, *own]
 
@@ -99,6 +100,17 @@ def in_batches(
     for count in (_BATCH, 1):
         items = while_below(stop - (count - 1), items, partial(step, count))
     return items[1:]
+
+
+@jit
+def bounds_of(x: Any, first: int, stop: int) -> tuple[int, int]:
+    """The least of some indices, and one more than the greatest."""
+    if first >= stop:
+        return 1 << 62, 0
+    low = high = x[first]
+    for p in range(first, stop):
+        low, high = smaller(low, x[p]), x[p] if x[p] > high else high
+    return low + 0, smaller(high + 0, 1 << 62) + 1
 
 
 @jit
