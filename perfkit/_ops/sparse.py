@@ -16,7 +16,9 @@ from perfkit._ops.dispatch import Decision
 from perfkit._ops.layout import transpose
 from perfkit._ops.operation import FLOATS, Call, Operation, random_array
 from perfkit._ops.sparse_formats import (
+    as_columns,
     as_matrix,
+    as_rows,
     checked,
     compressed_arrays,
     converted,
@@ -155,6 +157,8 @@ def run_own(call: Call, decision: Decision, fresh: bool) -> tuple[Plan, Sequence
             compressed_arrays(matrix, out.dtype),
             None if is_by_rows else scattering.BY_COLUMNS,
         )
+    if layout is not None and arrays[2].ndim == 1 and scattering.is_too_wide(target):
+        arrays, layout = (as_rows if on_left else as_columns)(matrix, out.dtype), None
     inputs = (*arrays, contiguous(dense, out.dtype))
     try:
         done = multiply(layout, inputs, target, addend, (alpha, beta), fresh, decision.thread_mode)
@@ -205,7 +209,7 @@ def _step(
         return kernel.product_step(len(first) - 1, arrays[1:], beta, c_row, is_new)
     threads = thread_mode & pool.THREADS
     scattered = scattering.scattering_step(layout, arrays[1:], m, beta, c_row, threads)
-    if layout != scattering.BY_ENTRIES or not sorted_entries.suits(second, m):
+    if layout != scattering.BY_ENTRIES or not sorted_entries.suits(second, *out.shape):
         return scattered
     by_rows = kernel.product_step(m, (first, values, b), beta, c_row, is_new)
     return sorted_entries.either_step(second, m, by_rows, scattered)

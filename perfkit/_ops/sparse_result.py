@@ -105,7 +105,8 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread
 
 def _is_most_of_it(a: Any, b: Any, work: int) -> bool:
     """Whether converting `a`, and meeting a short row of `b` for each entry, would take longest."""
-    return sparse.stored_entries(a) > max(3 * sparse.stored_entries(b), work // 6)
+    other = sparse.stored_entries(b) * (0.5 if b.format == "csc" else 3)
+    return sparse.stored_entries(a) > max(other, work // 6)
 
 
 def _have_matching_blocks(a: Any, b: Any) -> bool:

@@ -318,6 +318,11 @@ def _entry(
     return product
 
 
+def is_too_wide(out: np.ndarray) -> bool:
+    """Whether going over a result once for each panel costs more than a copy of the matrix."""
+    return out.shape[1] > _PANEL and out.nbytes > 4 * caches().l2
+
+
 def scattering_step(
     layout: int, arrays: Sequence[np.ndarray], m: int, beta: float | None, c_row: int, threads: int
 ) -> Step:

@@ -17,7 +17,8 @@ from perfkit._runtime.target import CACHE_LINE
 from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import INT64, Pointer, Vec, branch, first_lanes, lowest_bit
 
-_AT_ONCE, _FEWEST_ENTRIES, _CHUNK_ENTRIES = 64, 512, 16_384
+_AT_ONCE, _CHUNK_ENTRIES = 64, 16_384
+_FEWEST_ENTRIES, _LEARNED_ROWS = 512, 16_384
 _ROWS, _ENTRIES, _STARTS_BYTES, _BY_ROWS, _SCATTERED, _SECOND_PROGRAM, _PROGRAM = range(7)
 _new_word, _lowest_bit = stack_array(INT64, 1), traced(lowest_bit)
 
@@ -92,9 +93,10 @@ def _entry(index: str) -> Entry:
     return product
 
 
-def suits(rows: np.ndarray, m: int) -> bool:
-    """Scattering is as quick for few entries."""
-    return bool(max(m, _FEWEST_ENTRIES) <= len(rows) <= np.iinfo(rows.dtype).max)
+def suits(rows: np.ndarray, m: int, n: int) -> bool:
+    """Each row may cost a missed branch, unless the processor can learn the lengths of all."""
+    shortest = 4 if m <= _LEARNED_ROWS or n >= 8 else 8
+    return bool(max(shortest * m, _FEWEST_ENTRIES) <= len(rows) <= np.iinfo(rows.dtype).max)
 
 
 def either_step(rows: np.ndarray, m: int, by_rows: Step, scattered: Step) -> Step:
