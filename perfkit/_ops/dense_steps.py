@@ -81,7 +81,7 @@ class ProductSteps:
 
     def plan(self, out: Operand, a: Operand, b: Operand, *more: Operand) -> list[Step]:
         """For `addmm`, `more` holds alpha and beta and, if it is to be read, c."""
-        if a.array.ndim == b.array.ndim == 1:
+        if a.array.ndim == b.array.ndim == 1 and self.dtype.kind != "c":
             self._finish(out, self._dot(a, b), more)
             return self.steps
         added_axes = [-2] * (a.array.ndim == 1) + [-1] * (b.array.ndim == 1)
@@ -103,15 +103,15 @@ class ProductSteps:
             product = self._product(target, left, right)
         if product.place != out.place:
             self._finish(
-                out, [Operand(product.place, product.array.squeeze(tuple(added_axes)))], more
+                out, Operand(product.place, product.array.squeeze(tuple(added_axes))), more
             )
         return self.steps
 
     def _add(self, step: Step, operands: Sequence[Operand]) -> None:
         self.steps.append(step._replace(operands=[operands[k].place for k in step.operands]))
 
-    def _temporary(self, like: np.ndarray, order: Literal["C", "K"], dtype: Any = None) -> Operand:
-        array = np.empty_like(like, self.dtype if dtype is None else dtype, order, subok=False)
+    def _temporary(self, like: np.ndarray, order: Literal["C", "K"]) -> Operand:
+        array = np.empty_like(like, self.dtype, order, subok=False)
         self._temporary_bytes += rounded_up(array.nbytes, 2 * CACHE_LINE)
         return Operand(-self._temporary_bytes, array)
 
@@ -161,38 +161,33 @@ class ProductSteps:
         out = self._product(rows.T if by_columns else rows, a, b)
         return out.T if is_swapped else out
 
-    def _dot(self, a: Operand, b: Operand) -> list[Operand]:
-        """Its real and perhaps its imaginary part, each as accurate as a `sum`."""
-        term, part = term_of(self.dtype), part_of(self.dtype)
-        totals = []
-        for tree in [("real", term), ("imag", term)] if self.dtype.kind == "c" else [term]:
-            total = self._temporary(np.empty(1), "C", part)
-            layouts = [layout_of(x.array) for x in (total, a, b)]
-            step = reduction_step("sum", formula_for(tree), part.name, a.array.shape, (0,), layouts)
-            self._add(step, (total, a, b))
-            totals.append(Operand(total.place, total.array.reshape(())))
-        return totals
+    def _dot(self, a: Operand, b: Operand) -> Operand:
+        """As accurate as a `sum`."""
+        total, formula = self._temporary(np.empty(1), "C"), formula_for(term_of(self.dtype))
+        layouts = [layout_of(x.array) for x in (total, a, b)]
+        step = reduction_step("sum", formula, self.dtype.name, a.array.shape, (0,), layouts)
+        self._add(step, (total, a, b))
+        return Operand(total.place, total.array.reshape(()))
 
-    def _finish(self, out: Operand, parts: Sequence[Operand], more: Sequence[Operand]) -> None:
+    def _finish(self, out: Operand, product: Operand, more: Sequence[Operand]) -> None:
         """out = alpha·product + beta·c."""
         dtype = computed_as(name_of(out.array.dtype))
-        inputs = [("input", k) for k in range(len(parts) + len(more))]
-        others, names = inputs[len(parts) :], [name_of(x.array.dtype) for x in parts]
+        others, names = [("input", 1 + k) for k in range(len(more))], [name_of(product.array.dtype)]
         names += [(dtype if x.array.dtype.kind == "c" else part_of(dtype)).name for x in more]
 
         def weighed(k: int, term: Node) -> Node:
             """A real factor scales each part, or its 0j would turn an infinite part into NaN."""
             term = ("cast", dtype.name, term)
-            if names[len(parts) + k] == dtype.name:
+            if names[1 + k] == dtype.name:
                 return ("multiply", others[k], term)
             return (
                 "complex",
                 *(("multiply", others[k], (part, term)) for part in ("real", "imag")),
             )
 
-        tree: Node = ("complex", *inputs[:2]) if len(parts) == 2 else inputs[0]
+        tree: Node = ("input", 0)
         if others:
             tree = weighed(0, tree)
         if others[2:]:
             tree = ("add", tree, weighed(1, others[2]))
-        self._compute(out, formula_for(tree), [*parts, *more], names)
+        self._compute(out, formula_for(tree), [product, *more], names)

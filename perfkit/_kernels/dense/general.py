@@ -156,7 +156,7 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
     pack_a = packer(dtype, TILE_ROWS)
     pack_b = (complex_packer if np.dtype(name).kind == "c" else packer)(dtype, width)
     whole_tiles, edge_tile = _tile_functions(dtype, packs_a, packs_b, in_pairs)
-    new_spill = stack_array(dtype, TILE_ROWS * width)
+    new_spill = stack_array(dtype, TILE_ROWS * width + lanes)
     one = traced(lambda: constant(1, dtype))
     if not packs_a:
         pack_a = jit(lambda *arguments: None)
@@ -185,15 +185,25 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
 
     @jit
     def run_edge(a: Any, b: Any, depth: int, target: Any, extent: Any, factors: Any) -> None:
-        (rows, columns), (out, out_row, out_column), (alpha, beta) = extent, target, factors
+        """The tile begins `back` columns before those that are wanted."""
+        (rows, columns, back), (out, out_row, out_column), (alpha, beta) = extent, target, factors
         spill, j = new_spill(), 0
-        edge_tile(a, b, depth, rows, columns, spill)
+        edge_tile(a, b, depth, rows, back + columns, spill)
+        spill += back
         while out_column == 1 and j < columns:
             update_rows(out + j, out_row, spill + j, (rows, columns - j), factors)
             j += lanes
         for i in range(rows if out_column != 1 else 0):
             for j in range(columns):
                 update(out + (i * out_row + j * out_column), spill[i * width + j], alpha, beta)
+
+    @traced
+    def widest_tile(columns: Vec, most: Vec) -> Vec:
+        """The width of an edge tile that wastes no whole vector."""
+        best = constant(lanes, INT64)
+        for own in (2 * lanes, 4 * lanes)[: TILE_VECTORS // 2]:
+            best = where((columns > own - lanes) & (most >= own), own, best)
+        return best
 
     @traced
     def mirror(out: Pointer, steps: tuple[Vec, Vec], first: Vec, n: Vec) -> None:
@@ -224,15 +234,14 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
         b_row, b_column = program[d.B_ROW], program[d.B_COLUMN]
         out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
         a_panels, b_panels = scratch, scratch + PACKED_ROWS * program[d.DEPTH]
-        # A last, partial panel is always packed, so that no load reaches past b.
-        in_place = 0 if packs_b else n - n % width
+        is_packed = packs_b or n < lanes  # no load may reach past b
         group, strip = PACKED_ROWS if packs_a else m, program[d.STRIP]
         p = 0
         while p < k:
             depth, factors = smaller(program[d.DEPTH], k - p), (alpha, one() if p else beta)
             a_top, b_top = a + p * a_column, b + p * b_row
-            if in_place < n:
-                pack_b(b_top + in_place * b_column, b_column, b_row, n - in_place, depth, b_panels)
+            if is_packed:
+                pack_b(b_top, b_column, b_row, n, depth, b_panels)
             for top in range(0, m, group):
                 bottom = smaller(top + group, m)
                 # Contiguous columns that only one tile reads are as good as packed.
@@ -258,13 +267,15 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
                             whole_tiles(left, right, depth, first, count, factors)
                             j += count * width
                         while j < stop:
-                            right = (b_panels + (j - in_place) * depth, width)
-                            if j < in_place:
-                                right = (b_top + j, b_row)
+                            covered = widest_tile(stop - j, width if is_packed else n)
+                            right, back = (b_panels + ((j & -width) * depth + j % width), width), 0
+                            if not is_packed:
+                                back = j + covered - smaller(j + covered, n)
+                                right = (b_top + (j - back), b_row)
                             target = (out + (i * out_row + j * out_column), out_row, out_column)
-                            size = (rows, smaller(width, stop - j))
+                            size = (rows, smaller(covered, stop - j), back)
                             run_edge(left, right, depth, target, size, factors)
-                            j += width
+                            j += covered
                         i += rows
             p += depth
         if diagonal != NO_DIAGONAL:

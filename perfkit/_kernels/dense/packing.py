@@ -18,6 +18,7 @@ from perfkit._runtime.vectors import (
     constant,
     either,
     first_lanes,
+    from_scalars,
     repeat,
     where,
     while_below,
@@ -30,36 +31,51 @@ def packer(dtype: np.dtype, width: int) -> Callable[..., None]:
     """`pack(source, across, down, count, depth, panels)` fills panels of depth x `width`.
 
     panels[j // width][p][j % width] = source[j·across + p·down], for j < count. The rest of the
-    last panel holds zeros or copies, whose products are never stored.
+    last vector holds zeros or copies, whose products are never stored.
     """
     lanes = lanes_of(dtype)
     group = SHUFFLE_BYTES // dtype.itemsize
     vectors = 0 if width % lanes else width // lanes
-    # LLVM takes many seconds over a loop with 64 addresses. The steps must end at the row's end.
-    unrolled = 4 if vectors and width % 4 == 0 else width
+    # LLVM takes many seconds over a loop with 64 addresses.
+    unrolled, piece = (min(4, lanes), lanes) if vectors else (width, width)
+
+    def in_pieces(count: Vec, size: int, fill: Callable[[Vec], Any]) -> None:
+        """For each piece of a panel's row that holds an item."""
+
+        def step(j: Vec) -> list[Vec]:
+            fill(j)
+            return [j + size]
+
+        if size == width:
+            fill(constant(0, INT64))
+        else:
+            while_below(where(count < width, count, width), [constant(0, INT64)], step)
+
+    def in_rows(rows: Vec, source: Pointer, down: Vec, panel: Pointer, read: Any) -> None:
+        def step(row: Pointer, target: Pointer) -> list[Pointer]:
+            target.store(read(row))
+            return [row + down, target + width]
+
+        repeat(rows, [source, panel], step)
 
     @traced
     def copy_rows(source: Pointer, down: Vec, rows: Vec, count: Vec, panel: Pointer) -> None:
-        def whole(row: Pointer, target: Pointer) -> list[Pointer]:
-            target.store(row.load(width))
-            return [row + down, target + width]
-
-        def partial(row: Pointer, target: Pointer) -> list[Pointer]:
-            target.store(row.load(width, first_lanes(count, width)))
-            return [row + down, target + width]
+        def copy_piece(j: Vec) -> None:
+            mask = first_lanes(count - j, piece)
+            in_rows(rows, source + j, down, panel + j, lambda row: row.load(piece, mask))
 
         with either(count >= width) as (full, short):
             with full:
-                repeat(rows, [source, panel], whole)
+                in_rows(rows, source, down, panel, lambda row: row.load(width))
             with short:
-                repeat(rows, [source, panel], partial)
+                in_pieces(count, piece, copy_piece)
 
     @traced
     def turn_columns(source: Pointer, across: Vec, steps: Vec, count: Vec, panel: Pointer) -> None:
         """For a source that is contiguous down the depth; `group` rows of the panel per step."""
         last = count - 1
 
-        def one_vector(j: Vec) -> list[Vec]:
+        def one_vector(j: Vec) -> None:
             starts = [where(last < j + k, last, j + k) * across for k in range(lanes)]
 
             def step(top: Pointer, target: Pointer) -> list[Pointer]:
@@ -68,36 +84,23 @@ def packer(dtype: np.dtype, width: int) -> Callable[..., None]:
                 return [top + group, target + group * width]
 
             repeat(steps, [source, panel + j], step)
-            return [j + lanes]
 
         if vectors:
-            while_below(constant(width, INT64), [constant(0, INT64)], one_vector)
+            in_pieces(count, lanes, one_vector)
 
     @traced
     def gather(
         source: Pointer, strides: tuple[Vec, Vec], rows: Vec, count: Vec, panel: Pointer
     ) -> None:
-        across, down = strides
+        (across, down), last = strides, where(count < width, count, width) - 1
 
-        def fill(row: Pointer, target: Pointer) -> list[Pointer]:
-            target.store(row.load().splat(width))
-            return [row + down, target + width]
+        def pick_some(j: Vec) -> None:
+            places = [where(last < j + k, last, j + k) * across for k in range(unrolled)]
+            in_rows(rows, source, down, panel + j, lambda row: from_scalars([row[at] for at in places]))
 
-        def pick_some(j: Vec, item: Pointer, target: Pointer) -> list[Any]:
-            for k in range(unrolled):
-                target[k] = item[0]
-                item += where(count > j + (k + 1), across, 0)
-            return [j + unrolled, item, target + unrolled]
-
-        def pick(row: Pointer, target: Pointer) -> list[Pointer]:
-            while_below(constant(width, INT64), [constant(0, INT64), row, target], pick_some)
-            return [row + down, target + width]
-
-        with either(across.equals(0)) as (repeated, varying):
-            with repeated:
-                repeat(rows, [source, panel], fill)
-            with varying:
-                repeat(rows, [source, panel], pick)
+        if vectors:
+            in_rows(rows, source, down, panel + (last & -lanes), lambda _: constant(0, dtype, lanes))
+        in_pieces(count, unrolled, pick_some)
 
     @jit
     def pack(
@@ -118,7 +121,10 @@ def packer(dtype: np.dtype, width: int) -> Callable[..., None]:
             if vectors and down == 1:
                 turn_columns(first, across, depth // group, count - j, panel)
                 p = depth - depth % group
-            gather(first + p * down, (across, down), depth - p, count - j, panel + p * width)
+            while p < depth:  # a few rows at a time, which stay in the cache for all their pieces
+                rows = smaller(4 * _ROWS_AT_ONCE, depth - p)
+                gather(first + p * down, (across, down), rows, count - j, panel + p * width)
+                p += rows
 
     return pack
 

@@ -31,6 +31,7 @@ _DOT_DEPTH = _L1 // 4
 _TASKS_PER_THREAD = 4  # so that the others can take over from a slow thread
 _FEWEST_ROWS, _AMPLE_ROWS = 12, 512  # for a task: at all, and to make packing negligible
 _WIDE_BLOCK = 512
+_SHARED_LINE = 4096  # bytes of b that a thread packs while it gets a line that another writes too
 _FEW_ROWS = 64  # these do not use a packed `b` often enough to pay for it, if it is in L2
 _SMALL_RESULT, _MOST_PARTIALS = 16_384, 1 << 18  # one thread adds the partial results up
 _SPLIT_DEPTH = 2048
@@ -228,6 +229,8 @@ def _general_blocking(
     # read the same rows. Blocks that are about square cost least.
     fitting = (c for c in range(2, parts + 1) if not parts % c and c * width <= n)
     sideways = max((c for c in fitting if c * c * m <= n * parts), default=1)
+    if k * n * size < _SHARED_LINE * m and m >= parts * _FEWEST_ROWS:
+        sideways = 1
     across, down = rounded_up(-(-n // most_columns), sideways), 1
     if sideways < parts and across < _TASKS_PER_THREAD * parts:
         each = max(1, min(_TASKS_PER_THREAD, m * across // (parts * _AMPLE_ROWS)))
