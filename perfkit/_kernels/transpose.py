@@ -19,10 +19,10 @@ from perfkit._kernels.walk import Walk, offset_at, plan, row_length, strides_in
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
-from perfkit._runtime.native import finish_streaming, words_at
+from perfkit._runtime.native import finish_streaming, move, pointer_to, words_at
 from perfkit._runtime.target import CACHE_LINE, VECTOR_BYTES
 from perfkit._runtime.tracing import stack_array, traced
-from perfkit._runtime.vectors import INT64, Pointer, Vec, joined, pointer_at, shuffle
+from perfkit._runtime.vectors import INT64, UINT8, Pointer, Vec, joined, pointer_at, shuffle
 
 LARGEST_ITEM = 128
 _MOST_ROWS = 512
@@ -30,7 +30,7 @@ _SAME_CACHE_SETS = 1024  # rows this many bytes apart compete for a few sets of 
 # What a rule may set: whole numbers of any tile, that fit in the tables.
 BLOCKS = {"rows": (64, 128, _MOST_ROWS), "columns": (32, 256)}
 _P, _Q, _P_BLOCK, _Q_BLOCK, _BLOCKS, _TASKS, _P_WALK, _Q_WALK, _Q_STRIDE, _OTHERS = range(10)
-_new_table = stack_array(INT64, _MOST_ROWS + CACHE_LINE)
+_new_table, _bytes_at = stack_array(INT64, _MOST_ROWS + CACHE_LINE), pointer_to(UINT8)
 
 
 class Tile(NamedTuple):
@@ -170,6 +170,12 @@ def _transposer(tile: Tile) -> Entry:
     return transpose
 
 
+@jit("int int int int int")
+def _copy_bytes(words: int, table: int, n: int, thread_mode: int, scratch: int) -> int:
+    move(_bytes_at(words_at(table)[0]), _bytes_at(words_at(table)[1]), words_at(words)[0])
+    return 0
+
+
 Axis = tuple[int, int, int]  # length, stride in the output, stride in the source
 
 
@@ -177,7 +183,7 @@ Axis = tuple[int, int, int]  # length, stride in the output, stride in the sourc
 def plan_transpose(
     shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int, rows: int = 0, columns: int = 0
 ) -> Step | None:
-    """Into a C-contiguous output. None where a plain copy serves as well.
+    """Into a C-contiguous output. None where an elementwise copy serves as well.
 
     `rows` and `columns` are those of a block of the source, and 0 leaves them to the tile.
     """
@@ -187,6 +193,8 @@ def plan_transpose(
     item = itemsize
     if axes and axes[0][2] == item:  # a run that moves as a whole is one larger item
         item *= axes.pop(0)[0]
+    if not axes and item <= caches().l2 // 2:  # where one core's copy is quickest
+        return Step(_copy_bytes, [item], (0, 1))
     if item > LARGEST_ITEM or len(axes) < 2:
         return None
     nearest = min(axes[1:], key=lambda axis: (axis[2] != item, axis[2] == 0, abs(axis[2])))

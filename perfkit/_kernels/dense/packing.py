@@ -96,10 +96,14 @@ def packer(dtype: np.dtype, width: int) -> Callable[..., None]:
 
         def pick_some(j: Vec) -> None:
             places = [where(last < j + k, last, j + k) * across for k in range(unrolled)]
-            in_rows(rows, source, down, panel + j, lambda row: from_scalars([row[at] for at in places]))
+            in_rows(
+                rows, source, down, panel + j, lambda row: from_scalars([row[at] for at in places])
+            )
 
         if vectors:
-            in_rows(rows, source, down, panel + (last & -lanes), lambda _: constant(0, dtype, lanes))
+            in_rows(
+                rows, source, down, panel + (last & -lanes), lambda _: constant(0, dtype, lanes)
+            )
         in_pieces(count, unrolled, pick_some)
 
     @jit

@@ -33,6 +33,8 @@ _FEWEST_ROWS, _AMPLE_ROWS = 12, 512  # for a task: at all, and to make packing n
 _WIDE_BLOCK = 512
 _SHARED_LINE = 4096  # bytes of b that a thread packs while it gets a line that another writes too
 _FEW_ROWS = 64  # these do not use a packed `b` often enough to pay for it, if it is in L2
+# For still fewer, a large `b` is read in place too, in as many streams as memory serves well.
+_STREAMING_ROWS, _STREAMS = 24, 48
 _SMALL_RESULT, _MOST_PARTIALS = 16_384, 1 << 18  # one thread adds the partial results up
 _SPLIT_DEPTH = 2048
 _MOST_SPLITS = 64
@@ -215,7 +217,10 @@ def _general_blocking(
     room = caches().l2 // 2 // size
     deep = min(room // rounded_up(max(n, 1), width), _MOST_DEPTH) if m > 4 * n and n <= 64 else 0
     grain = 1 if in_pairs else 2
-    depth = _even_part(k, max(_DEPTH, deep) // 2 * grain, grain, 1)
+    small = b.rows * abs(b.row) * size <= (caches().l2 if m <= _FEW_ROWS else 1.25 * caches().l1)
+    packs_b = b.column != 1 or dtype.kind == "c" or not (small or m <= _STREAMING_ROWS)
+    deep = max(_DEPTH, deep) if small or packs_b or n <= width else _STREAMS
+    depth = _even_part(k, deep // 2 * grain, grain, 1)
     most_columns = max(width, room // depth // width * width)
     # `a` is read again for each block of columns. Where that is dear, the blocks outgrow the L2
     # cache, and packed rows of `a` go past one strip at a time.
@@ -237,8 +242,6 @@ def _general_blocking(
         down = max(1, min(parts * each // math.gcd(parts * each, across), m // _FEWEST_ROWS))
     columns = _even_part(n, most_columns, width, max(sideways, parts // math.gcd(parts, down)))
     rows = _even_part(m, limits.get("rows", m), 2, down)
-    small = b.rows * abs(b.row) * size <= (caches().l2 if m <= _FEW_ROWS else 1.25 * caches().l1)
-    packs_b = b.column != 1 or not small or dtype.kind == "c"
     scratch = depth * (general.PACKED_ROWS + columns)
     entry = general.general_product(dtype.name, packs_a, packs_b, in_pairs)
     return Blocking(entry, rows, columns, depth, scratch, strip)

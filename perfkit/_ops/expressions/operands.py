@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from perfkit._ops.expressions.parser import parse
@@ -15,6 +15,8 @@ _POSITIONAL = (
 )  # fmt: skip
 _CALLERS_DEPTH = 3  # as numexpr counts
 _PACKAGE = str(Path(__file__).parents[2] / "_")  # its private parts
+_CODES: dict[int, tuple[CodeType, bool, tuple[str, ...]]] = {}  # by id, as hashing code is slow
+_MOST_CODES = 256
 _CHOICES = {
     "order": tuple("KCFA"),
     "casting": ("no", "equiv", "safe", "same_kind", "unsafe"),
@@ -81,15 +83,7 @@ def _find(
 def callers_variables(names: tuple[str, ...]) -> dict[str, Any]:
     """The quick way, for whoever called `evaluate` with no dict. Raises KeyError if it fails."""
     frame = sys._getframe(2)
-    outer = frame.f_globals
-    if frame.f_code.co_filename.startswith(_PACKAGE):
-        raise KeyError
-    found = _locals(frame, names)
-    if len(found) < len(names):
-        for name in names:
-            if name not in found:
-                found[name] = outer[name]
-    return found
+    return _values(frame, names, frame.f_globals)
 
 
 def _variables(names: Iterable[str], options: Mapping[str, Any]) -> list[Any]:
@@ -105,20 +99,35 @@ def _variables(names: Iterable[str], options: Mapping[str, Any]) -> list[Any]:
             frame, depth = frame.f_back, depth - 1
         if depth != _CALLERS_DEPTH:
             raise ValueError("evaluate: _frame_depth must be 3 for the caller, or a frame above it")
-    nearer = _locals(frame, names) if local_dict is None else local_dict
+    nearer = _values(frame, names) if local_dict is None else local_dict
     return [nearer, frame.f_globals if global_dict is None else global_dict]
 
 
-def _locals(frame: FrameType, names: Iterable[str]) -> dict[str, Any]:
-    variables, code = frame.f_locals, frame.f_code
-    found = {}
-    for name in names:
-        if name in variables:
-            found[name] = variables[name]
-    # Before Python 3.13 the frame keeps this copy, and so arrays that are deleted later.
-    # It is left alone if the caller holds it too, or a debugger may write it back.
-    is_copy = type(variables) is dict and code.co_flags & inspect.CO_OPTIMIZED
-    if is_copy and sys.getrefcount(variables) == 3 and not sys.gettrace():
-        for name in code.co_varnames + code.co_cellvars + code.co_freevars:
-            variables.pop(name, None)
+def _values(frame: FrameType, names: Iterable[str], outer: Any = None) -> dict[str, Any]:
+    """Of those names that are local. The others must be in `outer`, if that is given."""
+    variables, code, found = frame.f_locals, frame.f_code, {}
+    _, is_perfkits, copied = _CODES.get(id(code)) or _describe(code)
+    try:
+        for name in names:
+            if name in variables:
+                found[name] = variables[name]
+            elif outer is not None:
+                found[name] = outer[name]
+    finally:
+        # Before Python 3.13 the frame keeps this copy, and so arrays that are deleted later.
+        # It is left alone if the caller holds it too, or a debugger may write it back.
+        if copied and sys.getrefcount(variables) == 3 and not sys.gettrace():
+            for name in copied:
+                variables.pop(name, None)
+    if is_perfkits and outer is not None:
+        raise KeyError
     return found
+
+
+def _describe(code: CodeType) -> tuple[CodeType, bool, tuple[str, ...]]:
+    """The code, which keeps its id taken, whether it is perfkit's, and what `f_locals` copies."""
+    if len(_CODES) >= _MOST_CODES:
+        _CODES.clear()
+    copies = sys.version_info < (3, 13) and code.co_flags & inspect.CO_OPTIMIZED
+    names = code.co_varnames + code.co_cellvars + code.co_freevars if copies else ()
+    return _CODES.setdefault(id(code), (code, code.co_filename.startswith(_PACKAGE), names))
