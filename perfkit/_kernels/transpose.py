@@ -22,7 +22,16 @@ from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import finish_streaming, move, pointer_to, words_at
 from perfkit._runtime.target import CACHE_LINE, VECTOR_BYTES
 from perfkit._runtime.tracing import stack_array, traced
-from perfkit._runtime.vectors import INT64, UINT8, Pointer, Vec, joined, pointer_at, shuffle
+from perfkit._runtime.vectors import (
+    INT64,
+    UINT8,
+    Pointer,
+    Vec,
+    from_scalars,
+    joined,
+    pointer_at,
+    shuffle,
+)
 
 LARGEST_ITEM = 128
 _MOST_ROWS = 512
@@ -38,7 +47,7 @@ class Tile(NamedTuple):
 
     A "split" tile reads one run, which holds all of q, and a "merge" tile writes one. "lines"
     writes whole cache lines, and "streamed" does so past the caches. "pixels" is for items that no
-    register has lanes for.
+    register has lanes for, and "gather" for a source with gaps.
     """
 
     item: int
@@ -62,6 +71,9 @@ def _copy_tile(tile: Tile) -> Callable[..., None]:
 
         if height == 1:
             target(0).store(source(0).load(units))
+        elif way == "gather":
+            items = [source(p).load(units) for p in range(height)]
+            target(0).store(joined(items) if units > 1 else from_scalars(items))
         elif way == "split":
             run = pointer_at(x, unit).load(height * width)
             for q in range(width):
@@ -220,7 +232,9 @@ def _length(axes: list[Axis]) -> int:
 def _choose_tile(item: int, p_axes: list[Axis], q_axes: list[Axis], streams: bool) -> Tile:
     p, q = _length(p_axes), _length(q_axes)
     if q_axes[0][2] != item:
-        return Tile(item, 1, 1)
+        return Tile(
+            item, min(8, 1 << p.bit_length() - 1) if item in (1, 2, 4, 8, 16) else 1, 1, "gather"
+        )
     if item not in (1, 2, 4, 8):
         is_pixel = item < SHUFFLE_BYTES and min(p, q) >= 8
         return Tile(item, 4, 4, "pixels") if is_pixel else Tile(item, 1, 1)

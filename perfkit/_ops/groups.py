@@ -52,7 +52,9 @@ def sum_by(
     call = _prepare(x, groups, count, out)
     decision, (values, places, result) = decide(call, impl), call.arguments
     if out is None and result.nbytes > _LAZY_BYTES and len(result) > 8 * len(values) > 0:
-        return _for_few_groups(values, places, len(result), impl)
+        count = len(result)
+        del call, result  # whose memory the zeros may then take
+        return _for_few_groups(values, places, count, impl)
     if decision.impl != "scipy" and values.size and result.size:
         index = np.int32 if np.can_cast(places.dtype, np.int32) else np.int64
         rows, own = sparse.contiguous(values, result.dtype), np.ascontiguousarray(places, index)

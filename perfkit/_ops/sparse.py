@@ -157,8 +157,15 @@ def run_own(call: Call, decision: Decision, fresh: bool) -> tuple[Plan, Sequence
             compressed_arrays(matrix, out.dtype),
             None if is_by_rows else scattering.BY_COLUMNS,
         )
-    if layout is not None and arrays[2].ndim == 1 and scattering.is_too_wide(target):
-        arrays, layout = (as_rows if on_left else as_columns)(matrix, out.dtype), None
+    if (
+        layout is not None
+        and arrays[2].ndim == 1
+        and scattering.is_too_wide(target, len(arrays[2]))
+    ):
+        arrays, layout = (
+            (as_rows if on_left else as_columns)(matrix, out.dtype, decision.thread_mode),
+            None,
+        )
     inputs = (*arrays, contiguous(dense, out.dtype))
     try:
         done = multiply(layout, inputs, target, addend, (alpha, beta), fresh, decision.thread_mode)

@@ -8,8 +8,10 @@ import numpy as np
 from perfkit._kernels.sparse.assembly import compressor, row_finder, transposer
 from perfkit._kernels.sparse.structure import matrix_checker
 from perfkit._ops.checks import name_of
+from perfkit._runtime import pool
 
 _ARE_SPARSE: dict[type, bool] = {}  # SciPy's own test takes a microsecond
+_PART_ENTRIES = 16_384
 _INT32_MAX = np.iinfo(np.int32).max
 
 
@@ -29,14 +31,20 @@ class Compressed(NamedTuple):
     def widened(self) -> "Compressed":
         return Compressed(*(np.asarray(x, np.int64) for x in self[:2]), self.values)
 
-    def transposed(self, width: int) -> "Compressed":
+    def transposed(self, width: int, thread_mode: int) -> "Compressed":
         """Of arrays that have passed their check. Each new row comes out sorted."""
-        rows, entries = len(self.starts) - 1, self.starts[-1]
+        rows, entries = len(self.starts) - 1, int(self.starts[-1])
         own = self if rows < _INT32_MAX else self.widened()
         index = own.starts.dtype
-        new = np.zeros(width + 2, index), np.empty(entries, index), np.empty(entries, own[2].dtype)
-        transposer(name_of(self.values.dtype), name_of(index)).call(own, new, rows, width)
-        return Compressed(new[0][:-1], *new[1:])
+        new = Compressed(
+            *map(np.empty, (width + 1, entries, entries), (index, index, own[2].dtype))
+        )
+        # Each part counts for every column, which must not outweigh its entries.
+        parts = max(1, min(thread_mode & pool.THREADS, entries // max(2 * width, _PART_ENTRIES)))
+        pool.prepare()
+        transpose = transposer(name_of(self.values.dtype), name_of(index)).call
+        transpose(own, new, np.zeros((parts, width), index), rows, thread_mode)
+        return new
 
     def fault(self, width: int) -> ValueError:
         """Why the arrays failed their check."""
@@ -97,13 +105,13 @@ def entry_arrays(matrix: Any, dtype: Any) -> tuple[np.ndarray, ...]:
     return tuple(map(np.ascontiguousarray, arrays, (index, index, dtype)))
 
 
-def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
+def as_rows(matrix: Any, dtype: Any, thread_mode: int, summed: bool = False) -> Compressed:
     """CSR arrays. Those of a CSR matrix are its own and unchecked, unless `summed` is asked."""
     if format_of(matrix) == "csr" and not summed:
         return compressed_arrays(matrix, dtype)
     if matrix.format == "csc" and not summed:
         (by_columns := compressed_arrays(matrix, dtype)).check(matrix.shape[0])
-        return by_columns.transposed(matrix.shape[0])
+        return by_columns.transposed(matrix.shape[0], thread_mode)
     if matrix.format == "bsr" and not summed:
         return compressed_arrays(checked(matrix).tocsr(), dtype)
     rows, columns, values = entries_of(matrix)
@@ -119,12 +127,12 @@ def as_rows(matrix: Any, dtype: Any, summed: bool = False) -> Compressed:
     return Compressed(csr[0], csr[1][:kept], csr[2][:kept])
 
 
-def as_columns(matrix: Any, dtype: Any) -> Compressed:
+def as_columns(matrix: Any, dtype: Any, thread_mode: int) -> Compressed:
     """As `as_rows`, of the transpose."""
     if matrix.format == "csc":
         return compressed_arrays(matrix, dtype)
-    (by_rows := as_rows(matrix, dtype)).check(matrix.shape[1])
-    return by_rows.transposed(matrix.shape[1])
+    (by_rows := as_rows(matrix, dtype, thread_mode)).check(matrix.shape[1])
+    return by_rows.transposed(matrix.shape[1], thread_mode)
 
 
 def entries_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

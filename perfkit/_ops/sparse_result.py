@@ -9,6 +9,7 @@ import numpy as np
 from perfkit._kernels.chunks import MOST_PER_THREAD
 from perfkit._kernels.sparse import sparse_by_sparse
 from perfkit._kernels.sparse.assembly import row_merger
+from perfkit._kernels.sparse.structure import ANY_WIDTH
 from perfkit._ops import sparse
 from perfkit._ops.checks import name_of
 from perfkit._ops.dense import product_shape, result_dtype
@@ -92,12 +93,14 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread
     m, n = a.shape[0], b.shape[1]
     if a.format == "csc" and m <= sparse_by_sparse.MOST_COLUMNS and _is_most_of_it(a, b, work):
         # The arrays of CSC are those of the transpose in CSR, and turning the result sorts it.
-        left, right = as_columns(b, dtype), compressed_arrays(a, dtype)
-        arrays = _multiplied(left, right, m, thread_mode, sorts=False).transposed(m)
+        left, right = as_columns(b, dtype, thread_mode), compressed_arrays(a, dtype)
+        arrays = _multiplied(left, right, m, thread_mode, sorts=False).transposed(m, thread_mode)
     elif _have_matching_blocks(a, b):
         arrays = _multiplied(*(compressed_arrays(x, dtype) for x in (a, b)), n, thread_mode)
     else:
-        arrays = _multiplied(as_rows(a, dtype), as_rows(b, dtype), n, thread_mode)
+        arrays = _multiplied(
+            as_rows(a, dtype, thread_mode), as_rows(b, dtype, thread_mode), n, thread_mode
+        )
     result = copy.copy(_without_arrays(kind, (m, n)))
     result.indptr, result.indices, result.data = arrays
     return result
@@ -124,7 +127,7 @@ def _multiplied(
     block = (*left.values.shape[1:], *right.values.shape[2:]) or (1, 1, 1)
     height, _, width = block
     left.check(len(right.starts) - 1)
-    right.check(n // width)
+    right.check(ANY_WIDTH)
     pool.prepare()
     index, length = left.starts.dtype, n // width + sparse_by_sparse.PADDING
     if index != right.starts.dtype or m >= _INT32_MAX:
@@ -132,7 +135,9 @@ def _multiplied(
     lists = np.zeros((threads, 2 * length), index)
     firsts = np.empty(2 * threads * MOST_PER_THREAD + 1, _INT64)
     count = sparse_by_sparse.counter(name_of(dtype), name_of(index)).call
-    entries = count(left, right, lists, firsts, m, thread_mode) * height * width
+    entries = count(left, right, lists, firsts, m, n // width, thread_mode) * height * width
+    if entries < 0:
+        raise right.fault(n // width)
     if entries >= _INT32_MAX:
         left, right, index = left.widened(), right.widened(), _INT64
         lists = np.empty(lists.shape, index)
@@ -151,7 +156,7 @@ def _by_kernels(
 ) -> Compressed:
     """A row of `a` with any entry gives a full row; the others hold just c's entries."""
     m, n = c.shape
-    rows = as_rows(a, dtype)
+    rows = as_rows(a, dtype, thread_mode)
     rows.check(len(b))
     filled = (np.diff(rows.starts) > 0) & (alpha != 0)
     product = np.empty((np.count_nonzero(filled), n), dtype)
@@ -164,7 +169,7 @@ def _by_kernels(
             None, (*without_empty_rows, dense), product, product, (alpha, 0), True, thread_mode
         )
     no_entries = Compressed(np.zeros(m + 1, np.int32), np.empty(0, np.int32), np.empty(0, dtype))
-    addend = as_rows(c, dtype, summed=True) if beta != 0 else no_entries
+    addend = as_rows(c, dtype, thread_mode, summed=True) if beta != 0 else no_entries
     ends = np.cumsum(np.where(filled, n, np.diff(addend.starts).astype(np.int64)))
     count = int(ends[-1]) if m else 0
     index = np.dtype(np.int32 if max(count, n) < _INT32_MAX else np.int64)

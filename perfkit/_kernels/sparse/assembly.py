@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._kernels.sparse.structure import in_batches
-from perfkit._runtime.arrays import data_as, item_of
+from perfkit._kernels.sparse.structure import first_row_of, in_batches
+from perfkit._runtime import pool
+from perfkit._runtime.arrays import data_as, item_of, shape_of
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import Pointer, Vec
@@ -91,15 +92,18 @@ def row_finder(index: str) -> Entry:
 
 @cache
 def transposer(name: str, index: str) -> Entry:
-    """`(csr, transposed, rows, width)`. The new `starts` come zeroed, with one item to spare."""
-    open_triple = triple_opener(name, index)
+    """`(csr, transposed, places, rows, thread_mode)`.
+
+    The rows are cut into parts, for each of which `places` has a zero for every column.
+    """
+    open_triple, places_in = triple_opener(name, index), data_as(np.dtype(index))
 
     @traced
     def move_row(i: Vec, given: Any, transposed: Any) -> None:
         (starts, columns, values), (places, rows, moved) = given, transposed
 
         def claim(entry: Any) -> Any:
-            place = places + entry[0] + 1
+            place = places + entry[0]
             q = place[0]
             place[0] = q + 1
             return q, entry[1]
@@ -109,15 +113,33 @@ def transposer(name: str, index: str) -> Entry:
 
         in_batches(starts[i], starts[i + 1], lambda p: (columns[p], values[p]), write, then=claim)
 
-    @jit("object object int int")
-    def transpose(given: Pointer, transposed: Pointer, m: int, width: int) -> None:
-        (starts, columns, _), (places, _, _) = open_triple(given), open_triple(transposed)
-        for p in range(starts[m]):
-            places[columns[p] + 2] += 1
-        for j in range(width):
-            places[j + 2] += places[j + 1]
-        for i in range(m):  # which moves places[j + 1] from the start of row j to its end
-            move_row(i, open_triple(given), open_triple(transposed))
+    @jit
+    def run_part(arguments: Any, part: int, thread: int) -> None:
+        given, (_, rows, moved), counts, m, is_counting = arguments
+        (starts, columns, _), parts = given, shape_of(counts)[0]
+        places = places_in(counts) + part * shape_of(counts)[1]
+        first = first_row_of(starts, m, starts[m], parts, part)
+        stop = first_row_of(starts, m, starts[m], parts, part + 1)
+        if is_counting:
+            for p in range(starts[first], starts[stop]):
+                places[columns[p]] += 1
+            return
+        for i in range(first, stop):
+            move_row(i, given, (places, rows, moved))
+
+    @jit("object object object int int")
+    def transpose(given: Pointer, transposed: Pointer, counts: Pointer, m: int, mode: int) -> None:
+        (starts, _, _), places = open_triple(transposed), places_in(counts)
+        parts, width, total = shape_of(counts)[0], shape_of(counts)[1], 0
+        for is_counting in range(1, -1, -1):
+            arguments = (open_triple(given), open_triple(transposed), counts, m, is_counting)
+            pool.run(pool.job(run_part, arguments), parts, mode)
+            for j in range(width * is_counting):
+                starts[j] = total
+                for part in range(parts):
+                    k = part * width + j
+                    places[k], total = total, total + places[k]
+        starts[width] = total
 
     return transpose
 

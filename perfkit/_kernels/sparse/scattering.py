@@ -9,14 +9,20 @@ than rows, the result is zeroed and only the rows that they reach are summed.
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from perfkit._kernels.chunks import chunk_count, share_of, smaller
 from perfkit._kernels.plans import Step
 from perfkit._kernels.sparse import factors as f
-from perfkit._kernels.sparse.structure import bounds_of, first_row_of, in_batches, row_checker
+from perfkit._kernels.sparse.structure import (
+    ANY_WIDTH,
+    bounds_of,
+    first_row_of,
+    in_batches,
+    row_checker,
+)
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
@@ -46,9 +52,18 @@ _TILE = 256  # rows whose parts are added up at once
 _FEW = 8  # rows for each entry, from which it pays to visit entries instead of rows
 _STREAMS = 4  # of sorted entries, or each would wait for the sum of the one before
 
-_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _HAS_FACTORS, _PARTS, _ROOM, _AT_ONCE, _IS_FEW = range(10)
+_ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _HAS_FACTORS, _PARTS, _ROOM, _AT_ONCE, _WAY = range(10)
+_APART, _FEW_ROWS, _IN_RESULT = range(3)  # where the totals are kept
 _FIRST, _LOW, _HIGH, _PLACE = range(4)  # the words of a part
 _new_parts = stack_array(INT64, 4 * (_MOST_PARTS + 1))
+
+
+class _Columns(NamedTuple):
+    """An entry, or a block of BSR, takes `depth` rows of b to `spread` rows of the result."""
+
+    depth: int
+    spread: int
+    is_short: bool
 
 
 @jit
@@ -88,13 +103,13 @@ def _surveyor(index: str, layout: int, spread: int) -> Any:
         if layout == BY_COLUMNS:
             first = first_row_of(others, width, entries, count, chunk)
             stop = first_row_of(others, width, entries, count, chunk + 1)
-            is_right = others[0] == 0 and is_sound(others, rows, first, stop, entries, m)
+            is_right = others[0] == 0 and is_sound(others, rows, first, stop, entries, ANY_WIDTH)
             begin, end = others[first], others[stop]
         elif layout == BY_ENTRIES:
             low, high = bounds_of(others, first, stop)
             is_right = low >= 0 and high <= width
         low, high = 0, m
-        if is_right and (layout != BY_COLUMNS or count > 1):
+        if is_right:
             low, high = bounds_of(rows, begin, end)
         part = parts + 4 * chunk
         part[_FIRST], part[_LOW], part[_HIGH] = first, smaller(low, m) * spread, high * spread
@@ -104,9 +119,8 @@ def _surveyor(index: str, layout: int, spread: int) -> Any:
     return survey
 
 
-def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, block: tuple[int, int]) -> Any:
-    """A block of BSR takes `depth` rows of b to `spread` rows of the result."""
-    depth, spread = block
+def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: _Columns) -> Any:
+    depth, spread, is_short = columns
 
     @traced
     def add_entries(matrix: Any, first: Vec, stop: Vec, dense: Any, totals: Pointer) -> None:
@@ -132,7 +146,12 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, block: tupl
 
         def one_column(j: Vec) -> list[Vec]:
             begin, end = others[j], others[j + 1]
-            when(begin < end, lambda: in_batches(begin, end, partial(read, row=source(j)), add))
+            when(
+                begin < end,
+                lambda: in_batches(
+                    begin, end, partial(read, row=source(j)), add, is_short=is_short
+                ),
+            )
             return [j + 1]
 
         def one_column_of_blocks(j: Vec) -> list[Vec]:
@@ -159,7 +178,7 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, block: tupl
             return [p + 1]
 
         if layout == BY_COLUMNS:
-            while_below(stop, [first], one_column if block == (1, 1) else one_column_of_blocks)
+            while_below(stop, [first], one_column if depth == spread == 1 else one_column_of_blocks)
             return
         streams = _STREAMS if lanes < _PANEL else 1
         each = (stop - first) / streams
@@ -207,12 +226,12 @@ def _writer(lanes: int, is_whole: bool, blend: int) -> Any:
 @cache
 def _entry(
     names: tuple[str, str, str], layout: int, lanes: int, is_whole: bool, blend: int,
-    block: tuple[int, int],
+    columns: _Columns,
 ) -> Entry:  # fmt: skip
     dtype, index, total = map(np.dtype, names)
     values_at, indices_at, totals_at = map(pointer_to, (dtype, index, total))
-    survey = _surveyor(index.name, layout, block[1])
-    add_entries = _adder(layout, total, lanes, is_whole, block)
+    survey = _surveyor(index.name, layout, columns.spread)
+    add_entries = _adder(layout, total, lanes, is_whole, columns)
     write_rows, factors_at = _writer(lanes, is_whole, blend), f.factors_as(total)
     new_tile, new_status = stack_array(total, _TILE * lanes), stack_array(INT64, 1)
 
@@ -301,26 +320,29 @@ def _entry(
             return status[0]
         count = _merge(parts, count, program[_ROOM])
         chunks = chunk_count(1 + program[_ROWS] // _TILE, _PANEL // lanes, thread_mode)
-        if program[_IS_FEW]:
+        if program[_WAY] == _FEW_ROWS:
             pool.run(pool.job(zero_rows, (program, dense[1], chunks)), chunks, thread_mode)
+        if is_direct := program[_WAY] == _IN_RESULT and count == 1:
+            scratch, parts[_LOW], parts[_HIGH], parts[_PLACE] = addresses[0], 0, program[_ROWS], 0
         for column in range(0, program[_N], program[_AT_ONCE] * lanes):
             panels = smaller(program[_AT_ONCE], (program[_N] - column + lanes - 1) // lanes)
             finishers = chunks if count * panels > 1 else 1  # or the totals are in one core's cache
             sizes = (count, column, finishers, panels)
             arguments = (program, matrix, dense, parts, totals_at(scratch), sizes, factors)
-            if program[_IS_FEW]:
+            if program[_WAY] == _FEW_ROWS:
                 pool.run(pool.job(add_few, arguments), panels, thread_mode)
                 continue
             pool.run(pool.job(add_part, arguments), panels * count, thread_mode)
-            pool.run(pool.job(finish_rows, arguments), finishers, thread_mode)
+            if not is_direct:
+                pool.run(pool.job(finish_rows, arguments), finishers, thread_mode)
         return status[0]
 
     return product
 
 
-def is_too_wide(out: np.ndarray) -> bool:
+def is_too_wide(out: np.ndarray, entries: int) -> bool:
     """Whether going over a result once for each panel costs more than a copy of the matrix."""
-    return out.shape[1] > _PANEL and out.nbytes > 4 * caches().l2
+    return out.shape[1] > _PANEL and out.nbytes > max(4 * caches().l2, 16 * entries)
 
 
 def scattering_step(
@@ -342,8 +364,10 @@ def scattering_step(
     parts = 1 << parts.bit_length() - 1
     room = min(m * parts, m + entries // (2 if lanes == 1 else 4)) + _GAP * parts
     at_once = min(-(-n // lanes), max(threads, caches().l2 // (room * lanes * total.itemsize)))
-    width = len(b) // block[0]
-    program = [m, width, len(rows), n, c_row, beta is not None, parts, room, at_once, is_few]
+    fits = beta is None and lanes == n and total == b.dtype
+    way, width = _FEW_ROWS if is_few else _IN_RESULT if fits else _APART, len(b) // block[0]
+    program = [m, width, len(rows), n, c_row, beta is not None, parts, room, at_once, way]
+    columns = _Columns(block[0], block[1], layout == BY_COLUMNS and entries < 3 * width)
     names = b.dtype.name, rows.dtype.name, total.name
-    entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta), block)
+    entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta), columns)
     return Step(entry, program, f.operands_for(beta), at_once * room * lanes * total.itemsize)

@@ -3,7 +3,7 @@
 One pass counts the entries of each chunk of rows, and a second computes them. A row lists the
 columns that it reaches, and flags them in bytes. A short list is sorted by counting the lesser
 items, and a long one by reading the flags. The operands may have blocks, as in BSR, but the result
-has none. They have been checked, and all index arrays have one type.
+has none. All but b's columns have been checked, and all index arrays have one type.
 """
 
 from functools import cache
@@ -24,6 +24,7 @@ from perfkit._runtime.vectors import (
     UINT8,
     Pointer,
     Vec,
+    apply_llvm,
     constant,
     lowest_bit,
     repeat,
@@ -42,19 +43,26 @@ _flags_at = traced(lambda flags: flags.load(64).differs(0).as_bits())
 
 
 @traced
-def _count_new(start: Pointer, columns: Pointer, marks: Pointer, mark: Vec) -> Vec:
+def _count_new(start: Pointer, columns: Pointer, marks: Pointer, mark: Vec, n: Vec) -> Vec:
+    """A column out of range leaves its mark at `n`."""
+    unsigned = np.dtype(f"u{columns.dtype.itemsize}")
+
+    def read(q: Vec) -> Vec:
+        return apply_llvm("umin", columns[q].view(unsigned), n.astype(columns.dtype).view(unsigned))
+
     def use(j: Vec, count: Vec) -> list[Vec]:
         is_new = marks[j].differs(mark.astype(marks.dtype))
         marks[j] = mark
         return [count + is_new.astype(INT64)]
 
-    return in_batches(start[0], start[1], columns.__getitem__, use, constant(0, INT64))[0]
+    return in_batches(start[0], start[1], read, use, constant(0, INT64))[0]
 
 
 @cache
 def counter(name: str, index: str) -> Entry:
-    """`(a, b, marks, firsts, m, thread_mode)` returns the number of entries or blocks.
+    """`(a, b, marks, firsts, m, n, thread_mode)` returns the number of entries or blocks.
 
+    It checks those columns of `b` that the product reads, and returns -1 if one is out of range.
     `marks` holds a zeroed row for each thread. `firsts` has a word for each chunk and one more,
     and gets the number that come before each.
     """
@@ -62,24 +70,26 @@ def counter(name: str, index: str) -> Entry:
 
     @jit
     def count_rows(arguments: Any, chunk: int, thread: int) -> None:
-        (starts, columns, _), (b_starts, b_columns, _), marks, firsts, m, chunks = arguments
+        (starts, columns, _), (b_starts, b_columns, _), marks, firsts, m, n, chunks = arguments
         own, count = marks_in(marks) + thread * shape_of(marks)[1], 0
         first = first_row_of(starts, m, starts[m], chunks, chunk)
         for i in range(first, first_row_of(starts, m, starts[m], chunks, chunk + 1)):
             for p in range(starts[i], starts[i + 1]):
-                count += _count_new(b_starts + columns[p], b_columns, own, i + 1)
-        firsts[chunk + 1] = count
+                count += _count_new(b_starts + columns[p], b_columns, own, i + 1, n)
+        firsts[chunk + 1] = -1 if own[n] else count
 
-    @jit("object object object object int int")
-    def count(a: Pointer, b: Pointer, marks: Pointer, words: Pointer, m: int, mode: int) -> Any:
+    @jit("object object object object int int int")
+    def count(a: Any, b: Any, marks: Any, words: Any, m: int, n: int, mode: int) -> Any:
         left, firsts = open_triple(a), words_in(words)
         starts, _, _ = left
         chunks = chunk_count(1 + starts[m], _CHUNK_ENTRIES, mode)
         pool.run(
-            pool.job(count_rows, (left, open_triple(b), marks, firsts, m, chunks)), chunks, mode
+            pool.job(count_rows, (left, open_triple(b), marks, firsts, m, n, chunks)), chunks, mode
         )
         firsts[0] = 0
         for chunk in range(chunks):
+            if firsts[chunk + 1] < 0:
+                return -1
             firsts[chunk + 1] += firsts[chunk]
         return firsts[chunks]
 

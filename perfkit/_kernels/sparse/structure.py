@@ -22,13 +22,17 @@ from perfkit._runtime.vectors import (
     while_below,
 )
 
+ANY_WIDTH = -1
 _BATCH = 4
 _ROW_COST = 3  # starting and storing a row takes about as long as this many entries
 
 
 @cache
 def row_checker(index: str) -> Any:
-    """`(starts, columns, first, last, entries, width)`: whether those rows are safe to walk."""
+    """`(starts, columns, first, last, entries, width)`: whether those rows are safe to walk.
+
+    A width of `ANY_WIDTH` leaves the columns for the caller to check.
+    """
     signed = np.dtype(index)
     unsigned, lanes = np.dtype(f"u{signed.itemsize}"), 4 * lanes_of(signed)
 
@@ -63,7 +67,7 @@ def row_checker(index: str) -> Any:
         begin, end = starts[first], starts[last]
         if not 0 <= begin <= end <= entries or ever_falls(starts + first, last - first):
             return False
-        return not ever_outside(columns + begin, end - begin, width)
+        return width == ANY_WIDTH or not ever_outside(columns + begin, end - begin, width)
 
     return is_sound
 
@@ -83,12 +87,13 @@ def matrix_checker(index: str) -> Entry:
 
 def in_batches(
     first: Vec, stop: Vec, read: Callable[[Vec], Any], use: Callable[..., Any], *state: Vec,
-    then: Callable[[Any], Any] = lambda item: item,
+    then: Callable[[Any], Any] = lambda item: item, is_short: bool = False,
 ) -> list[Vec]:  # fmt: skip
     """`state = use(then(read(p)), *state)` for each p, in order, but a few at a time in each stage.
 
     Where a processor may not let a load pass a store to an unknown address, as in many virtual
-    machines, each entry would otherwise wait for the index of the one before.
+    machines, each entry would otherwise wait for the index of the one before. A run that `is_short`
+    has no batches, whose loop would only be one more branch to miss.
     """
 
     def step(count: int, p: Vec, *own: Vec) -> list[Vec]:
@@ -97,7 +102,7 @@ def in_batches(
         return [p + count, *own]
 
     items, stop = [first.astype(INT64), *state], stop.astype(INT64)
-    for count in (_BATCH, 1):
+    for count in (1,) if is_short else (_BATCH, 1):
         items = while_below(stop - (count - 1), items, partial(step, count))
     return items[1:]
 
