@@ -1,5 +1,6 @@
 """Checks that operations share. They all run before any memory is written."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def as_operand(x: Any) -> np.ndarray:
     """`x` as an array. Subclasses that change what operations mean stay as they are."""
     if type(x) is np.ndarray:
         return x
+    if type(x) is getattr(sys.modules.get("pandas"), "Series", None):
+        return np.asanyarray(x.__array__())  # NumPy would first ask, slowly, for other protocols
     if hasattr(type(x), "tocsr"):
         raise TypeError("this operation takes dense arrays; use .toarray() on a sparse matrix")
     return np.asarray(x) if isinstance(x, np.memmap) else np.asanyarray(x)

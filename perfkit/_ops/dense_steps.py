@@ -152,7 +152,7 @@ class ProductSteps:
         if is_swapped := is_better_swapped(*(_matrix(x.array) for x in (a, b, out))):
             out, a, b = out.T, b.T, a.T
         left = _matrix(a.array)
-        by_columns = left.column != 1 and suits_columns(left, b.array.shape[-1])
+        by_columns = left.column != 1 and suits_columns(left, b.array.shape[-1], self.dtype)
         if left.column != 1 and not by_columns:
             a = self._copy(self._temporary(a.array, "C"), a)
         rows = out.T if by_columns else out

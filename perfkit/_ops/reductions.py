@@ -14,6 +14,7 @@ from perfkit._kernels import maths
 from perfkit._kernels.known_calls import AnySize
 from perfkit._kernels.plans import Plan
 from perfkit._kernels.reductions.driver import ANY_LENGTH, reduction_step
+from perfkit._machine.cpu import caches
 from perfkit._ops.broadcasting import clear_of, new_result
 from perfkit._ops.call_tables import current_scope, table_for
 from perfkit._ops.checks import (
@@ -109,9 +110,12 @@ def run_reduction(
 
 
 def _has_short_runs(x: Any) -> bool:
-    """Whether a walk in C order would keep stopping, so that a copy is quicker."""
+    """Whether a walk in C order would keep stopping or jumping, so that a copy is quicker."""
     is_plain = type(x) is np.ndarray and x.ndim > 1 and all(x.strides)
-    return is_plain and not x.flags.c_contiguous and x.shape[-1] < 64 <= x.size // x.shape[-1]
+    if not is_plain or x.flags.c_contiguous:
+        return False
+    is_cached = x.flags.f_contiguous and 4096 <= x.nbytes <= caches().l2
+    return bool(is_cached or x.shape[-1] < 64 <= x.size // x.shape[-1])
 
 
 class Reduction:

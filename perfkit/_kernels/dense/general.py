@@ -38,7 +38,7 @@ from perfkit._runtime.vectors import (
 # Three quarters of the registers hold the tile; the rest hold a row of b and an element of a.
 TILE_ROWS, TILE_VECTORS = 6, VECTOR_REGISTERS // 8
 PACKED_ROWS = 8 * TILE_ROWS
-_BAND = 32
+_BAND, _SHORT_SUM = 32, 12
 _NEAR = 1 << 16  # so many items of `a` stay in the L2 cache
 
 
@@ -234,7 +234,10 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
         b_row, b_column = program[d.B_ROW], program[d.B_COLUMN]
         out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
         a_panels, b_panels = scratch, scratch + PACKED_ROWS * program[d.DEPTH]
-        is_packed = packs_b or n < lanes  # no load may reach past b
+        # No load may reach past b, so a narrow one takes more tiles unless it is packed.
+        is_packed = packs_b or n < (width if m > 2 * TILE_ROWS else lanes)
+        # For short sums, a last tile that repeats some columns is quicker than an edge tile.
+        overlaps = not packs_b and n >= width and k <= _SHORT_SUM and beta == 0
         group, strip = PACKED_ROWS if packs_a else m, program[d.STRIP]
         p = 0
         while p < k:
@@ -261,7 +264,11 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
                             rows = 4  # two rows alone would leave the multipliers half idle
                         if i - diagonal > j:
                             j = (i - diagonal) // width * width
-                        if rows == TILE_ROWS and out_column == 1 and j < stop:
+                        while rows == TILE_ROWS and out_column == 1 and j < stop:
+                            if stop - j < width:
+                                if not overlaps:
+                                    break
+                                j = stop - width
                             right = (b_panels + j * depth if packs_b else b_top + j, b_row)
                             first, count = (out + (i * out_row + j), out_row), (stop - j) // width
                             whole_tiles(left, right, depth, first, count, factors)

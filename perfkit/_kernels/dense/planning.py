@@ -40,6 +40,7 @@ _SPLIT_DEPTH = 2048
 _MOST_SPLITS = 64
 _MOST_SUMS = 16_384  # of scaled columns; they stay in the L2 cache
 _TINY_WORK = 1024  # up to here the tiny path is best in any layout
+_SMALL_B = 16  # rows and columns, up to which it is best for any `a` if b's rows are contiguous
 _WORTH_SHARING = 1 << 17
 _WORTH_HALVING = 48  # columns of a symmetric result
 
@@ -103,12 +104,17 @@ def product_step(
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
-    by_columns = suits_columns(a, n) and a.column != 1
-    small = is_real and (small or (_is_short(n, k) and not by_columns))
+    by_columns = suits_columns(a, n, dtype) and a.column != 1
+    # The tiny path gathers a `b` without rows again for every few rows of `a`.
+    is_gathered = b.column != 1 and n > thin.MOST_COLUMNS and m > _FEWEST_ROWS
+    small = is_real and (small or (_is_short(n, k) and not (by_columns or is_gathered)))
+    small = small or (
+        is_real and max(n, k) <= _SMALL_B and b.column == out.column == 1 and not by_columns
+    )
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
     splits = 1
     if count == 1 and not small:
-        splits = _splits_of_k(a._replace(columns=2 * pairs), n, part_of(dtype))
+        splits = _splits_of_k(a._replace(columns=2 * pairs), n, dtype)
     each = grain * -(-pairs // splits)
     if splits > 1:
         count, target = splits, Matrix(m, n, n, 1)
@@ -172,20 +178,25 @@ def _is_narrow(a: Matrix, n: int, k: int) -> bool:
 def _suits_dots(a: Matrix, n: int, dtype: np.dtype) -> bool:
     least = max(4, 4 * n - 12) * lanes_of(dtype)  # each dot ends with a sum across its lanes
     fills_tile = 4 * n > 3 * lanes_of(dtype)  # or the general path would waste most of its lanes
-    return n <= thin.MOST_DOTS and a.column == 1 and (a.columns >= least or not fills_tile)
+    pays = a.columns >= least or not (
+        fills_tile or (n > thin.MOST_COLUMNS and _is_short(n, a.columns))
+    )
+    return n <= thin.MOST_DOTS and a.column == 1 and pays
 
 
-def suits_columns(a: Matrix, n: int) -> bool:
-    return n <= thin.MOST_COLUMNS and a.row == 1
+def suits_columns(a: Matrix, n: int, dtype: np.dtype) -> bool:
+    """A complex `a` would otherwise have to be copied."""
+    is_copied = dtype.kind == "c" and a.column != 1
+    return n <= thin.MOST_COLUMNS * (2 if is_copied else 1) and a.row == 1
 
 
 def _splits_of_k(a: Matrix, n: int, dtype: np.dtype) -> int:
     """Threads share k where the result is too small to share, or where that keeps `a` whole."""
     m, k = a[:2]
     wanted = min(k // _SPLIT_DEPTH, _MOST_PARTIALS // (m * n)) if m * n <= _SMALL_RESULT else 1
-    if _suits_dots(a, n, dtype):
+    if _suits_dots(a, n, part_of(dtype)):
         wanted = wanted if m < _AMPLE_ROWS else 1
-    elif suits_columns(a, n) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
+    elif suits_columns(a, n, dtype) and m * n <= _MOST_SUMS and m * k >= _WORTH_SHARING:
         # Each further split is longer too, since one thread adds the splits up.
         wanted = math.isqrt(k // 128)
     return 1 << (min(_MOST_SPLITS, max(wanted, 1)).bit_length() - 1)
@@ -202,7 +213,7 @@ def _blocking(
         )
         scratch = thin.SUMS + n * min(k, _DOT_DEPTH)
         return Blocking(thin.dot_product(dtype.name, height, n), rows, n, _DOT_DEPTH, scratch)
-    if suits_columns(a, n):
+    if suits_columns(a, n, dtype):
         rows = _even_part(m, _MOST_SUMS // n, CACHE_LINE // part.itemsize, parts)
         scratch = n * (rows + lanes_of(part))
         return Blocking(thin.column_product(dtype.name, n), rows, n, k, scratch)

@@ -102,7 +102,7 @@ def column_product(name: str, n: int) -> Entry:
     """out[:, j] = Σ_p b[p, j] · a[:, p], for an `a` that is contiguous along i."""
     dtype, parts = part_of(np.dtype(name)), 2 if np.dtype(name).kind == "c" else 1
     lanes = lanes_of(dtype)
-    group = _STREAMS if n == 1 else 4
+    group = _STREAMS if n == 1 else 4 if n <= MOST_COLUMNS else 3
 
     def adder(count: int) -> Any:
         @traced

@@ -1,6 +1,7 @@
-"""Products with a tiny `b`, alone or in stacks. A row of the result is one short vector."""
+"""Products with a tiny `b`, alone or in stacks. A row of the result is a few vectors at most."""
 
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from perfkit._kernels.walk import offset_at, row_length, strides_in
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import address_of, words_at
+from perfkit._runtime.target import lanes_of
 from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import (
     FLOAT64,
@@ -36,6 +38,8 @@ _new_factors = stack_array(FLOAT64, 2)
 def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
     """A runner for results of `n` columns. `has_rows`: those of b and out are contiguous."""
     dtype = np.dtype(name)
+    width = min(n, lanes_of(dtype))
+    places = (*range(0, n - width, width), n - width)  # the last vector may overlap
 
     @traced
     def multiply(program: Pointer, bases: Any, steps: Any, extent: Any, factors: Vec) -> None:
@@ -47,34 +51,38 @@ def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
         )
         alpha, beta = (pointer_at(factors, FLOAT64)[place].astype(dtype) for place in (0, 1))
 
-        def row_at(first: Pointer, step: Vec) -> Vec:
-            return first.load(n) if has_rows else from_scalars([first[step * j] for j in range(n)])
+        def vector_at(first: Pointer, step: Vec) -> Vec:
+            if has_rows:
+                return first.load(width)
+            return from_scalars([first[step * j] for j in range(width)])
 
         def add_terms(a: Pointer, b: Pointer, *totals: Vec) -> list[Any]:
-            row = row_at(b, b_column)
-            sums = [fma(a[a_row * i], row, total) for i, total in enumerate(totals)]
+            row = [vector_at(b + (j if has_rows else b_column * j), b_column) for j in places]
+            pairs = product([a[a_row * i] for i in range(len(totals) // len(row))], row)
+            sums = [fma(x, y, total) for (x, y), total in zip(pairs, totals, strict=True)]
             return [a + a_column, b + b_row, *sums]
 
         def some_rows(height: int, i: Vec, out: Pointer, a: Pointer, b: Pointer) -> list[Any]:
-            totals = repeat(k, [a, b, *[constant(0, dtype, n)] * height], add_terms)[2:]
-            targets = [out + out_row * r for r in range(height)]
+            corners = list(product(range(height), places))
+            totals = repeat(k, [a, b, *[constant(0, dtype, width)] * len(corners)], add_terms)[2:]
+            targets = [out + out_row * r + (j if has_rows else out_column * j) for r, j in corners]
 
             def blended() -> list[Vec]:
-                olds = [partial(row_at, target, out_column) for target in targets]
+                olds = [partial(vector_at, target, out_column) for target in targets]
                 return [d.scaled(*pair, alpha, beta) for pair in zip(totals, olds, strict=True)]
 
             fresh = [d.scaled(total, None, alpha, beta) for total in totals]
             for target, row in zip(targets, when(beta.differs(0), blended, fresh), strict=True):
                 if has_rows:
                     target.store(row)
-                for j in range(0 if has_rows else n):
+                for j in range(0 if has_rows else width):
                     target[out_column * j] = row[j]
             return [i + height, out + out_row * height, a + a_row * height, b]
 
         def one_product(*addresses: Vec) -> list[Vec]:
             out, a, b = (pointer_at(address, dtype) for address in addresses)
             state = [constant(0, INT64), out + first * out_row, a + first * a_row, b]
-            for height in (_ROWS_AT_ONCE, 1):
+            for height in (_ROWS_AT_ONCE if len(places) < 3 else 2, 1):
                 state = while_below(m - (height - 1), state, partial(some_rows, height))
             return [address + step for address, step in zip(addresses, steps, strict=True)]
 
