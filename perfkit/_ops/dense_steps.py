@@ -47,13 +47,13 @@ def _matrix(x: np.ndarray) -> Matrix:
 
 def step_for(
     a: np.ndarray, b: np.ndarray, out: np.ndarray, thread_mode: int, blocks: Mapping[str, int] = {},
-    has_factors: bool = False, in_pairs: bool = False,
+    has_factors: bool = False, in_pairs: bool = False, c_row: int | None = None,
 ) -> Step:  # fmt: skip
     """For matrices, or batches of them, that the kernels take as they are."""
     shape, threads = out.shape[:-2], thread_mode & pool.THREADS
     steps = [broadcast_strides(x.shape[:-2], x.strides[:-2], len(shape)) for x in (out, a, b)]
     matrices, batch = (_matrix(a), _matrix(b), _matrix(out)), (shape, *steps)
-    return product_step(*matrices, batch, out.dtype, threads, blocks, has_factors, in_pairs)
+    return product_step(*matrices, batch, out.dtype, threads, blocks, has_factors, in_pairs, c_row)
 
 
 def suits_pairs(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> bool:
@@ -95,9 +95,13 @@ class ProductSteps:
         if self.dtype.kind == "c":
             product = self._complex_product(whole, left, right, not more)
         elif self.dtype.kind == "f" and self._fits(whole):  # the kernels then apply the factors
-            if more[2:] and more[2].place != out.place:
-                self._copy(out, more[2])
-            product, more = self._product(whole, left, right, *more[:2]), ()
+            c = more[2] if more[2:] and more[2].place != out.place else None
+            c_row = self._row_stride(c, out) if c and not added_axes else None
+            step = self._step(whole, left, right, bool(more), c_row)
+            if c and 5 not in step.operands:
+                self._copy(out, c)
+            self._add(step, (whole, left, right, *more))
+            product, more = whole, ()
         else:
             target = whole if self._fits(whole) and not more else self._temporary(whole.array, "K")
             product = self._product(target, left, right)
@@ -141,10 +145,18 @@ class ProductSteps:
         paired = Operand(padded.place, padded.array[..., : shape[-1]])
         return paired.T if is_along else paired
 
-    def _product(self, out: Operand, a: Operand, b: Operand, *factors: Operand) -> Operand:
-        settings = self.thread_mode, self.blocks, bool(factors), self.in_pairs
-        step = step_for(a.array, b.array, out.array, *settings)
-        self._add(step, (out, a, b, *factors))
+    def _row_stride(self, c: Operand, out: Operand) -> int | None:
+        """If c has contiguous rows, and is the same for every product of a batch."""
+        *batch, row, column = np.broadcast_to(c.array, out.array.shape).strides
+        is_plain = self._fits(c) and column == self.dtype.itemsize and not any(batch)
+        return row // column if is_plain else None
+
+    def _step(self, out: Operand, a: Operand, b: Operand, has_factors: bool, c_row: int | None) -> Step:
+        settings = self.thread_mode, self.blocks, has_factors, self.in_pairs, c_row
+        return step_for(a.array, b.array, out.array, *settings)
+
+    def _product(self, out: Operand, a: Operand, b: Operand) -> Operand:
+        self._add(self._step(out, a, b, False, None), (out, a, b))
         return out
 
     def _complex_product(self, out: Operand, a: Operand, b: Operand, is_last: bool) -> Operand:

@@ -24,8 +24,8 @@ from perfkit._runtime.vectors import FLOAT64, INT64, Pointer, Vec, fma, pointer_
     M, N, K, A_ROW, A_COLUMN, B_ROW, B_COLUMN, OUT_ROW, OUT_COLUMN,
     BLOCK_ROWS, BLOCK_COLUMNS, DEPTH, STRIP,
     ROW_BLOCKS, BLOCKS, TASKS, SPLITS, SPLIT_LENGTH, FINAL_ROW, FINAL_COLUMN, SCRATCH,
-    PATH, ADD_SPLITS, ITEMSIZE, HAS_FACTORS, IF_SYMMETRIC, IS_SYMMETRIC, BATCH,
-) = range(28)  # fmt: skip
+    PATH, ADD_SPLITS, ITEMSIZE, HAS_FACTORS, IF_SYMMETRIC, IS_SYMMETRIC, HAS_C, C_ROW, BATCH,
+) = range(30)  # fmt: skip
 NO_DIAGONAL = 1 << 60
 _new_factors = stack_array(FLOAT64, 4)
 
@@ -52,23 +52,24 @@ _number_at = traced(lambda address: pointer_at(address, FLOAT64).load())
 
 @jit(inline=True)
 def read_factors(program: Pointer, addresses: Pointer, factors: Pointer) -> None:
-    """A product's operands are out, a and b, and then perhaps alpha and beta."""
+    """A product's operands are out, a and b, and then perhaps alpha, beta and c."""
     factors[0], factors[1] = 1.0, 0.0
     if program[HAS_FACTORS]:
         factors[0], factors[1] = _number_at(addresses[3]), _number_at(addresses[4])
 
 
 def path_entry(dtype: np.dtype, block: Callable[..., None]) -> Entry:
-    """`block(program, a, b, out, (rows, columns, depth), scratch, factors, diagonal)` by address.
+    """`block(program, a, b, out, (rows, columns, depth), scratch, factors, diagonal, c)` by address.
 
-    A path may leave out the elements with i > j + diagonal.
+    A path may leave out the elements with i > j + diagonal. Only the general one reads c, and the
+    others need it in `out`.
     """
     items_at, factors_at = pointer_to(dtype), factors_as(dtype)
 
-    @jit("int int int int int int int int int int")
+    @jit("int int int int int int int int int int int")
     def path(
         program: int, a: int, b: int, out: int, m: int, n: int, k: int, scratch: int, factors: int,
-        diagonal: int,
+        diagonal: int, c: int,
     ) -> None:  # fmt: skip
         operands = (items_at(a), items_at(b), items_at(out))
         block(
@@ -78,6 +79,7 @@ def path_entry(dtype: np.dtype, block: Callable[..., None]) -> Entry:
             items_at(scratch),
             factors_at(factors),
             diagonal,
+            items_at(c),
         )
 
     return path
@@ -85,7 +87,7 @@ def path_entry(dtype: np.dtype, block: Callable[..., None]) -> Entry:
 
 @jit
 def _run_tasks(arguments: Any, chunk: int, thread: int) -> None:
-    program, a_base, b_base, out_base, scratch, factors, chunks = arguments
+    program, a_base, b_base, out_base, c_base, scratch, factors, chunks = arguments
     start, stop = share_of(program[TASKS], chunks, chunk)
     size, own = program[ITEMSIZE], scratch + thread * program[SCRATCH]
     for task in range(start, stop):
@@ -98,6 +100,7 @@ def _run_tasks(arguments: Any, chunk: int, thread: int) -> None:
         b = b_base + offset_at(program + BATCH, 2, batch) + j * program[B_COLUMN] * size
         out = out_base + offset_at(program + BATCH, 0, batch)
         out += (i * program[OUT_ROW] + j * program[OUT_COLUMN]) * size
+        c = c_base + (i * program[C_ROW] + j) * size if program[HAS_C] else out
         depth, diagonal = program[K], j if program[IS_SYMMETRIC] else NO_DIAGONAL
         if program[SPLITS] > 1:  # the batch then runs over parts of k
             depth = smaller(program[SPLIT_LENGTH], depth - batch * program[SPLIT_LENGTH])
@@ -106,7 +109,7 @@ def _run_tasks(arguments: Any, chunk: int, thread: int) -> None:
         if program[IS_SYMMETRIC]:
             rows = j + columns
         call_address(
-            program[PATH], (program, a, b, out, rows, columns, depth, own, factors, diagonal)
+            program[PATH], (program, a, b, out, rows, columns, depth, own, factors, diagonal, c)
         )
 
 
@@ -122,7 +125,7 @@ def run_product(words: int, table: int, n: int, thread_mode: int, scratch: int) 
         factors[2], factors[3] = 1.0, 0.0
         target, weights = partials, address_of(factors + 2)
     chunks = chunk_count(program[TASKS], 1, thread_mode)
-    arguments = (program, addresses[1], addresses[2], target, scratch, weights, chunks)
+    arguments = (program, addresses[1], addresses[2], target, addresses[5], scratch, weights, chunks)
     pool.run(pool.job(_run_tasks, arguments), chunks, thread_mode)
     if program[SPLITS] > 1:
         call_address(program[ADD_SPLITS], (program, partials, addresses[0], factors))

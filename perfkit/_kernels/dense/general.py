@@ -98,9 +98,9 @@ def _tile_functions(
     @traced
     def whole_tiles(a: Any, b: Any, depth: Vec, out: Any, count: Vec, factors: Any) -> None:
         """A run of tiles with all their rows and columns, straight into contiguous rows."""
-        (panel, b_row), (first, out_row), (alpha, beta) = b, out, factors
+        (panel, b_row), (first, out_row, c, c_row), (alpha, beta) = b, out, factors
 
-        def one_tile(panel: Pointer, corner: Pointer, later: Vec) -> list[Any]:
+        def one_tile(panel: Pointer, corner: Pointer, c: Pointer, later: Vec) -> list[Any]:
             targets = [corner + out_row * i for i in range(TILE_ROWS)]
             for target in targets if packs_b else ():
                 for end in range(width, 0, -CACHE_LINE // dtype.itemsize):
@@ -110,13 +110,13 @@ def _tile_functions(
             with either(beta.equals(0)) as blocks:
                 for block, reads in zip(blocks, (False, True), strict=True):
                     with block:
-                        for target, total in zip(targets, sums, strict=True):
-                            old = partial(target.load, width) if reads else None
+                        for i, (target, total) in enumerate(zip(targets, sums, strict=True)):
+                            old = partial((c + c_row * i).load, width) if reads else None
                             target.store(scaled(total, old, alpha, beta))
             later = where(later < 2 * TILE_ROWS - 1, later + 1, later)
-            return [panel + (depth * width if packs_b else width), corner + width, later]
+            return [panel + (depth * width if packs_b else width), corner + width, c + width, later]
 
-        repeat(count, [panel, first, constant(TILE_ROWS, INT64)], one_tile)
+        repeat(count, [panel, first, c, constant(TILE_ROWS, INT64)], one_tile)
 
     @traced
     def edge_tile(a: Any, b: Any, depth: Vec, rows: Vec, columns: Vec, spill: Pointer) -> None:
@@ -162,36 +162,37 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
         pack_a = jit(lambda *arguments: None)
 
     @traced
-    def update_rows(out: Pointer, out_row: Vec, spill: Pointer, extent: Any, factors: Any) -> None:
+    def update_rows(target: Any, spill: Pointer, extent: Any, factors: Any) -> None:
         """One vector of each row, or its first `count` lanes."""
-        (rows, count), (alpha, beta) = extent, factors
+        (out, out_row, c, c_row), (rows, count), (alpha, beta) = target, extent, factors
 
-        def write(mask: Vec | None, row: Pointer, sums: Pointer) -> list[Pointer]:
+        def write(mask: Vec | None, row: Pointer, old: Pointer, sums: Pointer) -> list[Pointer]:
             total = sums.load(lanes)
             # A load that is not needed would wait for the masked store of the row before.
             (value,) = when(
                 beta.differs(0),
-                lambda: [scaled(total, partial(row.load, lanes, mask), alpha, beta)],
+                lambda: [scaled(total, partial(old.load, lanes, mask), alpha, beta)],
                 [scaled(total, None, alpha, beta)],
             )
             row.store(value, mask)
-            return [row + out_row, sums + width]
+            return [row + out_row, old + c_row, sums + width]
 
         with either(count >= lanes) as (whole, part):
             with whole:
-                repeat(rows, [out, spill], partial(write, None))
+                repeat(rows, [out, c, spill], partial(write, None))
             with part:
-                repeat(rows, [out, spill], partial(write, first_lanes(count, lanes)))
+                repeat(rows, [out, c, spill], partial(write, first_lanes(count, lanes)))
 
     @jit
     def run_edge(a: Any, b: Any, depth: int, target: Any, extent: Any, factors: Any) -> None:
         """The tile begins `back` columns before those that are wanted."""
-        (rows, columns, back), (out, out_row, out_column), (alpha, beta) = extent, target, factors
+        (rows, columns, back), (alpha, beta) = extent, factors
+        out, out_row, out_column, c, c_row = target
         spill, j = new_spill(), 0
         edge_tile(a, b, depth, rows, back + columns, spill)
         spill += back
         while out_column == 1 and j < columns:
-            update_rows(out + j, out_row, spill + j, (rows, columns - j), factors)
+            update_rows((out + j, out_row, c + j, c_row), spill + j, (rows, columns - j), factors)
             j += lanes
         for i in range(rows if out_column != 1 else 0):
             for j in range(columns):
@@ -227,8 +228,9 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
 
     @jit(inline=True)
     def block(
-        program: Any, a: Any, b: Any, out: Any, extent: Any, scratch: Any, given: Any, diagonal: int
-    ) -> None:
+        program: Any, a: Any, b: Any, out: Any, extent: Any, scratch: Any, given: Any, diagonal: int,
+        c: Any,
+    ) -> None:  # fmt: skip
         (m, n, k), (alpha, beta) = extent, given
         a_row, a_column = program[d.A_ROW], program[d.A_COLUMN]
         b_row, b_column = program[d.B_ROW], program[d.B_COLUMN]
@@ -239,7 +241,7 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
         # For short sums, a last tile that repeats some columns is quicker than an edge tile.
         overlaps = not packs_b and n >= width and k <= _SHORT_SUM and beta == 0
         group, strip = PACKED_ROWS if packs_a else m, program[d.STRIP]
-        p = 0
+        p, c_row = 0, program[d.C_ROW] if program[d.HAS_C] else out_row
         while p < k:
             depth, factors = smaller(program[d.DEPTH], k - p), (alpha, one() if p else beta)
             a_top, b_top = a + p * a_column, b + p * b_row
@@ -270,7 +272,8 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
                                     break
                                 j = stop - width
                             right = (b_panels + j * depth if packs_b else b_top + j, b_row)
-                            first, count = (out + (i * out_row + j), out_row), (stop - j) // width
+                            first = (out + (i * out_row + j), out_row, c + (i * c_row + j), c_row)
+                            count = (stop - j) // width
                             whole_tiles(left, right, depth, first, count, factors)
                             j += count * width
                         while j < stop:
@@ -279,12 +282,13 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
                             if not is_packed:
                                 back = j + covered - smaller(j + covered, n)
                                 right = (b_top + (j - back), b_row)
-                            target = (out + (i * out_row + j * out_column), out_row, out_column)
+                            corner = out + (i * out_row + j * out_column)
+                            target = (corner, out_row, out_column, c + (i * c_row + j), c_row)
                             size = (rows, smaller(covered, stop - j), back)
                             run_edge(left, right, depth, target, size, factors)
                             j += covered
                         i += rows
-            p += depth
+            p, c, c_row = p + depth, out, out_row
         if diagonal != NO_DIAGONAL:
             mirror(out, (out_row, out_column), diagonal, n)
 

@@ -65,6 +65,7 @@ class Blocking(NamedTuple):
     depth: int
     scratch_items: int
     strip: int = 0
+    reads_c: bool = False
 
 
 def _is_short(n: int, k: int) -> bool:
@@ -82,6 +83,7 @@ def product_step(
     limits: Mapping[str, int] = {},
     has_factors: bool = False,
     in_pairs: bool = False,
+    c_row: int | None = None,
 ) -> Step:
     """On out, a and b and, if it `has_factors`, on alpha and beta in float64.
 
@@ -89,6 +91,8 @@ def product_step(
     may hold the most "rows" and "columns" of a block of the result. A complex product needs
     contiguous rows in `a` and `out`, or contiguous columns where `suits_columns` says so.
     `in_pairs` says that each item of `a` and `b` is a pair of bfloat16; no side is then thin.
+    `c_row` is the stride of a c with contiguous rows. Unless the step has it as a sixth operand,
+    the step adds to `out`.
     """
     shape, out_steps, a_steps, b_steps = batch
     operands = [0, 1, 2, 3, 4] if has_factors else [0, 1, 2]
@@ -129,6 +133,8 @@ def product_step(
     words[d.FINAL_ROW], words[d.FINAL_COLUMN], words[d.ITEMSIZE] = *out[2:], size
     words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name).address if splits > 1 else 0
     blocking = _blocking(a, b, dtype, -(-threads // count), limits, in_pairs)
+    if c_row is not None and blocking.reads_c and splits == target.column == operands[1] == 1:
+        words[d.HAS_C], words[d.C_ROW], operands = True, c_row, [*operands, 5]
     programs = [_with_blocks(words, blocking)]
     if count == splits and a == b.T and n >= _WORTH_HALVING and is_real:
         parts = 1 if splits >= threads else 2 * -(-threads // splits)
@@ -255,7 +261,7 @@ def _general_blocking(
     rows = _even_part(m, limits.get("rows", m), 2, down)
     scratch = depth * (general.PACKED_ROWS + columns)
     entry = general.general_product(dtype.name, packs_a, packs_b, in_pairs)
-    return Blocking(entry, rows, columns, depth, scratch, strip)
+    return Blocking(entry, rows, columns, depth, scratch, strip, True)
 
 
 def _even_part(total: int, most: int, grain: int, parts: int) -> int:

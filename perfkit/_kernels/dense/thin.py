@@ -64,7 +64,7 @@ def dot_product(name: str, height: int, n: int) -> Entry:
 
     @jit(inline=True)
     def block(
-        program: Any, a: Any, b: Any, out: Any, extent: Any, sums: Any, factors: Any, _: int
+        program: Any, a: Any, b: Any, out: Any, extent: Any, sums: Any, factors: Any, _: int, c: Any
     ) -> None:
         (m, _, k), (alpha, beta) = extent, factors
         a_row, b_row, b_column = program[d.A_ROW], program[d.B_ROW], program[d.B_COLUMN]
@@ -137,7 +137,7 @@ def column_product(name: str, n: int) -> Entry:
 
     @jit(inline=True)
     def block(
-        program: Any, a: Any, b: Any, out: Any, extent: Any, sums: Any, factors: Any, _: int
+        program: Any, a: Any, b: Any, out: Any, extent: Any, sums: Any, factors: Any, _: int, c: Any
     ) -> None:
         (m, _, k), (alpha, beta) = extent, factors
         a_column, b_row, b_column = program[d.A_COLUMN], program[d.B_ROW], program[d.B_COLUMN]
