@@ -29,7 +29,7 @@ def as_operand(x: Any) -> np.ndarray:
     if type(x) is np.ndarray:
         return x
     if type(x) is getattr(sys.modules.get("pandas"), "Series", None):
-        return np.asanyarray(x.__array__())  # NumPy would first ask, slowly, for other protocols
+        x = x.__array__()  # NumPy would first ask, slowly, for other protocols
     if hasattr(type(x), "tocsr"):
         raise TypeError("this operation takes dense arrays; use .toarray() on a sparse matrix")
     return np.asarray(x) if isinstance(x, np.memmap) else np.asanyarray(x)

@@ -151,7 +151,9 @@ class ProductSteps:
         is_plain = self._fits(c) and column == self.dtype.itemsize and not any(batch)
         return row // column if is_plain else None
 
-    def _step(self, out: Operand, a: Operand, b: Operand, has_factors: bool, c_row: int | None) -> Step:
+    def _step(
+        self, out: Operand, a: Operand, b: Operand, has_factors: bool, c_row: int | None
+    ) -> Step:
         settings = self.thread_mode, self.blocks, has_factors, self.in_pairs, c_row
         return step_for(a.array, b.array, out.array, *settings)
 

@@ -29,7 +29,8 @@ class Compressed(NamedTuple):
             raise self.fault(width)
 
     def widened(self) -> "Compressed":
-        return Compressed(*(np.asarray(x, np.int64) for x in self[:2]), self.values)
+        starts, columns = (np.asarray(x, np.int64) for x in self[:2])
+        return Compressed(starts, columns, self.values)
 
     def transposed(self, width: int, thread_mode: int) -> "Compressed":
         """Of arrays that have passed their check. Each new row comes out sorted."""

@@ -96,7 +96,9 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread
         left, right = as_columns(b, dtype, thread_mode), compressed_arrays(a, dtype)
         arrays = _multiplied(left, right, m, thread_mode, sorts=False).transposed(m, thread_mode)
     elif _have_matching_blocks(a, b):
-        arrays = _multiplied(*(compressed_arrays(x, dtype) for x in (a, b)), n, thread_mode)
+        arrays = _multiplied(
+            compressed_arrays(a, dtype), compressed_arrays(b, dtype), n, thread_mode
+        )
     else:
         arrays = _multiplied(
             as_rows(a, dtype, thread_mode), as_rows(b, dtype, thread_mode), n, thread_mode

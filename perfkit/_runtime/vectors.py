@@ -216,6 +216,11 @@ def fma(a: Operand, b: Operand, c: Operand) -> Vec:
     return apply_llvm("fmuladd", x, y, z) if x.dtype.kind == "f" else x * y + z
 
 
+def pairwise_sum(terms: Sequence[Vec]) -> Vec:
+    half = len(terms) // 2
+    return pairwise_sum(terms[:half]) + pairwise_sum(terms[half:]) if half else terms[0]
+
+
 def where(condition: Vec, a: Operand, b: Operand) -> Vec:
     x, y = _alike(a, b)
     lanes = max(x.lanes, condition.lanes)

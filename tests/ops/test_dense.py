@@ -5,6 +5,7 @@ import pytest
 
 import perfkit as pk
 from perfkit._kernels.dense import planning
+from perfkit._machine.cpu import caches
 from tests.arrays import Guarded, scrambled
 
 each_float = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -342,6 +343,26 @@ def test_a_product_of_bfloat16_has_the_bits_of_that_of_float32(k, impl):
         out = Guarded(wanted.shape, "f4")
         pk.matmul(a, b, out=out.array, impl=impl)
         assert np.array_equal(out.result(), wanted)
+
+
+@pytest.mark.parametrize("share", [0.7, 1.5, 3])
+def test_a_few_rows_by_a_matrix_near_the_size_of_the_cache(share):
+    rng, k = np.random.default_rng(0), int(share * caches().l2 / 4 / 333) | 1
+    a, b = (rng.standard_normal(shape).astype("bfloat16") for shape in [(13, k), (k, 333)])
+    c = rng.standard_normal(333).astype("f4")
+    wanted = pk.addmm(c, a.astype("f4"), b.astype("f4"), impl="serial")
+    np.testing.assert_allclose(wanted, c + a.astype(float) @ b.astype(float), atol=2e-4)
+    assert np.array_equal(pk.addmm(c, a, b, impl="parallel"), wanted)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(40, 5, 150), (40, 1100, 70), (13, 30, 41), (50, 9, 13)])
+def test_each_call_reads_its_own_addend_where_that_lies(m, k, n):
+    rng = np.random.default_rng(0)
+    a, b = whole((2, m, k), "f4", rng), whole((k, n), "f4", rng)
+    for rows in [0, slice(None), slice(None, None, -1)] * 2:
+        c, out = whole((m, n + 3), "f4", rng)[rows, 1:-2], Guarded((2, m, n), "f4")
+        pk.addmm(c, a, b, -2, 3, out.array, impl="parallel")
+        assert np.array_equal(out.result(), 3 * by_numpy(a, b) - 2 * c)
 
 
 @pytest.mark.parametrize("side", ["a", "b"])

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 import perfkit as pk
 from perfkit._kernels.sparse.structure import first_row_of
+from perfkit._machine.cpu import caches
 from perfkit._runtime.arrays import words_in
 from perfkit._runtime.jit import jit
 from tests.arrays import Guarded, scrambled
@@ -392,6 +393,30 @@ def test_one_plan_serves_coo_in_the_order_of_its_rows_and_in_any_other():
         with pytest.raises(ValueError, match="out of range"):
             pk.matmul(a, b, out, impl="parallel")
         assert (out == 7).all()
+
+
+@pytest.mark.parametrize("layout", ["csc", "coo"])
+def test_a_wide_result_and_a_matrix_that_several_threads_turn(layout):
+    pk.set_num_threads(3)
+    rng, m = np.random.default_rng(0), caches().l2 // 30
+    places = rng.integers(0, m, 60_000, "i4"), rng.integers(0, 200, 60_000, "i4")
+    a = sp.coo_array((whole(60_000, rng), places), shape=(m, 200)).asformat(layout)
+    b, out = whole((200, 40), rng), np.empty((m, 40), "f4")
+    assert np.array_equal(pk.matmul(a, b, out), a @ b)
+    assert np.array_equal(pk.matmul(b.T, a.T), b.T @ a.T)
+    assert_is_canonical(pk.matmul(a.T, sp.csr_array(out[:, :3])), a.T @ out[:, :3])
+    (a.row if layout == "coo" else a.indices)[-1], out[:] = m, 7
+    with pytest.raises(ValueError, match="out of range"):
+        pk.matmul(a, b, out)
+    assert (out == 7).all()
+
+
+@pytest.mark.parametrize("column", [-1, 300, -(2**31), 2**31 - 1])
+def test_a_wrong_column_of_the_right_matrix_is_refused(column):
+    a, b = sp.eye_array(300, format="csr"), sp.eye_array(300, format="csr")
+    b.indices[250] = column
+    with pytest.raises(ValueError, match=rf"indices\[250\] is {column}"):
+        pk.matmul(a, b, impl="parallel")
 
 
 def test_several_long_rows_are_weighed_in_place():

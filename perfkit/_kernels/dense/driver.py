@@ -59,7 +59,7 @@ def read_factors(program: Pointer, addresses: Pointer, factors: Pointer) -> None
 
 
 def path_entry(dtype: np.dtype, block: Callable[..., None]) -> Entry:
-    """`block(program, a, b, out, (rows, columns, depth), scratch, factors, diagonal, c)` by address.
+    """`block(program, a, b, out, (rows, columns, depth), scratch, factors, diagonal, c)`.
 
     A path may leave out the elements with i > j + diagonal. Only the general one reads c, and the
     others need it in `out`.
@@ -125,7 +125,16 @@ def run_product(words: int, table: int, n: int, thread_mode: int, scratch: int) 
         factors[2], factors[3] = 1.0, 0.0
         target, weights = partials, address_of(factors + 2)
     chunks = chunk_count(program[TASKS], 1, thread_mode)
-    arguments = (program, addresses[1], addresses[2], target, addresses[5], scratch, weights, chunks)
+    arguments = (
+        program,
+        addresses[1],
+        addresses[2],
+        target,
+        addresses[5],
+        scratch,
+        weights,
+        chunks,
+    )
     pool.run(pool.job(_run_tasks, arguments), chunks, thread_mode)
     if program[SPLITS] > 1:
         call_address(program[ADD_SPLITS], (program, partials, addresses[0], factors))

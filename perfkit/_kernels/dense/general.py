@@ -228,8 +228,8 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
 
     @jit(inline=True)
     def block(
-        program: Any, a: Any, b: Any, out: Any, extent: Any, scratch: Any, given: Any, diagonal: int,
-        c: Any,
+        program: Any, a: Any, b: Any, out: Any, extent: Any, scratch: Any, given: Any,
+        diagonal: int, c: Any,
     ) -> None:  # fmt: skip
         (m, n, k), (alpha, beta) = extent, given
         a_row, a_column = program[d.A_ROW], program[d.A_COLUMN]

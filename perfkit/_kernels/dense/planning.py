@@ -69,8 +69,18 @@ class Blocking(NamedTuple):
 
 
 def _is_short(n: int, k: int) -> bool:
-    deepest = 32 if n == 1 else 64  # one long sum gains more from vectors along it
+    deepest = 16 if n == 1 else 64  # one long sum gains more from vectors along it
     return n <= tiny.MOST_COLUMNS and k <= deepest
+
+
+def _suits_tiny(a: Matrix, b: Matrix, out: Matrix, dtype: np.dtype) -> bool:
+    (m, k), n = a[:2], b.columns
+    if suits_columns(a, n, dtype) and a.column != 1:
+        return False
+    if b.column == out.column == 1 and max(n, k) <= _SMALL_B:
+        return True
+    # That path gathers a `b` without rows again for every few rows of `a`.
+    return _is_short(n, k) and (b.column == 1 or n <= thin.MOST_COLUMNS or m <= _FEWEST_ROWS)
 
 
 def product_step(
@@ -108,13 +118,7 @@ def product_step(
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
-    by_columns = suits_columns(a, n, dtype) and a.column != 1
-    # The tiny path gathers a `b` without rows again for every few rows of `a`.
-    is_gathered = b.column != 1 and n > thin.MOST_COLUMNS and m > _FEWEST_ROWS
-    small = is_real and (small or (_is_short(n, k) and not (by_columns or is_gathered)))
-    small = small or (
-        is_real and max(n, k) <= _SMALL_B and b.column == out.column == 1 and not by_columns
-    )
+    small = is_real and not in_pairs and (small or _suits_tiny(a, b, out, dtype))
     walk, count, target = plan(shape, [out_steps, a_steps, b_steps]), math.prod(shape), out
     splits = 1
     if count == 1 and not small:
@@ -235,8 +239,10 @@ def _general_blocking(
     deep = min(room // rounded_up(max(n, 1), width), _MOST_DEPTH) if m > 4 * n and n <= 64 else 0
     grain = 1 if in_pairs else 2
     small = b.rows * abs(b.row) * size <= (caches().l2 if m <= _FEW_ROWS else 1.25 * caches().l1)
-    packs_b = b.column != 1 or dtype.kind == "c" or not (small or m <= _STREAMING_ROWS)
-    deep = max(_DEPTH, deep) if small or packs_b or n <= width else _STREAMS
+    # In the same bytes for pairs as for float32, whose sums must be cut alike.
+    streams = m <= _STREAMING_ROWS and -(-k // grain) * 2 * n * size > caches().l2
+    packs_b = b.column != 1 or dtype.kind == "c" or not (small or streams)
+    deep = _STREAMS if streams and not packs_b and n > width else max(_DEPTH, deep)
     depth = _even_part(k, deep // 2 * grain, grain, 1)
     most_columns = max(width, room // depth // width * width)
     # `a` is read again for each block of columns. Where that is dear, the blocks outgrow the L2

@@ -5,7 +5,7 @@ of scaled columns. Both read several streams at once, which memory serves faster
 Complex matrices come as real ones, with their parts side by side.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,21 @@ import numpy as np
 from perfkit._kernels.chunks import smaller
 from perfkit._kernels.complex_numbers import part_of, parts_swapped, times_i
 from perfkit._kernels.dense import driver as d
-from perfkit._kernels.dense.driver import path_entry, update
+from perfkit._kernels.dense.driver import path_entry, scaled, update
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.target import VECTOR_REGISTERS, lanes_of
 from perfkit._runtime.tracing import traced
-from perfkit._runtime.vectors import Pointer, Vec, constant, either, first_lanes, fma, repeat, where
+from perfkit._runtime.vectors import (
+    Pointer,
+    Vec,
+    constant,
+    either,
+    first_lanes,
+    fma,
+    repeat,
+    shuffle,
+    where,
+)
 
 MOST_DOTS, MOST_COLUMNS = 8, 4
 _STREAMS = 7  # rows a power of two apart share one set of an 8-way cache with the vector
@@ -27,6 +37,24 @@ SUMS = 32  # the scratch of dot products holds their sums, then a contiguous cop
 def rows_at_once(m: int, n: int) -> int:
     """As many as leave registers for one vector of each row, and one of b."""
     return 1 if m < 3 else min(_STREAMS if n == 1 else 4, (VECTOR_REGISTERS - 1) // (n + 1))
+
+
+def _lane_sums(vectors: list[Vec]) -> Vec:
+    """Lane k is the sum of the lanes of vectors[k]. Two vectors share each addition."""
+    each = vectors[0].lanes  # lanes that are still to be added, for each sum
+    while each > 1:
+        lows = [k for k in range(2 * vectors[0].lanes) if not k & each // 2]
+        if len(vectors) == 1 or vectors[0].lanes > lanes_of(vectors[0].dtype):
+            lows, pairs = lows[: len(lows) // 2], [(x, x) for x in vectors]
+        else:
+            pairs = list(zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False))
+        each //= 2
+        highs = [k + each for k in lows]
+        vectors = [
+            shuffle(a, b, lows) + shuffle(a, b, highs) if len(lows) > 1 else a[0] + a[1]
+            for a, b in pairs
+        ]
+    return vectors[0]
 
 
 @cache
@@ -57,10 +85,26 @@ def dot_product(name: str, height: int, n: int) -> Entry:
         rest = depth & (lanes - 1)
         last = where(rest > 0, constant(1, rest.dtype), 0)
         state = repeat(last, state, lambda *items: step(*items, mask=first_lanes(rest, lanes)))
-        for place, total in enumerate(state[2:]):
-            if parts == 2 and not place % 2:  # the real part is the difference of two products
-                total *= constant([1, -1] * (lanes // 2), dtype)
-            sums[place] = total.sum()
+        totals, signs = state[2:], constant([1, -1] * (lanes // 2), dtype)
+        if parts == 2:  # the real part is the difference of two products
+            totals[::2] = [total * signs for total in totals[::2]]
+        for place in range(0, len(totals), lanes_of(dtype)):
+            (sums + place).store(_lane_sums(totals[place : place + lanes_of(dtype)]))
+
+    @traced
+    def write_sums(target: Any, sums: Pointer, rows: Vec, factors: Any) -> None:
+        (out, out_row, out_column), (alpha, beta) = target, factors
+
+        def write(reads: bool, row: Pointer, own: Pointer) -> list[Pointer]:
+            for j in range(n):
+                place = row + out_column * j
+                place.store(scaled(own[j], place.load if reads else None, alpha, beta))
+            return [row + out_row, own + n]
+
+        with either(beta.equals(0)) as blocks:
+            for block, reads in zip(blocks, (False, True), strict=True):
+                with block:
+                    repeat(rows, [out, sums], partial(write, reads))
 
     @jit(inline=True)
     def block(
@@ -71,6 +115,7 @@ def dot_product(name: str, height: int, n: int) -> Entry:
         out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
         # Rows taken far apart make long streams, each running on into its next row.
         gap = (m + height - 1) // height
+        fewest, with_more = m // gap, m % gap
         for p in range(0, k, program[d.DEPTH]):
             depth, kept = smaller(program[d.DEPTH], k - p), one() if p else beta
             right = (b + p, b_column)
@@ -80,12 +125,10 @@ def dot_product(name: str, height: int, n: int) -> Entry:
                     for j in range(0, n, parts):
                         copy(b + ((p + q) * b_row + j * b_column), sums + (SUMS + j * depth + q))
             for i in range(gap):
-                rows = (m - i + gap - 1) // gap
+                rows = fewest + (i < with_more)
                 dots((a + (i * a_row + p), gap * a_row), right, depth, rows, sums)
-                for r in range(rows):
-                    for j in range(n):
-                        place = out + ((i + r * gap) * out_row + j * out_column)
-                        update(place, sums[r * n + j], alpha, kept)
+                target = (out + i * out_row, gap * out_row, out_column)
+                write_sums(target, sums, rows, (alpha, kept))
 
     return path_entry(dtype, block)
 

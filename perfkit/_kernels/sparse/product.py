@@ -5,6 +5,7 @@ rows, with about equal numbers of entries. BSR is CSR whose entries are blocks. 
 into pieces of a fixed length, which threads share, and these are added in float64.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import cycle
@@ -16,6 +17,7 @@ from perfkit._kernels.chunks import chunk_count, smaller
 from perfkit._kernels.plans import Step
 from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import first_row_of, row_checker
+from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import address_of, atomic_add, pointer_to, words_at
@@ -30,13 +32,14 @@ from perfkit._runtime.vectors import (
     first_lanes,
     fma,
     from_scalars,
+    pairwise_sum,
     repeat,
     while_below,
 )
 
 _PANEL_VECTORS = VECTOR_REGISTERS // 2
 _ROW_FOR_CHAINS = 8  # entries in the average row; half as many will do for one column
-_CHUNK_WORK = 16_384
+_CHUNK_WORK, _AHEAD = 16_384, 512
 _CHECKED_AT_ONCE = 16_384  # entries; they are still cached when they are used
 _CHECK, _COMPUTE = 1, 2
 WIDEST_BLOCK = 16  # its row is unrolled
@@ -54,16 +57,17 @@ class Panel(NamedTuple):
     masked: int = 0  # where a row is narrower than one vector: its width
 
 
-def _pairwise(terms: list[Vec]) -> Vec:
-    half = len(terms) // 2
-    return _pairwise(terms[:half]) + _pairwise(terms[half:]) if half else terms[0]
+class _Variant(NamedTuple):
+    panels: tuple[Panel, ...]  # a row's last or, for wide rows, the whole panel and the last
+    chains: int
+    blend: int
+    block: tuple[int, int]
+    is_far: bool  # whether the matrix is too large to stay in the L2 caches
 
 
-def _rows_function(
-    dtype: np.dtype, panels: tuple[Panel, ...], chains: int, blend: int, block: tuple[int, int]
-) -> Any:
-    """`panels` is the last panel of a row or, for wide rows, the whole panel and the last."""
-    whole, last, (block_rows, block_columns) = panels[:-1], panels[-1], block
+def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
+    panels, chains, blend, (block_rows, block_columns), is_far = variant
+    whole, last = panels[:-1], panels[-1]
     area = block_rows * block_columns
     fixed_n = last.masked or last.widths[0] if len(last.widths) == 1 and not whole else None
 
@@ -93,7 +97,7 @@ def _rows_function(
             rows = [(own[k], first + n * k) for k in range(block_columns)]
             places = zip(offsets, widths, strict=True)
             sums = [[(row + at).load(width, mask) * x for x, row in rows] for at, width in places]
-            return [p + 1, *(t + _pairwise(s) for t, s in zip(totals, sums, strict=True))]
+            return [p + 1, *(t + pairwise_sum(s) for t, s in zip(totals, sums, strict=True))]
 
         def step_across_entries(p: Vec, total: Vec) -> list[Vec]:
             picked = from_scalars([source(p + k)[offsets[0]] for k in range(ways)])
@@ -108,7 +112,7 @@ def _rows_function(
             totals = [total.sum()]
         elif ways > 1:
             p, *totals = while_below(end - (ways - 1), [p, *totals * ways], step)
-            totals = [_pairwise(totals[v::vectors]) for v in range(vectors)]
+            totals = [pairwise_sum(totals[v::vectors]) for v in range(vectors)]
         _, *totals = while_below(end, [p, *totals], step if area == 1 else step_by_block)
         return [t.part(0, masked) if masked else t for t in totals]
 
@@ -147,6 +151,9 @@ def _rows_function(
         def one_line(i: Vec, p: Vec, *places: Pointer) -> list[Any]:
             """A row, or a row of blocks."""
             end = starts[i + 1].astype(INT64)
+            if is_far:  # the processor's own prefetching falls behind on short rows
+                (columns + (p + _AHEAD)).prefetch()
+                (values + (p + _AHEAD) * area).prefetch()
             if block_rows == 1:
                 return [i + 1, end, *one_row(p, end, values, *places)[1:]]
             height = constant(block_rows, INT64)
@@ -160,17 +167,9 @@ def _rows_function(
 
 
 @cache
-def _entry(
-    name: str,
-    index: str,
-    panels: tuple[Panel, ...],
-    chains: int,
-    blend: int,
-    block: tuple[int, int],
-) -> Entry:
-    dtype = np.dtype(name)
-    multiply_rows = _rows_function(dtype, panels, chains, blend, block)
-    area = block[0] * block[1]
+def _entry(name: str, index: str, variant: _Variant) -> Entry:
+    dtype, blend, area = np.dtype(name), variant.blend, math.prod(variant.block)
+    multiply_rows = _rows_function(dtype, variant)
     is_sound = row_checker(index)
     indices_at, values_at = pointer_to(np.dtype(index)), pointer_to(dtype)
     factors_at = f.factors_as(dtype)
@@ -279,5 +278,6 @@ def product_step(
     width = len(b) // block[1]
     program = [rows, width, entries, n, c_row, longest, panels, stages, beta is not None]
     kinds = (Panel((lanes,) * _PANEL_VECTORS), last) if panels else (last,)
-    entry = _entry(values.dtype.name, columns.dtype.name, kinds, chains, f.blend_for(beta), block)
+    variant = _Variant(kinds, chains, f.blend_for(beta), block, values.nbytes > 4 * caches().l2)
+    entry = _entry(values.dtype.name, columns.dtype.name, variant)
     return Step(entry, program, f.operands_for(beta), scratch)

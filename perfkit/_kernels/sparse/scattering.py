@@ -37,6 +37,7 @@ from perfkit._runtime.vectors import (
     either,
     first_lanes,
     fma,
+    pairwise_sum,
     when,
     where,
     while_below,
@@ -166,7 +167,7 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: _C
                         row * (own + k * spread).load(width).astype(total)
                         for k, row in enumerate(sources)
                     ]
-                    added.store(sum(terms[1:], terms[0]) + added.load(width * lanes))
+                    added.store(pairwise_sum(terms) + added.load(width * lanes))
                 return [p + 1]
 
             while_below(others[j + 1].astype(INT64), [others[j].astype(INT64)], add_block)

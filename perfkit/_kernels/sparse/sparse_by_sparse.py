@@ -27,6 +27,7 @@ from perfkit._runtime.vectors import (
     apply_llvm,
     constant,
     lowest_bit,
+    pairwise_sum,
     repeat,
     shuffle,
 )
@@ -150,7 +151,7 @@ def _row_functions(height: int, depth: int, width: int) -> tuple[Any, Any]:
                 factor * spread(right, [p * width + j for _, j in places])
                 for p, factor in enumerate(factors)
             ]
-            return columns[q].astype(INT64), sum(terms[1:], terms[0])
+            return columns[q].astype(INT64), pairwise_sum(terms)
 
         def add(item: Any) -> Any:
             j, term = item
