@@ -62,7 +62,7 @@ def suits_pairs(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> bool:
         MULTIPLIES_BFLOAT16
         and dtype == np.float32
         and all(x.ndim > 1 and name_of(x.dtype) == "bfloat16" for x in (a, b))
-        and all(x.itemsize in x.strides[-2:] for x in (a, b))
+        and all(x.itemsize in x.strides[-2:] and all(x.strides[-2:]) for x in (a, b))
         and min(a.shape[-2], b.shape[-1]) > thin.MOST_DOTS
     )
 
@@ -166,7 +166,11 @@ class ProductSteps:
         if is_swapped := is_better_swapped(*(_matrix(x.array) for x in (a, b, out))):
             out, a, b = out.T, b.T, a.T
         left = _matrix(a.array)
-        by_columns = left.column != 1 and suits_columns(left, b.array.shape[-1], self.dtype)
+        by_columns = (
+            left.rows > 1
+            and left.column != 1
+            and suits_columns(left, b.array.shape[-1], self.dtype)
+        )
         if left.column != 1 and not by_columns:
             a = self._copy(self._temporary(a.array, "C"), a)
         rows = out.T if by_columns else out

@@ -109,7 +109,7 @@ def run_reduction(
     return result if out is not None or result.ndim else result[()]
 
 
-def _has_short_runs(x: Any) -> bool:
+def _is_better_copied(x: Any) -> bool:
     """Whether a walk in C order would keep stopping or jumping, so that a copy is quicker."""
     is_plain = type(x) is np.ndarray and x.ndim > 1 and all(x.strides)
     if not is_plain or x.flags.c_contiguous:
@@ -183,7 +183,7 @@ class Reduction:
     def _run_new(self, given: Any, axis: Any, keepdims: Any, out: Any, impl: Any, ddof: Any) -> Any:
         if is_container(given):
             return self.run(as_operand(given), axis, keepdims, out, impl, ddof)
-        if self.name.startswith("arg") and axis is None and _has_short_runs(given):
+        if self.name.startswith("arg") and axis is None and _is_better_copied(given):
             return self.run(transpose(given.T), axis, keepdims, out, impl, ddof)
         keepdims, ddof = bool(keepdims), ddof[()] if isinstance(ddof, np.ndarray) else ddof
         call = self.prepare(given, axis, keepdims=keepdims, out=out, ddof=ddof)

@@ -91,7 +91,11 @@ def _without_arrays(kind: Any, shape: tuple[int, int]) -> Any:
 
 def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread_mode: int) -> Any:
     m, n = a.shape[0], b.shape[1]
-    if a.format == "csc" and m <= sparse_by_sparse.MOST_COLUMNS and _is_most_of_it(a, b, work):
+    if (
+        a.format == "csc"
+        and m <= sparse_by_sparse.MOST_COLUMNS
+        and _is_better_by_columns(a, b, work)
+    ):
         # The arrays of CSC are those of the transpose in CSR, and turning the result sorts it.
         left, right = as_columns(b, dtype, thread_mode), compressed_arrays(a, dtype)
         arrays = _multiplied(left, right, m, thread_mode, sorts=False).transposed(m, thread_mode)
@@ -108,8 +112,11 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread
     return result
 
 
-def _is_most_of_it(a: Any, b: Any, work: int) -> bool:
-    """Whether converting `a`, and meeting a short row of `b` for each entry, would take longest."""
+def _is_better_by_columns(a: Any, b: Any, work: int) -> bool:
+    """So it is if `a` is much more to convert than `b`, and the rows of `b` are short.
+
+    The factors were fitted to random matrices.
+    """
     other = sparse.stored_entries(b) * (0.5 if b.format == "csc" else 3)
     return sparse.stored_entries(a) > max(other, work // 6)
 

@@ -345,6 +345,16 @@ def test_a_product_of_bfloat16_has_the_bits_of_that_of_float32(k, impl):
         assert np.array_equal(out.result(), wanted)
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_the_error_of_a_complex_dot_product_does_not_grow(dtype):
+    z = np.full(2**22 + 2, 0.1 - 0.3j, dtype)
+    for a in (z[:9001], z[: 2**21 + 1], z[::2]):
+        found, wanted = pk.matmul(a, np.ones(len(a), dtype)), len(a) * complex(z[0])
+        assert abs(found - wanted) < 32 * np.finfo(dtype).eps * abs(wanted)
+    z[5] = np.inf
+    assert pk.matmul(z, np.full(len(z), 1 + 1j, dtype)) == complex(np.inf, np.inf)
+
+
 @pytest.mark.parametrize("share", [0.7, 1.5, 3])
 def test_a_few_rows_by_a_matrix_near_the_size_of_the_cache(share):
     rng, k = np.random.default_rng(0), int(share * caches().l2 / 4 / 333) | 1

@@ -419,6 +419,12 @@ def test_a_wrong_column_of_the_right_matrix_is_refused(column):
         pk.matmul(a, b, impl="parallel")
 
 
+def test_the_sign_of_a_sum_that_underflows_is_the_same_on_any_thread_count():
+    a, b = sp.eye_array(10_000, format="csc") * 1e-200, np.full(10_000, -1e-200)
+    pk.set_num_threads(3)
+    assert pk.matmul(a, b, impl="serial").tobytes() == pk.matmul(a, b, impl="parallel").tobytes()
+
+
 def test_several_long_rows_are_weighed_in_place():
     rng = np.random.default_rng(0)
     full = rng.integers(1, 4, (5, 40_000)).astype("f4") * np.float32([[1], [0], [1], [1], [0]])
@@ -445,7 +451,7 @@ def test_rows_of_any_length_come_out_sorted_and_without_zeros(n, density):
     assert_is_canonical(pk.matmul(sp.csr_array(a), sp.csr_array(b), impl="parallel"), a @ b)
 
 
-@pytest.mark.parametrize(("left", "right"), [((2, 3), (3, 4)), ((2, 1), (1, 1)), ((2, 3), (2, 4))])
+@pytest.mark.parametrize(("left", "right"), [((2, 3), (3, 4)), ((1, 2), (2, 1)), ((2, 3), (2, 4))])
 def test_two_matrices_of_blocks(left, right):
     rng = np.random.default_rng(0)
     a, b = whole((200, 60), rng, 0.05), whole((60, 400), rng, 0.02)

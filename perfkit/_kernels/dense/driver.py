@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from perfkit._kernels.chunks import chunk_count, share_of, smaller
+from perfkit._kernels.reductions.folds import compensated_sum, sums
 from perfkit._kernels.walk import offset_at
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import address_of, call_address, pointer_to, words_at
 from perfkit._runtime.tracing import stack_array, traced
-from perfkit._runtime.vectors import FLOAT64, INT64, Pointer, Vec, fma, pointer_at, where
+from perfkit._runtime.vectors import FLOAT64, INT64, Pointer, Vec, fma, pointer_at, repeat, where
 
 # The words of a program. Strides count items; the batch's walk, which comes last, counts bytes.
 # IF_SYMMETRIC is how far on the program for a · a.T lies, if the layouts allow that product.
@@ -142,11 +143,23 @@ def run_product(words: int, table: int, n: int, thread_mode: int, scratch: int) 
 
 
 @cache
-def split_adder(name: str) -> Entry:
+def split_adder(name: str, compensates: bool) -> Entry:
     dtype = np.dtype(name)
     items_at, factors_at = pointer_to(dtype), factors_as(dtype)
-    widened = traced(lambda x: x.astype(FLOAT64 if dtype.kind == "f" else INT64))
-    rounded = traced(lambda x: x.astype(dtype))
+
+    @traced
+    def total_of(first: Pointer, step: Vec, count: Vec) -> Vec:
+        wide = FLOAT64 if dtype.kind == "f" else INT64
+        how = compensated_sum() if compensates else sums(wide, wide)
+
+        def add(item: Pointer, *total: Vec) -> list[Any]:
+            return [item + step, *how.merge(total, how.widen([item[0].astype(wide)]))]
+
+        _, total, *error = repeat(count, [first, *how.widen(how.neutral(1))], add)
+        if error:  # which is NaN once the total is infinite
+            total = where(error[0].equals(error[0]), total + error[0], total)
+        result: Vec = total.astype(dtype)
+        return result
 
     @jit("int int int int")
     def add_splits(words: int, partials: int, out: int, factors: int) -> None:
@@ -154,10 +167,8 @@ def split_adder(name: str) -> Entry:
         m, n = program[M], program[N]
         for i in range(m):
             for j in range(n):
-                total = widened(items_at(partials)[i * n + j])
-                for split in range(1, program[SPLITS]):
-                    total += widened(items_at(partials)[(split * m + i) * n + j])
+                total = total_of(items_at(partials) + (i * n + j), m * n, program[SPLITS])
                 place = items_at(out) + (i * program[FINAL_ROW] + j * program[FINAL_COLUMN])
-                update(place, rounded(total), alpha, beta)
+                update(place, total, alpha, beta)
 
     return add_splits

@@ -38,7 +38,8 @@ from perfkit._runtime.vectors import (
 # Three quarters of the registers hold the tile; the rest hold a row of b and an element of a.
 TILE_ROWS, TILE_VECTORS = 6, VECTOR_REGISTERS // 8
 PACKED_ROWS = 8 * TILE_ROWS
-_BAND, _SHORT_SUM = 32, 12
+_BAND = 32
+_SHORT_SUM = 12  # terms, up to which a whole tile is quicker than any edge tile
 _NEAR = 1 << 16  # so many items of `a` stay in the L2 cache
 
 
@@ -156,7 +157,7 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
     pack_a = packer(dtype, TILE_ROWS)
     pack_b = (complex_packer if np.dtype(name).kind == "c" else packer)(dtype, width)
     whole_tiles, edge_tile = _tile_functions(dtype, packs_a, packs_b, in_pairs)
-    new_spill = stack_array(dtype, TILE_ROWS * width + lanes)
+    new_spill = stack_array(dtype, TILE_ROWS * width + lanes)  # a last read may stick out
     one = traced(lambda: constant(1, dtype))
     if not packs_a:
         pack_a = jit(lambda *arguments: None)
@@ -238,7 +239,7 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
         a_panels, b_panels = scratch, scratch + PACKED_ROWS * program[d.DEPTH]
         # No load may reach past b, so a narrow one takes more tiles unless it is packed.
         is_packed = packs_b or n < (width if m > 2 * TILE_ROWS else lanes)
-        # For short sums, a last tile that repeats some columns is quicker than an edge tile.
+        # The last tile of a row may then repeat some columns.
         overlaps = not packs_b and n >= width and k <= _SHORT_SUM and beta == 0
         group, strip = PACKED_ROWS if packs_a else m, program[d.STRIP]
         p, c_row = 0, program[d.C_ROW] if program[d.HAS_C] else out_row

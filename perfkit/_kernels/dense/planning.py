@@ -34,13 +34,14 @@ _WIDE_BLOCK = 512
 _SHARED_LINE = 4096  # bytes of b that a thread packs while it gets a line that another writes too
 _FEW_ROWS = 64  # these do not use a packed `b` often enough to pay for it, if it is in L2
 # For still fewer, a large `b` is read in place too, in as many streams as memory serves well.
-_STREAMING_ROWS, _STREAMS = 24, 48
+_STREAMING_ROWS, _STREAMS = 24, 64
 _SMALL_RESULT, _MOST_PARTIALS = 16_384, 1 << 18  # one thread adds the partial results up
 _SPLIT_DEPTH = 2048
 _MOST_SPLITS = 64
 _MOST_SUMS = 16_384  # of scaled columns; they stay in the L2 cache
 _TINY_WORK = 1024  # up to here the tiny path is best in any layout
-_SMALL_B = 16  # rows and columns, up to which it is best for any `a` if b's rows are contiguous
+# It also suits a `b` of few columns, or one of few rows and columns whose rows are contiguous.
+_NARROW_B, _SMALL_B = 8, 16
 _WORTH_SHARING = 1 << 17
 _WORTH_HALVING = 48  # columns of a symmetric result
 
@@ -70,7 +71,7 @@ class Blocking(NamedTuple):
 
 def _is_short(n: int, k: int) -> bool:
     deepest = 16 if n == 1 else 64  # one long sum gains more from vectors along it
-    return n <= tiny.MOST_COLUMNS and k <= deepest
+    return n <= _NARROW_B and k <= deepest
 
 
 def _suits_tiny(a: Matrix, b: Matrix, out: Matrix, dtype: np.dtype) -> bool:
@@ -114,7 +115,7 @@ def product_step(
     grain = 1 if in_pairs else 2
     pairs = -(-a.columns // grain)
     swaps = is_better_swapped(a, b, out) or _is_narrow(a, b.columns, 2 * pairs)
-    if is_real and (b.columns > tiny.MOST_COLUMNS if small else swaps):
+    if is_real and (b.columns > _NARROW_B if small else swaps):
         a, b, out, a_steps, b_steps = b.T, a.T, out.T, b_steps, a_steps
         operands[1:3] = 2, 1
     (m, k), n, size = a[:2], b.columns, part_of(dtype).itemsize
@@ -124,6 +125,9 @@ def product_step(
     if count == 1 and not small:
         splits = _splits_of_k(a._replace(columns=2 * pairs), n, dtype)
     each = grain * -(-pairs // splits)
+    if is_dot := count == m == 1 and n == 2 and not is_real:  # which is to be as accurate as a sum
+        each = min(k, thin.accurate_depth(part_of(dtype)))
+        splits = -(-k // each)
     if splits > 1:
         count, target = splits, Matrix(m, n, n, 1)
         steps = (m * n, each * a.column, each * b.row)
@@ -135,7 +139,7 @@ def product_step(
         has_rows = n == 1 or b.column == out.column == 1
         return Step(tiny.tiny_product(dtype.name, n, has_rows), words, operands)
     words[d.FINAL_ROW], words[d.FINAL_COLUMN], words[d.ITEMSIZE] = *out[2:], size
-    words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name).address if splits > 1 else 0
+    words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name, is_dot).address if splits > 1 else 0
     blocking = _blocking(a, b, dtype, -(-threads // count), limits, in_pairs)
     if c_row is not None and blocking.reads_c and splits == target.column == operands[1] == 1:
         words[d.HAS_C], words[d.C_ROW], operands = True, c_row, [*operands, 5]

@@ -39,6 +39,11 @@ def rows_at_once(m: int, n: int) -> int:
     return 1 if m < 3 else min(_STREAMS if n == 1 else 4, (VECTOR_REGISTERS - 1) // (n + 1))
 
 
+def accurate_depth(dtype: np.dtype) -> int:
+    """Up to which one dot product adds at most 128 terms in any lane."""
+    return 128 * 4 * lanes_of(dtype)
+
+
 def _lane_sums(vectors: list[Vec]) -> Vec:
     """Lane k is the sum of the lanes of vectors[k]. Two vectors share each addition."""
     each = vectors[0].lanes  # lanes that are still to be added, for each sum

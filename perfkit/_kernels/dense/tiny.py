@@ -28,7 +28,6 @@ from perfkit._runtime.vectors import (
     while_below,
 )
 
-MOST_COLUMNS = 8
 _ROWS_AT_ONCE = 4  # their sums do not wait for each other
 _CHUNK_WORK = 16_384
 _new_factors = stack_array(FLOAT64, 2)

@@ -39,7 +39,8 @@ from perfkit._runtime.vectors import (
 
 _PANEL_VECTORS = VECTOR_REGISTERS // 2
 _ROW_FOR_CHAINS = 8  # entries in the average row; half as many will do for one column
-_CHUNK_WORK, _AHEAD = 16_384, 512
+_CHUNK_WORK = 16_384
+_AHEAD = 512  # entries from the one in use to the one that is fetched
 _CHECKED_AT_ONCE = 16_384  # entries; they are still cached when they are used
 _CHECK, _COMPUTE = 1, 2
 WIDEST_BLOCK = 16  # its row is unrolled
@@ -220,7 +221,7 @@ def _entry(name: str, index: str, variant: _Variant) -> Entry:
             values_at(addresses[5]),
         )
         factors, own = factors_at(addresses, program[_HAS_FACTORS]), values_at(scratch)
-        n, c_row, stages, done = program[_N], program[_C_ROW], program[_STAGES], 0
+        n, c_row, stages, long_rows = program[_N], program[_C_ROW], program[_STAGES], 0
         if starts[0]:
             return f.BROKEN
         found[_IS_BROKEN] = found[_LONG_COUNT] = i = 0
@@ -236,11 +237,11 @@ def _entry(name: str, index: str, variant: _Variant) -> Entry:
             if stages == _CHECK:
                 stages ^= _CHECK | _COMPUTE
                 continue
-            for j in range(n if done else 0):
+            for j in range(n if long_rows else 0):
                 add_pieces(own + j, (rows, n), (out + (i * n + j), c + (i * c_row + j)), factors)
-            if done == found[_LONG_COUNT]:
+            if long_rows == found[_LONG_COUNT]:
                 return f.DONE
-            i, done = found[_LONG_ROWS + done], done + 1
+            i, long_rows = found[_LONG_ROWS + long_rows], long_rows + 1
             entries = starts[i + 1] - starts[i] + 0
             rows, row_step, stages = (entries + _PIECE - 1) // _PIECE, n, stages & _COMPUTE
             cuts = indices_at(address_of(own + rows * n))

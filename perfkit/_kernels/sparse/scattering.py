@@ -44,7 +44,7 @@ from perfkit._runtime.vectors import (
 )
 
 # The matrix's arrays are (starts, rows, values), (columns, rows, values), or just rows. The last
-# stands for a 1 in each column, and so sums the rows of b by group.
+# stands for a 1 in each column, and so sums the rows of b by group. The first may hold blocks.
 BY_COLUMNS, BY_ENTRIES, BY_GROUPS = range(3)
 _MOST_PARTS, _PART_ENTRIES = 256, 8192
 _PANEL = 16  # columns of the result that are summed at once
@@ -295,9 +295,9 @@ def _entry(
             arguments
         )
         n, c_row = program[_N], program[_C_ROW]
-        first, stop = share_of(program[_ROWS], chunks, chunk)
-        for top in range(first, stop, _TILE):
-            bottom = smaller(top + _TILE, stop)
+        first, stop = share_of((program[_ROWS] + _TILE - 1) // _TILE, chunks, chunk)
+        for top in range(first * _TILE, stop * _TILE, _TILE):
+            bottom = smaller(top + _TILE, program[_ROWS])
             for panel in range(panels):
                 own, j = scratch + panel * program[_ROOM] * lanes, column + panel * lanes
                 sums = totals_of(parts, count, own, top, bottom, new_tile())

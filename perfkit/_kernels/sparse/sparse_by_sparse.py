@@ -136,7 +136,9 @@ def _row_functions(height: int, depth: int, width: int) -> tuple[Any, Any]:
     area = height * width
 
     def spread(block: Vec, picks: list[int]) -> Vec:
-        return block if block.lanes == 1 else shuffle(block, block, picks)
+        if block.lanes == 1:
+            return block
+        return shuffle(block, block, picks) if area > 1 else block[picks[0]]
 
     @traced
     def add_row(b: Any, k: Vec, entry: Pointer, own: Any, count: Vec) -> Vec:
