@@ -28,6 +28,7 @@ IS_ARM = _triple.startswith(("aarch64", "arm64"))
 
 VECTOR_BYTES = 64 if "avx512f" in _FEATURES else 32 if "avx" in _FEATURES else 16
 VECTOR_REGISTERS = 32 if IS_ARM or "avx512f" in _FEATURES else 16
+MASKS_LOADS = "avx" in _FEATURES  # in one instruction
 CONVERTS_FLOAT16 = IS_ARM or "f16c" in _FEATURES
 # Only on AMD, which alone has SSE4a, is that faster than multiplying in float32.
 MULTIPLIES_BFLOAT16 = {"avx512bf16", "sse4a"} <= _FEATURES

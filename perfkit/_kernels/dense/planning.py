@@ -18,7 +18,7 @@ from perfkit._kernels.plans import Step
 from perfkit._kernels.walk import Walk, plan
 from perfkit._machine.cpu import caches
 from perfkit._runtime.jit import Entry
-from perfkit._runtime.target import CACHE_LINE, lanes_of
+from perfkit._runtime.target import CACHE_LINE, MASKS_LOADS, lanes_of
 
 # What a rule may set. The depth is not among them, since it shapes the order of a sum.
 BLOCKS = {"rows": (128,), "columns": (64, 128, 256, 512)}
@@ -42,6 +42,7 @@ _MOST_SUMS = 16_384  # of scaled columns; they stay in the L2 cache
 _TINY_WORK = 1024  # up to here the tiny path is best in any layout
 # It also suits a `b` of few columns, or one of few rows and columns whose rows are contiguous.
 _NARROW_B, _SMALL_B = 8, 16
+_WORTH_A_VECTOR = 6  # terms of a sum
 _WORTH_SHARING = 1 << 17
 _WORTH_HALVING = 48  # columns of a symmetric result
 
@@ -70,7 +71,7 @@ class Blocking(NamedTuple):
 
 
 def _is_short(n: int, k: int) -> bool:
-    deepest = 16 if n == 1 else 64  # one long sum gains more from vectors along it
+    deepest = 24 if n == 1 else 64  # one long sum gains more from vectors along it
     return n <= _NARROW_B and k <= deepest
 
 
@@ -137,7 +138,8 @@ def product_step(
     words[d.SPLIT_LENGTH] = each
     if small:
         has_rows = n == 1 or b.column == out.column == 1
-        return Step(tiny.tiny_product(dtype.name, n, has_rows), words, operands)
+        is_along = n == a.column == b.row == 1 and k >= _WORTH_A_VECTOR and MASKS_LOADS
+        return Step(tiny.tiny_product(dtype.name, n, has_rows, is_along), words, operands)
     words[d.FINAL_ROW], words[d.FINAL_COLUMN], words[d.ITEMSIZE] = *out[2:], size
     words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name, is_dot).address if splits > 1 else 0
     blocking = _blocking(a, b, dtype, -(-threads // count), limits, in_pairs)

@@ -44,7 +44,7 @@ def accurate_depth(dtype: np.dtype) -> int:
     return 128 * 4 * lanes_of(dtype)
 
 
-def _lane_sums(vectors: list[Vec]) -> Vec:
+def lane_sums(vectors: list[Vec]) -> Vec:
     """Lane k is the sum of the lanes of vectors[k]. Two vectors share each addition."""
     each = vectors[0].lanes  # lanes that are still to be added, for each sum
     while each > 1:
@@ -94,7 +94,7 @@ def dot_product(name: str, height: int, n: int) -> Entry:
         if parts == 2:  # the real part is the difference of two products
             totals[::2] = [total * signs for total in totals[::2]]
         for place in range(0, len(totals), lanes_of(dtype)):
-            (sums + place).store(_lane_sums(totals[place : place + lanes_of(dtype)]))
+            (sums + place).store(lane_sums(totals[place : place + lanes_of(dtype)]))
 
     @traced
     def write_sums(target: Any, sums: Pointer, rows: Vec, factors: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from perfkit._kernels.chunks import chunk_count, share_of, smaller
 from perfkit._kernels.dense import driver as d
+from perfkit._kernels.dense.thin import lane_sums
 from perfkit._kernels.walk import offset_at, row_length, strides_in
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
@@ -20,6 +21,7 @@ from perfkit._runtime.vectors import (
     Pointer,
     Vec,
     constant,
+    first_lanes,
     fma,
     from_scalars,
     pointer_at,
@@ -28,16 +30,20 @@ from perfkit._runtime.vectors import (
     while_below,
 )
 
-_ROWS_AT_ONCE = 4  # their sums do not wait for each other
+_ROWS_AHEAD = 64  # the processor's own prefetching cannot follow rows that are read in turns
 _CHUNK_WORK = 16_384
 _new_factors = stack_array(FLOAT64, 2)
 
 
 @cache
-def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
-    """A runner for results of `n` columns. `has_rows`: those of b and out are contiguous."""
+def tiny_product(name: str, n: int, has_rows: bool, is_along: bool) -> Entry:
+    """A runner for results of `n` columns. `has_rows`: those of b and out are contiguous.
+
+    For one column that `is_along`, vectors run along the contiguous rows of `a` instead.
+    """
     dtype = np.dtype(name)
-    width = min(n, lanes_of(dtype))
+    lanes = lanes_of(dtype)
+    width, height = min(n, lanes), min(lanes, 8) if is_along else 4 if n <= 2 * lanes else 2
     places = (*range(0, n - width, width), n - width)  # the last vector may overlap
 
     @traced
@@ -61,9 +67,23 @@ def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
             sums = [fma(x, y, total) for (x, y), total in zip(pairs, totals, strict=True)]
             return [a + a_column, b + b_row, *sums]
 
+        def dots(height: int, a: Pointer, b: Pointer) -> list[Vec]:
+            def add_vectors(p: Vec, *totals: Vec) -> list[Vec]:
+                mask = first_lanes(k - p, lanes)
+                own, rows = (b + p).load(lanes, mask), [a + (p + a_row * i) for i in range(height)]
+                for row in rows:
+                    (row + a_row * _ROWS_AHEAD).prefetch()
+                pairs = zip(rows, totals, strict=True)
+                return [p + lanes, *(fma(row.load(lanes, mask), own, t) for row, t in pairs)]
+
+            zeros = [constant(0, INT64), *[constant(0, dtype, lanes)] * height]
+            sums = lane_sums(while_below(k, zeros, add_vectors)[1:])
+            return [sums[i] for i in range(height)] if height > 1 else [sums]
+
         def some_rows(height: int, i: Vec, out: Pointer, a: Pointer, b: Pointer) -> list[Any]:
             corners = list(product(range(height), places))
-            totals = repeat(k, [a, b, *[constant(0, dtype, width)] * len(corners)], add_terms)[2:]
+            zeros = [constant(0, dtype, width)] * len(corners)
+            totals = dots(height, a, b) if is_along else repeat(k, [a, b, *zeros], add_terms)[2:]
             targets = [out + out_row * r + (j if has_rows else out_column * j) for r, j in corners]
 
             def blended() -> list[Vec]:
@@ -81,8 +101,8 @@ def tiny_product(name: str, n: int, has_rows: bool) -> Entry:
         def one_product(*addresses: Vec) -> list[Vec]:
             out, a, b = (pointer_at(address, dtype) for address in addresses)
             state = [constant(0, INT64), out + first * out_row, a + first * a_row, b]
-            for height in (_ROWS_AT_ONCE if len(places) < 3 else 2, 1):
-                state = while_below(m - (height - 1), state, partial(some_rows, height))
+            for rows in (height, 1):  # whose sums do not wait for each other
+                state = while_below(m - (rows - 1), state, partial(some_rows, rows))
             return [address + step for address, step in zip(addresses, steps, strict=True)]
 
         repeat(count, bases, one_product)
