@@ -425,6 +425,13 @@ def test_the_sign_of_a_sum_that_underflows_is_the_same_on_any_thread_count():
     assert pk.matmul(a, b, impl="serial").tobytes() == pk.matmul(a, b, impl="parallel").tobytes()
 
 
+@pytest.mark.parametrize("k", [31, 32, 33, 1000])
+def test_columns_that_are_mostly_empty(k):
+    columns = np.int32([0, k // 2, k - 1])
+    a = sp.csc_array((np.float32([1, 2, 4]), (np.int32([1, 0, 1]), columns)), shape=(2, k))
+    assert pk.matmul(a, np.arange(k, dtype="f4")).tolist() == [k // 2 * 2, 4 * (k - 1)]
+
+
 def test_several_long_rows_are_weighed_in_place():
     rng = np.random.default_rng(0)
     full = rng.integers(1, 4, (5, 40_000)).astype("f4") * np.float32([[1], [0], [1], [1], [0]])

@@ -219,8 +219,9 @@ def _is_along(kept: Walk, reduced: Walk) -> bool:
     term_step, output_step = (abs(walk.strides[0][0]) or math.inf for walk in (reduced, kept))
     if kept.shape[0] == 1:
         return True
-    if output_step < term_step:
-        return False
+    if output_step < term_step:  # an input that is gathered either way may as well fill the lanes
+        is_gathered = any(abs(steps[0]) > CACHE_LINE for steps in kept.strides[2:])
+        return is_gathered and kept.shape[0] < _SHORT_RUN <= reduced.shape[0]
     return reduced.shape[0] >= _SHORT_RUN or kept.shape[0] < reduced.shape[0]
 
 

@@ -7,6 +7,7 @@ A banded or sorted matrix thus keeps many parts, and a scattered one few. With f
 than rows, the result is zeroed and only the rows that they reach are summed.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ from perfkit._runtime.vectors import (
     either,
     first_lanes,
     fma,
+    lowest_bit,
     pairwise_sum,
     when,
     where,
@@ -50,7 +52,7 @@ _MOST_PARTS, _PART_ENTRIES = 256, 8192
 _PANEL = 16  # columns of the result that are summed at once
 _GAP = 32  # rows between two parts' totals, so that they share no cache line
 _TILE = 256  # rows whose parts are added up at once
-_FEW = 8  # rows for each entry, from which it pays to visit entries instead of rows
+_SKIPPED = 32  # columns that are searched at once for one with entries
 _STREAMS = 4  # of sorted entries, or each would wait for the sum of the one before
 
 _ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _HAS_FACTORS, _PARTS, _ROOM, _AT_ONCE, _WAY = range(10)
@@ -65,6 +67,7 @@ class _Columns(NamedTuple):
     depth: int
     spread: int
     is_short: bool
+    are_mostly_empty: bool
 
 
 @jit
@@ -121,7 +124,7 @@ def _surveyor(index: str, layout: int, spread: int) -> Any:
 
 
 def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: _Columns) -> Any:
-    depth, spread, is_short = columns
+    depth, spread, is_short, are_mostly_empty = columns
 
     @traced
     def add_entries(matrix: Any, first: Vec, stop: Vec, dense: Any, totals: Pointer) -> None:
@@ -145,7 +148,13 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: _C
             old = target.load(lanes)
             target.store(old + row if value is None else fma(row, value, old))
 
+        def empty_columns(starts: Pointer) -> Vec:
+            has_entries = (starts + 1).load(_SKIPPED).differs(starts[0])
+            return lowest_bit(has_entries.as_bits() | 1 << _SKIPPED - 1)
+
         def one_column(j: Vec) -> list[Vec]:
+            if are_mostly_empty:
+                (j,) = when(j + _SKIPPED <= stop, lambda: [j + empty_columns(others + j)], [j])
             begin, end = others[j], others[j + 1]
             when(
                 begin < end,
@@ -341,9 +350,15 @@ def _entry(
     return product
 
 
+def _are_few(entries: int, m: int, n: int) -> bool:
+    """Whether it pays to visit entries instead of rows."""
+    return entries * (8 if n < 8 else 3) <= m
+
+
 def is_too_wide(out: np.ndarray, entries: int) -> bool:
     """Whether going over a result once for each panel costs more than a copy of the matrix."""
-    return out.shape[1] > _PANEL and out.nbytes > max(4 * caches().l2, 16 * entries)
+    is_large = out.nbytes > max(4 * caches().l2, 16 * entries)
+    return is_large and out.shape[1] > _PANEL and not _are_few(entries, *out.shape)
 
 
 def scattering_step(
@@ -359,7 +374,7 @@ def scattering_step(
     lanes = min(_PANEL, 1 << (n - 1).bit_length())
     longest = min(entries, len(b)) if layout == BY_COLUMNS else entries
     total = FLOAT64 if longest > f.LONG_ROW or lanes < _PANEL or layout == BY_GROUPS else b.dtype
-    is_few = beta is None and _FEW * entries <= m and block == (1, 1)
+    is_few = beta is None and _are_few(entries, m, n) and block == (1, 1)
     wanted = max(entries // _PART_ENTRIES, 2 if entries > _PART_ENTRIES // 2 else 1)
     parts = 1 if is_few else min(wanted, _MOST_PARTS)
     parts = 1 << parts.bit_length() - 1
@@ -368,7 +383,8 @@ def scattering_step(
     fits = beta is None and lanes == n and total == b.dtype
     way, width = _FEW_ROWS if is_few else _IN_RESULT if fits else _APART, len(b) // block[0]
     program = [m, width, len(rows), n, c_row, beta is not None, parts, room, at_once, way]
-    columns = _Columns(block[0], block[1], layout == BY_COLUMNS and entries < 3 * width)
+    length = entries / width if layout == BY_COLUMNS else math.inf
+    columns = _Columns(block[0], block[1], length < 3, length < 1 / 8)
     names = b.dtype.name, rows.dtype.name, total.name
     entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta), columns)
     return Step(entry, program, f.operands_for(beta), at_once * room * lanes * total.itemsize)
