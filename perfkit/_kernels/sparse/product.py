@@ -16,7 +16,7 @@ import numpy as np
 from perfkit._kernels.chunks import chunk_count, smaller
 from perfkit._kernels.plans import Step
 from perfkit._kernels.sparse import factors as f
-from perfkit._kernels.sparse.structure import first_row_of, row_checker
+from perfkit._kernels.sparse.structure import checked_indices, first_row_of, last_steps, row_checker
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
@@ -34,7 +34,6 @@ from perfkit._runtime.vectors import (
     from_scalars,
     pairwise_sum,
     repeat,
-    when,
     while_below,
 )
 
@@ -65,14 +64,6 @@ class _Variant(NamedTuple):
     blend: int
     block: tuple[int, int]
     is_far: bool  # whether the matrix is too large to stay in the L2 caches
-
-
-def _indices(first: Pointer, count: int) -> list[Vec]:
-    """None is negative. Short ones are read in pairs, since loads are the limit."""
-    if first.dtype == INT64:
-        return [first[k] for k in range(count)]
-    pairs = [(first + k).view(INT64).load() for k in range(0, count, 2)]
-    return [index for pair in pairs for index in (pair & 0xFFFF_FFFF, pair >> 32)]
 
 
 def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
@@ -110,14 +101,8 @@ def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
             return [p + 1, *(t + pairwise_sum(s) for t, s in zip(totals, sums, strict=True))]
 
         def step_across_entries(p: Vec, total: Vec) -> list[Vec]:
-            picked = from_scalars([b[j] for j in _indices(columns + p, ways)])
+            picked = from_scalars([b[j] for j in checked_indices(columns + p, ways)])
             return [p + ways, fma((values + p).load(ways), picked, total)]
-
-        def last_steps(most: int, *state: Vec) -> Sequence[Vec]:
-            """Unrolled, as the processor guesses these branches better than a loop's."""
-            if not most:
-                return state
-            return when(state[0] < end, lambda: last_steps(most - 1, *step(*state)), state)
 
         # Independent sums, or each entry of a long row would wait for the one before.
         totals = [constant(0, dtype, width) for width in widths]
@@ -125,7 +110,7 @@ def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
             p, total = while_below(
                 end - (ways - 1), [p, constant(0, dtype, ways)], step_across_entries
             )
-            return [last_steps(ways - 1, p, total.sum())[1]]
+            return [last_steps(ways - 1, end, [p, total.sum()], step)[1]]
         if ways > 1:
             p, *totals = while_below(end - (ways - 1), [p, *totals * ways], step)
             totals = [pairwise_sum(totals[v::vectors]) for v in range(vectors)]

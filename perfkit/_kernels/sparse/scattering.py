@@ -20,8 +20,10 @@ from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import (
     ANY_WIDTH,
     bounds_of,
+    checked_indices,
     first_row_of,
     in_batches,
+    last_steps,
     row_checker,
 )
 from perfkit._machine.cpu import caches
@@ -155,14 +157,28 @@ def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: _C
         def one_column(j: Vec) -> list[Vec]:
             if are_mostly_empty:
                 (j,) = when(j + _SKIPPED <= stop, lambda: [j + empty_columns(others + j)], [j])
-            begin, end = others[j], others[j + 1]
-            when(
-                begin < end,
-                lambda: in_batches(
-                    begin, end, partial(read, row=source(j)), add, is_short=is_short
-                ),
-            )
+            begin, end = (others[j + k].astype(INT64) for k in (0, 1))
+            when(begin < end, lambda: add_column(begin, end, source(j)))
             return [j + 1]
+
+        def add_column(p: Vec, end: Vec, row: Vec) -> list[Vec]:
+            def several(p: Vec) -> list[Vec]:
+                terms = (values + p).load(4).astype(total) * row
+                for k, i in enumerate(checked_indices(rows + p, 4)):
+                    totals[i] += terms[k]
+                return [p + 4]
+
+            def one(p: Vec) -> list[Vec]:
+                add(read(p, row))
+                return [p + 1]
+
+            if is_short:  # where a second loop would only be one more branch to miss
+                while_below(end, [p], one)
+            elif lanes == 1:
+                last_steps(3, end, while_below(end - 3, [p], several), one)
+            else:
+                in_batches(p, end, partial(read, row=row), add)
+            return []
 
         def one_column_of_blocks(j: Vec) -> list[Vec]:
             sources = [source(j * depth + k) for k in range(depth)]

@@ -1,6 +1,6 @@
 """Checking a CSR matrix's indices, walking them, and cutting its rows into equal loads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from perfkit._runtime.vectors import (
     constant,
     first_lanes,
     repeat,
+    when,
     while_below,
 )
 
@@ -85,15 +86,31 @@ def matrix_checker(index: str) -> Entry:
     return check
 
 
+def checked_indices(first: Pointer, count: int) -> list[Vec]:
+    """None is negative. Short ones are read in pairs, since loads are the limit."""
+    if first.dtype == INT64:
+        return [first[k] for k in range(count)]
+    pairs = [(first + k).view(INT64).load() for k in range(0, count, 2)]
+    return [index for pair in pairs for index in (pair & 0xFFFF_FFFF, pair >> 32)]
+
+
+def last_steps(
+    most: int, stop: Vec, state: Sequence[Vec], step: Callable[..., Any]
+) -> Sequence[Vec]:
+    """As `while_below`, but unrolled: the processor guesses these branches better than a loop's."""
+    if not most:
+        return state
+    return when(state[0] < stop, lambda: last_steps(most - 1, stop, step(*state), step), state)
+
+
 def in_batches(
     first: Vec, stop: Vec, read: Callable[[Vec], Any], use: Callable[..., Any], *state: Vec,
-    then: Callable[[Any], Any] = lambda item: item, is_short: bool = False,
+    then: Callable[[Any], Any] = lambda item: item,
 ) -> list[Vec]:  # fmt: skip
     """`state = use(then(read(p)), *state)` for each p, in order, but a few at a time in each stage.
 
     Where a processor may not let a load pass a store to an unknown address, as in many virtual
-    machines, each entry would otherwise wait for the index of the one before. A run that `is_short`
-    has no batches, whose loop would only be one more branch to miss.
+    machines, each entry would otherwise wait for the index of the one before.
     """
 
     def step(count: int, p: Vec, *own: Vec) -> list[Vec]:
@@ -102,7 +119,7 @@ def in_batches(
         return [p + count, *own]
 
     items, stop = [first.astype(INT64), *state], stop.astype(INT64)
-    for count in (1,) if is_short else (_BATCH, 1):
+    for count in (_BATCH, 1):
         items = while_below(stop - (count - 1), items, partial(step, count))
     return items[1:]
 
