@@ -9,7 +9,7 @@ import numpy as np
 from perfkit._backends import with_numpy
 from perfkit._kernels.chunks import rounded_up
 from perfkit._kernels.plans import Plan
-from perfkit._kernels.sparse.scattering import BY_GROUPS
+from perfkit._kernels.sparse.totals import BY_GROUPS
 from perfkit._ops import labels, reductions, sparse
 from perfkit._ops.call_tables import current_scope, table_for
 from perfkit._ops.checks import as_operand, check_out, check_unmasked, name_of

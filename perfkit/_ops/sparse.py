@@ -10,6 +10,7 @@ from perfkit._backends import Backend, with_numpy, with_scipy
 from perfkit._kernels.plans import Plan, Step
 from perfkit._kernels.sparse import product as kernel
 from perfkit._kernels.sparse import scattering, sorted_entries
+from perfkit._kernels.sparse.totals import BY_COLUMNS, BY_ENTRIES
 from perfkit._ops.checks import as_operand, check_out, check_unmasked, name_of, same_view
 from perfkit._ops.dense import check_addend, product_shape, result_dtype
 from perfkit._ops.dispatch import Decision
@@ -150,12 +151,12 @@ def run_own(call: Call, decision: Decision, fresh: bool) -> tuple[Plan, Sequence
     layout: int | None
     if matrix.format == "coo":
         *places, values = entry_arrays(matrix, out.dtype)
-        arrays, layout = (*places[:: -1 if on_left else 1], values), scattering.BY_ENTRIES
+        arrays, layout = (*places[:: -1 if on_left else 1], values), BY_ENTRIES
     else:
         is_by_rows = (matrix.format != "csc") == on_left
         arrays, layout = (
             compressed_arrays(matrix, out.dtype),
-            None if is_by_rows else scattering.BY_COLUMNS,
+            None if is_by_rows else BY_COLUMNS,
         )
     if (
         layout is not None
@@ -190,7 +191,7 @@ def multiply(
 ) -> tuple[Plan, Any] | None:  # fmt: skip
     """out = alpha·matrix·b + beta·c, with 2-D `out` and `c`. `fresh`: nobody else has `out`.
 
-    `arrays` are the matrix's, in CSR or in a layout of `scattering`, and then b. Without `c`, the
+    `arrays` are the matrix's, in CSR or in a layout of `totals`, and then b. Without `c`, the
     factors are 1 and 0. Returns the plan and the c that it read, if it did all the work.
     """
     _, beta = factors
@@ -216,7 +217,7 @@ def _step(
         return kernel.product_step(len(first) - 1, arrays[1:], beta, c_row, is_new)
     threads = thread_mode & pool.THREADS
     scattered = scattering.scattering_step(layout, arrays[1:], m, beta, c_row, threads)
-    if layout != scattering.BY_ENTRIES or not sorted_entries.suits(second, *out.shape):
+    if layout != BY_ENTRIES or not sorted_entries.suits(second, *out.shape):
         return scattered
     by_rows = kernel.product_step(m, (first, values, b), beta, c_row, is_new)
     return sorted_entries.either_step(second, m, by_rows, scattered)

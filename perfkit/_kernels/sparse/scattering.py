@@ -9,8 +9,8 @@ than rows, the result is zeroed and only the rows that they reach are summed.
 
 import math
 from collections.abc import Sequence
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -20,56 +20,37 @@ from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import (
     ANY_WIDTH,
     bounds_of,
-    checked_indices,
     first_row_of,
-    in_batches,
-    last_steps,
     row_checker,
+)
+from perfkit._kernels.sparse.totals import (
+    BY_COLUMNS,
+    BY_ENTRIES,
+    BY_GROUPS,
+    PANEL,
+    Columns,
+    adder,
+    writer,
 )
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import pointer_to, words_at
-from perfkit._runtime.tracing import stack_array, traced
+from perfkit._runtime.tracing import stack_array
 from perfkit._runtime.vectors import (
     FLOAT64,
     INT64,
     Pointer,
-    Vec,
-    constant,
-    either,
-    first_lanes,
-    fma,
-    lowest_bit,
-    pairwise_sum,
-    when,
-    where,
-    while_below,
 )
 
-# The matrix's arrays are (starts, rows, values), (columns, rows, values), or just rows. The last
-# stands for a 1 in each column, and so sums the rows of b by group. The first may hold blocks.
-BY_COLUMNS, BY_ENTRIES, BY_GROUPS = range(3)
 _MOST_PARTS, _PART_ENTRIES = 256, 8192
-_PANEL = 16  # columns of the result that are summed at once
 _GAP = 32  # rows between two parts' totals, so that they share no cache line
 _TILE = 256  # rows whose parts are added up at once
-_SKIPPED = 32  # columns that are searched at once for one with entries
-_STREAMS = 4  # of sorted entries, or each would wait for the sum of the one before
 
 _ROWS, _WIDTH, _ENTRIES, _N, _C_ROW, _HAS_FACTORS, _PARTS, _ROOM, _AT_ONCE, _WAY = range(10)
 _APART, _FEW_ROWS, _IN_RESULT = range(3)  # where the totals are kept
 _FIRST, _LOW, _HIGH, _PLACE = range(4)  # the words of a part
 _new_parts = stack_array(INT64, 4 * (_MOST_PARTS + 1))
-
-
-class _Columns(NamedTuple):
-    """An entry, or a block of BSR, takes `depth` rows of b to `spread` rows of the result."""
-
-    depth: int
-    spread: int
-    is_short: bool
-    are_mostly_empty: bool
 
 
 @jit
@@ -125,140 +106,16 @@ def _surveyor(index: str, layout: int, spread: int) -> Any:
     return survey
 
 
-def _adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: _Columns) -> Any:
-    depth, spread, is_short, are_mostly_empty = columns
-
-    @traced
-    def add_entries(matrix: Any, first: Vec, stop: Vec, dense: Any, totals: Pointer) -> None:
-        (others, rows, values), (b, n, count) = matrix, dense
-        mask = None if is_whole else first_lanes(count, lanes)
-
-        def source(j: Vec) -> Vec:
-            row: Vec = (b + j.astype(INT64) * (1 if lanes == 1 else n)).load(lanes, mask)
-            return row.astype(total)
-
-        def read(p: Vec, row: Vec | None = None) -> Any:
-            row = source(p if layout == BY_GROUPS else others[p]) if row is None else row
-            return (
-                totals + rows[p].astype(INT64) * lanes,
-                row,
-                None if layout == BY_GROUPS else values[p],
-            )
-
-        def add(entry: Any) -> None:
-            target, row, value = entry
-            old = target.load(lanes)
-            target.store(old + row if value is None else fma(row, value, old))
-
-        def empty_columns(starts: Pointer) -> Vec:
-            has_entries = (starts + 1).load(_SKIPPED).differs(starts[0])
-            return lowest_bit(has_entries.as_bits() | 1 << _SKIPPED - 1)
-
-        def one_column(j: Vec) -> list[Vec]:
-            if are_mostly_empty:
-                (j,) = when(j + _SKIPPED <= stop, lambda: [j + empty_columns(others + j)], [j])
-            begin, end = (others[j + k].astype(INT64) for k in (0, 1))
-            when(begin < end, lambda: add_column(begin, end, source(j)))
-            return [j + 1]
-
-        def add_column(p: Vec, end: Vec, row: Vec) -> list[Vec]:
-            def several(p: Vec) -> list[Vec]:
-                terms = (values + p).load(4).astype(total) * row
-                for k, i in enumerate(checked_indices(rows + p, 4)):
-                    totals[i] += terms[k]
-                return [p + 4]
-
-            def one(p: Vec) -> list[Vec]:
-                add(read(p, row))
-                return [p + 1]
-
-            if is_short:  # where a second loop would only be one more branch to miss
-                while_below(end, [p], one)
-            elif lanes == 1:
-                last_steps(3, end, while_below(end - 3, [p], several), one)
-            else:
-                in_batches(p, end, partial(read, row=row), add)
-            return []
-
-        def one_column_of_blocks(j: Vec) -> list[Vec]:
-            sources = [source(j * depth + k) for k in range(depth)]
-            width = spread if lanes == 1 else 1  # a vector runs along b's row, or else the block's
-
-            def add_block(p: Vec) -> list[Vec]:
-                target = totals + rows[p].astype(INT64) * (spread * lanes)
-                for i in range(0, spread, width):
-                    own, added = values + (p * depth * spread + i), target + i * lanes
-                    terms = [
-                        row * (own + k * spread).load(width).astype(total)
-                        for k, row in enumerate(sources)
-                    ]
-                    added.store(pairwise_sum(terms) + added.load(width * lanes))
-                return [p + 1]
-
-            while_below(others[j + 1].astype(INT64), [others[j].astype(INT64)], add_block)
-            return [j + 1]
-
-        def in_streams(p: Vec) -> list[Vec]:
-            for entry in [read(p + each * k) for k in range(streams)]:
-                add(entry)
-            return [p + 1]
-
-        if layout == BY_COLUMNS:
-            while_below(stop, [first], one_column if depth == spread == 1 else one_column_of_blocks)
-            return
-        streams = _STREAMS if lanes < _PANEL else 1
-        each = (stop - first) / streams
-        while_below(first + each, [first], in_streams)
-        in_batches(first + each * streams, stop, read, add)
-
-    return add_entries
-
-
-def _writer(lanes: int, is_whole: bool, blend: int) -> Any:
-    @traced
-    def write_rows(sums: Pointer, rows: Vec, target: Any, sizes: Any, factors: Any) -> None:
-        n, c_row, count = sizes
-        mask = None if is_whole else first_lanes(count, lanes)
-
-        def one_row(i: Vec, out: Pointer, c: Pointer) -> list[Any]:
-            total = (sums + i * lanes).load(lanes)
-            row = f.weighed(blend, total, factors, lambda: c.load(lanes, mask)).astype(out.dtype)
-            if is_whole:
-                out.store(row)
-            else:
-                with either(count >= lanes) as (whole, part):
-                    with whole:
-                        out.store(row)
-                    with part:
-                        out.store_first(row, count)
-            return [i + 1, out + n, c + c_row]
-
-        def several_rows(i: Vec, out: Pointer, c: Pointer) -> list[Any]:
-            out.store(f.weighed(blend, (sums + i).load(_PANEL), factors, lambda: c.load(_PANEL)))
-            return [i + _PANEL, out + _PANEL, c + _PANEL]
-
-        state = [constant(0, INT64), *target]
-        if lanes == 1:
-            state = while_below(
-                where(c_row.equals(1) | (blend == f.IGNORE_C), rows - _PANEL + 1, 0),
-                state,
-                several_rows,
-            )
-        while_below(rows, state, one_row)
-
-    return write_rows
-
-
 @cache
 def _entry(
     names: tuple[str, str, str], layout: int, lanes: int, is_whole: bool, blend: int,
-    columns: _Columns,
+    columns: Columns,
 ) -> Entry:  # fmt: skip
     dtype, index, total = map(np.dtype, names)
     values_at, indices_at, totals_at = map(pointer_to, (dtype, index, total))
     survey = _surveyor(index.name, layout, columns.spread)
-    add_entries = _adder(layout, total, lanes, is_whole, columns)
-    write_rows, factors_at = _writer(lanes, is_whole, blend), f.factors_as(total)
+    add_entries = adder(layout, total, lanes, is_whole, columns)
+    write_rows, factors_at = writer(lanes, is_whole, blend), f.factors_as(total)
     new_tile, new_status = stack_array(total, _TILE * lanes), stack_array(INT64, 1)
 
     @jit
@@ -345,7 +202,7 @@ def _entry(
         if status[0]:
             return status[0]
         count = _merge(parts, count, program[_ROOM])
-        chunks = chunk_count(1 + program[_ROWS] // _TILE, _PANEL // lanes, thread_mode)
+        chunks = chunk_count(1 + program[_ROWS] // _TILE, PANEL // lanes, thread_mode)
         if program[_WAY] == _FEW_ROWS:
             pool.run(pool.job(zero_rows, (program, dense[1], chunks)), chunks, thread_mode)
         if is_direct := program[_WAY] == _IN_RESULT and count == 1:
@@ -374,7 +231,7 @@ def _are_few(entries: int, m: int, n: int) -> bool:
 def is_too_wide(out: np.ndarray, entries: int) -> bool:
     """Whether going over a result once for each panel costs more than a copy of the matrix."""
     is_large = out.nbytes > max(4 * caches().l2, 16 * entries)
-    return is_large and out.shape[1] > _PANEL and not _are_few(entries, *out.shape)
+    return is_large and out.shape[1] > PANEL and not _are_few(entries, *out.shape)
 
 
 def scattering_step(
@@ -387,9 +244,9 @@ def scattering_step(
     rows, values, b = arrays
     block = values.shape[1:] if layout == BY_COLUMNS and values.ndim > 1 else (1, 1)
     entries, n = len(rows) * block[0] * block[1], b.size // len(b)
-    lanes = min(_PANEL, 1 << (n - 1).bit_length())
+    lanes = min(PANEL, 1 << (n - 1).bit_length())
     longest = min(entries, len(b)) if layout == BY_COLUMNS else entries
-    total = FLOAT64 if longest > f.LONG_ROW or lanes < _PANEL or layout == BY_GROUPS else b.dtype
+    total = FLOAT64 if longest > f.LONG_ROW or lanes < PANEL or layout == BY_GROUPS else b.dtype
     is_few = beta is None and _are_few(entries, m, n) and block == (1, 1)
     wanted = max(entries // _PART_ENTRIES, 2 if entries > _PART_ENTRIES // 2 else 1)
     parts = 1 if is_few else min(wanted, _MOST_PARTS)
@@ -400,7 +257,7 @@ def scattering_step(
     way, width = _FEW_ROWS if is_few else _IN_RESULT if fits else _APART, len(b) // block[0]
     program = [m, width, len(rows), n, c_row, beta is not None, parts, room, at_once, way]
     length = entries / width if layout == BY_COLUMNS else math.inf
-    columns = _Columns(block[0], block[1], length < 3, length < 1 / 8)
+    columns = Columns(block[0], block[1], length < 3, length < 1 / 8)
     names = b.dtype.name, rows.dtype.name, total.name
     entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta), columns)
     return Step(entry, program, f.operands_for(beta), at_once * room * lanes * total.itemsize)
