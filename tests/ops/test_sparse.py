@@ -30,7 +30,7 @@ def with_index(a, index):
     ("dtype", "index", "density", "widths"),
     [
         ("float32", "int32", 0.05, [1, 2, 3, 7, 8, 17, 64, 65, 130]),
-        ("float32", "int32", 0.5, [1, 3, 17]),
+        ("float32", "int32", 0.5, [1, 3, 17, 257]),
         ("float64", "int64", 0.5, [1, 3, 8, 33]),
     ],
 )

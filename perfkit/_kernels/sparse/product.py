@@ -101,7 +101,9 @@ def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
             return [p + 1, *(t + pairwise_sum(s) for t, s in zip(totals, sums, strict=True))]
 
         def step_across_entries(p: Vec, total: Vec) -> list[Vec]:
-            picked = from_scalars([b[j] for j in checked_indices(columns + p, ways)])
+            picked = from_scalars(
+                [(b + j * n)[offsets[0]] for j in checked_indices(columns + p, ways)]
+            )
             return [p + ways, fma((values + p).load(ways), picked, total)]
 
         # Independent sums, or each entry of a long row would wait for the one before.
