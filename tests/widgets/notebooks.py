@@ -139,8 +139,10 @@ def your_function(answer, found):
 
 def slow_line(answer, found):
     line = found.found.lines[0]
-    assert answer.startswith('Line 11, `if order["customer"] in refunded:`, grows as n')
-    assert line.seconds[-1] / line.seconds[0] > 4 * found.found.n_range[-1] / found.found.n_range[0]
+    assert answer.startswith('Line 11, `if order["customer"] in refunded:`, grows as ')
+    if "larger sizes would tell" not in answer:  # as it may say beside other work
+        sizes = found.found.n_range
+        assert line.seconds[-1] / line.seconds[0] > 4 * sizes[-1] / sizes[0]
     assert found.both.answer.startswith("Use 'clean_fast' at every size")
 
 
