@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit._kernels.sparse.structure import first_row_of, in_batches
+from perfkit._kernels.sparse.structure import in_batches, rows_of
 from perfkit._runtime import pool
 from perfkit._runtime.arrays import data_as, item_of, shape_of
 from perfkit._runtime.jit import Entry, jit
@@ -118,8 +118,7 @@ def transposer(name: str, index: str) -> Entry:
         given, (_, rows, moved), counts, m, is_counting = arguments
         (starts, columns, _), parts = given, shape_of(counts)[0]
         places = places_in(counts) + part * shape_of(counts)[1]
-        first = first_row_of(starts, m, starts[m], parts, part)
-        stop = first_row_of(starts, m, starts[m], parts, part + 1)
+        first, stop = rows_of(starts, m, starts[m], parts, part)
         if is_counting:
             for p in range(starts[first], starts[stop]):
                 places[columns[p]] += 1

@@ -16,7 +16,7 @@ import numpy as np
 from perfkit._kernels.chunks import chunk_count, smaller
 from perfkit._kernels.plans import Step
 from perfkit._kernels.sparse import factors as f
-from perfkit._kernels.sparse.structure import checked_indices, first_row_of, last_steps, row_checker
+from perfkit._kernels.sparse.structure import checked_indices, last_steps, row_checker, rows_of
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
@@ -183,8 +183,7 @@ def _entry(name: str, index: str, variant: _Variant) -> Entry:
         program, matrix, dense, factors, extent, stages, chunks, found = arguments
         (starts, columns, _), (rows, entries, c_row), longest = matrix, extent, program[_LONG]
         sizes = (program[_N], c_row, program[_PANELS])
-        first = first_row_of(starts, rows, entries, chunks, chunk)
-        stop = first_row_of(starts, rows, entries, chunks, chunk + 1)
+        first, stop = rows_of(starts, rows, entries, chunks, chunk)
         stride = 1 + rows // (1 + entries // _CHECKED_AT_ONCE)
         while first < stop:
             last = smaller(first + stride, stop)

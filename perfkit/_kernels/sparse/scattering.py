@@ -20,8 +20,8 @@ from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import (
     ANY_WIDTH,
     bounds_of,
-    first_row_of,
     row_checker,
+    rows_of,
 )
 from perfkit._kernels.sparse.totals import (
     BY_COLUMNS,
@@ -88,8 +88,7 @@ def _surveyor(index: str, layout: int, spread: int) -> Any:
         first, stop = share_of(entries, count, chunk)
         begin, end, is_right = first, stop, True
         if layout == BY_COLUMNS:
-            first = first_row_of(others, width, entries, count, chunk)
-            stop = first_row_of(others, width, entries, count, chunk + 1)
+            first, stop = rows_of(others, width, entries, count, chunk)
             is_right = others[0] == 0 and is_sound(others, rows, first, stop, entries, ANY_WIDTH)
             begin, end = others[first], others[stop]
         elif layout == BY_ENTRIES:

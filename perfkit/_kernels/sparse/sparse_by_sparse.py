@@ -13,7 +13,7 @@ import numpy as np
 
 from perfkit._kernels.chunks import chunk_count, smaller
 from perfkit._kernels.sparse.assembly import triple_opener
-from perfkit._kernels.sparse.structure import bounds_of, first_row_of, in_batches
+from perfkit._kernels.sparse.structure import bounds_of, in_batches, rows_of
 from perfkit._runtime import pool
 from perfkit._runtime.arrays import data_as, item_of, shape_of, words_in
 from perfkit._runtime.jit import Entry, jit
@@ -41,6 +41,12 @@ _MISSED_BRANCH = 16  # in steps of either way to sort
 
 _lowest_bit = traced(lowest_bit)
 _flags_at = traced(lambda flags: flags.load(64).differs(0).as_bits())
+
+
+@jit(inline=True)
+def _chunks_for(starts: Pointer, m: int, thread_mode: int) -> int:
+    """Both passes must cut the rows alike."""
+    return chunk_count(1 + starts[m], _CHUNK_ENTRIES, thread_mode)
 
 
 @traced
@@ -73,8 +79,8 @@ def counter(name: str, index: str) -> Entry:
     def count_rows(arguments: Any, chunk: int, thread: int) -> None:
         (starts, columns, _), (b_starts, b_columns, _), marks, firsts, m, n, chunks = arguments
         own, count = marks_in(marks) + thread * shape_of(marks)[1], 0
-        first = first_row_of(starts, m, starts[m], chunks, chunk)
-        for i in range(first, first_row_of(starts, m, starts[m], chunks, chunk + 1)):
+        first, stop = rows_of(starts, m, starts[m], chunks, chunk)
+        for i in range(first, stop):
             for p in range(starts[i], starts[i + 1]):
                 count += _count_new(b_starts + columns[p], b_columns, own, i + 1, n)
         firsts[chunk + 1] = -1 if own[n] else count
@@ -83,7 +89,7 @@ def counter(name: str, index: str) -> Entry:
     def count(a: Any, b: Any, marks: Any, words: Any, m: int, n: int, mode: int) -> Any:
         left, firsts = open_triple(a), words_in(words)
         starts, _, _ = left
-        chunks = chunk_count(1 + starts[m], _CHUNK_ENTRIES, mode)
+        chunks = _chunks_for(starts, m, mode)
         pool.run(
             pool.job(count_rows, (left, open_triple(b), marks, firsts, m, n, chunks)), chunks, mode
         )
@@ -214,8 +220,8 @@ def multiplier(name: str, index: str, block: tuple[int, int, int]) -> Entry:
         flags = flags_in(item_of(room, 1)) + thread * length
         listed = lists_in(item_of(room, 2)) + thread * 2 * length
         ordered, place = listed + sorts * length, firsts[chunk] * height * width
-        first = first_row_of(starts, m, starts[m], chunks, chunk)
-        for i in range(first, first_row_of(starts, m, starts[m], chunks, chunk + 1)):
+        first, stop = rows_of(starts, m, starts[m], chunks, chunk)
+        for i in range(first, stop):
             count = 0
             for p in range(starts[i], starts[i + 1]):
                 entry = values + p * height * depth
@@ -231,7 +237,7 @@ def multiplier(name: str, index: str, block: tuple[int, int, int]) -> Entry:
     def multiply(a: Any, b: Any, result: Any, room: Any, m: int, mode: int, sorts: int) -> Any:
         left, (ends, found, sums) = open_triple(a), open_triple(result)
         starts, _, _ = left
-        chunks = chunk_count(1 + starts[m], _CHUNK_ENTRIES, mode)
+        chunks = _chunks_for(starts, m, mode)
         arguments = (left, open_triple(b), (ends, found, sums), room, m, chunks, sorts)
         pool.run(pool.job(multiply_rows, arguments), chunks, mode)
         firsts, ends[0], kept = words_in(item_of(room, 3)), 0, 0
@@ -241,8 +247,7 @@ def multiplier(name: str, index: str, block: tuple[int, int, int]) -> Entry:
             if begin > kept:
                 move(found + kept, found + begin, count)
                 move(sums + kept, sums + begin, count)
-                first = first_row_of(starts, m, starts[m], chunks, chunk)
-                stop = first_row_of(starts, m, starts[m], chunks, chunk + 1)
+                first, stop = rows_of(starts, m, starts[m], chunks, chunk)
                 for i in range(first * height, stop * height):
                     ends[i + 1] -= begin - kept
             kept += count

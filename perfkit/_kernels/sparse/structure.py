@@ -149,3 +149,10 @@ def first_row_of(starts: Pointer, rows: int, entries: int, chunks: int, chunk: i
         else:
             high = middle
     return low
+
+
+@jit(inline=True)
+def rows_of(starts: Pointer, rows: int, entries: int, chunks: int, chunk: int) -> tuple[int, int]:
+    """The start and stop of a chunk."""
+    first = first_row_of(starts, rows, entries, chunks, chunk)
+    return first, first_row_of(starts, rows, entries, chunks, chunk + 1)
