@@ -56,12 +56,17 @@ def drag(page, handle, pixels):
     page.mouse.up()
 
 
-def assert_one_picture_that_fits(cell, widget):
-    expect(cell.locator("img:visible")).to_have_count(1)
-    expect(cell.locator(".jp-OutputArea-child:visible")).to_have_count(1)
+def wait_for_fit(widget):
+    """A picture is drawn again once Python knows its width, which moves and resizes its panels."""
     # It is drawn at 1.5 dots to a pixel, so its text has about its full size.
     picture = widget.locator("img").element_handle()
     widget.page.wait_for_function(
         "i => Math.abs(i.naturalWidth / i.width - 1.5) < 0.15", arg=picture
     )
+
+
+def assert_one_picture_that_fits(cell, widget):
+    expect(cell.locator("img:visible")).to_have_count(1)
+    expect(cell.locator(".jp-OutputArea-child:visible")).to_have_count(1)
+    wait_for_fit(widget)
     assert widget.evaluate("box => box.scrollWidth <= box.clientWidth")

@@ -51,6 +51,7 @@ def test_a_tuner_outlasts_a_reload_and_a_restart(page, tmp_path):
     button(tuner, "Save").click()
     expect(status).to_contain_text(re.compile("Saved your rule.*below 2,000.*not the recommended"))
 
+    lab.wait_for_fit(tuner)
     place = button(tuner, "Save").bounding_box()
     exact.fill("many")
     exact.press("Enter")
@@ -118,6 +119,7 @@ def test_fast_clicks_slices_interrupts_and_mistakes(page):
     box = lab.run_cell(page, "explore(sparse_or_dense())").locator(".perfkit-explorer")
     box.get_by_label("Hold").select_option("rows")
     expect(box.locator(".answer")).to_contain_text("rows = ")
+    lab.wait_for_fit(box)
     frame = box.get_by_label("Map").bounding_box()
     for across, slice_ in [(2, "rows = 4:"), (frame["width"] - 2, "rows = 4,096: Use 'sparse'")]:
         box.get_by_label("Map").click(position={"x": across, "y": 20})

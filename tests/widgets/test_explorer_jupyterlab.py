@@ -121,6 +121,7 @@ typo: lenn(n)
 def test_a_map_many_kernels_a_live_sweep_and_the_magic(page, tmp_path):
     box = lab.run_cell(page, "a_map()").locator(".perfkit-explorer")
     map_, tip = box.get_by_label("Map"), box.locator(".tip")
+    lab.wait_for_fit(box)
     map_.hover(position={"x": 10, "y": 10})
     expect(tip).to_contain_text("A is fastest")
     frame = map_.bounding_box()
@@ -137,6 +138,7 @@ def test_a_map_many_kernels_a_live_sweep_and_the_magic(page, tmp_path):
     keys = box.locator(".key")
     expect(keys).to_have_count(29)
     expect(keys.first).to_have_attribute("title", re.compile("Case2[78]"))
+    lab.wait_for_fit(box)
     panel = box.get_by_label("Regret", exact=True).bounding_box()
     assert min(key.bounding_box()["y"] for key in keys.all()) > panel["y"] + panel["height"]
 

@@ -85,6 +85,7 @@ def test_sweep_move_the_slider_save_and_the_operation_follows(page, tmp_path):
     tuner.get_by_label("dtype").select_option("float32")
     expect(exact).to_have_value("50,000")
 
+    lab.wait_for_fit(tuner)
     lab.drag(page, tuner.get_by_role("slider", name="parallel from").first, 40)
     expect(exact).not_to_have_value("50,000")
     tuner.locator(".noUi-handle").first.press("ArrowRight")
