@@ -6,10 +6,12 @@ import pytest
 import scipy.sparse as sp
 
 import perfkit as pk
+from perfkit._kernels.sparse.diagonals import usual_length
 from perfkit._kernels.sparse.structure import first_row_of
 from perfkit._machine.cpu import caches
 from perfkit._runtime.arrays import words_in
 from perfkit._runtime.jit import jit
+from perfkit._studies.samples import banded
 from tests.arrays import Guarded, scrambled
 
 each_impl = pytest.mark.parametrize("impl", [None, "serial", "parallel", "scipy"])
@@ -49,6 +51,35 @@ def test_widths_and_factors(dtype, index, density, widths):
             expected, target = beta * c + 0.5 * (full @ b), c.copy()
             assert np.array_equal(pk.addmm(c, a, b, beta, 0.5), expected)
             assert np.array_equal(pk.addmm(target, a, b, beta, 0.5, out=target), expected)
+
+
+@pytest.mark.each_target
+@pytest.mark.parametrize(
+    ("reach", "dtype", "index"),
+    [(1, "float64", "int64"), (2, "float32", "int32"), (5, "float64", "int32")],
+)
+def test_rows_along_diagonals_get_the_bits_of_any_other_row(reach, dtype, index):
+    rng = np.random.default_rng(0)
+    a = with_index(banded(700, reach=reach).astype(dtype), index)
+    for place in range(150, a.nnz, 301):  # each place of a row, in each of the rows taken at once
+        a.indices[place] = 0
+    a.indptr[400] += 1
+    assert usual_length(a.indices, 700) == 2 * reach + 1
+    b, c = rng.standard_normal(700).astype(dtype), rng.standard_normal(1400).astype(dtype)
+    # A band's rows in another order lie on no diagonals. One more row gives a plan of its own.
+    order = np.append(rng.permutation(700), 0)
+    mixed = a[order]
+    assert not usual_length(mixed.indices, 701)
+    expected = np.empty(700, dtype)
+    expected[order] = pk.matmul(mixed, b)
+    assert np.allclose(expected, a @ b, atol=1e-5)
+    out = Guarded(b.shape, dtype)
+    assert np.array_equal(pk.matmul(a, b, out.array), expected)
+    assert np.array_equal(out.result(), expected)
+    for addend in (c[:700], c[::-2], c[0]) if reach == 2 else ():
+        assert np.array_equal(pk.addmm(addend, a, b), expected + addend)
+    a.indices[...], a.indptr[...] = rng.integers(700, size=a.nnz), np.linspace(0, a.nnz, 701)
+    assert np.allclose(pk.matmul(a, b), a @ b, atol=1e-5)  # by the plan for diagonals
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])

@@ -15,13 +15,14 @@ import numpy as np
 
 from perfkit._kernels.chunks import chunk_count, smaller
 from perfkit._kernels.plans import Step
+from perfkit._kernels.sparse import diagonals
 from perfkit._kernels.sparse import factors as f
 from perfkit._kernels.sparse.structure import checked_indices, last_steps, row_checker, rows_of
 from perfkit._machine.cpu import caches
 from perfkit._runtime import pool
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import address_of, atomic_add, pointer_to, words_at
-from perfkit._runtime.target import VECTOR_REGISTERS, lanes_of
+from perfkit._runtime.target import CACHE_LINE, VECTOR_REGISTERS, lanes_of
 from perfkit._runtime.tracing import stack_array, traced
 from perfkit._runtime.vectors import (
     FLOAT64,
@@ -34,6 +35,7 @@ from perfkit._runtime.vectors import (
     from_scalars,
     pairwise_sum,
     repeat,
+    when,
     while_below,
 )
 
@@ -64,10 +66,11 @@ class _Variant(NamedTuple):
     blend: int
     block: tuple[int, int]
     is_far: bool  # whether the matrix is too large to stay in the L2 caches
+    length: int  # of the rows that are taken along diagonals, or 0
 
 
 def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
-    panels, chains, blend, (block_rows, block_columns), is_far = variant
+    panels, chains, blend, (block_rows, block_columns), is_far, length = variant
     whole, last = panels[:-1], panels[-1]
     area = block_rows * block_columns
     fixed_n = last.masked or last.widths[0] if len(last.widths) == 1 and not whole else None
@@ -151,20 +154,41 @@ def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
             one_panel(last, chains, j, n - j)
             return [values + block_columns, target + n, old + c_row]
 
+        def fetch_ahead(p: Vec, count: int) -> None:
+            """The processor's own prefetching falls behind on short rows."""
+            for array, size in ((columns, 1), (values, area)) if is_far else ():
+                for k in range(0, count, CACHE_LINE // array.dtype.itemsize):
+                    (array + (p + (_AHEAD + k)) * size).prefetch()
+
         def one_line(i: Vec, p: Vec, *places: Pointer) -> list[Any]:
             """A row, or a row of blocks."""
             end = starts[i + 1].astype(INT64)
-            if is_far:  # the processor's own prefetching falls behind on short rows
-                (columns + (p + _AHEAD)).prefetch()
-                (values + (p + _AHEAD) * area).prefetch()
+            fetch_ahead(p, 1)
             if block_rows == 1:
                 return [i + 1, end, *one_row(p, end, values, *places)[1:]]
             height = constant(block_rows, INT64)
             return [i + 1, end, *repeat(height, [values, *places], partial(one_row, p, end))[1:]]
 
+        def along_diagonals(i: Vec, p: Vec, target: Pointer, old: Pointer) -> list[Any]:
+            rows = diagonals.ROWS
+
+            def addend() -> Vec:
+                return from_scalars([old[c_row * k] for k in range(rows)])
+
+            fetch_ahead(p, length * rows)
+            total = diagonals.sums(columns + p, values + p, length, b, chains)
+            target.store(f.weighed(blend, total, factors, addend))
+            return [i + rows, p + length * rows, target + rows, old + c_row * rows]
+
+        def next_rows(i: Vec, p: Vec, *places: Pointer) -> Sequence[Any]:
+            state: list[Any] = [i, p, *places]
+            suit = diagonals.suit(starts + i, columns + p, length, stop - i)
+            several = when(suit, partial(along_diagonals, *state), state)
+            return when(~suit, partial(one_line, *state), several)
+
         top = first * block_rows
         state = [first, starts[first].astype(INT64), out + top * n, c + top * c_row]
-        while_below(stop, state, one_line)
+        while_below(stop, state, next_rows if length else one_line)
 
     return multiply_rows
 
@@ -280,6 +304,8 @@ def product_step(
     width = len(b) // block[1]
     program = [rows, width, entries, n, c_row, longest, panels, stages, beta is not None]
     kinds = (Panel((lanes,) * _PANEL_VECTORS), last) if panels else (last,)
-    variant = _Variant(kinds, chains, f.blend_for(beta), block, values.nbytes > 4 * caches().l2)
+    length = diagonals.usual_length(columns, rows) if n == values.ndim == 1 else 0
+    is_far = values.nbytes > 4 * caches().l2
+    variant = _Variant(kinds, chains, f.blend_for(beta), block, is_far, length)
     entry = _entry(values.dtype.name, columns.dtype.name, variant)
     return Step(entry, program, f.operands_for(beta), scratch)
