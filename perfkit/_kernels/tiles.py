@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from perfkit._runtime.vectors import Pointer, Vec, joined, shuffle
 
 SHUFFLE_BYTES = 16  # processors shuffle cheaply only within groups of this size
+_SHUFFLED_ROW = 5  # items; longer rows are taken apart a few columns at a time
 
 
 def load_columns(rows: Sequence[Pointer], width: int) -> list[Vec]:
@@ -28,3 +29,14 @@ def load_columns(rows: Sequence[Pointer], width: int) -> list[Vec]:
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [shuffle(a, b, picks) for a, b in pairs for picks in (low, high)]
     return vectors
+
+
+def load_column(first: Pointer, shape: tuple[int, int], column: int) -> Vec:
+    """Of a small contiguous matrix. LLVM shares the work among the columns that are loaded."""
+    rows, length = shape
+    if length <= _SHUFFLED_ROW:
+        items = first.load(rows * length)
+        return shuffle(items, items, range(column, items.lanes, length))
+    width = min(4, rows)
+    left = min(column & -width, length - width)
+    return load_columns([first + (left + length * k) for k in range(rows)], width)[column - left]

@@ -25,6 +25,16 @@ def test_every_short_length(name):
         np.testing.assert_allclose(getattr(pk, name)(x), IN_LIBRARIES[name](x), rtol=3e-6)
 
 
+@pytest.mark.each_target
+@pytest.mark.parametrize(
+    ("name", "dtype", "columns"), [("argmin", "f8", 16), ("var", "f4", 7), ("max", "u1", 13)]
+)
+def test_short_rows_that_are_turned_into_columns(name, dtype, columns):
+    for rows in (16, 47, 3001):
+        x = RNG.integers(0, 99, (rows, columns)).astype(dtype)
+        np.testing.assert_allclose(getattr(pk, name)(x, 1), IN_LIBRARIES[name](x, 1), rtol=1e-6)
+
+
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_the_first_extreme_or_the_first_nan_is_found(axis):
     x = np.zeros((300, 700), np.float32)

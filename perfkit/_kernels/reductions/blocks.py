@@ -12,6 +12,7 @@ import numpy as np
 
 from perfkit._kernels import storage
 from perfkit._kernels.reductions.folds import Fold, Parts, extreme
+from perfkit._kernels.tiles import load_column
 from perfkit._runtime.tracing import on_stack
 from perfkit._runtime.vectors import (
     INT32,
@@ -95,12 +96,11 @@ class Place(NamedTuple):
     valid: Vec | None = None
 
     def _read(self, cursor: Cursor) -> Any:
-        operand, row = cursor.operand, self.block.row
-        if operand.lanes == "rows":
-            valid = None if self.valid is None else self.valid * row
+        operand = cursor.operand
+        if operand.lanes == "rows" and self.valid is None:
             source = pointer_at(cursor.address, storage.stored_as(operand.stored))
-            rows = storage.load(source, operand.stored, self.lanes * row, valid)
-            return shuffle(rows, rows, range(self.term, rows.lanes, row))
+            column = load_column(source, (self.lanes, self.block.row), self.term)
+            return storage.widen(column, operand.stored)
         address, step = cursor.moved(self.term).address, self.block.lane_step(cursor)
         return read(operand, address, step, self.lanes, self.valid)
 

@@ -37,7 +37,7 @@ from perfkit._runtime.vectors import UINT8
 ANY_LENGTH = 1 << 60  # of a contiguous array that is reduced whole
 _STATE_BYTES = 64 << 10
 _TASK_ELEMENTS, _MOST_TASKS = 8192, 64
-_SHORT_RUN, _SHORTEST_ROW = 12, 4
+_SHORT_RUN, _COMPILED_ROW = 12, 16  # a kernel is compiled for each length up to the second
 _new_states = stack_array(UINT8, _STATE_BYTES)
 
 # The words of a program. Then come the steps of each operand, and the two walks.
@@ -139,10 +139,13 @@ def reduction_step(
     assert len(layouts) <= MAX_OPERANDS
     traits, names = STATISTICS[statistic], [name for _, _, name in layouts]
     kept, reduced = _walks(shape, axes, layouts, traits.needs_order)
-    is_along = _is_along(kept, reduced)
     outputs, terms = math.prod(kept.shape), math.prod(reduced.shape)
     steps = [(a[0], b[0]) for a, b in zip(reduced.strides[1:], kept.strides[1:], strict=True)]
-    row = terms if not is_along and 2 <= reduced.shape[0] == terms <= _SHORTEST_ROW else 0
+    row = terms if 2 <= reduced.shape[0] == terms <= min(_COMPILED_ROW, kept.shape[0]) else 0
+    across = {_operand(*pair, False, row).lanes for pair in zip(names[1:], steps[1:], strict=True)}
+    turns_rows = "rows" in across and "strided" not in across and not traits.is_elementwise
+    is_along = _is_along(kept, reduced) and not turns_rows
+    row *= not is_along
     operands = [_operand(*pair, is_along, row) for pair in zip(names, steps, strict=True)]
     is_adjacent = steps[0][1] == storage.stored_as(names[0]).itemsize or kept.shape[0] == 1
     if not traits.is_elementwise or operands[0].lanes != "adjacent":
@@ -156,7 +159,8 @@ def reduction_step(
     kind = Kind(statistic, formula, term, tuple(operands), is_along, row)
     chosen, lanes, state_bytes = kind.describe()
     kind = kind._replace(is_short=is_along and reduced.shape[0] <= TERMS_PER_STEP * lanes)
-    width = _tile_width(is_along, kept.shape[0], terms, lanes, _STATE_BYTES // max(state_bytes, 16))
+    most = _STATE_BYTES // max(state_bytes, 16)
+    width = _tile_width(kind, kept.shape[0], terms, lanes, most)
     tiles_in_row = -(-kept.shape[0] // width)
     tiles = outputs // kept.shape[0] * tiles_in_row
     tile_bytes = rounded_up(rounded_up(width, MOST_LANES) * state_bytes, 2 * CACHE_LINE)
@@ -233,13 +237,13 @@ def _operand(name: str, steps: tuple[int, int], is_along: bool, row: int) -> Ope
     return Operand(name, lanes)
 
 
-def _tile_width(is_along: bool, row: int, terms: int, lanes: int, most: int) -> int:
+def _tile_width(kind: Kind, row: int, terms: int, lanes: int, most: int) -> int:
     most = most // MOST_LANES * MOST_LANES
-    if is_along or terms < _SHORT_RUN:
+    if kind.is_along or kind.row or terms < _SHORT_RUN:
         width = min(row, most, rounded_up(max(1, _TASK_ELEMENTS // terms), lanes))
         count = -(-row // width)
         # A few tiles are made equal, and so many that threads can share them evenly.
-        return -(-row // rounded_up(count, 4)) if is_along and 1 < count < 16 else width
+        return -(-row // rounded_up(count, 4)) if kind.is_along and 1 < count < 16 else width
     # Wide tiles make long streams, but where the terms cannot be split threads need tiles.
     count = -(-row // most)
     if terms < 512 <= row:

@@ -8,13 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perfkit._kernels.tiles import load_columns
-from perfkit._runtime.vectors import BOOL, Pointer, Vec, constant, fma, pairwise_sum, shuffle, when
+from perfkit._kernels.tiles import load_column
+from perfkit._runtime.vectors import BOOL, Pointer, Vec, constant, fma, pairwise_sum, when
 
 ROWS = 8
 _LONGEST, _SAMPLES = 32, 64
-# Short rows are taken apart all at once, and longer ones a few entries at a time.
-_SHUFFLED, _AT_ONCE = 5, 4
 
 
 def usual_length(columns: np.ndarray, rows: int) -> int:
@@ -48,18 +46,10 @@ def suit(starts: Pointer, columns: Pointer, length: int, rows_left: Vec) -> Vec:
 
 def sums(columns: Pointer, values: Pointer, length: int, b: Pointer, chains: int) -> Vec:
     """Each with the bits that its row would get alone, from 1 or 4 `chains`."""
-    entries: list[Vec] = []
-    if length <= _SHUFFLED:
-        given = values.load(ROWS * length)
-        entries = [shuffle(given, given, range(p, given.lanes, length)) for p in range(length)]
-    while (p := len(entries)) < length:
-        first = min(p, length - _AT_ONCE)
-        rows = [values + (first + length * row) for row in range(ROWS)]
-        entries += load_columns(rows, _AT_ONCE)[p - first :]
 
     def added(total: Vec, places: range) -> Vec:
         for p in places:
-            total = fma(entries[p], (b + columns[p]).load(ROWS), total)
+            total = fma(load_column(values, (ROWS, length), p), (b + columns[p]).load(ROWS), total)
         return total
 
     zero, whole = constant(0, values.dtype, ROWS), length - length % chains
