@@ -365,7 +365,9 @@ def test_a_few_rows_by_a_matrix_near_the_size_of_the_cache(share):
     assert np.array_equal(pk.addmm(c, a, b, impl="parallel"), wanted)
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(40, 5, 150), (40, 1100, 70), (13, 30, 41), (50, 9, 13)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(40, 5, 150), (40, 1100, 70), (13, 30, 41), (50, 9, 13), (9001, 3, 3)]
+)
 def test_each_call_reads_its_own_addend_where_that_lies(m, k, n):
     rng = np.random.default_rng(0)
     a, b = whole((2, m, k), "f4", rng), whole((k, n), "f4", rng)

@@ -136,15 +136,16 @@ def product_step(
     words = [m, n, k, *a[2:], *b[2:], *target[2:], *[0] * (d.BATCH - d.BLOCK_ROWS), *walk.words()]
     words[d.HAS_FACTORS], words[d.TASKS], words[d.SPLITS] = has_factors, count, splits
     words[d.SPLIT_LENGTH] = each
-    if small:
+    words[d.FINAL_ROW], words[d.FINAL_COLUMN], words[d.ITEMSIZE] = *out[2:], size
+    words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name, is_dot).address if splits > 1 else 0
+    blocking = None if small else _blocking(a, b, dtype, -(-threads // count), limits, in_pairs)
+    reads_c = blocking is None or blocking.reads_c
+    if c_row is not None and reads_c and splits == target.column == operands[1] == 1:
+        words[d.HAS_C], words[d.C_ROW], operands = True, c_row, [*operands, 5]
+    if blocking is None:
         has_rows = n == 1 or b.column == out.column == 1
         is_along = n == a.column == b.row == 1 and k >= _WORTH_A_VECTOR and MASKS_LOADS
         return Step(tiny.tiny_product(dtype.name, n, has_rows, is_along), words, operands)
-    words[d.FINAL_ROW], words[d.FINAL_COLUMN], words[d.ITEMSIZE] = *out[2:], size
-    words[d.ADD_SPLITS] = d.split_adder(part_of(dtype).name, is_dot).address if splits > 1 else 0
-    blocking = _blocking(a, b, dtype, -(-threads // count), limits, in_pairs)
-    if c_row is not None and blocking.reads_c and splits == target.column == operands[1] == 1:
-        words[d.HAS_C], words[d.C_ROW], operands = True, c_row, [*operands, 5]
     programs = [_with_blocks(words, blocking)]
     if count == splits and a == b.T and n >= _WORTH_HALVING and is_real:
         parts = 1 if splits >= threads else 2 * -(-threads // splits)

@@ -27,6 +27,7 @@ from perfkit._runtime.vectors import (
     pointer_at,
     repeat,
     when,
+    where,
     while_below,
 )
 
@@ -47,13 +48,15 @@ def tiny_product(name: str, n: int, has_rows: bool, is_along: bool) -> Entry:
     places = (*range(0, n - width, width), n - width)  # the last vector may overlap
 
     @traced
-    def multiply(program: Pointer, bases: Any, steps: Any, extent: Any, factors: Vec) -> None:
-        """Of `count` products, the m rows from number `first`."""
-        count, first, m = extent
+    def multiply(program: Pointer, bases: Any, steps: Any, extent: Any, addend: Any) -> None:
+        """Of `count` products, the m rows from number `first`. All have the same c, if any."""
+        (count, first, m), (c_address, factors) = extent, addend
         k, a_row, a_column = (program[word] for word in (d.K, d.A_ROW, d.A_COLUMN))
         b_row, b_column, out_row, out_column = (
             program[word] for word in (d.B_ROW, d.B_COLUMN, d.OUT_ROW, d.OUT_COLUMN)
         )
+        has_c = program[d.HAS_C].differs(0)
+        c_row = where(has_c, program[d.C_ROW], out_row)
         alpha, beta = (pointer_at(factors, FLOAT64)[place].astype(dtype) for place in (0, 1))
 
         def vector_at(first: Pointer, step: Vec) -> Vec:
@@ -80,27 +83,32 @@ def tiny_product(name: str, n: int, has_rows: bool, is_along: bool) -> Entry:
             sums = lane_sums(while_below(k, zeros, add_vectors)[1:])
             return [sums[i] for i in range(height)] if height > 1 else [sums]
 
-        def some_rows(height: int, i: Vec, out: Pointer, a: Pointer, b: Pointer) -> list[Any]:
+        def some_rows(height: int, i: Vec, *given: Pointer) -> list[Any]:
+            out, a, b, c = given
             corners = list(product(range(height), places))
             zeros = [constant(0, dtype, width)] * len(corners)
             totals = dots(height, a, b) if is_along else repeat(k, [a, b, *zeros], add_terms)[2:]
-            targets = [out + out_row * r + (j if has_rows else out_column * j) for r, j in corners]
+
+            def corners_of(x: Pointer, row: Vec) -> list[Pointer]:
+                return [x + row * r + (j if has_rows else out_column * j) for r, j in corners]
 
             def blended() -> list[Vec]:
-                olds = [partial(vector_at, target, out_column) for target in targets]
+                olds = [partial(vector_at, old, out_column) for old in corners_of(c, c_row)]
                 return [d.scaled(*pair, alpha, beta) for pair in zip(totals, olds, strict=True)]
 
+            targets = corners_of(out, out_row)
             fresh = [d.scaled(total, None, alpha, beta) for total in totals]
             for target, row in zip(targets, when(beta.differs(0), blended, fresh), strict=True):
                 if has_rows:
                     target.store(row)
                 for j in range(0 if has_rows else width):
                     target[out_column * j] = row[j]
-            return [i + height, out + out_row * height, a + a_row * height, b]
+            return [i + height, out + out_row * height, a + a_row * height, b, c + c_row * height]
 
         def one_product(*addresses: Vec) -> list[Vec]:
             out, a, b = (pointer_at(address, dtype) for address in addresses)
-            state = [constant(0, INT64), out + first * out_row, a + first * a_row, b]
+            c = pointer_at(where(has_c, c_address, addresses[0]), dtype) + first * c_row
+            state = [constant(0, INT64), out + first * out_row, a + first * a_row, b, c]
             for rows in (height, 1):  # whose sums do not wait for each other
                 state = while_below(m - (rows - 1), state, partial(some_rows, rows))
             return [address + step for address, step in zip(addresses, steps, strict=True)]
@@ -121,7 +129,7 @@ def tiny_product(name: str, n: int, has_rows: bool, is_along: bool) -> Entry:
             count = smaller(stop - at, row_length(batch) - (at % row_length(batch) if at else 0))
             out, a = addresses[0] + offset_at(batch, 0, at), addresses[1] + offset_at(batch, 1, at)
             bases = (out, a, addresses[2] + offset_at(batch, 2, at))
-            multiply(program, bases, steps, (count, first, last - first), factors)
+            multiply(program, bases, steps, (count, first, last - first), (addresses[5], factors))
             at += count
 
     @jit("int int int int int")
