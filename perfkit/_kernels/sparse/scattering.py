@@ -256,7 +256,7 @@ def scattering_step(
     way, width = _FEW_ROWS if is_few else _IN_RESULT if fits else _APART, len(b) // block[0]
     program = [m, width, len(rows), n, c_row, beta is not None, parts, room, at_once, way]
     length = entries / width if layout == BY_COLUMNS else math.inf
-    columns = Columns(block[0], block[1], length < 3, length < 1 / 8)
+    columns = Columns(block[0], block[1], length < 3, length < 1 and block == (1, 1))
     names = b.dtype.name, rows.dtype.name, total.name
     entry = _entry(names, layout, lanes, n % lanes == 0, f.blend_for(beta), columns)
     return Step(entry, program, f.operands_for(beta), at_once * room * lanes * total.itemsize)

@@ -31,7 +31,7 @@ from perfkit._runtime.vectors import (
 # stands for a 1 in each column, and so sums the rows of b by group. The first may hold blocks.
 BY_COLUMNS, BY_ENTRIES, BY_GROUPS = range(3)
 PANEL = 16  # columns of the result that are summed at once
-_SKIPPED = 32  # columns that are searched at once for one with entries
+_SEARCHED = 32  # columns that are searched at once for those with entries
 _STREAMS = 4  # of sorted entries, or each would wait for the sum of the one before
 
 
@@ -69,13 +69,19 @@ def adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: Col
             old = target.load(lanes)
             target.store(old + row if value is None else fma(row, value, old))
 
-        def empty_columns(starts: Pointer) -> Vec:
-            has_entries = (starts + 1).load(_SKIPPED).differs(starts[0])
-            return lowest_bit(has_entries.as_bits() | 1 << _SKIPPED - 1)
+        def filled_columns(j: Vec) -> list[Vec]:
+            starts = others + j
+            bits = (starts + 1).load(_SEARCHED).differs(starts.load(_SEARCHED)).as_bits()
+
+            def next_column(negated: Vec) -> list[Vec]:
+                """The bits are negated, so that they are below 0 until none is left."""
+                one_column(j + lowest_bit(negated))
+                return [-(-negated & ~negated)]
+
+            while_below(constant(0, INT64), [-bits], next_column)
+            return [j + _SEARCHED]
 
         def one_column(j: Vec) -> list[Vec]:
-            if are_mostly_empty:
-                (j,) = when(j + _SKIPPED <= stop, lambda: [j + empty_columns(others + j)], [j])
             begin, end = (others[j + k].astype(INT64) for k in (0, 1))
             when(begin < end, lambda: add_column(begin, end, source(j)))
             return [j + 1]
@@ -123,6 +129,8 @@ def adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: Col
             return [p + 1]
 
         if layout == BY_COLUMNS:
+            if are_mostly_empty:
+                (first,) = while_below(stop - (_SEARCHED - 1), [first], filled_columns)
             while_below(stop, [first], one_column if depth == spread == 1 else one_column_of_blocks)
             return
         streams = _STREAMS if lanes < PANEL else 1
