@@ -33,7 +33,7 @@ _FEWEST_ROWS, _AMPLE_ROWS = 12, 512  # for a task: at all, and to make packing n
 _WIDE_BLOCK = 512
 _SHARED_LINE = 4096  # bytes of b that a thread packs while it gets a line that another writes too
 _FEW_ROWS = 64  # these do not use a packed `b` often enough to pay for it, if it is in L2
-# For still fewer, a large `b` is read in place too, in as many streams as memory serves well.
+# For still fewer, a large `b` is read in as many streams as memory serves well.
 _STREAMING_ROWS, _STREAMS = 24, 64
 _SMALL_RESULT, _MOST_PARTIALS = 16_384, 1 << 18  # one thread adds the partial results up
 _SPLIT_DEPTH = 2048
@@ -244,12 +244,14 @@ def _general_blocking(
     width = general.tile_columns(part_of(dtype))
     room = caches().l2 // 2 // size
     deep = min(room // rounded_up(max(n, 1), width), _MOST_DEPTH) if m > 4 * n and n <= 64 else 0
-    grain = 1 if in_pairs else 2
+    grain, is_real = 1 if in_pairs else 2, dtype.kind != "c"
     small = b.rows * abs(b.row) * size <= (caches().l2 if m <= _FEW_ROWS else 1.25 * caches().l1)
     # In the same bytes for pairs as for float32, whose sums must be cut alike.
-    streams = m <= _STREAMING_ROWS and -(-k // grain) * 2 * n * size > caches().l2
-    packs_b = b.column != 1 or dtype.kind == "c" or not (small or streams)
-    deep = _STREAMS if streams and not packs_b and n > width else max(_DEPTH, deep)
+    is_large, has_rows = -(-k // grain) * 2 * n * size > caches().l2, b.column == 1 and is_real
+    streams = has_rows and is_large and m <= _STREAMING_ROWS
+    # A tile that takes a single line from each of those streams would wait for every one.
+    packs_b = not (has_rows and small or streams and width * size > CACHE_LINE)
+    deep = _STREAMS if streams and n > width else max(_DEPTH, deep)
     depth = _even_part(k, deep // 2 * grain, grain, 1)
     most_columns = max(width, room // depth // width * width)
     # `a` is read again for each block of columns. Where that is dear, the blocks outgrow the L2
