@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfkit._kernels.chunks import smaller
+from perfkit._kernels.tiles import SHUFFLE_BYTES, load_columns
 from perfkit._runtime.jit import Entry, jit
 from perfkit._runtime.native import words_at
+from perfkit._runtime.target import VECTOR_BYTES
 from perfkit._runtime.tracing import traced
 from perfkit._runtime.vectors import Pointer, Vec, pointer_at, repeat
 
@@ -113,3 +116,33 @@ def mover(itemsize: int, scatter: bool) -> Entry:
                 column, row = 0, row + 1
 
     return move
+
+
+@cache
+def turner(itemsize: int) -> Entry:
+    """Copies rows into a buffer from a source whose columns are contiguous and `stride` apart.
+
+    The buffer's rows are `step` apart. It returns False, and copies nothing, if no tile fits.
+    """
+    unit, height = np.dtype(f"u{itemsize}"), SHUFFLE_BYTES // itemsize
+    width = min(VECTOR_BYTES // itemsize, 16)  # LLVM takes long over more addresses
+
+    @traced
+    def copy_tile(source: Vec, stride: Vec, buffer: Vec, step: Vec) -> None:
+        columns = [pointer_at(source + stride * j, unit) for j in range(width)]
+        for i, row in enumerate(load_columns(columns, height)):
+            pointer_at(buffer + step * i, unit).store(row)
+
+    @jit("int int int int int int")
+    def turn(source: int, stride: int, count: int, rows: int, buffer: int, step: int) -> Any:
+        fits = count >= width and rows >= height
+        # A last tile that would stick out is moved back, and copies some items again.
+        for next_j in range(0, count if fits else 0, width):
+            j = smaller(next_j, count - width)
+            for next_i in range(0, rows, height):
+                i = smaller(next_i, rows - height)
+                corner = source + j * stride + i * itemsize
+                copy_tile(corner, stride, buffer + i * step + j * itemsize, step)
+        return fits
+
+    return turn

@@ -65,6 +65,20 @@ def test_random_layouts_and_broadcasts(impl):
         assert np.array_equal(pk.add(b, a, impl=impl), a + b)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64", "complex128"])
+def test_operands_in_different_orders(dtype):
+    pk.set_num_threads(3)
+    rng = np.random.default_rng(3)
+    for shape in [(2, 48), (5, 131), (17, 2049), (67, 129), (300, 133), (3, 70, 259)]:
+        a, b = rng.integers(100, size=(2, *shape)).astype(dtype)
+        turned = a.swapaxes(-1, -2).copy().swapaxes(-1, -2)
+        for x in (turned, turned[..., ::-1]):
+            out = Guarded(shape, a.dtype, rng)
+            pk.add(x, b, out=out.array, impl="parallel")
+            assert np.array_equal(out.result(), x + b)
+            assert np.array_equal(pk.add(b, x, impl="serial"), x + b)
+
+
 def test_an_output_larger_than_the_cache():
     a = np.arange(12_000_001, dtype=np.float64)
     out = Guarded(a.size, a.dtype, offset=8)
