@@ -253,7 +253,7 @@ def _general_blocking(
     is_large, has_rows = -(-k // grain) * 2 * n * size > caches().l2, b.column == 1 and is_real
     streams = has_rows and is_large and m <= _STREAMING_ROWS
     # A tile that takes a single line from each of those streams would wait for every one.
-    packs_b = not (has_rows and small or streams and width * size > CACHE_LINE)
+    packs_b = not ((has_rows and small) or (streams and width * size > CACHE_LINE))
     deep = _STREAMS if streams and n > width else max(_DEPTH, deep)
     depth = _even_part(k, deep // 2 * grain, grain, 1)
     most_columns = max(width, room // depth // width * width)
