@@ -184,7 +184,8 @@ class Variance(Statistic):
 
     def finish(self, state: Parts, divisor: Vec) -> Vec:
         n, _, first, second = state
-        squares = where(second < math.inf, second - first * (first * (1 / n[0])), second)
+        # A reciprocal would be rounded, and equal terms would then not give exactly 0.
+        squares = where(second < math.inf, second - first * (first / n), second)
         return where(squares < 0, 0, squares) / divisor
 
 
