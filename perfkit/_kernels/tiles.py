@@ -40,3 +40,12 @@ def load_column(first: Pointer, shape: tuple[int, int], column: int) -> Vec:
     width = min(4, rows)
     left = min(column & -width, length - width)
     return load_columns([first + (left + length * k) for k in range(rows)], width)[column - left]
+
+
+def load_spaced(first: Pointer, spacing: int, lanes: int) -> Vec:
+    """Items that are `spacing` apart. It reads the gaps between them, but nothing past the last."""
+    half = lanes // 2 * spacing
+    low, high = first.load(half), (first + (half - spacing + 1)).load(half)
+    return shuffle(
+        low, high, [*range(0, half, spacing), *range(half + spacing - 1, 2 * half, spacing)]
+    )

@@ -35,6 +35,24 @@ def test_short_rows_that_are_turned_into_columns(name, dtype, columns):
         np.testing.assert_allclose(getattr(pk, name)(x, 1), IN_LIBRARIES[name](x, 1), rtol=1e-6)
 
 
+@pytest.mark.each_target
+@pytest.mark.parametrize(
+    ("name", "dtype", "columns"), [("argmin", "f8", 2), ("var", "f4", 3), ("sum", "u1", 4)]
+)
+def test_a_few_long_columns(name, dtype, columns):
+    for rows in (64, 131, 30_001):
+        x = RNG.integers(0, 99, (rows, columns)).astype(dtype)
+        expected = IN_LIBRARIES[name](x.astype(float), 0)
+        np.testing.assert_allclose(getattr(pk, name)(x, 0), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(1, "f8"), (0.1, "f8"), (3, "f4"), (3, "u1")])
+def test_equal_terms_have_no_variance_at_all(value, dtype):
+    for n in [*range(1, 300), 823, 5003, 100_003]:
+        assert pk.var(np.full(n, value, dtype)) == 0
+        assert not pk.var(np.full((n, 9), value, dtype), 0).any()
+
+
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_the_first_extreme_or_the_first_nan_is_found(axis):
     x = np.zeros((300, 700), np.float32)

@@ -12,7 +12,7 @@ import numpy as np
 
 from perfkit._kernels import storage
 from perfkit._kernels.reductions.folds import Fold, Parts, extreme
-from perfkit._kernels.tiles import load_column
+from perfkit._kernels.tiles import load_column, load_spaced
 from perfkit._runtime.tracing import on_stack
 from perfkit._runtime.vectors import (
     INT32,
@@ -37,11 +37,12 @@ class Operand(NamedTuple):
     """How the lanes of a vector lie in an array.
 
     They are "adjacent", all the "same" element, "strided", or in "rows": short contiguous rows
-    with one lane in each.
+    with one lane in each. A stride of a few items is compiled in, as `spacing`.
     """
 
     stored: str
     lanes: str
+    spacing: int = 0
 
 
 class Cursor(NamedTuple):
@@ -71,6 +72,8 @@ def read(operand: Operand, address: Vec, step: Vec, lanes: int, valid: Vec | Non
         return storage.load(source, operand.stored).splat(lanes)
     if operand.lanes == "adjacent":
         return storage.load(source, operand.stored, lanes, valid)
+    if operand.spacing and valid is None:
+        return storage.widen(load_spaced(source, operand.spacing, lanes), operand.stored)
     return storage.gather(_lane_addresses(address, step, lanes, valid), operand.stored)
 
 

@@ -38,6 +38,7 @@ ANY_LENGTH = 1 << 60  # of a contiguous array that is reduced whole
 _STATE_BYTES = 64 << 10
 _TASK_ELEMENTS, _MOST_TASKS = 8192, 64
 _SHORT_RUN, _COMPILED_ROW = 12, 16  # a kernel is compiled for each length up to the second
+_MOST_SPACING, _LONG_COLUMN = 4, 64
 _new_states = stack_array(UINT8, _STATE_BYTES)
 
 # The words of a program. Then come the steps of each operand, and the two walks.
@@ -144,7 +145,9 @@ def reduction_step(
     row = terms if 2 <= reduced.shape[0] == terms <= min(_COMPILED_ROW, kept.shape[0]) else 0
     across = {_operand(*pair, False, row).lanes for pair in zip(names[1:], steps[1:], strict=True)}
     turns_rows = "rows" in across and "strided" not in across and not traits.is_elementwise
-    is_along = _is_along(kept, reduced) and not turns_rows
+    along = [_operand(*pair, True, 0) for pair in zip(names[1:], steps[1:], strict=True)]
+    picks_columns = _has_few_columns(kept, reduced, along) and not traits.is_elementwise
+    is_along = (picks_columns or _is_along(kept, reduced)) and not turns_rows
     row *= not is_along
     operands = [_operand(*pair, is_along, row) for pair in zip(names, steps, strict=True)]
     is_adjacent = steps[0][1] == storage.stored_as(names[0]).itemsize or kept.shape[0] == 1
@@ -229,12 +232,21 @@ def _is_along(kept: Walk, reduced: Walk) -> bool:
     return reduced.shape[0] >= _SHORT_RUN or kept.shape[0] < reduced.shape[0]
 
 
+def _has_few_columns(kept: Walk, reduced: Walk, inputs: Sequence[Operand]) -> bool:
+    """Such rows would leave most lanes empty, so each column is better picked out by itself."""
+    is_small = all(storage.stored_as(x.stored).itemsize < 4 for x in inputs)
+    are_near = all(x.spacing or x.lanes != "strided" for x in inputs)
+    return are_near and kept.shape[0] <= (4 if is_small else 3) and reduced.shape[0] >= _LONG_COLUMN
+
+
 def _operand(name: str, steps: tuple[int, int], is_along: bool, row: int) -> Operand:
     dtype = storage.stored_as(name)
     if row and steps == (dtype.itemsize, row * dtype.itemsize) and dtype.kind != "c":
         return Operand(name, "rows")
-    lanes = {0: "same", dtype.itemsize: "adjacent"}.get(steps[0 if is_along else 1], "strided")
-    return Operand(name, lanes)
+    step, size = steps[0 if is_along else 1], dtype.itemsize
+    is_near = step in range(2 * size, (_MOST_SPACING + 1) * size, size) and dtype.kind != "c"
+    lanes = {0: "same", size: "adjacent"}.get(step, "strided")
+    return Operand(name, lanes, step // size if is_near else 0)
 
 
 def _tile_width(kind: Kind, row: int, terms: int, lanes: int, most: int) -> int:
