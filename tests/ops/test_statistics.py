@@ -42,7 +42,7 @@ def test_short_rows_that_are_turned_into_columns(name, dtype, columns):
 def test_a_few_long_columns(name, dtype, columns):
     for rows in (64, 131, 30_001):
         x = RNG.integers(0, 99, (rows, columns)).astype(dtype)
-        expected = IN_LIBRARIES[name](x.astype(float), 0)
+        expected = getattr(np, name)(x.astype(float), 0)
         np.testing.assert_allclose(getattr(pk, name)(x, 0), expected, rtol=1e-6)
 
 
