@@ -31,7 +31,7 @@ from perfkit._runtime.vectors import UINT8
 
 _SHORT_ROW = 48  # below this, a call per row costs more than gathering many rows
 _BUFFER_BYTES, _LONGEST_BLOCK = 32 << 10, 1024
-# An input in the other order is turned in tiles, which use several cache lines of each column.
+# An input in the other order is transposed in tiles, which use several cache lines of each column.
 _COLUMN_BYTES = 256
 
 _buffers = stack_array(UINT8, _BUFFER_BYTES)
@@ -63,8 +63,8 @@ def strided_step(formula: Any, computed: Sequence[str], layouts: Sequence[Layout
     block = band = n
     if buffered_bytes := sum(compress(sizes, buffered)):
         room = _BUFFER_BYTES // buffered_bytes
-        deep = [_COLUMN_BYTES // size for size in compress(sizes, turned)]
-        band = 1 if spans_rows else min(max([1, _LONGEST_BLOCK // row, *deep]), walk.shape[1])
+        heights = [_COLUMN_BYTES // size for size in compress(sizes, turned)]
+        band = 1 if spans_rows else min(max([1, _LONGEST_BLOCK // row, *heights]), walk.shape[1])
         band = min(band, room // GRAIN)
         block = min(_LONGEST_BLOCK, room // band // GRAIN * GRAIN, n if spans_rows else row)
     inputs = tuple(map(Input, names[outputs:], computed, uniform[outputs:]))

@@ -120,7 +120,7 @@ def mover(itemsize: int, scatter: bool) -> Entry:
 
 @cache
 def turner(itemsize: int) -> Entry:
-    """Copies rows into a buffer from a source whose columns are contiguous and `stride` apart.
+    """Transposes into a buffer from a source whose columns are contiguous and `stride` apart.
 
     The buffer's rows are `step` apart. It returns False, and copies nothing, if no tile fits.
     """

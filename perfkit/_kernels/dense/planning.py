@@ -82,8 +82,8 @@ def _suits_tiny(a: Matrix, b: Matrix, out: Matrix, dtype: np.dtype) -> bool:
     if b.column == out.column == 1 and max(n, k) <= _SMALL_B:
         return True
     # The other paths would copy an `a` with gaps, only to use each item a few times.
-    has_gaps = 1 not in a[2:] and n <= _NARROW_B and k <= _DEPTH
-    # That path gathers a `b` without rows again for every few rows of `a`.
+    has_gaps = 1 not in (a.row, a.column) and n <= _NARROW_B and k <= _DEPTH
+    # The tiny path gathers a `b` without rows again for every few rows of `a`.
     gathers_little = b.column == 1 or n <= thin.MOST_COLUMNS or m <= _FEWEST_ROWS
     return gathers_little and (has_gaps or _is_short(n, k))
 

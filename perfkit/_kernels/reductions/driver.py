@@ -37,7 +37,7 @@ from perfkit._runtime.vectors import UINT8
 ANY_LENGTH = 1 << 60  # of a contiguous array that is reduced whole
 _STATE_BYTES = 64 << 10
 _TASK_ELEMENTS, _MOST_TASKS = 8192, 64
-_SHORT_RUN, _COMPILED_ROW = 12, 16  # a kernel is compiled for each length up to the second
+_SHORT_RUN, _COMPILED_ROW = 12, 16  # a kernel is compiled for each length up to `_COMPILED_ROW`
 _MOST_SPACING, _LONG_COLUMN = 4, 64
 _new_states = stack_array(UINT8, _STATE_BYTES)
 
@@ -148,7 +148,7 @@ def reduction_step(
     along = [_operand(*pair, True, 0) for pair in zip(names[1:], steps[1:], strict=True)]
     picks_columns = _has_few_columns(kept, reduced, along) and not traits.is_elementwise
     is_along = (picks_columns or _is_along(kept, reduced)) and not turns_rows
-    row *= not is_along
+    row = 0 if is_along else row
     operands = [_operand(*pair, is_along, row) for pair in zip(names, steps, strict=True)]
     is_adjacent = steps[0][1] == storage.stored_as(names[0]).itemsize or kept.shape[0] == 1
     if not traits.is_elementwise or operands[0].lanes != "adjacent":
@@ -236,7 +236,8 @@ def _has_few_columns(kept: Walk, reduced: Walk, inputs: Sequence[Operand]) -> bo
     """Such rows would leave most lanes empty, so each column is better picked out by itself."""
     is_small = all(storage.stored_as(x.stored).itemsize < 4 for x in inputs)
     are_near = all(x.spacing or x.lanes != "strided" for x in inputs)
-    return are_near and kept.shape[0] <= (4 if is_small else 3) and reduced.shape[0] >= _LONG_COLUMN
+    most = 4 if is_small else 3  # four wider items fill enough of a vector
+    return are_near and kept.shape[0] <= most and reduced.shape[0] >= _LONG_COLUMN
 
 
 def _operand(name: str, steps: tuple[int, int], is_along: bool, row: int) -> Operand:
@@ -249,15 +250,15 @@ def _operand(name: str, steps: tuple[int, int], is_along: bool, row: int) -> Ope
     return Operand(name, lanes, step // size if is_near else 0)
 
 
-def _tile_width(kind: Kind, row: int, terms: int, lanes: int, most: int) -> int:
+def _tile_width(kind: Kind, outputs: int, terms: int, lanes: int, most: int) -> int:
     most = most // MOST_LANES * MOST_LANES
     if kind.is_along or kind.row or terms < _SHORT_RUN:
-        width = min(row, most, rounded_up(max(1, _TASK_ELEMENTS // terms), lanes))
-        count = -(-row // width)
+        width = min(outputs, most, rounded_up(max(1, _TASK_ELEMENTS // terms), lanes))
+        count = -(-outputs // width)
         # A few tiles are made equal, and so many that threads can share them evenly.
-        return -(-row // rounded_up(count, 4)) if kind.is_along and 1 < count < 16 else width
+        return -(-outputs // rounded_up(count, 4)) if kind.is_along and 1 < count < 16 else width
     # Wide tiles make long streams, but where the terms cannot be split threads need tiles.
-    count = -(-row // most)
-    if terms < 512 <= row:
+    count = -(-outputs // most)
+    if terms < 512 <= outputs:
         count += count % 2
-    return min(row, rounded_up(-(-row // count), MOST_LANES))
+    return min(outputs, rounded_up(-(-outputs // count), MOST_LANES))

@@ -12,21 +12,21 @@ from perfkit._kernels.tiles import load_column
 from perfkit._runtime.vectors import BOOL, Pointer, Vec, constant, fma, pairwise_sum, when
 
 ROWS = 8
-_LONGEST, _SAMPLES = 32, 64
+_LONGEST, _SAMPLES, _LEAST_SHARE = 32, 64, 0.75
 
 
 def usual_length(columns: np.ndarray, rows: int) -> int:
-    """Of such rows, or 0 if there seem to be few. It is a guess, on which no result depends."""
+    """Of the rows on diagonals, or 0 if there seem to be few. No result depends on this guess."""
     length = -(-len(columns) // rows)
     if not 0 < length <= _LONGEST or rows <= ROWS:
         return 0
     step = len(columns) // _SAMPLES | 1
     matches = np.count_nonzero(columns[length::step] - columns[:-length:step] == 1)
-    return length if 4 * matches * step > 3 * len(columns) else 0
+    return length if matches * step > _LEAST_SHARE * len(columns) else 0
 
 
-def suit(starts: Pointer, columns: Pointer, length: int, rows_left: Vec) -> Vec:
-    """Whether the next `ROWS` rows are such rows. `columns` is at the first one's entries."""
+def are_diagonal(starts: Pointer, columns: Pointer, length: int, rows_left: Vec) -> Vec:
+    """Whether the next `ROWS` rows lie on diagonals. `columns` is at the first one's entries."""
     count, no = (ROWS - 1) * length, [constant(0, BOOL)]
 
     def columns_follow() -> list[Vec]:

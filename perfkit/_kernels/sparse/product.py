@@ -182,9 +182,9 @@ def _rows_function(dtype: np.dtype, variant: _Variant) -> Any:
 
         def next_rows(i: Vec, p: Vec, *places: Pointer) -> Sequence[Any]:
             state: list[Any] = [i, p, *places]
-            suit = diagonals.suit(starts + i, columns + p, length, stop - i)
-            several = when(suit, partial(along_diagonals, *state), state)
-            return when(~suit, partial(one_line, *state), several)
+            together = diagonals.are_diagonal(starts + i, columns + p, length, stop - i)
+            if_together = when(together, partial(along_diagonals, *state), state)
+            return when(~together, partial(one_line, *state), if_together)
 
         top = first * block_rows
         state = [first, starts[first].astype(INT64), out + top * n, c + top * c_row]

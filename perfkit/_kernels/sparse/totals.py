@@ -76,7 +76,7 @@ def adder(layout: int, total: np.dtype, lanes: int, is_whole: bool, columns: Col
             def next_column(negated: Vec) -> list[Vec]:
                 """The bits are negated, so that they are below 0 until none is left."""
                 one_column(j + lowest_bit(negated))
-                return [-(-negated & ~negated)]
+                return [-(-negated & ~negated)]  # without the lowest bit
 
             while_below(constant(0, INT64), [-bits], next_column)
             return [j + _SEARCHED]
