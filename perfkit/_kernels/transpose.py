@@ -47,7 +47,7 @@ class Tile(NamedTuple):
 
     A "split" tile reads one run, which holds all of q, and a "merge" tile writes one. "lines"
     writes whole cache lines, and "streamed" does so past the caches. "pixels" is for items that no
-    register has lanes for, and "gather" for a source with gaps.
+    register has lanes for, and "gather" for those of 16 bytes or a source with gaps.
     """
 
     item: int
@@ -231,7 +231,7 @@ def _length(axes: list[Axis]) -> int:
 
 def _choose_tile(item: int, p_axes: list[Axis], q_axes: list[Axis], streams: bool) -> Tile:
     p, q = _length(p_axes), _length(q_axes)
-    if q_axes[0][2] != item:
+    if q_axes[0][2] != item or item == SHUFFLE_BYTES:
         return Tile(
             item, min(8, 1 << p.bit_length() - 1) if item in (1, 2, 4, 8, 16) else 1, 1, "gather"
         )

@@ -115,10 +115,12 @@ def _of_two_sparse(kind: Any, a: Any, b: Any, dtype: np.dtype, work: int, thread
 def _is_better_by_columns(a: Any, b: Any, work: int) -> bool:
     """So it is if `a` is much more to convert than `b`, and the rows of `b` are short.
 
-    The factors were fitted to random matrices.
+    Nor is `b` worth converting if few of its rows are read. The factors were fitted to random
+    matrices.
     """
-    other = sparse.stored_entries(b) * (0.5 if b.format == "csc" else 3)
-    return sparse.stored_entries(a) > max(other, work // 6)
+    entries, has_columns = sparse.stored_entries(b), b.format == "csc"
+    is_dear = sparse.stored_entries(a) > max(entries * (0.5 if has_columns else 3), work // 6)
+    return is_dear or (has_columns and 10 * work < entries)
 
 
 def _have_matching_blocks(a: Any, b: Any) -> bool:
