@@ -40,7 +40,8 @@ _Block = dict[str, Any]
 _NEEDS_QUOTE = re.compile(r"[=+\-@'\s]")
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
-_HEADER = re.compile(r"^(?=.*\bnoise[_ ]band\b).*?([,;\t])", re.M | re.I)
+# Before a colon, the name is a key of perfkit's JSON.
+_HEADER = re.compile(r'^(?=.*\bnoise[_ ]band\b(?!":)).*?([,;\t])', re.M | re.I)
 
 _LOSS = ResultWarning(
     "This result was read from CSV, which keeps neither the sweep's warnings nor most facts about "
@@ -222,7 +223,8 @@ def _value(column: str, decimal_comma: bool, cell: str) -> str | float | None:
     if decimal_comma and not ("." in text and "e" in text.lower()):
         text = text.translate(_SWAPPED_MARKS)
     if not _NUMBER.fullmatch(text):
-        raise ValueError(f"{column} is {cell!r}, which is not a plain number")
+        where = " in a file with decimal commas" if decimal_comma else ""
+        raise ValueError(f"{column} is {cell!r}, which is not a plain number{where}")
     return whole(text) if text.lstrip("+-").isdigit() else float(text)
 
 

@@ -282,3 +282,21 @@ def test_csv_with_moved_columns_and_spaces(tmp_path):
     lines = path.read_text().splitlines()
     path.write_text("\n".join(", ".join(line.split(",")[::-1]) for line in lines))
     assert numbers(load(path)) == numbers(load(SAMPLE))
+
+
+@pytest.mark.parametrize("name", ["result-v1.json", "map-v1.json", "cases-v3.json"])
+@pytest.mark.parametrize("above", ["// a note\n", "```json\n"])
+def test_text_before_the_json_is_named_as_the_cause(tmp_path, name, above):
+    path = tmp_path / name
+    path.write_text(above + SAMPLE.with_name(name).read_text(encoding="utf-8"), encoding="utf-8")
+    with pytest.raises(ValueError, match="other text before perfkit's JSON"):
+        load(path)
+
+
+def test_a_point_among_decimal_commas_is_refused_with_the_reason(tmp_path):
+    path = tmp_path / "run.csv"
+    save(load(SAMPLE), path)
+    text = path.read_text().replace(",", ";").replace(".", ",")
+    path.write_text(text.replace(";1000;", ";1.000;"))
+    with pytest.raises(ValueError, match=r"size is '1\.000', .* with decimal commas"):
+        load(path)

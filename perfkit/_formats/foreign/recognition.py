@@ -31,6 +31,7 @@ MOST_TEXT = 8 * 2**20
 
 Reader = Callable[[Source], Report | None]
 
+_OWN_MARK = '"perfkit-result"'
 # Each with a text by which a damaged file is known to be of its kind.
 _JSON: dict[str, tuple[Reader, str]] = {
     "JMH": (jmh.read_json, '"primaryMetric"'),
@@ -86,7 +87,7 @@ def unknown_kind(path: Path, reason: str = "") -> ValueError:
 
 
 def _read_text(source: Source) -> Report | None:
-    marks = ('"perfkit-result"', *(mark for _, mark in _JSON.values()))
+    marks = (_OWN_MARK, *(mark for _, mark in _JSON.values()))
     is_damaged = bool(source.json_fault) and any(mark in source.text for mark in marks)
     if is_damaged and ("Extra data" not in source.json_fault or len(source.text) > MOST_TEXT):
         raise ValueError(source.json_fault)
@@ -101,6 +102,8 @@ def _read_text(source: Source) -> Report | None:
             return report
     if is_damaged:
         raise ValueError(source.json_fault)
+    if _OWN_MARK in source.text:
+        raise ValueError("it has other text before perfkit's JSON; remove that text")
     return plain_table.read(log)
 
 
