@@ -300,3 +300,9 @@ def test_a_point_among_decimal_commas_is_refused_with_the_reason(tmp_path):
     path.write_text(text.replace(";1000;", ";1.000;"))
     with pytest.raises(ValueError, match=r"size is '1\.000', .* with decimal commas"):
         load(path)
+
+
+def test_a_table_may_quote_the_name_of_the_json_format(tmp_path):
+    path = tmp_path / "run.csv"
+    path.write_text('kernel,size,time (ms)\n"perfkit-result",10,1\n"perfkit-result",20,2\n')
+    assert load(path).labels == ("perfkit-result",)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from perfkit._formats import own_json
 from perfkit._formats.foreign.records import Report
 from perfkit._formats.foreign.tools import (
     asv,
@@ -31,7 +32,7 @@ MOST_TEXT = 8 * 2**20
 
 Reader = Callable[[Source], Report | None]
 
-_OWN_MARK = '"perfkit-result"'
+_OWN_MARK = f'"{own_json.FORMAT}"'
 # Each with a text by which a damaged file is known to be of its kind.
 _JSON: dict[str, tuple[Reader, str]] = {
     "JMH": (jmh.read_json, '"primaryMetric"'),
@@ -102,9 +103,10 @@ def _read_text(source: Source) -> Report | None:
             return report
     if is_damaged:
         raise ValueError(source.json_fault)
-    if _OWN_MARK in source.text:
+    report = plain_table.read(log)
+    if report is None and _OWN_MARK in source.text:
         raise ValueError("it has other text before perfkit's JSON; remove that text")
-    return plain_table.read(log)
+    return report
 
 
 def _read_console(source: Source) -> Report | None:
