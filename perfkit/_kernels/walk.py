@@ -22,6 +22,8 @@ from perfkit._runtime.vectors import Pointer, Vec, pointer_at, repeat
 
 Layout = tuple[tuple[int, ...], tuple[int, ...], str]  # shape, strides, dtype
 
+_SHORT_RUN = 8  # shorter rows are copied a column at a time
+
 
 class Walk(NamedTuple):
     """At least two axes, innermost first, and the strides of each operand along them."""
@@ -86,7 +88,7 @@ def mover(itemsize: int, scatter: bool) -> Entry:
     """Copies `count` elements of a walk into a dense buffer, or with `scatter` out of it."""
 
     @traced
-    def copy_run(address: Vec, stride: Vec, buffer: Vec, count: Vec) -> None:
+    def copy_run(address: Vec, stride: Vec, buffer: Vec, step: Any, count: Vec) -> None:
         unit = np.dtype(f"u{min(itemsize, 8)}")
 
         def copy(address: Vec, buffer: Vec, items: int = 1) -> list[Vec]:
@@ -95,7 +97,7 @@ def mover(itemsize: int, scatter: bool) -> Entry:
                 pointer_at(target, unit).store(
                     pointer_at(source, unit).load(itemsize // unit.itemsize)
                 )
-                address, buffer = address + stride, buffer + itemsize
+                address, buffer = address + stride, buffer + step
             return [address, buffer]
 
         repeat(count & 3, repeat(count >> 2, [address, buffer], partial(copy, items=4)), copy)
@@ -108,9 +110,17 @@ def mover(itemsize: int, scatter: bool) -> Entry:
         while count > 0:
             column, row = (position % columns, position // columns % rows) if position else (0, 0)
             address = base + offset_at(walk, operand, position)
+            if columns < _SHORT_RUN <= rows:
+                run = smaller(count, (rows - row) * columns - column)
+                for j in range(smaller(columns, run)):
+                    wrap = row_stride - columns * stride if column + j >= columns else 0
+                    source, items = address + j * stride + wrap, (run - j - 1) // columns + 1
+                    copy_run(source, row_stride, buffer + j * itemsize, columns * itemsize, items)
+                buffer, position, count = buffer + run * itemsize, position + run, count - run
+                row = rows
             while count > 0 and row < rows:
                 run = columns - column if columns - column < count else count
-                copy_run(address, stride, buffer, run)
+                copy_run(address, stride, buffer, itemsize, run)
                 address += row_stride - column * stride
                 buffer, position, count = buffer + run * itemsize, position + run, count - run
                 column, row = 0, row + 1

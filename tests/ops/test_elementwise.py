@@ -79,6 +79,21 @@ def test_operands_in_different_orders(dtype):
             assert np.array_equal(pk.add(b, x, impl="serial"), x + b)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+@pytest.mark.parametrize("columns", range(2, 9))
+def test_short_rows_with_gaps_that_blocks_cut_anywhere(dtype, columns):
+    pk.set_num_threads(3)
+    rng = np.random.default_rng(4)
+    for outer in [(7,), (8,), (7001,), (130, 9), (3, 515)]:
+        wide = rng.integers(100, size=[n + 1 for n in (*outer, columns)]).astype(dtype)
+        a, b = wide[(slice(1, None),) * wide.ndim], wide[(slice(-2, None, -1),) * wide.ndim]
+        around, expected = np.zeros_like(wide), np.zeros_like(wide)
+        inside = (slice(-1),) * wide.ndim
+        pk.add(a, b, out=around[inside], impl="parallel")
+        expected[inside] = a + b
+        assert np.array_equal(around, expected), outer
+
+
 def test_an_output_larger_than_the_cache():
     a = np.arange(12_000_001, dtype=np.float64)
     out = Guarded(a.size, a.dtype, offset=8)
