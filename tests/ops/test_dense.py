@@ -42,6 +42,15 @@ def test_every_edge_of_a_tile(dtype):
             assert np.array_equal(out.result(), by_numpy(a, b)), (m, n, k)
 
 
+@each_float
+@pytest.mark.parametrize("m", [14, 96, 97])
+def test_every_width_of_a_narrow_operand_whether_packed_or_not(dtype, m):
+    rng = np.random.default_rng(0)
+    for n in range(1, 67):
+        a, b = whole((m, 70), dtype, rng), whole((70, n), dtype, rng)
+        assert np.array_equal(pk.matmul(a, b, impl="serial"), by_numpy(a, b)), n
+
+
 @pytest.mark.each_target
 @each_float
 @pytest.mark.parametrize(("m", "n", "k"), [(131, 3, 7), (60, 9, 40), (420, 4, 16)])

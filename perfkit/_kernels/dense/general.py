@@ -40,6 +40,7 @@ TILE_ROWS, TILE_VECTORS = 6, VECTOR_REGISTERS // 8
 PACKED_ROWS = 8 * TILE_ROWS
 _BAND = 32
 _SHORT_SUM = 12  # terms, up to which a whole tile is quicker than any edge tile
+_SOME_ROWS = 16 * TILE_ROWS  # more repay packing a narrow `b` just to align its rows
 _NEAR = 1 << 16  # so many items of `a` stay in the L2 cache
 
 
@@ -238,7 +239,8 @@ def general_product(name: str, packs_a: bool, packs_b: bool, in_pairs: bool) -> 
         out_row, out_column = program[d.OUT_ROW], program[d.OUT_COLUMN]
         a_panels, b_panels = scratch, scratch + PACKED_ROWS * program[d.DEPTH]
         # No load may reach past b, so a narrow one takes more tiles unless it is packed.
-        is_packed = packs_b or n < (width if m > 2 * TILE_ROWS else lanes)
+        widest = width if m > _SOME_ROWS else widest_tile(n, width)
+        is_packed = packs_b or n < (widest if m > 2 * TILE_ROWS else lanes)
         # The last tile of a row may then repeat some columns.
         overlaps = not packs_b and n >= width and k <= _SHORT_SUM and beta == 0
         group, strip = PACKED_ROWS if packs_a else m, program[d.STRIP]
