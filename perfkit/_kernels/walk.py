@@ -113,13 +113,14 @@ def mover(itemsize: int, scatter: bool) -> Entry:
             if columns < _SHORT_RUN <= rows:
                 run = smaller(count, (rows - row) * columns - column)
                 for j in range(smaller(columns, run)):
+                    # Columns before the first item's own begin in the next row.
                     wrap = row_stride - columns * stride if column + j >= columns else 0
                     source, items = address + j * stride + wrap, (run - j - 1) // columns + 1
                     copy_run(source, row_stride, buffer + j * itemsize, columns * itemsize, items)
                 buffer, position, count = buffer + run * itemsize, position + run, count - run
                 row = rows
             while count > 0 and row < rows:
-                run = columns - column if columns - column < count else count
+                run = smaller(columns - column, count)
                 copy_run(address, stride, buffer, itemsize, run)
                 address += row_stride - column * stride
                 buffer, position, count = buffer + run * itemsize, position + run, count - run

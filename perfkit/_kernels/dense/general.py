@@ -40,7 +40,7 @@ TILE_ROWS, TILE_VECTORS = 6, VECTOR_REGISTERS // 8
 PACKED_ROWS = 8 * TILE_ROWS
 _BAND = 32
 _SHORT_SUM = 12  # terms, up to which a whole tile is quicker than any edge tile
-_SOME_ROWS = 16 * TILE_ROWS  # more repay packing a narrow `b` just to align its rows
+_SOME_ROWS = 16 * TILE_ROWS  # with more, packing a narrow `b` pays even where it saves no tile
 _NEAR = 1 << 16  # so many items of `a` stay in the L2 cache
 
 
